@@ -1,0 +1,16 @@
+"""The one exception that bad input raises."""
+
+import difflib
+from collections.abc import Iterable
+
+
+class FieldgenError(ValueError):
+    """A fault that the user can mend. The message says what was found and what to do."""
+
+
+def unknown(kind: str, name: object, options: Iterable[object]) -> FieldgenError:
+    """The error for a name that is not among `options`. It lists them and suggests the nearest."""
+    names = [str(option) for option in options]
+    nearest = difflib.get_close_matches(str(name), names, n=1)
+    hint = f" Did you mean {nearest[0]!r}?" if nearest else ""
+    return FieldgenError(f"Unknown {kind} {name!r}.{hint} Choose from: {', '.join(names)}.")

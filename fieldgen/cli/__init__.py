@@ -1,0 +1,39 @@
+"""The command line. Each command has a module that imports its heavy parts only when it runs."""
+
+import errno
+import sys
+import warnings
+from collections.abc import Sequence
+
+from cyclopts import App, Parameter
+
+from fieldgen import FieldgenError, __version__
+
+app = App(
+    name="fieldgen",
+    help="Generate fields for an unseen regime from a few snapshots, and score them.",
+    version=__version__,
+    default_parameter=Parameter(negative=()),
+    result_action="return_value",
+)
+build = App(name="build", help="Build a task family.")
+app.command(build)
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    """Run a command and return its exit status. A fault that the user can mend prints no traceback."""
+    try:
+        with warnings.catch_warnings():
+            warnings.showwarning = lambda message, *_, **__: print(f"Warning: {message}", file=sys.stderr)
+            app(arguments)
+    except FieldgenError as error:
+        print(f"Error: {error}", file=sys.stderr)
+        return 1
+    except OSError as error:
+        remedy = " Free some space and repeat the command." if error.errno == errno.ENOSPC else ""
+        print(f"Error: {error}.{remedy}", file=sys.stderr)
+        return 1
+    except KeyboardInterrupt:
+        print("Interrupted. Repeat the command to continue.", file=sys.stderr)
+        return 130
+    return 0
