@@ -1,5 +1,17 @@
 """Task families, and the readers and builders that make them."""
 
+from typing import Any
+
+from fieldgen.datasets._reading import open_fields
 from fieldgen.datasets.family import Family, Task, open_family
 
-__all__ = ["Family", "Task", "open_family"]
+__all__ = ["Family", "Task", "build_navier_stokes", "open_family", "open_fields"]
+
+
+def __getattr__(name: str) -> Any:
+    """Import the Navier–Stokes builder on first use, because it loads torch."""
+    if name == "build_navier_stokes":
+        from fieldgen.datasets.navier_stokes import build_navier_stokes
+
+        return build_navier_stokes
+    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

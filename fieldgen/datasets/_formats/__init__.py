@@ -1,0 +1,93 @@
+"""Recognise a file by its content, and list the arrays in it.
+
+A format is a module with two functions, and an entry in `FORMATS`:
+
+    matches(path, head) -> bool     `head` is the file's first bytes, and is empty for a folder
+    read(path) -> list[DataArray]   named and lazy, with whatever axes the file has
+"""
+
+import glob
+import os
+from collections.abc import Iterable
+from pathlib import Path
+from types import ModuleType
+
+import xarray as xr
+
+from fieldgen._errors import FieldgenError
+from fieldgen._outputs import PathLike
+from fieldgen.datasets._formats import _archive, _grib, _netcdf, _npy, _zarr
+
+Paths = PathLike | Iterable[PathLike]
+
+# The first that matches is used.
+FORMATS: dict[str, ModuleType] = {"NumPy": _npy, "NetCDF": _netcdf, "Zarr": _zarr, "GRIB": _grib}
+_HEAD_BYTES = 1024
+
+
+def expand(paths: Paths) -> list[Path]:
+    """The files and folders that some paths and globs name, each once, in order."""
+    found: dict[Path, Path] = {}
+    for given in [paths] if isinstance(paths, str | os.PathLike) else paths:
+        path = Path(given).expanduser()
+        matches = [path] if path.exists() else sorted(glob.glob(str(path), recursive=True))  # noqa: PTH207
+        if not matches:
+            fault = "matches no file" if glob.has_magic(str(path)) else "does not exist"
+            raise FieldgenError(f"{given} {fault}. Check the path.")
+        found.update({Path(match).resolve(): Path(match) for match in matches})
+    if not found:
+        raise FieldgenError("No file was given. Name at least one.")
+    return list(found.values())
+
+
+def _head(path: Path) -> bytes:
+    if path.is_dir():
+        return b""
+    with path.open("rb") as file:
+        return file.read(_HEAD_BYTES)
+
+
+def format_of(path: Path) -> str | None:
+    """The name of a path's format, "zip" for an archive, or None."""
+    head = _head(path)
+    zipped = head.startswith(b"PK\x03\x04")
+    matching = (name for name, module in FORMATS.items() if module.matches(path, head))
+    return next(matching, "zip" if zipped else None)
+
+
+def read(path: Path, label: str | None = None) -> list[xr.DataArray]:
+    """Every array in a file, a zip or a folder. `encoding["source"]` names the file for messages."""
+    shown = label or str(path)
+    try:
+        kind = format_of(path)
+        if kind == "zip":
+            return _read_folder(_archive.unpack(path), shown, skipped=(None, "zip"))
+        if kind is None and path.is_dir():
+            return _read_folder(path, shown, skipped=(None, "zip") if label else (None,))
+        if kind is None:
+            fault = f"is none of {', '.join(FORMATS)} or zip" if path.stat().st_size else "is empty"
+            raise FieldgenError(f"{shown} {fault}. Check that it is the right file, and that it is whole.")
+        arrays = FORMATS[kind].read(path)
+    except FieldgenError:
+        raise
+    except Exception as error:  # Each library has exceptions of its own for a damaged file.
+        cause = getattr(error, "strerror", None) or str(error).partition("\n")[0] or type(error).__name__
+        remedy = "Check its permissions." if isinstance(error, PermissionError) else "It may be cut short."
+        raise FieldgenError(f"Cannot read {shown}: {cause.rstrip('.')}. {remedy}") from error
+    for array in arrays:
+        array.encoding["source"] = shown
+    return arrays
+
+
+def _read_folder(folder: Path, shown: str, skipped: tuple[str | None, ...]) -> list[xr.DataArray]:
+    if format_of(folder):
+        return read(folder, shown)
+    arrays = []
+    for entry in sorted(folder.iterdir()):
+        if entry.name.startswith("."):
+            continue
+        if format_of(entry) not in skipped:
+            arrays += read(entry, f"{shown}/{entry.name}")
+        elif entry.is_dir() and not entry.is_symlink():
+            arrays += _read_folder(entry, f"{shown}/{entry.name}", skipped)
+    return arrays

@@ -1,0 +1,203 @@
+"""Open files as fields: choose variables and levels, cut a box, and join what comes of each file."""
+
+import numbers
+from collections.abc import Hashable, Iterable, Sequence
+
+import numpy as np
+import xarray as xr
+
+from fieldgen._axes import find_axis
+from fieldgen._errors import FieldgenError, unknown
+from fieldgen.datasets import _formats
+from fieldgen.datasets._accumulations import per_step
+from fieldgen.datasets._canonical import FIELD_DIMS, fold, grid_dims, name_axes
+from fieldgen.datasets._grid import Box, cut
+from fieldgen.datasets._joining import end_to_end, side_by_side
+
+_CHUNK_VALUES = 2**22
+# The Climate Data Store and the public Zarr stores use the long names, and ERA5's files the short ones.
+_SHORT_NAMES = {
+    "2m_temperature": "t2m",
+    "2t": "t2m",
+    "2m_dewpoint_temperature": "d2m",
+    "10m_u_component_of_wind": "u10",
+    "10m_v_component_of_wind": "v10",
+    "mean_sea_level_pressure": "msl",
+    "surface_pressure": "sp",
+    "sea_surface_temperature": "sst",
+    "total_precipitation": "tp",
+    "temperature": "t",
+    "geopotential": "z",
+    "specific_humidity": "q",
+    "u_component_of_wind": "u",
+    "v_component_of_wind": "v",
+    "vorticity": "vo",
+}
+
+Variables = str | Sequence[str] | None
+Levels = float | Sequence[float] | None
+
+
+def open_fields(
+    paths: _formats.Paths,
+    variable: Variables = None,
+    level: Levels = None,
+    box: Sequence[float] | None = None,
+) -> xr.DataArray:
+    """Open NumPy, NetCDF, GRIB or Zarr data, zipped or not, as lazy fields.
+
+    Parameters
+    ----------
+    paths
+        A file, folder or glob, or a list of them. One task of a family is `family.zarr/TASK`.
+    variable
+        Needed if there is more than one. Several become channels.
+    level
+        Needed if there is more than one; hPa for pressure levels. Several become channels.
+    box
+        (north, west, south, east) in degrees, edges included. It may cross any meridian.
+
+    Returns
+    -------
+    xarray.DataArray
+        Axes (sample, [channel,] y, x), y northward and x eastward. Members, trajectories and times
+        fold into `sample`, time fastest, and stay as its coordinates.
+    """
+    return select_fields(read_arrays(paths), variable, level, box)
+
+
+def read_arrays(paths: _formats.Paths) -> list[xr.DataArray]:
+    """The arrays in some files that hold fields, as the files have them."""
+    arrays = []
+    for path in _formats.expand(paths):
+        found = _formats.read(path)
+        gridded = [array for array in found if array.dtype.kind in "biuf" and grid_dims(array)]
+        named = [array for array in gridded if find_axis(array, "y") and find_axis(array, "x")]
+        if not gridded:
+            listed = "; ".join(f"{array.name} has axes {array.dims}" for array in found[:5])
+            raise FieldgenError(
+                f"{path} holds no fields on a 2-D grid{f' ({listed})' if listed else ''}. Check the path, "
+                "and put unstructured data on a regular grid first."
+            )
+        arrays += named or gridded
+    return arrays
+
+
+def select_fields(
+    arrays: Sequence[xr.DataArray], variable: Variables, level: Levels, box: Sequence[float] | None
+) -> xr.DataArray:
+    """`open_fields` for arrays that are open already, such as the variables of a remote store."""
+    edges = None if box is None else Box.parse(box)
+    levels = _levels(level)
+    names = [variable] if isinstance(variable, str) else list(dict.fromkeys(variable or [_only(arrays)]))
+    channels = {}
+    levelled = False
+    for name in names:
+        parts = [name_axes(part) for part in _parts(arrays, name)]
+        levelled |= any("level" in part.coords or "level" in part.dims for part in parts)
+        for label, chosen in _by_level(parts, levels).items():
+            channels[label] = _assemble(chosen, edges)
+    if levels and not levelled:
+        raise FieldgenError(f"{', '.join(names)} is not on levels. Leave the level out.")
+    return side_by_side(channels) if len(channels) > 1 else next(iter(channels.values()))
+
+
+def _levels(level: Levels) -> list[float]:
+    given = [] if level is None else [level] if isinstance(level, str | numbers.Real) else level
+    try:
+        return [float(value) for value in given]  # type: ignore[union-attr]
+    except (TypeError, ValueError):
+        raise FieldgenError(f"A level is a number, such as 500, not {level!r}.") from None
+
+
+def _short(name: Hashable) -> str:
+    return _SHORT_NAMES.get(str(name).lower(), str(name).lower())
+
+
+def variables_of(arrays: Iterable[xr.DataArray]) -> list[str]:
+    """The names of some arrays, each once."""
+    return list(dict.fromkeys(str(array.name) for array in arrays))
+
+
+def _only(arrays: Sequence[xr.DataArray]) -> str:
+    names = variables_of(arrays)
+    if len(names) > 1:
+        raise FieldgenError(f"There are several variables. Choose with --variable from: {', '.join(names)}.")
+    return names[0]
+
+
+def _parts(arrays: Sequence[xr.DataArray], name: str) -> list[xr.DataArray]:
+    """The arrays of a variable, under its own name or ERA5's other one, or else the channels so labelled."""
+    exact = [array for array in arrays if array.name == name]
+    sources = {array.encoding.get("source") for array in exact}
+    parts = [
+        array
+        for array in arrays
+        if array.name == name
+        or (_short(array.name) == _short(name) and array.encoding.get("source") not in sources)
+    ]
+    labelled = [array for array in arrays if "channel" in array.indexes]
+    parts = parts or [_channel(array, name) for array in labelled if name in array.indexes["channel"]]
+    if not parts:
+        labels = [str(label) for array in labelled for label in array.indexes["channel"]]
+        raise unknown("variable", name, dict.fromkeys(variables_of(arrays) + labels))
+    return parts
+
+
+def _channel(array: xr.DataArray, name: str) -> xr.DataArray:
+    array = array.sel(channel=name).rename(name)
+    units = {"units": array["units"].item()} if "units" in array.coords else {}
+    return array.drop_vars(["channel", "units"], errors="ignore").assign_attrs(units)
+
+
+def levels_of(parts: Iterable[xr.DataArray]) -> list[float]:
+    """The levels on which any part of a variable is given, rising."""
+    levelled = (part for part in parts if "level" in part.coords or "level" in part.dims)
+    return sorted({float(f"{value:g}") for part in levelled for value in part["level"].values.flat})
+
+
+def _by_level(parts: list[xr.DataArray], levels: list[float]) -> dict[str, list[xr.DataArray]]:
+    name, options = str(parts[0].name), levels_of(parts)
+    if not options:
+        return {name: parts}
+    if not levels and len(options) > 1:
+        listed = ", ".join(f"{option:g}" for option in options)
+        raise FieldgenError(f"{name} is on several levels. Choose with --level from: {listed}.")
+    chosen = {}
+    for level in levels or options:
+        holding = [part for part in parts if float(f"{level:g}") in levels_of([part])]
+        if not holding:
+            raise unknown(f"level of {name}", f"{level:g}", (f"{option:g}" for option in options))
+        chosen[f"{name}_{level:g}" if len(levels) > 1 else name] = [_at(part, level) for part in holding]
+    return chosen
+
+
+def _at(part: xr.DataArray, level: float) -> xr.DataArray:
+    if "level" not in part.dims:
+        return part
+    return part.isel(level=int(np.abs(part["level"].values - level).argmin()))
+
+
+def _assemble(parts: list[xr.DataArray], box: Box | None) -> xr.DataArray:
+    sources = [part.encoding.get("source", str(part.name)) for part in parts]
+    folded = [fold(cut(part, box, _chunks(part))) for part in parts]
+    fields = end_to_end(list(zip(sources, folded, strict=True)))
+    if "sample" in parts[0].dims:
+        return fields
+    if "member" in fields.coords and len(np.unique(fields["member"])) == 1:
+        fields = fields.drop_vars("member")
+    return per_step(fields, _short(fields.name))
+
+
+def _chunks(part: xr.DataArray) -> dict[Hashable, int]:
+    """Whole fields, in runs along time that end where the file's own chunks do."""
+    leading = [dim for dim in part.dims if dim not in (*FIELD_DIMS, "expver")]
+    chunks = {dim: 1 if dim in leading else -1 for dim in part.dims}
+    if leading:
+        fastest = "time" if "time" in leading else leading[-1]
+        stored = part.encoding.get("preferred_chunks", {})
+        unit = next((stored[name] for name in (fastest, "valid_time", "date") if name in stored), 1)
+        count = max(1, _CHUNK_VALUES // int(np.prod([part.sizes[dim] for dim in chunks if chunks[dim] < 0])))
+        # A stored chunk that spans a very long time is read more than once, to bound memory.
+        chunks[fastest] = max(unit, count - count % unit) if unit <= 8 * count else 8 * count
+    return chunks
