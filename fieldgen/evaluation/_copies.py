@@ -1,0 +1,97 @@
+"""How often samples are copies of the context.
+
+A sample is a copy if its nearest context field is closer than a third of the second nearest.
+On a periodic grid the distance is the least over every shift, reflection, quarter
+turn and sign. Shifts leave Fourier amplitudes alone, so | |ĝ| − |ĉ| | bounds that distance from below,
+and only the pairs that could change the answer are searched.
+"""
+
+from functools import partial
+
+import numpy as np
+from scipy import fft
+
+from fieldgen._errors import FieldgenError
+from fieldgen.evaluation._fields import FieldSet, concatenate, shared_pixels
+from fieldgen.evaluation._grid import Grid
+from fieldgen.evaluation._inputs import Fields, Score, read_inputs
+from fieldgen.evaluation._transport import squared_distances
+
+_RATIO = 3.0**2  # all distances here are squared
+_IDENTICAL = 1e-10  # of a field's squared norm
+_SEARCH_PIXELS = 2**17
+
+
+def copy_rate(generated: Fields, context: Fields, *, periodic: bool | None = None) -> Score:
+    """The share of generated fields that copy a context field, from 0 to 1.
+
+    On a periodic grid, shifted, reflected, turned and negated copies count too. For a control, pass
+    held-out true fields as `generated`. Pixels that are NaN in any field are left out.
+    """
+    return read_inputs(periodic, generated=generated, context=context).score(share_copied)
+
+
+def share_copied(generated: FieldSet, context: FieldSet) -> float:
+    """The copy rate of a set."""
+    if len(context) < 2:
+        raise FieldgenError("The copy rate needs at least 2 context fields, and 1 was given.")
+    pixels, grid, examples = shared_pixels(generated, context, complete=True), context.grid, context.load()
+    centre = examples[:, pixels].mean() if grid.periodic else examples.mean(axis=0)
+    examples = np.where(pixels, examples - centre, 0)
+    search = _ShiftSearch(examples, grid) if grid.periodic else partial(_plain_distances, examples)
+
+    def copied(batch: np.ndarray) -> np.ndarray:
+        batch = np.where(pixels, batch - centre, 0)
+        nearest, second = _two_nearest(search(batch))
+        return (_RATIO * nearest < second) | (nearest <= _IDENTICAL * (batch**2).sum(axis=(1, 2)))
+
+    return float(generated.reduce(copied, concatenate).mean())
+
+
+def _two_nearest(distances: np.ndarray) -> np.ndarray:
+    return np.partition(distances, 1, axis=1)[:, :2].T
+
+
+def _plain_distances(examples: np.ndarray, batch: np.ndarray) -> np.ndarray:
+    return squared_distances(batch.reshape(len(batch), -1), examples.reshape(len(examples), -1))
+
+
+class _ShiftSearch:
+    """Distances from samples to context fields, exact wherever they decide whether a sample is a copy."""
+
+    def __init__(self, examples: np.ndarray, grid: Grid) -> None:
+        views = [examples, examples[:, ::-1], examples[:, :, ::-1], examples[:, ::-1, ::-1]]
+        if grid.shape[0] == grid.shape[1]:
+            views += [view.swapaxes(1, 2) for view in views]
+        self.grid = grid
+        self.views_hat = fft.rfft2(np.stack(views, axis=1)).conj()
+        self.amplitudes = self._amplitudes(self.views_hat)
+        self.norms = (examples**2).sum(axis=(1, 2))
+
+    def _amplitudes(self, modes: np.ndarray) -> np.ndarray:
+        scaled = np.abs(modes) * np.sqrt(self.grid.multiplicity / np.prod(self.grid.shape))
+        return scaled.reshape(-1, modes.shape[-2] * modes.shape[-1])
+
+    def __call__(self, batch: np.ndarray) -> np.ndarray:
+        batch_hat, norms = fft.rfft2(batch), (batch**2).sum(axis=(1, 2))
+        bounds = squared_distances(self._amplitudes(batch_hat), self.amplitudes)
+        bounds = bounds.reshape(len(batch), *self.views_hat.shape[:2])
+        distances = np.full(bounds.shape, np.inf)
+
+        def measure(wanted: np.ndarray) -> np.ndarray:
+            pairs = np.argwhere(wanted & np.isinf(distances))
+            for part in np.array_split(pairs, 1 + len(pairs) * batch[0].size // _SEARCH_PIXELS):
+                sample, example, view = part.T
+                overlaps = fft.irfft2(batch_hat[sample] * self.views_hat[example, view], self.grid.shape)
+                best = np.abs(overlaps).max(axis=(1, 2))
+                distances[sample, example, view] = np.maximum(
+                    norms[sample] + self.norms[example] - 2 * best, 0
+                )
+            return _two_nearest(distances.min(axis=2))[..., None, None]
+
+        best_bounds = bounds.min(axis=2)
+        likeliest = np.minimum(_two_nearest(best_bounds)[1][:, None], best_bounds)
+        _, second = measure(bounds <= likeliest[..., None])
+        nearest, second = measure(_RATIO * bounds <= second)
+        measure((_RATIO * nearest < second) & (bounds <= _RATIO * nearest))
+        return distances.min(axis=2)
