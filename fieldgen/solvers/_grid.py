@@ -1,0 +1,79 @@
+"""A periodic grid and its Fourier multipliers, in the layout of `rfft2`.
+
+The velocity follows from the vorticity as û = i ky ω̂ / k² and v̂ = −i kx ω̂ / k². In Basdevant's form
+(J. Comput. Phys. 50, 1983) the advection term needs only two products:
+
+    −FT(u·∇ω) = kx ky FT(v² − u²) + (kx² − ky²) FT(u v)
+"""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+
+@dataclass(frozen=True)
+class Grid:
+    """`shape` points over a domain with sides `lengths`, both in the order (y, x)."""
+
+    shape: tuple[int, int]
+    lengths: tuple[float, float] = (2 * np.pi, 2 * np.pi)
+
+    @cached_property
+    def coordinates(self) -> tuple[np.ndarray, np.ndarray]:
+        """y as a column and x as a row."""
+        y, x = (np.arange(n) * length / n for n, length in zip(self.shape, self.lengths, strict=True))
+        return y[:, None], x[None, :]
+
+    @cached_property
+    def modes(self) -> tuple[np.ndarray, np.ndarray]:
+        """Whole waves across the domain: along y as a column, and along x as a row."""
+        rows, columns = self.shape
+        return np.fft.ifftshift(np.arange(rows) - rows // 2)[:, None], np.arange(columns // 2 + 1)[None, :]
+
+    @cached_property
+    def wavenumbers(self) -> tuple[np.ndarray, np.ndarray]:
+        """ky as a column and kx as a row."""
+        return self.modes[0] * (2 * np.pi / self.lengths[0]), self.modes[1] * (2 * np.pi / self.lengths[1])
+
+    @cached_property
+    def k_squared(self) -> np.ndarray:
+        """kx² + ky²."""
+        ky, kx = self.wavenumbers
+        return ky**2 + kx**2
+
+    @property
+    def last_modes(self) -> tuple[int, int]:
+        """The highest modes along y and x whose products cannot alias onto one another: the 2/3 rule."""
+        return (self.shape[0] - 1) // 3, (self.shape[1] - 1) // 3
+
+    @property
+    def last_wavenumbers(self) -> tuple[float, float]:
+        """The wavenumbers of `last_modes`."""
+        last_y, last_x = self.last_modes
+        return 2 * np.pi * last_y / self.lengths[0], 2 * np.pi * last_x / self.lengths[1]
+
+    @cached_property
+    def retained(self) -> np.ndarray:
+        """Which modes take part in advection."""
+        return (abs(self.modes[0]) <= self.last_modes[0]) & (self.modes[1] <= self.last_modes[1])
+
+    @cached_property
+    def to_velocity(self) -> np.ndarray:
+        """The two multipliers that take ω̂ to û and v̂. A Nyquist wave has no derivative on the grid."""
+        ky, kx = (
+            np.where(2 * abs(modes) == n, 0, k)
+            for n, modes, k in zip(self.shape, self.modes, self.wavenumbers, strict=True)
+        )
+        k_squared = np.where(self.k_squared == 0, 1, self.k_squared)
+        return np.stack([1j * ky / k_squared, -1j * kx / k_squared])
+
+    @cached_property
+    def to_advection(self) -> np.ndarray:
+        """The two dealiased multipliers of FT(v² − u²) and FT(u v) in Basdevant's form."""
+        ky, kx = self.wavenumbers
+        return np.stack([kx * ky, kx**2 - ky**2]) * self.retained
+
+    def velocity(self, vorticity_hat: np.ndarray) -> np.ndarray:
+        """u and v, along a new axis before y."""
+        return np.fft.irfft2(self.to_velocity * vorticity_hat[..., None, :, :], self.shape)

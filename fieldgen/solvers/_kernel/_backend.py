@@ -1,0 +1,123 @@
+"""Lay fields out for the kernel, and spread them over threads."""
+
+import math
+import os
+import threading
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
+
+import numba
+import numpy as np
+from scipy import fft, special
+
+from fieldgen.solvers._grid import Grid
+from fieldgen.solvers._kernel._fft import plan, radices
+from fieldgen.solvers._kernel._loop import integrate
+from fieldgen.solvers._kernel._stages import WEIGHTS, Work
+from fieldgen.solvers._kernel._vectors import LANES
+from fieldgen.solvers._scheme import Problem
+
+_CACHE_LINE = 64
+
+
+def supports(grid: Grid) -> bool:
+    """Whether each side is at least 16, and 8 times a product of twos, threes and fives."""
+    return not numba.config.DISABLE_JIT and all(radices(side) for side in grid.shape)  # type: ignore[attr-defined]
+
+
+def advance(problem: Problem, vorticity: np.ndarray, time: float) -> np.ndarray:
+    """Advance fields (batch, y, x). A field that blows up comes back as NaN."""
+    result = np.empty(vorticity.shape, vorticity.dtype)
+    local = threading.local()
+    make_stepper = partial(_Stepper, problem, vorticity.dtype, time)
+
+    def advance_one(index: int) -> None:
+        if not hasattr(local, "stepper"):
+            local.stepper = make_stepper()
+        result[index] = local.stepper.advance(vorticity[index])
+
+    indices = range(len(vorticity))
+    if (threads := min(_threads(), len(indices))) == 1:
+        list(map(advance_one, indices))
+    else:
+        with ThreadPoolExecutor(threads) as pool:
+            list(pool.map(advance_one, indices))
+    return result
+
+
+def _threads() -> int:
+    """OMP_NUM_THREADS, or one a core. A caller that is itself a worker thread already shares the cores."""
+    if threading.current_thread() is not threading.main_thread():
+        return 1
+    asked = os.environ.get("OMP_NUM_THREADS", "")
+    return int(asked) if asked.isdecimal() and int(asked) else numba.config.NUMBA_NUM_THREADS  # type: ignore[attr-defined]
+
+
+class _Stepper:
+    """The memory and the constants that one thread needs."""
+
+    def __init__(self, problem: Problem, dtype: np.dtype, time: float) -> None:
+        self.grid, self.dtype = problem.grid, dtype
+        last_y, last_x = self.grid.last_modes
+        self.strips = last_x // LANES + 1
+        self.stored = np.s_[np.r_[: last_y + 1, -last_y:0], : self.strips * LANES]
+        self.work = self._allocate(problem)
+        linear_y = problem.linear[: last_y + 1, 0].copy()
+        linear_x = problem.linear[0, self.stored[1]] + problem.drag
+        rule = float(problem.dt or 0), float(problem.cfl), problem.acceleration
+        self.integrate = partial(integrate, self.work, linear_y, linear_x, time, *rule)
+        # Modes outside the stored ones feel no advection, so they have a closed form.
+        self.decay = np.exp(problem.linear * time).astype(dtype)
+        driven = (
+            time * special.exprel(problem.linear * time) * problem.forcing_hat / math.prod(self.grid.shape)
+        )
+        self.driven = driven.astype(np.result_type(dtype, np.complex64))
+
+    def advance(self, vorticity: np.ndarray) -> np.ndarray:
+        spectrum = fft.rfft2(vorticity, norm="forward")
+        self._pack(spectrum, self.work.state)
+        if not self.integrate() or not np.isfinite(self.work.state).all():
+            return np.full_like(vorticity, np.nan)
+        spectrum *= self.decay
+        spectrum += self.driven
+        parts = self.work.state.transpose(2, 1, 0, 3).reshape(2, -1, self.strips * LANES)
+        spectrum.real[self.stored], spectrum.imag[self.stored] = parts
+        return fft.irfft2(spectrum, self.grid.shape, norm="forward")
+
+    def _allocate(self, problem: Problem) -> Work:
+        grid = self.grid
+        (rows, columns), (ky, kx) = grid.shape, grid.wavenumbers
+        last_row = grid.last_modes[0]
+        spectral = (self.strips, 2 * last_row + 1, 2, LANES)
+        to_velocity = (grid.to_velocity[0] + 1j * grid.to_velocity[1]) * grid.retained
+        to_advection = -0.25j * (kx - 1j * ky) ** 2 * grid.retained / (rows * columns)
+        return Work(
+            along_y=plan(rows, self.dtype),
+            along_x=plan(columns, self.dtype),
+            strips=self.strips,
+            last_row=last_row,
+            to_velocity=self._pack(to_velocity, self._zeros(*spectral)),
+            to_advection=self._pack(to_advection, self._zeros(*spectral)),
+            forcing=self._pack(problem.forcing_hat / (rows * columns), self._zeros(*spectral)),
+            last_wavenumbers=np.array(grid.last_wavenumbers, self.dtype),
+            weights=self._zeros(self.strips, last_row + 1, WEIGHTS, LANES),
+            state=self._zeros(*spectral),
+            decayed=self._zeros(*spectral),
+            third=self._zeros(*spectral),
+            total=self._zeros(*spectral),
+            lines=self._zeros(2, rows + 1, 2, LANES),
+            plane=self._zeros(rows // LANES, columns + 1, 2, LANES),
+            rate=self._zeros(LANES),
+        )
+
+    def _pack(self, spectrum: np.ndarray, packed: np.ndarray) -> np.ndarray:
+        strips = spectrum[self.stored].reshape(-1, self.strips, LANES).swapaxes(0, 1)
+        packed[:, :, 0], packed[:, :, 1] = strips.real, strips.imag
+        return packed
+
+    def _zeros(self, *shape: int) -> np.ndarray:
+        """Zeros that start on a cache line."""
+        size = math.prod(shape) * self.dtype.itemsize
+        raw = np.zeros(size + _CACHE_LINE, np.uint8)
+        start = -raw.ctypes.data % _CACHE_LINE
+        return raw[start : start + size].view(self.dtype).reshape(shape)

@@ -1,0 +1,87 @@
+"""The time scheme that both back ends follow.
+
+Each mode obeys dω̂/dt = L ω̂ + N(ω̂), where L = −ν k² − drag and N is advection plus forcing. ETDRK4 (Cox and
+Matthews, J. Comput. Phys. 176, 2002) integrates L exactly. With h the step and z = L h:
+
+    a = E ω̂ + Q N(ω̂),    b = E ω̂ + Q N(a),    c = E a + Q (2 N(b) − N(ω̂)),    E = exp(z/2),  Q = h φ₁(z/2) / 2
+    ω̂ ← E² ω̂ + h (φ₁ − 3 φ₂ + 4 φ₃) N(ω̂) + h (2 φ₂ − 4 φ₃) (N(a) + N(b)) + h (4 φ₃ − φ₂) N(c)
+
+Every field chooses its own step, once a leg of `LEG` steps, so its result does not depend on its batch.
+The functions here use arithmetic alone: they run on tensors, and compile for scalars.
+"""
+
+import math
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from fieldgen.solvers._grid import Grid
+
+LEG = 8
+# A flow that needs more steps than this has blown up, or would never finish.
+MOST_STEPS = 1e9
+# Keeps round-off from adding a step when the step divides the time.
+SLACK = 1 - 1e-9
+# Where |z| is smaller, the φ functions cancel too badly and come from their series.
+SERIES_BELOW = 0.1
+_SERIES = tuple(1 / math.factorial(power + 3) for power in reversed(range(9)))
+
+
+@dataclass(frozen=True)
+class Problem:
+    """An equation on a grid, with the rule for its step: `dt` if given, and otherwise `cfl`."""
+
+    grid: Grid
+    viscosity: float
+    drag: float
+    forcing_hat: np.ndarray
+    cfl: float
+    dt: float | None
+
+    @cached_property
+    def linear(self) -> np.ndarray:
+        """L for each mode."""
+        return -self.viscosity * self.grid.k_squared - self.drag
+
+    @cached_property
+    def acceleration(self) -> float:
+        """How fast the forcing alone can raise the advection rate."""
+        u, v = self.grid.velocity(self.forcing_hat)
+        last_ky, last_kx = self.grid.last_wavenumbers
+        return float((abs(u) * last_kx + abs(v) * last_ky).max())
+
+
+def step_frequency(rate: Any, acceleration: float, cfl: float) -> Any:
+    """1/h such that h (rate + LEG h acceleration) = cfl, where rate = max(|u| kx + |v| ky) at the last modes."""
+    return (rate + (rate * rate + 4 * LEG * acceleration * cfl) ** 0.5) / (2 * cfl)
+
+
+def phi_by_series(z: Any) -> tuple[Any, Any, Any]:
+    """φ₁, φ₂ and φ₃ near zero."""
+    third = 0 * z
+    for coefficient in _SERIES:
+        third = third * z + coefficient
+    second = 0.5 + z * third
+    return 1 + z * second, second, third
+
+
+def phi_by_recurrence(z: Any, exponential: Any) -> tuple[Any, Any, Any]:
+    """φ₁, φ₂ and φ₃ away from zero, given exp(z)."""
+    inverse = 1 / z
+    first = (exponential - 1) * inverse
+    second = (first - 1) * inverse
+    return first, second, (second - 0.5) * inverse
+
+
+def step_weights(step: Any, half: Any, phi: tuple[Any, Any, Any]) -> tuple[Any, Any, Any, Any, Any]:
+    """E, Q and the three weights of the last line, given `half` = exp(z/2)."""
+    first, second, third = phi
+    return (
+        half,
+        step * first / (half + 1),
+        step * (first - 3 * second + 4 * third),
+        step * (2 * second - 4 * third),
+        step * (4 * third - second),
+    )
