@@ -1,0 +1,42 @@
+"""`fieldgen info`."""
+
+from pathlib import Path
+
+
+def info(path: Path, /, *, plot: Path | None = None, overwrite: bool = False) -> None:
+    """Describe a family, a run, or any file that fieldgen reads. A family is also read whole and checked.
+
+    Parameters
+    ----------
+    path
+        A family, one of its tasks, a run, or a NumPy, NetCDF, GRIB, Zarr or zip file.
+    plot
+        Also save a picture of some fields, such as fields.png.
+    overwrite
+        Replace a picture that is already there.
+    """
+    import fieldgen
+    from fieldgen._outputs import beside, check_free
+    from fieldgen.datasets import _summary, open_family
+    from fieldgen.datasets._formats._zarr import is_family
+    from fieldgen.datasets._reading import read_arrays
+
+    if plot:
+        check_free(plot, overwrite)
+    if (path / "run.json").exists():
+        if plot:
+            raise fieldgen.FieldgenError(f"{path} is a run, and holds no fields to draw. Leave --plot out.")
+        _summary.print_facts(fieldgen.load(path).describe())
+        return
+    if is_family(path) or (not path.exists() and beside(path, "partial").exists()):
+        family = open_family(path)
+        _summary.print_family(family)
+        print(f"\nValid: all {_summary.validate(family)} fields were read.")
+        rows = {f"{task.name}\n{task.split}": task.fields for task in family.tasks}
+    else:
+        rows = _summary.print_file(path, read_arrays(path))
+    if plot:
+        from fieldgen.datasets._preview import save_preview
+
+        save_preview(rows, plot, overwrite)
+        print(f"Wrote {plot}")

@@ -1,0 +1,164 @@
+"""Say which regions become tasks, and which of them are held out."""
+
+import re
+import warnings
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from fnmatch import fnmatchcase
+from typing import Annotated, Any
+
+import numpy as np
+import xarray as xr
+from pydantic import BeforeValidator, Field, NonNegativeFloat, PositiveFloat, PositiveInt, field_validator
+
+from fieldgen._axes import is_geographic
+from fieldgen._errors import FieldgenError, unknown
+from fieldgen._settings import Settings
+from fieldgen.datasets._blocks import months_of
+from fieldgen.datasets._grid import Box, locate, on_sphere
+from fieldgen.datasets._writer import check_split
+
+_HELD_OUT_SHARE = 0.1
+_GOLDEN = (5**0.5 - 1) / 2
+
+
+def listed(value: Any) -> Any:
+    """Let one value stand for a list of one."""
+    return value if isinstance(value, list | tuple) else [value]
+
+
+Names = Annotated[tuple[str, ...], BeforeValidator(listed)]
+Edges = Annotated[tuple[float, float, float, float], BeforeValidator(Box.parse)]
+
+
+class RegionalSpecification(Settings):
+    """How fields become a family of regions, whatever their source. See docs/regions.md."""
+
+    tile: Annotated[int, Field(ge=2)] | None = None
+    regions: dict[str, Edges] = Field(default_factory=dict)
+    splits: dict[str, Names] = Field(default_factory=dict)
+    seasons: Names = ()
+    block_days: PositiveFloat | None = None
+    gap_days: NonNegativeFloat | None = None
+    pool_blocks: PositiveInt | None = None
+    min_valid: float = Field(default=0.25, gt=0, le=1)
+    credit: str | None = None
+
+    @field_validator("regions")
+    @classmethod
+    def _check_names(cls, regions: dict[str, Edges]) -> dict[str, Edges]:
+        for name in regions:
+            if not re.fullmatch(r"[A-Za-z0-9][A-Za-z0-9_.-]*", name):
+                raise FieldgenError(f"{name!r} cannot name a region. Use letters, digits, - and _.")
+        return regions
+
+    @field_validator("splits")
+    @classmethod
+    def _check_splits(cls, splits: dict[str, Names]) -> dict[str, Names]:
+        return {check_split(split): names for split, names in splits.items()}
+
+    @field_validator("seasons")
+    @classmethod
+    def _check_seasons(cls, seasons: Names) -> Names:
+        return tuple(dict.fromkeys(season.upper() for season in seasons if months_of(season)))
+
+
+@dataclass(frozen=True, eq=False)
+class Region:
+    """Rows and columns of a grid. `longitude` keeps rising where the columns wrap round the globe."""
+
+    name: str
+    rows: np.ndarray
+    columns: np.ndarray
+    longitude: np.ndarray | None
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        return len(self.rows), len(self.columns)
+
+    def values(self, array: np.ndarray) -> np.ndarray:
+        """This region of an array with axes (..., y, x)."""
+        return array[..., self.rows[0] : self.rows[-1] + 1, self.columns]
+
+    def grid(self, fields: xr.DataArray) -> xr.DataArray:
+        """This region of a grid, labelled."""
+        fields = fields.isel(y=self.rows, x=self.columns)
+        return fields if self.longitude is None else on_sphere(fields, fields["y"].values, self.longitude)
+
+    def tiles(self, size: int, prefix: str) -> list["Region"]:
+        """Whole tiles, counted in rows from the south and columns from the west."""
+        if size > min(self.shape):
+            raise FieldgenError(
+                f"No {size}×{size} tile fits in {self.name}, which has {self.shape[0]}×{self.shape[1]} "
+                "points. Choose a smaller --tile."
+            )
+        rows, columns = ([slice(i * size, (i + 1) * size) for i in range(n // size)] for n in self.shape)
+        return [
+            Region(
+                f"{prefix}r{row}c{column}",
+                self.rows[along_y],
+                self.columns[along_x],
+                None if self.longitude is None else _renumbered(self.longitude[along_x]),
+            )
+            for row, along_y in enumerate(rows)
+            for column, along_x in enumerate(columns)
+        ]
+
+
+def _renumbered(longitude: np.ndarray) -> np.ndarray:
+    return np.round(longitude - 360, 10) if longitude[0] >= 180 else longitude
+
+
+def find_regions(fields: xr.DataArray, specification: RegionalSpecification) -> list[Region]:
+    """The named boxes, or else the whole grid; cut into tiles if there is a tile size."""
+    geographic = is_geographic(fields) and "x" in fields.coords
+    if specification.regions and not geographic:
+        raise FieldgenError("Named regions need a latitude-longitude grid, and this has none. Use --tile.")
+    regions = []
+    for name, edges in specification.regions.items():
+        try:
+            regions.append(Region(name, *locate(fields, Box(*edges))))
+        except FieldgenError as error:
+            raise FieldgenError(f"Region {name}: {error}") from None
+    size = specification.tile
+    if regions:
+        return [tile for box in regions for tile in box.tiles(size, f"{box.name}_")] if size else regions
+    if size is None:
+        raise FieldgenError("Say how to cut the grid into tasks: give --tile, or `regions` in a --spec file.")
+    rows, columns = (np.arange(count) for count in fields.shape[-2:])
+    return Region("the grid", rows, columns, fields["x"].values if geographic else None).tiles(size, "")
+
+
+def assign_splits(regions: Sequence[Region], named: Mapping[str, Sequence[str]]) -> dict[str, str]:
+    """Each region's split. Unless named, a tenth of the regions go to test and a tenth to validation."""
+    splits: dict[str, str] = {}
+    names = [region.name for region in regions]
+    for split, patterns in named.items():
+        for pattern in patterns:
+            matches = [name for name in names if fnmatchcase(name, pattern)]
+            if not matches:
+                raise unknown("region", pattern, names)
+            for name in matches:
+                if splits.setdefault(name, split) != split:
+                    raise FieldgenError(f"Region {name} is in both {splits[name]} and {split}. Keep one.")
+    free = [name for name in names if name not in splits]
+    spare = 0 if "train" in splits.values() else 1
+    wanted = [split for split in ("test", "validation") if split not in named]
+    # Golden-ratio steps scatter the held-out regions without lining up with the rows of a tiling.
+    for turn, split in enumerate(wanted * max(1, round(_HELD_OUT_SHARE * len(free)))):
+        if len(free) > spare:
+            splits[free.pop(int((0.25 + turn * _GOLDEN) % 1 * len(free)))] = split
+    splits |= dict.fromkeys(free, "train")
+    _warn_of_overlap(regions, splits)
+    return splits
+
+
+def _warn_of_overlap(regions: Sequence[Region], splits: Mapping[str, str]) -> None:
+    corner = np.max([(region.rows.max(), region.columns.max()) for region in regions], axis=0)
+    trained = np.zeros(corner + 1, bool)
+    for region in regions:
+        if splits[region.name] == "train":
+            trained[np.ix_(region.rows, region.columns)] = True
+    seen = [r.name for r in regions if splits[r.name] != "train" and r.values(trained).any()]
+    if seen:
+        warnings.warn(f"Held out, but sharing points with training regions: {', '.join(seen)}.", stacklevel=2)

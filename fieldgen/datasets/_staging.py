@@ -1,0 +1,102 @@
+"""Read each chunk of a source once, and keep every region's part of it in a scratch folder.
+
+A chunk becomes two files: the regions' values, end to end, and each field's count of valid cells.
+The second is renamed into place last, so a chunk that has it is finished and is not read again.
+"""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+
+import dask
+import dask.array
+import numpy as np
+import xarray as xr
+
+from fieldgen._errors import FieldgenError
+from fieldgen.datasets._regions import Region
+
+_CHUNKS_AT_ONCE = 8
+
+
+@dataclass(frozen=True)
+class Stage:
+    """The `wanted` samples of dask-backed `fields`, region by region."""
+
+    folder: Path
+    fields: xr.DataArray
+    wanted: np.ndarray
+    regions: Sequence[Region]
+
+    @cached_property
+    def chunks(self) -> dict[int, np.ndarray]:
+        """For each source chunk that holds wanted samples, which they are."""
+        masks = np.split(self.wanted, np.cumsum(self.fields.data.chunks[0])[:-1])
+        return {index: mask for index, mask in enumerate(masks) if mask.any()}
+
+    def _paths(self, chunk: int) -> tuple[Path, Path]:
+        return self.folder / f"values-{chunk}.npy", self.folder / f"valid-{chunk}.npy"
+
+    def fill(self, advance: Callable[[float], None]) -> None:
+        """Stage the chunks that are not there yet, a few at a time, on dask's current scheduler."""
+        missing = [chunk for chunk in self.chunks if not self._paths(chunk)[1].exists()]
+        advance(len(self.chunks) - len(missing))
+        stage = dask.delayed(_stage_chunk)
+        regions = dask.delayed(self.regions, traverse=False)
+        for start in range(0, len(missing), _CHUNKS_AT_ONCE):
+            wave = missing[start : start + _CHUNKS_AT_ONCE]
+            blocks = self.fields.data.blocks[wave].to_delayed().ravel()
+            jobs = [
+                stage(block, self.chunks[chunk], regions, *self._paths(chunk))
+                for chunk, block in zip(wave, blocks, strict=True)
+            ]
+            compute(*jobs)
+            advance(len(wave))
+
+    def valid_cells(self, region: int) -> np.ndarray:
+        """For each staged sample, the number of cells with data in the region's emptiest channel."""
+        return np.concatenate([np.load(self._paths(chunk)[1], "r")[region].copy() for chunk in self.chunks])
+
+    def values(self, region: int, chosen: np.ndarray) -> dask.array.Array:
+        """A region's fields, lazily. `chosen` is a mask over the staged samples."""
+        channels = self.fields.shape[1:-2]
+        offset = int(np.prod(channels)) * sum(np.prod(before.shape) for before in self.regions[:region])
+        shape = (*channels, *self.regions[region].shape)
+        masks = np.split(chosen, np.cumsum([mask.sum() for mask in self.chunks.values()])[:-1])
+        read = dask.delayed(_read_region)
+        parts = [
+            dask.array.from_delayed(
+                read(self._paths(chunk)[0], offset, shape, mask), (int(mask.sum()), *shape), np.float32
+            )
+            for chunk, mask in zip(self.chunks, masks, strict=True)
+            if mask.any()
+        ]
+        return dask.array.concatenate(parts)
+
+
+def compute(*lazy: object) -> tuple:
+    """Read lazy data, and explain a source that turns out to be damaged."""
+    try:
+        return dask.compute(*lazy)
+    except (RuntimeError, EOFError) as error:
+        raise FieldgenError(f"The data cannot be read ({error}). A file is damaged: restore it.") from error
+
+
+def _stage_chunk(
+    chunk: np.ndarray, wanted: np.ndarray, regions: Sequence[Region], values_path: Path, valid_path: Path
+) -> None:
+    chunk = chunk[wanted].astype(np.float32, copy=False)
+    chunk[np.isinf(chunk)] = np.nan
+    parts = [region.values(chunk) for region in regions]
+    np.save(values_path, np.concatenate([part.ravel() for part in parts]))
+    counts = [np.isfinite(part).sum((-2, -1)).reshape(len(chunk), -1).min(1) for part in parts]
+    unfinished = valid_path.with_suffix(".partial.npy")
+    np.save(unfinished, counts)
+    unfinished.replace(valid_path)
+
+
+def _read_region(path: Path, offset: int, shape: tuple[int, ...], chosen: np.ndarray) -> np.ndarray:
+    count = len(chosen)
+    values = np.load(path, "r")[count * offset : count * (offset + int(np.prod(shape)))]
+    return np.asarray(values.reshape(count, *shape)[chosen])
