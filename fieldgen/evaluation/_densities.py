@@ -11,6 +11,7 @@ from dataclasses import dataclass
 from functools import partial, reduce
 
 import numpy as np
+import xarray as xr
 from scipy.ndimage import gaussian_filter1d
 from scipy.special import entr
 
@@ -20,6 +21,7 @@ from fieldgen.evaluation._inputs import Fields, Score, read_inputs
 _BINS_PER_BANDWIDTH = 16
 _REACH = 6.0  # bandwidths at which a kernel is cut off
 _MOST_BINS = 2**18
+_PLOTTED_POINTS = 256
 
 
 def jsd(generated: Fields, reference: Fields) -> Score:
@@ -82,3 +84,16 @@ def divergence(generated: FieldSet, reference: FieldSet) -> float:
 def jensen_shannon(p: np.ndarray, q: np.ndarray) -> float:
     """JSD of two discrete distributions. Written with entropies, it stays finite where masses underflow."""
     return float(np.clip(np.sum(entr((p + q) / 2) - (entr(p) + entr(q)) / 2), 0, np.log(2)))
+
+
+def density_curves(sets: dict[str, FieldSet]) -> xr.Dataset:
+    """The `density` of each set's non-zero values at the same points `value`, for plotting."""
+    pixels = shared_pixels(*sets.values())
+    kernel = Kernel.fit(tuple(sets.values()), pixels)
+    values = np.linspace(kernel.centres[0], kernel.centres[-1], _PLOTTED_POINTS)
+    masses = [np.interp(values, kernel.centres, kernel.masses(s, pixels)[:-1]) for s in sets.values()]
+    curves = {
+        "density": (("generator", "point"), np.divide(masses, kernel.width)),
+        "value": ("point", values),
+    }
+    return xr.Dataset(curves, {"generator": list(sets)})

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple, Self, TypeVar
 
 import numpy as np
 import xarray as xr
+from scipy.ndimage import distance_transform_edt
 
 from fieldgen._errors import FieldgenError
 from fieldgen.evaluation._grid import Grid
@@ -44,13 +45,13 @@ class PixelSummary(NamedTuple):
 class FieldSet:
     """Fields with axes (sample, y, x): in memory, lazily read or dask-backed. `role` names them in errors.
 
-    `source` gives, for each pixel, the flat index of the pixel to read in its place.
+    `prepare` changes the fields as they are read.
     """
 
     data: xr.Variable
     grid: Grid
     role: str
-    source: np.ndarray | None = None
+    prepare: Callable[[np.ndarray], np.ndarray] = np.asarray
     _statistics: dict[Hashable, np.ndarray] = field(default_factory=dict, init=False, repr=False)
 
     def __len__(self) -> int:
@@ -61,7 +62,7 @@ class FieldSet:
 
     def reduce(self, function: Callable[[np.ndarray], T], combine: Callable[[Iterable[T]], T]) -> T:
         """Apply `function` to float64 batches, and `combine` the results in order, perhaps in stages."""
-        work = partial(_reduce_batches, function, combine, self.role, self.source)
+        work = partial(_reduce_batches, function, combine, self.role, self.prepare)
         if self.data.chunks is None:
             return work(self.data)
         from dask import delayed
@@ -112,18 +113,16 @@ def _reduce_batches(
     function: Callable[[np.ndarray], T],
     combine: Callable[[Iterable[T]], T],
     role: str,
-    source: np.ndarray | None,
+    prepare: Callable[[np.ndarray], np.ndarray],
     data: Any,
 ) -> T:
     def batches() -> Iterable[np.ndarray]:
         pixels = data.shape[1] * data.shape[2]
         read, step = max(1, _TASK_PIXELS // pixels), max(1, _BATCH_PIXELS // pixels)
         for start in range(0, data.shape[0], read):
-            block = np.asarray(data[start : start + read])
+            block = prepare(np.asarray(data[start : start + read]))
             if np.isinf(block).any():
                 raise FieldgenError(f"The {role} fields hold infinite values. Drop them, or set them to NaN.")
-            if source is not None:
-                block = block.reshape(len(block), -1)[:, source]
             for at in range(0, len(block), step):
                 yield np.asarray(block[at : at + step], dtype=np.float64)
 
@@ -139,14 +138,18 @@ def shared_pixels(*sets: FieldSet, complete: bool = False) -> np.ndarray:
     return shared
 
 
+def share_mask(*sets: FieldSet) -> tuple[FieldSet, ...]:
+    """The sets, with NaN in all of them at each pixel that any of them masks throughout."""
+    valid = shared_pixels(*sets)
+    if valid.all():
+        return sets
+    return tuple(replace(fields, prepare=lambda block: np.where(valid, block, np.nan)) for fields in sets)
+
+
 def fill_mask(*sets: FieldSet) -> tuple[FieldSet, ...]:
     """The sets, with each pixel that any of them masks throughout taking its nearest valid pixel's value."""
     valid = shared_pixels(*sets)
     if valid.all():
         return sets
-    from scipy.ndimage import distance_transform_edt
-
-    nearest = distance_transform_edt(
-        ~valid, sets[0].grid.spacing, return_distances=False, return_indices=True
-    )
-    return tuple(replace(fields, source=np.ravel_multi_index(tuple(nearest), valid.shape)) for fields in sets)
+    _, (rows, columns) = distance_transform_edt(~valid, sets[0].grid.spacing, return_indices=True)
+    return tuple(replace(fields, prepare=lambda block: block[:, rows, columns]) for fields in sets)

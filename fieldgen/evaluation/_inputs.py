@@ -161,8 +161,8 @@ def _aligned(
             if order is None:
                 wanted = template[dim].values
                 raise FieldgenError(
-                    f"The {role} fields have {dim} from {own[0]} to {own[-1]}, which does not match the {lead} "
-                    f"fields' ({wanted[0]} to {wanted[-1]}). Select or interpolate the same points in both."
+                    f"The {role} fields have {dim} from {own[0]} to {own[-1]}, which does not match the "
+                    f"{lead} fields' ({wanted[0]} to {wanted[-1]}). Select or interpolate the same points."
                 )
             if (order != np.arange(len(order))).any():
                 array = array.isel({dim: order})

@@ -1,0 +1,67 @@
+"""`fieldgen evaluate`: score a run on a family, and write the report."""
+
+from pathlib import Path
+from typing import Annotated
+
+from cyclopts import Parameter
+
+
+def evaluate(
+    run: Path,
+    family: Path,
+    /,
+    *,
+    out: Path,
+    splits: Annotated[list[str] | None, Parameter(consume_multiple=True)] = None,
+    context_size: int = 32,
+    samples: int = 256,
+    contexts: int = 1,
+    seed: int = 0,
+    steps: int | None = None,
+    sampler: str | None = None,
+    overwrite: bool = False,
+) -> None:
+    """Sample a family's unseen tasks, and score the samples beside three baselines.
+
+    Parameters
+    ----------
+    run
+        The folder of a trained model.
+    family
+        The family whose tasks are scored.
+    out
+        The folder for report.html, scores.csv and overview.png.
+    splits
+        The splits to score. By default, all but train and validation.
+    context_size
+        Fields in each context.
+    samples
+        Fields generated from each context.
+    contexts
+        Random contexts for each task. Scores are averaged over them.
+    seed
+        Fixes the contexts, the samples and the baselines.
+    steps
+        Sampling steps. By default, the sampler's own number.
+    sampler
+        The sampler, as for `fieldgen sample`.
+    overwrite
+        Replace an earlier report.
+    """
+    from fieldgen import reporting
+
+    table = reporting.evaluate(
+        run,
+        family,
+        out,
+        splits=splits and [name.strip() for names in splits for name in names.split(",")],
+        context_size=context_size,
+        samples=samples,
+        contexts=contexts,
+        seed=seed,
+        steps=steps,
+        sampler=sampler,
+        overwrite=overwrite,
+    )
+    print(reporting.summary(table))
+    print(f"Wrote {out / 'report.html'}")

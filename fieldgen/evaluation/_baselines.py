@@ -1,0 +1,33 @@
+"""Two generators that learn nothing: the context itself, and a Gaussian fitted to it."""
+
+from dataclasses import replace
+
+import numpy as np
+import xarray as xr
+from scipy import fft
+
+from fieldgen.evaluation._fields import FieldSet
+
+
+def copies(context: FieldSet, count: int) -> FieldSet:
+    """`count` fields that go through the context again and again."""
+    return replace(context, data=context.data[np.arange(count) % len(context)])
+
+
+def gaussian(context: FieldSet, count: int, seed: int) -> FieldSet:
+    """`count` Gaussian fields that have the context's spectrum in expectation.
+
+    On a periodic grid they are stationary, with the context's mean and its power in each Fourier mode.
+    On a region, or under a mask, they have its mean map and its covariance between all pixels.
+    """
+    examples, random = context.load(), np.random.default_rng(seed)
+    if context.grid.periodic and not np.isnan(examples).any():
+        mean = examples.mean()
+        power = np.mean(np.abs(fft.rfft2(examples - mean, norm="ortho")) ** 2, axis=0)
+        noise = random.standard_normal((count, *context.grid.shape))
+        anomalies = fft.irfft2(fft.rfft2(noise) * np.sqrt(power), context.grid.shape)
+    else:
+        mean = examples.mean(axis=0)
+        weights = random.standard_normal((count, len(examples))) / np.sqrt(len(examples))
+        anomalies = np.tensordot(weights, examples - mean, axes=1)
+    return FieldSet(xr.Variable(context.data.dims, mean + anomalies), context.grid, "Gaussian")

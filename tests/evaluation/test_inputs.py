@@ -1,0 +1,86 @@
+import subprocess
+import sys
+
+import dask.array as da
+import numpy as np
+import pytest
+import xarray as xr
+
+from fieldgen import FieldgenError
+from fieldgen.evaluation import _fields, copy_rate, energy_spectrum, flux_error, jsd, melr, w2
+
+SCORES = [melr, jsd, w2, flux_error, copy_rate]
+
+
+def test_importing_loads_neither_torch_nor_matplotlib():
+    code = "import sys, fieldgen.evaluation; print({'torch', 'matplotlib'} & set(sys.modules))"
+    assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "set()"
+
+
+@pytest.mark.parametrize("score", SCORES)
+def test_dask_chunked_along_x_gives_the_numpy_result(smooth, score, monkeypatch):
+    first, second = np.concatenate([smooth(17), smooth(3, seed=1)]), smooth(20, seed=1)
+    expected = score(first, second)
+    monkeypatch.setattr(_fields, "_TASK_PIXELS", 2 * 12 * 20)
+    assert type(expected) is float
+    assert score(da.from_array(first, (7, 12, 6)), xr.DataArray(second).chunk(5)) == pytest.approx(expected)
+
+
+@pytest.mark.parametrize("score", SCORES)
+def test_channels_are_matched_by_label_and_scored_apart(smooth, score):
+    first, second = (np.stack([smooth(5, seed), 9 * smooth(5, 2) + seed], axis=1) for seed in (0, 1))
+    a, b = (xr.DataArray(v, {"level": [850, 500]}, ("time", "level", "y", "x")) for v in (first, second))
+    scores = score(a.transpose("x", "level", "y", "time"), b.sel(level=[500, 850]))
+    assert scores["level"].values.tolist() == [850, 500]
+    np.testing.assert_allclose(scores, [score(first[:, at], second[:, at]) for at in (0, 1)], atol=1e-12)
+    assert score(first[:, :1], second[:, 0]) == pytest.approx(scores[0].item())
+
+
+def test_members_and_times_are_all_samples(smooth):
+    folded = xr.DataArray(smooth(6).reshape(2, 3, 12, 20), dims=("member", "time", "y", "x"))
+    assert w2(folded, smooth(6)) == 0
+
+
+def test_grids_are_aligned_by_coordinate(smooth, region):
+    rising = region(smooth(4))
+    falling = rising[:, ::-1]
+    wrapped = falling.assign_coords(longitude=rising["longitude"] % 360).transpose()
+    for other in (falling, wrapped, wrapped.sortby("longitude")):
+        assert w2(rising, other) == w2(other, rising) == 0
+        np.testing.assert_allclose(energy_spectrum(other), energy_spectrum(rising))
+    assert w2(falling.values, falling) == 0
+
+
+def test_latitude_and_longitude_are_never_silently_periodic(smooth, region):
+    fields = region(smooth(4))
+    assert energy_spectrum(fields).attrs["transform"] == "DCT-II"
+    curvilinear = xr.DataArray(smooth(4), {"lat": (("y", "x"), smooth(1)[0])}, ("time", "y", "x"))
+    assert energy_spectrum(curvilinear).attrs["transform"] == "DCT-II"
+    with pytest.warns(UserWarning, match="do not wrap"):
+        energy_spectrum(fields, periodic=True)
+
+
+def test_uneven_spacing_has_no_spectrum(smooth, region):
+    with pytest.raises(FieldgenError, match="evenly spaced"):
+        energy_spectrum(region(smooth(2)).drop_isel(latitude=4))
+
+
+@pytest.mark.parametrize("score", [melr, jsd, w2, copy_rate])
+@pytest.mark.parametrize(
+    ("spoil", "message"),
+    [
+        (lambda good: good[:, :8], r"\(8, 20\).*one grid"),
+        (lambda good: good[:0], "empty"),
+        (lambda good: good * np.nan, "NaN"),
+        (lambda good: good * np.inf, "infinite"),
+        (lambda good: good.values[0, 0], r"shape \(20,\)"),
+        (lambda good: good.assign_attrs(units="degC"), "units differ"),
+        (lambda good: good.assign_coords(latitude=good["latitude"] + 1), "does not match"),
+        (lambda good: good.to_dataset(name="t2m"), "variables: t2m"),
+        (lambda good: good * 1j, "real numbers"),
+    ],
+)
+def test_bad_input_names_its_cause(smooth, region, score, spoil, message):
+    good = region(smooth(3))
+    with pytest.raises(FieldgenError, match=message):
+        score(spoil(good), good)

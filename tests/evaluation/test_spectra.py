@@ -1,0 +1,86 @@
+import numpy as np
+import pytest
+
+from fieldgen import FieldgenError
+from fieldgen.evaluation import energy_spectrum, melr
+
+
+def wave(shape, cycles, axis=1):
+    return np.cos(2 * np.pi * cycles * np.indices(shape)[axis] / shape[axis])
+
+
+@pytest.mark.parametrize(
+    ("field", "shell", "power"),
+    [
+        (wave((32, 32), 3), 3, 0.5),
+        (np.tile([1, -1, 1, -1], (4, 1)), 2, 1.0),
+        (np.tile([1, 0, -1, 0], (4, 1)), 1, 0.5),
+        (wave((33, 33), 5), 5, 0.5),
+        (wave((33, 33), 5).T, 5, 0.5),
+        (wave((16, 32), 4), 2, 0.5),
+        (wave((16, 32), 2, axis=0), 2, 0.5),
+    ],
+)
+def test_a_wave_has_its_power_in_one_shell(field, shell, power):
+    spectrum = energy_spectrum(field, periodic=True)
+    np.testing.assert_allclose(spectrum, power * (spectrum["k"] == shell), atol=1e-14)
+
+
+@pytest.mark.parametrize("periodic", [True, False])
+@pytest.mark.parametrize("shape", [(16, 32), (15, 9), (8, 13)])
+def test_shells_sum_to_the_mean_square_and_none_is_empty(shape, periodic):
+    fields = 2 + np.random.default_rng(0).standard_normal((5, *shape))
+    spectrum = energy_spectrum(fields, periodic)
+    assert spectrum.sum() == pytest.approx(np.mean(fields**2))
+    assert (spectrum > 0).all()
+
+
+def test_a_ramp_on_a_region_has_no_false_tail():
+    ramp = np.indices((64, 64))[1]
+    slopes = [
+        np.polyfit(np.log(np.arange(4, 16)), np.log(energy_spectrum(ramp, periodic)[4:16]), 1)[0]
+        for periodic in (True, False)
+    ]
+    assert slopes[0] > -2.1
+    assert slopes[1] < -3.5
+
+
+def test_wavelengths_are_in_km_and_shrink_with_latitude(region):
+    # At 60° a degree of longitude is half a degree of latitude, so 9 × 18 points are a square.
+    field = np.cos(np.pi * 6 * (np.indices((1, 9, 18))[2] + 0.5) / 18)
+    spectrum = energy_spectrum(region(field))
+    assert spectrum[3] == pytest.approx(0.5)
+    assert spectrum["wavelength"][3] == pytest.approx(6 * 0.25 * 111.195 / 2, rel=1e-4)
+
+
+@pytest.mark.parametrize("weighted", [True, False])
+def test_doubled_fields_score_ln_4(smooth, weighted):
+    score = melr(2 * smooth(4), smooth(4), weighted=weighted, periodic=True)
+    assert type(score) is float
+    assert score == pytest.approx(np.log(4))
+
+
+def test_melr_weights_and_shells():
+    low, high, nyquist = (wave((16, 16), cycles) for cycles in (1, 5, 8))
+    reference = (3 * low + high + nyquist).astype(np.float32)
+    generated = 3 * low + np.e * high + 9 * nyquist + 7 + wave((16, 16), 3)
+    assert melr(generated, reference) == pytest.approx(1, abs=1e-5)
+    assert melr(generated, reference, weighted=True) == pytest.approx(0.2, abs=1e-5)
+    assert melr(generated, reference, shells=(2, 7)) == pytest.approx(2, abs=1e-5)
+    with pytest.raises(FieldgenError, match="shells 0 to 11"):
+        melr(generated, reference, shells=(1, 40))
+    with pytest.raises(FieldgenError, match="no power"):
+        melr(generated, np.ones((16, 16)))
+
+
+def test_nan_is_refused_unless_it_is_a_mask_to_fill(smooth):
+    fields = smooth(6, scale=2)
+    holed, masked = fields.copy(), fields.copy()
+    holed[3, 2, 5] = masked[:, :2, :3] = np.nan
+    for fill in (False, True):
+        with pytest.raises(FieldgenError, match=r"hold NaN \(first: sample 3\)"):
+            energy_spectrum(holed, fill=fill)
+    with pytest.raises(FieldgenError, match="fill=True"):
+        melr(fields, masked)
+    assert melr(fields, masked, fill=True) == 0
+    assert energy_spectrum(masked, fill=True).sum() == pytest.approx(np.mean(fields**2), rel=0.05)

@@ -1,0 +1,63 @@
+import numpy as np
+import pandas as pd
+import pytest
+
+from fieldgen import FieldgenError
+from fieldgen.reporting import score_run, summary
+
+
+def values(table, scope, generator, score):
+    rows = table[(table["scope"] == scope) & (table["generator"] == generator) & (table["score"] == score)]
+    return rows.set_index(scope)["value"].to_dict()
+
+
+def test_an_oracle_scores_near_the_floor_and_a_wrong_context_does_not(oracle, flows):
+    table = score_run(oracle, flows, samples=64, contexts=2, steps=5, sampler="heun")
+    right = values(table, "task", "generated", "melr")
+    assert list(right) == ["b", "c", "d"]
+    assert max(right.values()) < 0.12
+    assert values(table, "split", "generated", "melr")["test"] == pytest.approx((right["b"] + right["c"]) / 2)
+    assert set(values(table, "task", "floor", "copy_rate").values()) == {0}
+    assert set(values(table, "task", "copy", "copy_rate").values()) == {1}
+
+    ratios = {"b": 10.5, "c": 10, "d": 10.5}
+    wrong = values(table, "task", "wrong_context", "melr")
+    assert values(table, "task", "wrong_context", "viscosity_ratio") == pytest.approx(ratios)
+    assert wrong == pytest.approx({name: 2 * np.log(ratio) for name, ratio in ratios.items()}, abs=0.1)
+    assert values(table, "task", "wrong_context", "melr_ratio")["d"] == pytest.approx(wrong["d"] / right["d"])
+    assert oracle.calls == [(32, 64, "heun", 5)] * 4 * 2
+
+
+def test_a_task_scores_the_same_whatever_else_is_scored(oracle, flows):
+    every, one = (score_run(oracle, flows, samples=16, splits=splits) for splits in (None, ["ood_high"]))
+    pd.testing.assert_frame_equal(every[every["split"] == "ood_high"].reset_index(drop=True), one)
+
+
+def test_the_verdict_catches_a_copier(copier, flows):
+    text = summary(score_run(copier, flows, samples=32))
+    assert "It fails “Makes new fields” (copy rate at most 1%) on test (100.0%), ood_high (100.0%)." in text
+    assert "It fails “Uses the context”" not in text
+
+
+def test_the_verdict_catches_a_model_that_ignores_its_context(oracle, flows):
+    truthful = oracle.function
+    oracle.function = lambda context, n, seed: truthful(context / context.std(), n, seed)
+    text = summary(score_run(oracle, flows, samples=16))
+    assert "It fails “Uses the context”" in text
+    assert "On every split, the copied context has a lower weighted MELR" in text
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"splits": ["tset"]}, "Did you mean 'test'"),
+        ({"splits": []}, "no unseen task"),
+        ({"context_size": 1}, "context_size is 1"),
+        ({"samples": 0}, "samples is 0"),
+        ({"seed": -1}, "seed is -1"),
+    ],
+)
+def test_bad_options_are_refused_before_sampling(oracle, flows, options, message):
+    with pytest.raises(FieldgenError, match=message):
+        score_run(oracle, flows, **options)
+    assert not oracle.calls
