@@ -69,8 +69,9 @@ def name_axes(array: xr.DataArray) -> xr.DataArray:
             f"{array.name or 'The array'} has axes {dict(array.sizes)}, with no fields on a 2-D grid. Name "
             "the grid's axes y and x, or latitude and longitude."
         )
-    stacked = [dim for dim, index in array.indexes.items() if isinstance(index, pd.MultiIndex)]
-    array = array.reset_index(list(set(stacked) & set(array.dims))) if stacked else array
+    for dim in array.dims:
+        if isinstance(array.indexes.get(dim), pd.MultiIndex):
+            array = array.reset_index(dim)
     geographic = is_geographic(array) and set(grid) <= set(array.coords)
     array = _rename(_rename(array, grid[0], "y"), grid[1], "x")
     if geographic:

@@ -64,6 +64,8 @@ def build_files(
     for file in files:
         if file.resolve().is_relative_to(Path(out).resolve()):
             raise FieldgenError(f"{out} would replace the input {file}. Choose another path.")
+        if Path(out).resolve().is_relative_to(file.resolve()):
+            raise FieldgenError(f"{out} lies inside the input {file}. Choose another path.")
     source = {"files": [_fingerprint(file) for file in files]}
     build_regions(plan, out, source=source, overwrite=overwrite, progress=progress)
     return Path(out)

@@ -86,7 +86,7 @@ def plan_regions(fields: xr.DataArray, specification: RegionalSpecification) -> 
 
 
 def _is_usable(is_reference: np.ndarray) -> bool:
-    return bool(is_reference.any()) and np.count_nonzero(~is_reference) >= 2
+    return bool(is_reference.any() and np.count_nonzero(~is_reference) >= 2)
 
 
 def _periods(

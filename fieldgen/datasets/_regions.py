@@ -149,6 +149,8 @@ def assign_splits(regions: Sequence[Region], named: Mapping[str, Sequence[str]])
         if len(free) > spare:
             splits[free.pop(int((0.25 + turn * _GOLDEN) % 1 * len(free)))] = split
     splits |= dict.fromkeys(free, "train")
+    if len(regions) == 1:
+        warnings.warn("There is only one region, so none is left unseen. Cut smaller ones.", stacklevel=2)
     _warn_of_overlap(regions, splits)
     return splits
 

@@ -153,7 +153,10 @@ def test_overlap_with_training_regions_is_reported(build, month):
 
 def test_nothing_is_overwritten_unasked(save, month, tmp_path):
     path, out = save(month), tmp_path / "f.zarr"
-    build_files(path, out, tile=5, progress=False)
+    with pytest.raises(FieldgenError, match="inside the input"):
+        build_files(tmp_path, out, tile=3)
+    with pytest.warns(UserWarning, match="only one region"):
+        build_files(path, out, tile=5, progress=False)
     with pytest.raises(FieldgenError, match="already exists"):
         build_files(path, out, tile=3)
     with pytest.raises(FieldgenError, match="would replace the input"):
