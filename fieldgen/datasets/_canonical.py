@@ -96,7 +96,7 @@ def has_dates(array: xr.DataArray) -> bool:
 def _name_time(array: xr.DataArray) -> xr.DataArray:
     """`time` is when a field is valid. A forecast's start, if it is an axis of its own, becomes `start`."""
     named = [name for name in _TIMES if name in array.coords or name in array.dims]
-    name = next(iter(named or [dim for dim in array.dims if _is_time(array[dim])]), None)
+    name = next(iter([*named, *(dim for dim in array.dims if _is_time(array[dim]))]), None)
     if name is None:
         return array
     if name != "time" and "time" in array.dims:
