@@ -54,7 +54,7 @@ class Problem:
 
 
 def step_frequency(rate: Any, acceleration: float, cfl: float) -> Any:
-    """1/h such that h (rate + LEG h acceleration) = cfl, where rate = max(|u| kx + |v| ky) at the last modes."""
+    """1/h such that h (rate + LEG h acceleration) = cfl, for the advection rate max(|u| kx + |v| ky)."""
     return (rate + (rate * rate + 4 * LEG * acceleration * cfl) ** 0.5) / (2 * cfl)
 
 

@@ -72,17 +72,18 @@ class NavierStokes2D:
         if 0 in fields.shape:
             return fields
         grid = self._grid(fields)
-        problem = Problem(grid, self.viscosity, self.drag, self._forcing_hat(grid), self.cfl, dt)
-        result = _advance(problem, fields.reshape(-1, *grid.shape), float(time))
-        if not _library(result).isfinite(result).all():
-            remedy = (
-                f"Lower cfl from {self.cfl:g}" if dt is None else f"Lower dt from {dt:g}, or leave it out"
-            )
+        forcing = self._forcing(grid)
+        problem = Problem(grid, self.viscosity, self.drag, np.fft.rfft2(forcing), self.cfl, dt)
+        result = _advance(problem, fields.reshape(-1, *grid.shape), float(time)).reshape(fields.shape)
+        # Only the forcing can add enstrophy, so growth far beyond that is the scheme's and not the flow's.
+        if not (_norm(result) <= 2 * (_norm(fields) + time * float(_norm(forcing)))).all():
+            fault = "became unstable" if _library(result).isfinite(result).all() else "stopped being finite"
+            remedy = f"cfl from {self.cfl:g}" if dt is None else f"dt from {dt:g}, or leave it out"
             raise FieldgenError(
                 f"The simulation at viscosity {self.viscosity:g} on a {grid.shape[0]}×{grid.shape[1]} grid "
-                f"stopped being finite before time {time:g}. {remedy}."
+                f"{fault} before time {time:g}. Lower {remedy}."
             )
-        return result.reshape(fields.shape)
+        return result
 
     def trajectory(self, vorticity: Fields, times: Iterable[float], dt: float | None = None) -> Fields:
         """The vorticity at each of `times`, which count from the start, with axes (..., time, y, x)."""
@@ -108,17 +109,17 @@ class NavierStokes2D:
         sides = np.ravel(self.length)
         return Grid((fields.shape[-2], fields.shape[-1]), (float(sides[0]), float(sides[-1])))
 
-    def _forcing_hat(self, grid: Grid) -> np.ndarray:
+    def _forcing(self, grid: Grid) -> np.ndarray:
         y, x = np.broadcast_arrays(*grid.coordinates)
         given: Any = self.forcing(x, y) if callable(self.forcing) else self.forcing
         if given is None:
-            return np.zeros(grid.k_squared.shape, complex)
+            return np.zeros(grid.shape)
         forcing = np.asarray(given if _library(given) is np else given.cpu(), dtype=float)
         if forcing.shape != grid.shape:
             raise FieldgenError(f"The forcing has shape {forcing.shape}. It needs the grid's, {grid.shape}.")
         if not np.isfinite(forcing).all():
             raise FieldgenError("The forcing holds NaN or infinity. Give finite values.")
-        return np.fft.rfft2(forcing)
+        return forcing
 
 
 def _advance(problem: Problem, fields: Fields, time: float) -> Fields:
@@ -141,6 +142,11 @@ def _advance(problem: Problem, fields: Fields, time: float) -> Fields:
     return _torch_backend.advance(problem, fields, time)
 
 
+def _norm(fields: Fields) -> Fields:
+    """The root of the sum of squares of each field."""
+    return _library(fields).einsum("...yx,...yx->...", fields, fields) ** 0.5
+
+
 def _is_tracked(tensor: Fields) -> bool:
     """Whether autograd follows a tensor, backwards or forwards."""
     torch = _library(tensor)
@@ -157,7 +163,9 @@ def _library(fields: Fields) -> Any:
 def _as_fields(vorticity: Fields) -> Fields:
     library = _library(vorticity)
     if library is np:
-        fields = np.asarray(np.ma.filled(vorticity, np.nan) if np.ma.is_masked(vorticity) else vorticity)
+        fields: Fields = np.asarray(
+            np.ma.filled(vorticity, np.nan) if np.ma.is_masked(vorticity) else vorticity
+        )
         real, floating = fields.dtype.kind in "biuf", fields.dtype.kind == "f"
     else:
         fields, real, floating = vorticity, not vorticity.is_complex(), vorticity.is_floating_point()
@@ -165,7 +173,7 @@ def _as_fields(vorticity: Fields) -> Fields:
         raise FieldgenError(f"The vorticity has type {fields.dtype}. It must hold real numbers.")
     if fields.ndim < 2 or min(fields.shape[-2:]) < 4:
         raise FieldgenError(
-            f"The vorticity has shape {tuple(fields.shape)}. It needs axes (..., y, x), each of 4 points or more."
+            f"The vorticity has shape {tuple(fields.shape)}. It needs axes (..., y, x), at least 4×4."
         )
     if not library.isfinite(fields).all():
         raise FieldgenError("The vorticity holds NaN or infinity. Give finite values.")

@@ -98,8 +98,8 @@ class Specification(Settings):
         needed = self.points_needed(viscosity)
         if needed > _GRIDS[-1]:
             raise FieldgenError(
-                f"The viscosity {viscosity:g} needs a grid of side {needed:.0f}, and the largest chosen unasked "
-                f"is {_GRIDS[-1]}. Raise the viscosity, lower the resolution, or set grid."
+                f"The viscosity {viscosity:g} needs a grid of side {needed:.0f}, and the largest "
+                f"chosen unasked is {_GRIDS[-1]}. Raise the viscosity, lower the resolution, or set grid."
             )
         return next(side for side in _GRIDS if side >= needed)
 

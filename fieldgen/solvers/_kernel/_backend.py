@@ -18,6 +18,8 @@ from fieldgen.solvers._kernel._vectors import LANES
 from fieldgen.solvers._scheme import Problem
 
 _CACHE_LINE = 64
+# The kernel returns after legs over this many points, about a second, so that Ctrl-C is heard.
+_POINTS_PER_CALL = 2**23
 
 
 def supports(grid: Grid) -> bool:
@@ -57,7 +59,7 @@ class _Stepper:
     """The memory and the constants that one thread needs."""
 
     def __init__(self, problem: Problem, dtype: np.dtype, time: float) -> None:
-        self.grid, self.dtype = problem.grid, dtype
+        self.grid, self.dtype, self.time = problem.grid, dtype, time
         last_y, last_x = self.grid.last_modes
         self.strips = last_x // LANES + 1
         self.stored = np.s_[np.r_[: last_y + 1, -last_y:0], : self.strips * LANES]
@@ -65,7 +67,8 @@ class _Stepper:
         linear_y = problem.linear[: last_y + 1, 0].copy()
         linear_x = problem.linear[0, self.stored[1]] + problem.drag
         rule = float(problem.dt or 0), float(problem.cfl), problem.acceleration
-        self.integrate = partial(integrate, self.work, linear_y, linear_x, time, *rule)
+        legs = max(1, _POINTS_PER_CALL // math.prod(self.grid.shape))
+        self.integrate = partial(integrate, self.work, (linear_y, linear_x), *rule, legs)
         # Modes outside the stored ones feel no advection, so they have a closed form.
         self.decay = np.exp(problem.linear * time).astype(dtype)
         driven = (
@@ -76,7 +79,10 @@ class _Stepper:
     def advance(self, vorticity: np.ndarray) -> np.ndarray:
         spectrum = fft.rfft2(vorticity, norm="forward")
         self._pack(spectrum, self.work.state)
-        if not self.integrate() or not np.isfinite(self.work.state).all():
+        remaining = self.time
+        while remaining > 0:
+            remaining = self.integrate(remaining)
+        if math.isnan(remaining) or not np.isfinite(self.work.state).all():
             return np.full_like(vorticity, np.nan)
         spectrum *= self.decay
         spectrum += self.driven

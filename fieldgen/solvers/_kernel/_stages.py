@@ -1,6 +1,7 @@
 """One Runge–Kutta stage, with one complex transform each way.
 
-The complex velocity w = u + i v has ŵ = g ω̂, and its square holds both of Basdevant's products. With S = FT(w²):
+The complex velocity w = u + i v has ŵ = g ω̂, and its square holds both of Basdevant's products.
+With S = FT(w²):
 
     N(k) = c S(k) + conj(c S(−k)) + f̂(k),      g = (kx + i ky) / k²,      c = −i (kx − i ky)² / 4
 

@@ -198,14 +198,13 @@ def traced(function: Callable[[Any, Value], None]) -> Any:
 def _wrap(context: Any, builder: ir.IRBuilder, kind: Any, raw: ir.Value) -> Any:
     if isinstance(kind, types.Array):
         return Memory(builder, context.make_array(kind)(context, builder, raw).data)
-    if isinstance(kind, types.BaseNamedTuple):
+    if hasattr(kind, "instance_class"):
         members = zip(kind, cgutils.unpack_tuple(builder, raw), strict=True)
         return kind.instance_class(*(_wrap(context, builder, *member) for member in members))
     return Value(builder, raw)
 
 
-@intrinsic
-def flush_denormals(_: Any, flush: Any) -> Any:
+def _flush_denormals(_: Any, flush: Any) -> Any:
     """Set whether this thread treats denormal numbers, which are slow on x86, as zero. Return what it did."""
 
     def emit(context: Any, builder: ir.IRBuilder, signature: Any, arguments: Any) -> Any:
@@ -225,3 +224,6 @@ def flush_denormals(_: Any, flush: Any) -> Any:
         return builder.icmp_unsigned("==", before, on)
 
     return types.boolean(types.boolean), emit
+
+
+flush_denormals: Any = intrinsic(_flush_denormals)
