@@ -36,9 +36,9 @@ class PixelSummary(NamedTuple):
         counts = (~missing).sum(0), (values != 0).sum(0)
         return cls(*counts, values.sum(0), (values**2).sum(0), np.fmin.reduce(batch), np.fmax.reduce(batch))
 
-    def merge(self, other: Self) -> Self:
+    def merge(self, other: "PixelSummary") -> "PixelSummary":
         rules = (np.add, np.add, np.add, np.add, np.fmin, np.fmax)
-        return self._make(rule(a, b) for rule, a, b in zip(rules, self, other, strict=True))
+        return PixelSummary(*(rule(a, b) for rule, a, b in zip(rules, self, other, strict=True)))
 
 
 @dataclass(frozen=True, eq=False)

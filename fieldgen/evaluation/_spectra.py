@@ -6,6 +6,8 @@
 f̂ is the Fourier transform on a periodic grid, and the DCT-II on a region (Denis et al. 2002).
 """
 
+from functools import partial
+
 import numpy as np
 import xarray as xr
 from scipy import fft
@@ -59,7 +61,8 @@ def melr(
         As for `energy_spectrum`.
     """
     inputs = read_inputs(periodic, generated=generated, reference=reference)
-    return inputs.score(lambda *sets: log_ratio(*(fill_mask(*sets) if fill else sets), weighted, shells))
+    score = partial(log_ratio, weighted=weighted, shells=shells)
+    return inputs.score(lambda *sets: score(*fill_mask(*sets)) if fill else score(*sets))
 
 
 def shell_power(batch: np.ndarray, grid: Grid) -> np.ndarray:

@@ -1,14 +1,15 @@
 """The report's pictures. They are drawn without pyplot, so they need no display and share no state."""
 
 import io
+import re
 from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 import xarray as xr
-from matplotlib import ticker
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure, FigureBase
+from matplotlib.image import AxesImage
 from PIL import Image
 
 from fieldgen._axes import is_geographic
@@ -22,6 +23,8 @@ _LINES: dict[str, dict[str, Any]] = {
     "generated": {"label": "Generated", "color": "#e8590c", "linewidth": 1.6},
 }
 _OVERVIEW_SPLITS = 4
+_OVERVIEW_BYTES = 300_000
+_SUPERSCRIPTS = str.maketrans("-0123456789", "⁻⁰¹²³⁴⁵⁶⁷⁸⁹")
 
 
 def title(exhibit: Exhibit) -> str:
@@ -33,49 +36,46 @@ def title(exhibit: Exhibit) -> str:
 
 def split_picture(exhibit: Exhibit) -> bytes:
     """Context, generated and true fields on one colour scale, above their curves."""
-    figure = Figure(figsize=(12, 7.6), layout="constrained")
-    top, bottom = figure.subfigures(2, 1, height_ratios=(1.55, 1))
-    axes = _draw_fields(top, exhibit, columns=8, interpolation="nearest")
-    top.colorbar(axes[0, 0].images[0], ax=axes, label=_quantity(exhibit), extend="both", pad=0.01, aspect=30)
-    _label_grid(axes[-1, 0], exhibit.fields["reference"])
-    names = [name for name in _CURVES if name in exhibit.curves]
-    for name, panel in zip(names, bottom.subplots(1, len(names), squeeze=False)[0], strict=True):
-        _draw_curve(panel, name, exhibit)
-    bottom.legend(
-        *bottom.axes[0].get_legend_handles_labels(), loc="outside lower center", ncols=4, frameon=False
-    )
-    return _png(figure, dpi=110)
+    figure = Figure(figsize=(13, 7.9), layout="constrained")
+    top, bottom = figure.subfigures(2, 1, squeeze=False, height_ratios=(1.7, 1))[:, 0]
+    panel = top.subplots()
+    image = _draw_fields(panel, exhibit, columns=8, interpolation="nearest")
+    panel.set_xlabel(_extent(exhibit.fields["reference"]), fontsize=9)
+    top.colorbar(image, panel.inset_axes((1.01, 0, 0.014, 1)), label=_quantity(exhibit), extend="both")
+    _draw_curves(bottom, exhibit, _available(exhibit, "spectrum", "ratio", "density", "flatness", "flux"))
+    return _png(figure, bottom.axes[0])
 
 
 def overview_picture(exhibits: Sequence[Exhibit]) -> bytes:
-    """The first channel of up to four splits, side by side."""
+    """The first channel of up to four splits, side by side, small enough for a README."""
     chosen = [each for each in exhibits if each.channel == exhibits[0].channel][:_OVERVIEW_SPLITS]
     chosen.sort(key=lambda exhibit: exhibit.task.parameters.get("viscosity", 0))
-    columns = 3 if len(chosen) > 2 else 6 // len(chosen)
-    figure = Figure(figsize=(max(6.4, 3.0 * len(chosen)), 5.7), layout="constrained")
-    panels = figure.subfigures(2, len(chosen), squeeze=False, height_ratios=(1.45, 1), wspace=0.02)
-    for at, (exhibit, top, bottom) in enumerate(zip(chosen, *panels, strict=True)):
+    alone = len(chosen) == 1
+    figure = Figure(figsize=(3.1 * max(2, len(chosen)), 6.1), layout="constrained")
+    parts = figure.subfigures(2, len(chosen), squeeze=False, height_ratios=(1.75, 1))
+    for exhibit, top, bottom in zip(chosen, *parts, strict=True):
+        panel = top.subplots()
         smooth = "nearest" if exhibit.fields["reference"].isnull().any() else "bicubic"
-        axes = _draw_fields(top, exhibit, columns, smooth, labelled=at == 0)
-        top.suptitle(_plain(title(exhibit)), fontsize=11, fontweight="bold")
-        bar = top.colorbar(axes[0, 0].images[0], ax=axes, location="bottom", shrink=0.7, aspect=30, pad=0.02)
+        image = _draw_fields(panel, exhibit, 6 if alone else 3, smooth)
+        panel.set_title(_plain(title(exhibit)), fontsize=11, fontweight="bold")
+        bar = top.colorbar(image, panel.inset_axes((0.15, -0.06, 0.7, 0.03)), orientation="horizontal")
         bar.set_label(_quantity(exhibit), fontsize=8, labelpad=1)
         bar.ax.tick_params(labelsize=7, length=2)
-        names = [name for name in ("flux", "spectrum", "density") if name in exhibit.curves]
-        names = names[: 2 if len(chosen) == 1 else 1]
-        for name, panel in zip(names, bottom.subplots(1, len(names), squeeze=False)[0], strict=True):
-            _draw_curve(panel, name, exhibit)
-    figure.legend(*panel.get_legend_handles_labels(), loc="outside lower center", ncols=4, frameon=False)
-    return _png(figure, dpi=110)
-
-
-def _png(figure: Figure, dpi: int) -> bytes:
-    """The figure in 256 colours, which takes a third of the space."""
-    raw, packed = io.BytesIO(), io.BytesIO()
-    figure.savefig(raw, format="png", dpi=dpi, facecolor="white", pil_kwargs={"compress_level": 0})
-    image = Image.open(raw).convert("RGB").quantize(256, Image.Quantize.MAXCOVERAGE)
-    image.save(packed, "png")
+        _draw_curves(bottom, exhibit, _available(exhibit, "flux", "spectrum", "density")[: 2 if alone else 1])
+    picture = _png(figure, bottom.axes[0])
+    if len(picture) < _OVERVIEW_BYTES:
+        return picture
+    packed = io.BytesIO()
+    Image.open(io.BytesIO(picture)).convert("RGB").quantize(256, kmeans=1000).save(packed, "png")
     return packed.getvalue()
+
+
+def _png(figure: Figure, curves: Axes) -> bytes:
+    """The figure, with one legend for the lines of `curves`."""
+    figure.legend(*curves.get_legend_handles_labels(), loc="outside lower center", ncols=4, frameon=False)
+    picture = io.BytesIO()
+    figure.savefig(picture, format="png", dpi=110, facecolor="white")
+    return picture.getvalue()
 
 
 def _plain(text: str) -> str:
@@ -83,11 +83,16 @@ def _plain(text: str) -> str:
     return text.replace("$", r"\$")
 
 
-def _with_units(label: str, units: object, form: str = "{}") -> str:
+def _with_units(label: str, units: object, power: int = 1) -> str:
+    """A label with CF units raised to a power: "m s-1" squared reads m² s⁻²."""
     if units in (None, "", "1"):
         return _plain(label)
-    bare = form == "{}" or str(units).isalpha()
-    return _plain(f"{label} [{form.format(units if bare else f'({units})')}]")
+    factors = [re.fullmatch(r"([A-Za-z]+)[*^]*(-?\d+)?", factor) for factor in str(units).split()]
+    powers = [(factor[1], int(factor[2] or 1) * power) for factor in factors if factor]
+    if len(powers) < len(factors):
+        powers = [(str(units) if power == 1 else f"({units})", power)]
+    text = " ".join(name + (str(n).translate(_SUPERSCRIPTS) if n != 1 else "") for name, n in powers)
+    return _plain(f"{label} [{text}]")
 
 
 def _units(exhibit: Exhibit) -> object:
@@ -108,40 +113,46 @@ def _colour_scale(exhibit: Exhibit) -> dict[str, Any]:
     return {"cmap": "viridis", "vmin": low, "vmax": high}
 
 
-def _draw_fields(
-    figure: FigureBase, exhibit: Exhibit, columns: int, interpolation: str, labelled: bool = True
-) -> np.ndarray:
-    axes, scale = figure.subplots(len(_ROWS), columns, squeeze=False), _colour_scale(exhibit)
-    for row, (kind, label) in zip(axes, _ROWS.items(), strict=True):
-        fields = exhibit.fields[kind]
-        for panel in row:
-            panel.set(xticks=[], yticks=[], frame_on=False)
-        for panel, values in zip(row, fields.values, strict=False):
-            panel.imshow(values, origin="lower", interpolation=interpolation, **scale)
-        if labelled:
-            row[0].set_ylabel(label, color=_LINES["generated"]["color"] if kind == "generated" else "black")
-    return axes
+def _draw_fields(panel: Axes, exhibit: Exhibit, columns: int, interpolation: str) -> AxesImage:
+    """Tile rows of context, generated and true fields. Return one image, for a colour bar."""
+    scale, (rows, width) = _colour_scale(exhibit), exhibit.task.fields.shape[-2:]
+    height, gap = rows / width, 0.04
+    bottoms = -(height + gap) * np.arange(len(_ROWS))
+    for bottom, kind in zip(bottoms, _ROWS, strict=True):
+        for at, values in enumerate(exhibit.fields[kind].values[:columns]):
+            extent = ((1 + gap) * at, (1 + gap) * at + 1, bottom, bottom + height)
+            image = panel.imshow(values, origin="lower", extent=extent, interpolation=interpolation, **scale)
+    panel.set(xlim=(0, (1 + gap) * columns - gap), ylim=(bottoms[-1], height), xticks=[], frame_on=False)
+    panel.set_yticks(bottoms + height / 2, _ROWS.values(), rotation=90, va="center")
+    panel.tick_params(length=0)
+    panel.get_yticklabels()[1].set_color(_LINES["generated"]["color"])
+    return image
 
 
-def _label_grid(panel: Axes, fields: xr.DataArray) -> None:
-    """Mark the first and last coordinate of each axis on one panel."""
-    names = {"y": "latitude", "x": "longitude"} if is_geographic(fields) else {"y": "y", "x": "x"}
-    for dim, axis in (("y", panel.yaxis), ("x", panel.xaxis)):
-        ends = [0, fields.sizes[dim] - 1]
-        axis.set_ticks(ends, [f"{value:.4g}" for value in fields[dim].values[ends]], fontsize=7)
+def _extent(fields: xr.DataArray) -> str:
+    """The coordinates that each tile spans."""
+    names = {"x": "longitude", "y": "latitude"} if is_geographic(fields) else {"x": "x", "y": "y"}
+    spans = []
+    for dim, name in names.items():
         units = fields[dim].attrs.get("units") if dim in fields.coords else "pixels"
-        label = _with_units(names[dim], "°" if str(units).startswith("degree") else units)
-        axis.set_label_text(f"{axis.get_label_text()}\n{label}".strip())
+        label = _with_units(name, "°" if str(units).startswith("degree") else units)
+        spans.append(f"{label} from {fields[dim].values[0]:.4g} to {fields[dim].values[-1]:.4g}")
+    return f"Each tile: {spans[0]} across, {spans[1]} upwards"
 
 
-def _draw_curve(panel: Axes, name: str, exhibit: Exhibit) -> None:
-    along, values = _CURVES[name](panel, exhibit)
-    for generator, style in _LINES.items():
-        panel.plot(along, values.sel(generator=generator), **style)
-    panel.spines[["top", "right"]].set_visible(False)
-    panel.tick_params(labelsize=8)
-    for label in (panel.xaxis.label, panel.yaxis.label):
-        label.set_fontsize(9)
+def _available(exhibit: Exhibit, *names: str) -> list[str]:
+    return [name for name in names if ("spectrum" if name == "ratio" else name) in exhibit.curves]
+
+
+def _draw_curves(figure: FigureBase, exhibit: Exhibit, names: list[str]) -> None:
+    for name, panel in zip(names, figure.subplots(1, len(names), squeeze=False)[0], strict=True):
+        along, values = _CURVES[name](panel, exhibit)
+        for generator, style in _LINES.items():
+            panel.plot(along, values.sel(generator=generator), **style)
+        panel.spines[["top", "right"]].set_visible(False)
+        panel.tick_params(which="both", labelsize=8)
+        for label in (panel.xaxis.label, panel.yaxis.label):
+            label.set_fontsize(9)
 
 
 def _over_shells(panel: Axes, exhibit: Exhibit, name: str) -> tuple[np.ndarray, xr.DataArray]:
@@ -149,24 +160,32 @@ def _over_shells(panel: Axes, exhibit: Exhibit, name: str) -> tuple[np.ndarray, 
     spectrum = exhibit.curves.get("spectrum")
     last = None if spectrum is None else spectrum.attrs["last_shell"]
     values = exhibit.curves[name].sel(k=slice(1, last))
-    panel.set_xscale("log", base=2)
-    panel.xaxis.set_major_formatter(ticker.StrMethodFormatter("{x:g}"))
+    along, label = values["k"].values, "wavenumber [cycles per side]"
     if "wavelength" in values.coords and values["wavelength"].attrs["units"] == "km":
-        panel.set_xlabel("wavelength [km]")
+        along, label = values["wavelength"].values, "wavelength [km]"
         panel.xaxis.set_inverted(True)
-        return values["wavelength"].values, values
-    panel.set_xlabel("wavenumber [cycles per side]")
-    return values["k"].values, values
+    panel.set(xscale="log", xlabel=label)
+    marks = along[np.unique(np.geomspace(1, len(along), 5).round().astype(int)) - 1] if len(along) else along
+    panel.set_xticks(marks, [f"{mark:.4g}" if mark < 10 else f"{mark:.0f}" for mark in marks])
+    panel.minorticks_off()
+    return along, values
 
 
 def _spectrum(panel: Axes, exhibit: Exhibit) -> tuple[np.ndarray, xr.DataArray]:
-    panel.set(yscale="log", ylabel=_with_units("power per shell", _units(exhibit), "{}²"))
+    panel.set(yscale="log", ylabel=_with_units("power per shell", _units(exhibit), 2))
     along, values = _over_shells(panel, exhibit, "spectrum")
     return along, values.where(values > 0)
 
 
+def _ratio(panel: Axes, exhibit: Exhibit) -> tuple[np.ndarray, xr.DataArray]:
+    panel.set_ylabel("ln(power / true power)")
+    along, values = _over_shells(panel, exhibit, "spectrum")
+    logarithms = xr.apply_ufunc(np.log, values.where(values > 0))
+    return along, logarithms - logarithms.sel(generator="reference", drop=True)
+
+
 def _flux(panel: Axes, exhibit: Exhibit) -> tuple[np.ndarray, xr.DataArray]:
-    panel.set_ylabel(_with_units("enstrophy flux", _units(exhibit), "{}³"))
+    panel.set_ylabel(_with_units("enstrophy flux", _units(exhibit), 3))
     panel.ticklabel_format(axis="y", scilimits=(-2, 3), useMathText=True)
     panel.yaxis.get_offset_text().set_fontsize(8)
     return _over_shells(panel, exhibit, "flux")
@@ -175,7 +194,7 @@ def _flux(panel: Axes, exhibit: Exhibit) -> tuple[np.ndarray, xr.DataArray]:
 def _density(panel: Axes, exhibit: Exhibit) -> tuple[np.ndarray, xr.DataArray]:
     density = exhibit.curves["density"]
     panel.set(yscale="log", xlabel=_quantity(exhibit))
-    panel.set_ylabel(_with_units("probability density", _units(exhibit), "1/{}"))
+    panel.set_ylabel(_with_units("probability density", _units(exhibit), -1))
     return exhibit.curves["value"].values, density.where(
         density > 1e-4 * density.sel(generator="reference").max()
     )
@@ -189,4 +208,4 @@ def _flatness(panel: Axes, exhibit: Exhibit) -> tuple[np.ndarray, xr.DataArray]:
     return separations, exhibit.curves["flatness"]
 
 
-_CURVES = {"spectrum": _spectrum, "density": _density, "flatness": _flatness, "flux": _flux}
+_CURVES = {"spectrum": _spectrum, "ratio": _ratio, "density": _density, "flatness": _flatness, "flux": _flux}
