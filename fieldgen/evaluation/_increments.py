@@ -68,4 +68,7 @@ def flatness_curve(fields: FieldSet, separations: Sequence[int] | None = None) -
 
 def flatness_error(generated: FieldSet, reference: FieldSet) -> float:
     """The mean over separations of |ln(F_generated / F_reference)|."""
-    return float(np.abs(np.log(flatness_curve(generated).values / flatness_curve(reference).values)).mean())
+    ratios = flatness_curve(generated).values / flatness_curve(reference).values
+    if np.isnan(ratios).any():
+        raise FieldgenError("One set's increments are all zero at some separation, so it has no flatness.")
+    return float(np.abs(np.log(ratios)).mean())

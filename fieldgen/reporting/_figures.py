@@ -62,12 +62,19 @@ def overview_picture(exhibits: Sequence[Exhibit]) -> bytes:
         bar.set_label(_quantity(exhibit), fontsize=8, labelpad=1)
         bar.ax.tick_params(labelsize=7, length=2)
         _draw_curves(bottom, exhibit, _available(exhibit, "flux", "spectrum", "density")[: 2 if alone else 1])
-    picture = _png(figure, bottom.axes[0])
-    if len(picture) < _OVERVIEW_BYTES:
-        return picture
-    packed = io.BytesIO()
-    Image.open(io.BytesIO(picture)).convert("RGB").quantize(256, kmeans=1000).save(packed, "png")
-    return packed.getvalue()
+    return _shrunk(_png(figure, bottom.axes[0]))
+
+
+def _shrunk(picture: bytes) -> bytes:
+    """The picture, with as many colours as fit the overview's size."""
+    image = Image.open(io.BytesIO(picture)).convert("RGB")
+    for colours in (256, 128, 64, 32):
+        if len(picture) < _OVERVIEW_BYTES:
+            break
+        packed = io.BytesIO()
+        image.quantize(colours, kmeans=1000).save(packed, "png")
+        picture = packed.getvalue()
+    return picture
 
 
 def _png(figure: Figure, curves: Axes) -> bytes:

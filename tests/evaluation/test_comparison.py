@@ -62,3 +62,9 @@ def test_channels_give_a_tidy_table(smooth):
     np.testing.assert_allclose(
         table.query("generator == 'generated' and score == 'melr'")["value"], [0, np.log(4)]
     )
+
+
+def test_blank_fields_are_not_flattered(smooth):
+    comparison = compare(np.zeros((8, 12, 20)), smooth(8))
+    assert comparison.scores["melr"].sel(generator="generated") == np.inf
+    assert any(note.startswith("flatness_error is missing") for note in comparison.notes)

@@ -29,7 +29,7 @@ def test_the_command_writes_a_self_contained_report(oracle, flows, tmp_path, mon
 
 
 def test_a_small_masked_region_with_channels(copier, coast, tmp_path):
-    with pytest.warns(UserWarning, match="pool|Masked"):
+    with pytest.warns(UserWarning, match="pool|floor|Masked"):
         table = evaluate(copier, coast, tmp_path / "report", samples=20)
     assert np.isfinite(table["value"]).all()
     assert set(table["channel"]) == {"t2m", "skt"}
