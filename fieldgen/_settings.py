@@ -2,7 +2,7 @@
 
 import codecs
 import tomllib
-from collections.abc import Mapping
+from collections.abc import Collection, Iterable, Mapping
 from pathlib import Path
 from typing import Any, Self
 
@@ -10,6 +10,14 @@ from pydantic import BaseModel, ConfigDict, ValidationError, model_validator
 
 from fieldgen._errors import FieldgenError, unknown
 from fieldgen._outputs import PathLike
+
+
+def setting_name(key: object, known: Collection[str]) -> str:
+    """The setting that a key, as someone typed it, stands for."""
+    name = str(key).strip().lower().replace("-", "_").replace(" ", "_")
+    if name not in known:
+        raise unknown("setting", key, known)
+    return name
 
 
 class Settings(BaseModel):
@@ -24,9 +32,7 @@ class Settings(BaseModel):
             return values
         matched = {}
         for key, value in values.items():
-            name = str(key).strip().lower().replace("-", "_").replace(" ", "_")
-            if name not in cls.model_fields:
-                raise unknown("setting", key, cls.model_fields)
+            name = setting_name(key, cls.model_fields)
             if name in matched:
                 raise FieldgenError(f"The setting {name!r} is given twice. Keep one.")
             matched[name] = value
@@ -62,3 +68,17 @@ def read_toml(path: PathLike) -> dict[str, Any]:
         raise FieldgenError(f"{path} is not UTF-8 text. Save it as UTF-8.") from None
     except tomllib.TOMLDecodeError as error:
         raise FieldgenError(f"{path} is not valid TOML: {error}.") from None
+
+
+def parse_assignments(assignments: Iterable[str]) -> dict[str, Any]:
+    """Read NAME=VALUE pairs. A value is TOML if it can be, and text otherwise."""
+    values = {}
+    for assignment in assignments:
+        name, equals, text = assignment.partition("=")
+        if not equals:
+            raise FieldgenError(f"Cannot read the setting {assignment!r}. Write it as NAME=VALUE.")
+        try:
+            values[name] = tomllib.loads(f"value = {text}")["value"]
+        except tomllib.TOMLDecodeError:
+            values[name] = text.strip()
+    return values

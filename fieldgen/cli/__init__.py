@@ -8,6 +8,13 @@ from collections.abc import Sequence
 from cyclopts import App, Parameter
 
 from fieldgen import FieldgenError, __version__
+from fieldgen.cli.build_files import files
+from fieldgen.cli.build_navier_stokes import navier_stokes
+from fieldgen.cli.demo import demo
+from fieldgen.cli.evaluate import evaluate
+from fieldgen.cli.info import info
+from fieldgen.cli.sample import sample
+from fieldgen.cli.train import train
 
 app = App(
     name="fieldgen",
@@ -17,7 +24,10 @@ app = App(
     result_action="return_value",
 )
 build = App(name="build", help="Build a task family.")
-app.command(build)
+build.command(navier_stokes, name="navier_stokes", alias="navier-stokes")
+build.command(files)
+for command in (build, info, train, sample, evaluate, demo):
+    app.command(command)
 
 
 def main(arguments: Sequence[str] | None = None) -> int:

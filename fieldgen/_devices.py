@@ -1,0 +1,32 @@
+"""Choose a device, and the precision that suits it."""
+
+import os
+from contextlib import AbstractContextManager
+from typing import Any
+
+import torch
+
+from fieldgen._errors import FieldgenError
+
+
+def choose_device(name: str | None = None) -> torch.device:
+    """The device that was asked for, else this process's GPU, else the CPU."""
+    if name is None:
+        name = "cuda" if torch.cuda.is_available() else "cpu"
+    kind, _, index = name.partition(":")
+    if kind not in ("cpu", "cuda") or (index and not index.isdigit()):
+        raise FieldgenError(f"Unknown device {name!r}. Choose cpu, cuda, or cuda:N.")
+    if kind == "cpu":
+        return torch.device("cpu")
+    number = int(index or os.environ.get("LOCAL_RANK", 0))
+    if number >= torch.cuda.device_count():
+        raise FieldgenError(
+            f"There is no CUDA device {number}: torch sees {torch.cuda.device_count()}. Use --device cpu."
+        )
+    return torch.device("cuda", number)
+
+
+def mixed_precision(device: torch.device) -> AbstractContextManager[Any]:
+    """Run convolutions, matrix products and attention in bfloat16 on a GPU that has it."""
+    native = device.type == "cuda" and torch.cuda.is_bf16_supported(including_emulation=False)
+    return torch.autocast(device.type, torch.bfloat16, enabled=native)

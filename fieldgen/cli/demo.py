@@ -1,0 +1,32 @@
+"""`fieldgen demo`."""
+
+from pathlib import Path
+
+
+def demo(*, out: Path = Path("out/demo"), minutes: float = 9.0, overwrite: bool = False) -> None:
+    """Simulate turbulence, train on it, sample unseen viscosities and score them.
+
+    Repeat the command to go on after an interruption: finished parts are kept.
+
+    Parameters
+    ----------
+    out
+        The folder for family.zarr, run and report.
+    minutes
+        How long to train.
+    overwrite
+        Do every part again.
+    """
+    from fieldgen._outputs import check_free
+    from fieldgen.datasets import build_navier_stokes
+    from fieldgen.reporting import evaluate
+    from fieldgen.training import train
+
+    family, run, report = out / "family.zarr", out / "run", out / "report"
+    check_free(report, overwrite)
+    if overwrite or not family.exists():
+        build_navier_stokes(family, preset="quick", overwrite=overwrite)
+    if overwrite or not (run / "weights.safetensors").exists():
+        train(family, run, minutes=minutes, overwrite=overwrite)
+    evaluate(run, family, report, overwrite=overwrite)
+    print(f"Open {report / 'report.html'}")

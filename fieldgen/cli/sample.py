@@ -1,0 +1,70 @@
+"""`fieldgen sample`."""
+
+from pathlib import Path
+from typing import Annotated, Literal
+
+from cyclopts import Parameter
+
+
+def sample(
+    run: Path,
+    /,
+    *,
+    context: Annotated[list[str], Parameter(consume_multiple=True)],
+    out: Path,
+    count: Annotated[int, Parameter(name=["-n", "--count"])] = 256,
+    variable: list[str] | None = None,
+    level: float | None = None,
+    box: Annotated[tuple[float, float, float, float] | None, Parameter(allow_leading_hyphen=True)] = None,
+    context_size: int | None = None,
+    seed: int = 0,
+    sampler: Literal["multistep", "euler-maruyama"] | None = None,
+    steps: int | None = None,
+    device: str | None = None,
+    overwrite: bool = False,
+) -> None:
+    """Generate new fields like those of a context, in its units and on its grid.
+
+    Parameters
+    ----------
+    run
+        A folder that `fieldgen train` wrote.
+    context
+        Two or more example fields: .npy, NetCDF, GRIB or Zarr files, or FAMILY/TASK.
+    out
+        The file to write: .nc, .zarr or .npy.
+    count
+        How many fields to generate.
+    variable
+        The variable to read, where the context has several. Repeat it for several channels.
+    level
+        The level to read, where the context has several.
+    box
+        Cut the context to NORTH WEST SOUTH EAST.
+    context_size
+        Use only this many of the context's fields, evenly spaced. By default all are used.
+    seed
+        The same seed gives the same fields.
+    sampler
+        By default the one that suits the model.
+    steps
+        Network evaluations a field. By default 16 for multistep, and 1000 for euler-maruyama.
+    device
+        cpu or cuda. By default the best one present.
+    overwrite
+        Replace an existing output.
+    """
+    from fieldgen import FieldgenError, load
+    from fieldgen.datasets import open_fields
+
+    generator = load(run, device=device)
+    fields = open_fields(context, variable=variable, level=level, box=box)
+    if "is_reference" in fields.coords:
+        fields = fields.isel(sample=~fields["is_reference"].values)
+    if context_size is not None:
+        held = fields.sizes["sample"]
+        if not 2 <= context_size <= held:
+            raise FieldgenError(f"--context-size is {context_size}. Give from 2 to the {held} fields found.")
+        fields = fields.isel(sample=[index * held // context_size for index in range(context_size)])
+    generator.save(fields, out, count, seed, sampler=sampler, steps=steps, overwrite=overwrite)
+    print(f"Wrote {count} fields to {out}")

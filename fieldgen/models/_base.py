@@ -1,0 +1,131 @@
+"""What every model is: a score operator, which reads a context and then denoises."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import ClassVar, NamedTuple
+
+from pydantic import PositiveInt
+from torch import Tensor, nn
+
+from fieldgen._settings import Settings
+from fieldgen.diffusion import RECIPES, Denoiser, Recipe, diffuse
+from fieldgen.diffusion._process import per_field
+
+
+class Layout(Settings):
+    """What a model knows of its family before it sees a field."""
+
+    channels: PositiveInt
+    shape: tuple[PositiveInt, PositiveInt]
+    periodic: bool
+    symmetries: tuple[str, ...] = ()
+    vorticity: bool = False
+    value_range: tuple[float, float] | None = None
+
+    @property
+    def homogeneous(self) -> bool:
+        """Whether the statistics are the same at every place."""
+        return {"shift_x", "shift_y"} <= set(self.symmetries)
+
+
+class FrameSizes(NamedTuple):
+    """The channels of a frame's views, the channels that it merges, and the length of its summary."""
+
+    views: int
+    outputs: int
+    summary: int
+
+
+class Frame(ABC):
+    """The coordinates that a model diffuses in, fitted to a batch of contexts.
+
+    Fields and latents have axes (episode, field, channel, y, x).
+    """
+
+    summary: Tensor
+    """A description of each context, (episode, features), for a network to condition on."""
+
+    @staticmethod
+    @abstractmethod
+    def sizes(layout: Layout) -> FrameSizes:
+        """The sizes that a network needs to be built with."""
+
+    @abstractmethod
+    def encode(self, fields: Tensor) -> Tensor:
+        """From physical units, with NaN in masked cells, to latents of about unit variance."""
+
+    @abstractmethod
+    def decode(self, latents: Tensor) -> Tensor:
+        """The inverse of `encode`."""
+
+    def views(self, latents: Tensor) -> Tensor:
+        """What a network is shown of the latents, stacked as channels."""
+        return latents
+
+    def merge(self, outputs: Tensor) -> Tensor:
+        """Combine a network's output channels into one latent."""
+        return outputs
+
+    def mean_square(self, errors: Tensor) -> Tensor:
+        """The loss that errors in latent coordinates amount to."""
+        return errors.square().mean()
+
+
+@dataclass(frozen=True)
+class Reading:
+    """All that a model keeps of a batch of contexts. It is made once, and used at every step."""
+
+    frame: Frame
+    vector: Tensor | None = None
+    """(episode, features), added to the time embedding."""
+    tokens: list[Tensor] = field(default_factory=list)
+    """Sets to attend to, each (episode, token, features)."""
+    drift: Tensor | None = None
+    """A whitened model's correction for these contexts."""
+
+
+class ScoreOperator(nn.Module, ABC):
+    """A denoiser for whatever distribution its context was drawn from.
+
+    Whatever a model learns, in `prepare` or by training, must be in its parameters and buffers.
+    """
+
+    settings_type: ClassVar[type[Settings]] = Settings
+    recipe: Recipe = RECIPES["velocity"]
+    calibration_share = 0.0
+    """The share of the training budget that is kept for `calibrate`."""
+
+    def __init__(self, layout: Layout, settings: Settings) -> None:
+        super().__init__()
+        self.layout = layout
+        self.settings = settings
+
+    def prepare(self, tasks: Sequence[Tensor]) -> None:
+        """Look at fields of each training task, (field, channel, y, x), once before training."""
+
+    def calibrate(self, tasks: Sequence[Tensor], effort: float) -> None:
+        """Look at the same fields once after training. `effort` is how many fields may be denoised."""
+
+    def compile_network(self) -> None:
+        """Pass the costly part to `torch.compile`."""
+
+    @abstractmethod
+    def read(self, context: Tensor) -> Reading:
+        """Read contexts, (episode, field, channel, y, x), in physical units."""
+
+    @abstractmethod
+    def velocity(self, noisy: Tensor, angle: Tensor, reading: Reading) -> Tensor:
+        """The velocity of noisy latents. `angle` is (episode, field)."""
+
+    def denoiser(self, reading: Reading) -> Denoiser:
+        """What a sampler needs."""
+        return lambda noisy, angle: self.velocity(noisy, noisy.new_full(noisy.shape[:2], angle), reading)
+
+    def forward(self, context: Tensor, queries: Tensor, noise: Tensor, quantile: Tensor) -> Tensor:
+        """The denoising score matching loss, with each query noised to its `quantile` of the noise levels."""
+        reading = self.read(context)
+        angle = self.recipe.angle(quantile)
+        noisy, target = diffuse(reading.frame.encode(queries), noise, angle)
+        errors = self.velocity(noisy, angle, reading) - target
+        return reading.frame.mean_square(errors * per_field(self.recipe.error_scale(angle)))

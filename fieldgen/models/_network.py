@@ -1,0 +1,88 @@
+"""A score operator made of three separate choices: a reader, a backbone and a recipe."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from typing import Annotated, TypeVar
+
+from pydantic import Field, PositiveInt
+from torch import Tensor, nn
+from torch.nn import functional
+
+from fieldgen._errors import unknown
+from fieldgen._settings import Settings
+from fieldgen.diffusion import RECIPES
+from fieldgen.models._base import Frame, FrameSizes, Layout, Reading, ScoreOperator
+from fieldgen.models._parts import Dimensions
+from fieldgen.models.backbones import BACKBONES
+from fieldgen.models.backbones._layers import TimeEmbedding
+from fieldgen.models.frames._standard import StandardFrame
+from fieldgen.models.readers import READERS
+
+Part = TypeVar("Part")
+
+
+class NetworkSettings(Settings):
+    """The parts, and their sizes."""
+
+    reader: str = "fields"
+    backbone: str = "gated-unet"
+    recipe: str = "velocity"
+    widths: Annotated[tuple[PositiveInt, ...], Field(min_length=1)] = (32, 64)
+    """Features at each level of the backbone."""
+    depth: PositiveInt = 1
+    """Blocks at each level."""
+    embedding: PositiveInt = 64
+
+
+def _choose(kind: str, name: str, options: Mapping[str, Part]) -> Part:
+    if name not in options:
+        raise unknown(kind, name, options)
+    return options[name]
+
+
+class NetworkOperator(ScoreOperator):
+    """Diffuses fields that are standardised by their context."""
+
+    settings_type = NetworkSettings
+
+    def __init__(self, layout: Layout, settings: NetworkSettings) -> None:
+        super().__init__(layout, settings)
+        sizes, width = self._frame_sizes(), settings.embedding
+        dimensions = Dimensions(layout, sizes.views, sizes.outputs, width, settings.widths, settings.depth)
+        self.recipe = _choose("recipe", settings.recipe, RECIPES)
+        self.reader = _choose("reader", settings.reader, READERS)(dimensions)
+        dimensions = replace(dimensions, token_widths=self.reader.token_widths)
+        self.backbone = _choose("backbone", settings.backbone, BACKBONES)(dimensions)
+        self.time = TimeEmbedding(width)
+        self.summary = nn.Linear(sizes.summary + 1, width)
+        self.embedding = nn.Sequential(nn.SiLU(), nn.Linear(width, width), nn.SiLU())
+
+    def _frame_sizes(self) -> FrameSizes:
+        return StandardFrame.sizes(self.layout)
+
+    def _frame(self, context: Tensor) -> Frame:
+        return StandardFrame(context, self.layout)
+
+    def prepare(self, tasks: Sequence[Tensor]) -> None:
+        self.reader.prepare(tasks)
+
+    def compile_network(self) -> None:
+        self.backbone.compile()
+
+    def read(self, context: Tensor) -> Reading:
+        frame = self._frame(context)
+        vector, tokens = self.reader(frame.encode(context), context)
+        summary = self.summary(functional.pad(frame.summary, (0, 1), value=context.shape[1] ** -0.5))
+        return Reading(frame, summary if vector is None else summary + vector, tokens)
+
+    def velocity(self, noisy: Tensor, angle: Tensor, reading: Reading) -> Tensor:
+        def network(fields: Tensor, time: Tensor) -> Tensor:
+            assert reading.vector is not None
+            return self._predict(fields, self.time(time) + reading.vector[:, None], reading)
+
+        return self.recipe.velocity(network, noisy, angle)
+
+    def _predict(self, fields: Tensor, condition: Tensor, reading: Reading) -> Tensor:
+        maps = reading.frame.views(fields).flatten(0, 1).permute(0, 2, 3, 1)
+        outputs = self.backbone(maps, self.embedding(condition).flatten(0, 1), reading.tokens)
+        return reading.frame.merge(outputs.float().permute(0, 3, 1, 2).unflatten(0, fields.shape[:2]))

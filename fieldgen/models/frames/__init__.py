@@ -1,0 +1,17 @@
+"""Frames: the coordinates, fitted to a context, that a model diffuses in."""
+
+from torch import Tensor
+
+from fieldgen.models._base import Layout
+from fieldgen.models.frames._periodic import PeriodicFrame
+from fieldgen.models.frames._regional import RegionalFrame
+
+
+def whitening_frame(layout: Layout) -> type[PeriodicFrame] | type[RegionalFrame]:
+    """The kind of whitening that suits a family's grid."""
+    return PeriodicFrame if layout.periodic else RegionalFrame
+
+
+def spectral_shape(context: Tensor, layout: Layout) -> Tensor:
+    """A few numbers for each context, to tell whether it is like those that a model was trained on."""
+    return whitening_frame(layout)(context, layout).summary

@@ -1,0 +1,95 @@
+"""Shells of wavenumber on a grid of Fourier or cosine modes."""
+
+from abc import abstractmethod
+from dataclasses import dataclass
+from functools import lru_cache
+
+import torch
+from torch import Tensor
+from torch.nn import functional
+
+from fieldgen.models._base import Frame
+
+SUMMARY_POINTS = 8
+
+
+@dataclass(frozen=True)
+class Shells:
+    """Modes, grouped by wavenumber to the nearest whole number."""
+
+    along_y: Tensor
+    along_x: Tensor
+    weight: Tensor
+    """How many modes each entry stands for: a real transform leaves out the conjugates."""
+    wavenumber: Tensor
+    index: Tensor
+    count: int
+
+    def mean(self, values: Tensor, live: Tensor) -> Tensor:
+        """The mean of `values` (..., y, x) over the live modes of each shell, or zero where it has none."""
+        return self._sum(values * live) / self._sum(live.to(values.dtype)).clamp_min(1)
+
+    def _sum(self, values: Tensor) -> Tensor:
+        totals = values.new_zeros(*values.shape[:-2], self.count)
+        return totals.index_add(-1, self.index.flatten(), (values * self.weight).flatten(-2))
+
+    def spread(self, power: Tensor, live: Tensor) -> Tensor:
+        """A power for each live mode that follows the spectrum's slope, and has shell means `power`."""
+        slope = torch.gradient(power.clamp_min(1e-300).log(), dim=-1)[0]
+        # The mean, in shell 0, and an empty shell say nothing of the slope beside them.
+        slope = torch.where(slope.abs() < 10, slope, 0).clamp(-3, 3)
+        slope[..., :2] = 0
+        return self.match(torch.exp(slope[..., self.index] * (self.wavenumber - self.index)), power, live)
+
+    def match(self, shape: Tensor, power: Tensor, live: Tensor) -> Tensor:
+        """Scale `shape`, shell by shell, to have the shell means `power`."""
+        return shape * live * (power / self.mean(shape, live).clamp_min(1e-300))[..., self.index]
+
+
+def _shells(along_y: Tensor, along_x: Tensor, weight: Tensor) -> Shells:
+    wavenumber = torch.hypot(along_y[:, None], along_x)
+    index = (wavenumber + 0.5).long()
+    return Shells(along_y[:, None], along_x, weight, wavenumber, index, int(index.max()) + 1)
+
+
+@lru_cache(maxsize=16)
+def fourier_shells(height: int, width: int, device: torch.device) -> Shells:
+    """Shells of a real Fourier transform, as wide as the coarser fundamental."""
+    side = min(height, width)
+    along_y = torch.fft.fftfreq(height, 1 / side, dtype=torch.float64, device=device)
+    along_x = torch.fft.rfftfreq(width, 1 / side, dtype=torch.float64, device=device)
+    doubled = 2 * torch.arange(len(along_x), device=device) % width != 0
+    return _shells(along_y, along_x, 1 + doubled.float())
+
+
+@lru_cache(maxsize=16)
+def cosine_shells(height: int, width: int, device: torch.device) -> Shells:
+    """Shells of a cosine transform."""
+    side = min(height, width)
+    along_y, along_x = (
+        torch.arange(n, dtype=torch.float64, device=device) * side / n for n in (height, width)
+    )
+    return _shells(along_y, along_x, torch.ones(width, device=device))
+
+
+def summarise(power: Tensor) -> Tensor:
+    """The shape of spectra (episode, channel, shell), free of their units and of the grid's size."""
+    share = power[..., 1:] / power[..., 1:].mean(-1, keepdim=True).clamp_min(1e-300)
+    points = functional.adaptive_avg_pool1d(share.clamp_min(1e-12).log().float(), SUMMARY_POINTS)
+    return torch.asinh(points / 2).flatten(1)
+
+
+class WhiteningFrame(Frame):
+    """A frame in which the Gaussian fitted to the context is the standard normal."""
+
+    shells: Shells
+    live: Tensor
+    """The modes in which the context has any power."""
+
+    @abstractmethod
+    def shell_power(self, latents: Tensor) -> Tensor:
+        """Each field's power by shell, relative to the Gaussian's: (episode, field, channel, shell)."""
+
+    @abstractmethod
+    def scale_shells(self, latents: Tensor, gains: Tensor) -> Tensor:
+        """Multiply the shells of the fields that the latents stand for."""

@@ -1,0 +1,79 @@
+"""Estimate a task's spectrum better than its context alone can, by what training tasks look like.
+
+A field's log spectrum scatters about its task's mean M with covariance W, and M varies from task
+to task as N(μ, B). The mean log spectrum G of n context fields then gives
+
+    M̂ = μ + B (B + W/n)⁻¹ (G − μ).
+
+W, and the gap between the mean of logs and the log of the mean, come from the nearest training tasks.
+Three hypotheses are averaged by their evidence: the task is like the training tasks; it is, but for a
+constant factor; it is unrelated, and the context's own spectrum stands.
+"""
+
+from collections.abc import Sequence
+
+import torch
+from torch import Tensor, nn
+
+_LEAST_TASKS = 3
+_WORTH_IN_FIELDS = 256
+"""The context's own spectrum gets half the weight at this many fields."""
+_EXTRA_VARIANCE = torch.tensor([[0.0, 1e-3], [100.0, 1e-3], [100.0, 1.0]], dtype=torch.float64)
+"""What each hypothesis adds to B: in the overall level, and in each shell alone."""
+
+
+def _log(power: Tensor) -> Tensor:
+    """Logs, with shells that hold only round-off raised to a common floor."""
+    return torch.maximum(power, 1e-14 * power.amax(-1, keepdim=True)).clamp_min(1e-300).log()
+
+
+class SpectrumPrior(nn.Module):
+    """Spectra have axes (..., field, channel, shell). Channels are treated apart."""
+
+    means: Tensor
+    gaps: Tensor
+    scatter: Tensor
+
+    def __init__(self) -> None:
+        super().__init__()
+        for name in ("means", "gaps", "scatter"):
+            self.register_buffer(name, torch.empty(0, dtype=torch.float64))
+
+    def fit(self, tasks: Sequence[Tensor]) -> None:
+        """Learn from the spectra of each training task's fields."""
+        if len(tasks) < _LEAST_TASKS:
+            return
+        logs = [_log(spectra) for spectra in tasks]
+        self.means = torch.stack([values.mean(0) for values in logs], 1)
+        self.gaps = torch.stack([_log(spectra.mean(0)) for spectra in tasks], 1) - self.means
+        self.scatter = torch.stack([_covariance(values.transpose(0, 1)) for values in logs], 1)
+
+    def forward(self, spectra: Tensor) -> Tensor:
+        """The factor, (episode, channel, shell), by which to correct each context's mean spectrum."""
+        own = _log(spectra.mean(1))
+        if not self.means.numel():
+            return torch.ones_like(own)
+        count, observed = spectra.shape[1], _log(spectra).mean(1)
+        identity = torch.eye(own.shape[-1], dtype=own.dtype, device=own.device)
+        level, alone = _EXTRA_VARIANCE.to(own.device).T[..., None, None, None, None]
+        between = _covariance(self.means) + level + alone * identity
+        within = torch.einsum("ect,ctij->ecij", self._nearness(observed), self.scatter)
+        factor = torch.linalg.cholesky_ex(between + (within + 1e-3 * identity) / count).L
+        offset = (observed - self.means.mean(1))[..., None]
+        solved = torch.cholesky_solve(offset.expand(3, *offset.shape), factor)
+        evidence = -(offset * solved).sum((-2, -1)) / 2 - factor.diagonal(0, -2, -1).log().sum(-1)
+        means = self.means.mean(1) + (between @ solved)[:2, ..., 0]
+        estimates = means + torch.einsum("hect,cti->heci", self._nearness(means), self.gaps)
+        correction = (evidence.softmax(0)[:2, ..., None] * (estimates - own)).sum(0)
+        return torch.exp(correction * _WORTH_IN_FIELDS / (_WORTH_IN_FIELDS + count))
+
+    def _nearness(self, log_spectrum: Tensor) -> Tensor:
+        """Weights over training tasks, by inverse squared distance in the shape of the spectrum."""
+        weights = 1 / ((log_spectrum[..., None, :] - self.means).var(-1, correction=0) + 1e-3)
+        return weights / weights.sum(-1, keepdim=True)
+
+
+def _covariance(values: Tensor) -> Tensor:
+    """Of (channel, draw, shell), over the draws."""
+    anomalies = values - values.mean(1, keepdim=True)
+    return anomalies.mT @ anomalies / (values.shape[1] - 1)

@@ -1,0 +1,68 @@
+"""The endless sequence of samples that a model, a context and a seed define."""
+
+from collections.abc import Callable
+from functools import partial
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from fieldgen._devices import mixed_precision
+from fieldgen._errors import FieldgenError, unknown
+from fieldgen.diffusion import SAMPLERS
+from fieldgen.models import ScoreOperator
+
+_CELLS_A_BATCH = {"cpu": 2**15, "cuda": 2**22}
+_SAMPLE_STREAM, _PILOT_STREAM = 0, 1
+
+
+class Ensemble:
+    """Each sample has its own random generator, so it does not depend on the batch it is drawn in."""
+
+    @torch.no_grad()
+    def __init__(self, model: ScoreOperator, context: Tensor, sampler: str | None, steps: int | None) -> None:
+        self.sampler = sampler or model.recipe.sampler
+        if self.sampler not in SAMPLERS:
+            raise unknown("sampler", sampler, SAMPLERS)
+        if steps is not None and steps < 1:
+            raise FieldgenError(f"steps is {steps}. Give 1 or more.")
+        self._integrate = partial(SAMPLERS[self.sampler], **({"steps": steps} if steps else {}))
+        self._device, self._shape = context.device, context.shape[2:]
+        self.batch_size = max(1, _CELLS_A_BATCH[context.device.type] // context.shape[-2:].numel())
+        with mixed_precision(self._device):
+            self._reading = model.read(context)
+        self._denoiser = model.denoiser(self._reading)
+
+    def draw(self, seed: int, indices: range) -> np.ndarray:
+        """The samples at `indices`, as (field, channel, y, x)."""
+        return self._run(self._noise([_SAMPLE_STREAM, seed], indices))
+
+    def pilot(self) -> np.ndarray:
+        """Samples for calibration, in pairs with opposite noise, which steadies their statistics."""
+        pairs = range(int(np.clip(2**19 // self._shape[-2:].numel(), 32, 512)))
+        batches = [pairs[start : start + self.batch_size] for start in pairs[:: self.batch_size]]
+        return np.concatenate(
+            [self._run(self._noise([_PILOT_STREAM, 0], batch, sign)) for batch in batches for sign in (1, -1)]
+        )
+
+    def _noise(self, key: list[int], indices: range, sign: int = 1) -> Callable[[], Tensor]:
+        generators = [np.random.default_rng([index, *key]) for index in indices]
+
+        def noise() -> Tensor:
+            values = np.stack(
+                [generator.standard_normal(self._shape, np.float32) for generator in generators]
+            )
+            return sign * torch.from_numpy(values)[None].to(self._device)
+
+        return noise
+
+    @torch.no_grad()
+    def _run(self, noise: Callable[[], Tensor]) -> np.ndarray:
+        with mixed_precision(self._device):
+            latents = self._integrate(self._denoiser, noise)
+        if not latents.isfinite().all():
+            raise FieldgenError(
+                "The samples stopped being finite. Take more steps, or use a model trained on fields like "
+                "the context."
+            )
+        return self._reading.frame.decode(latents)[0].cpu().numpy()

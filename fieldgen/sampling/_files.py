@@ -1,0 +1,46 @@
+"""Stream lazy samples to a file, a batch at a time."""
+
+from collections.abc import Callable
+from pathlib import Path
+
+import numpy as np
+import xarray as xr
+
+from fieldgen._errors import FieldgenError
+
+
+def _dataset(samples: xr.DataArray) -> xr.Dataset:
+    """Marks of provenance are global attributes too, where CF tools look for them."""
+    dataset = samples.to_dataset()
+    marks = {
+        name: samples.attrs[name] for name in ("source", "comment", "attribution") if name in samples.attrs
+    }
+    for coordinate in dataset.coords.values():
+        coordinate.encoding["_FillValue"] = None
+    return dataset.assign_attrs(Conventions="CF-1.8", title="Synthetic fields", **marks)
+
+
+def _write_netcdf(samples: xr.DataArray, path: Path) -> None:
+    _dataset(samples).to_netcdf(path, engine="netcdf4")
+
+
+def _write_zarr(samples: xr.DataArray, path: Path) -> None:
+    _dataset(samples).to_zarr(path, zarr_format=2)
+
+
+def _write_numpy(samples: xr.DataArray, path: Path) -> None:
+    with path.open("wb") as file:
+        header = {"descr": samples.dtype.str, "fortran_order": False, "shape": samples.shape}
+        np.lib.format.write_array_header_1_0(file, header)
+        for batch in samples.data.to_delayed().ravel():
+            file.write(batch.compute().tobytes())
+
+
+_WRITERS = {".nc": _write_netcdf, ".zarr": _write_zarr, ".npy": _write_numpy}
+
+
+def writer_for(path: Path) -> Callable[[xr.DataArray, Path], None]:
+    """The function that writes the format that `path` ends in."""
+    if path.suffix.lower() not in _WRITERS:
+        raise FieldgenError(f"Cannot tell the format of {path}. End its name in {', '.join(_WRITERS)}.")
+    return _WRITERS[path.suffix.lower()]

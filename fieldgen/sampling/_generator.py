@@ -1,0 +1,137 @@
+"""A trained run, ready to sample."""
+
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import dask.array
+import numpy as np
+import xarray as xr
+from numpy.typing import ArrayLike
+
+from fieldgen import __version__
+from fieldgen._devices import choose_device
+from fieldgen._errors import FieldgenError
+from fieldgen._outputs import PathLike, new_output
+from fieldgen._progress import progress_bar
+from fieldgen.sampling._bounds import Bounds
+from fieldgen.sampling._context import read_context
+from fieldgen.sampling._ensemble import Ensemble
+from fieldgen.sampling._files import writer_for
+from fieldgen.training._run import RunFolder
+
+MOST_SAMPLES = 10_000_000
+_VALUES_A_CHUNK = 2**18
+_KEPT_ATTRIBUTES = ("units", "standard_name", "long_name", "attribution")
+
+
+class Generator:
+    """Makes new fields like those of a context. Get one from `fieldgen.load`."""
+
+    def __init__(self, run: PathLike, device: str | None = None) -> None:
+        self._device = choose_device(device)
+        model, self._description = RunFolder(Path(run)).load()
+        self._model = model.to(self._device)
+
+    def describe(self) -> dict[str, Any]:
+        """The facts of the run that a reader would ask for."""
+        family, result, layout = self._description["family"], self._description["result"], self._model.layout
+        return {
+            "model": self._description["model"],
+            "parameters": sum(weight.numel() for weight in self._model.parameters()),
+            "variable": ", ".join(family["channels"] or [family["variable"]]),
+            "grid": "{}×{}, ".format(*layout.shape) + ("periodic" if layout.periodic else "not periodic"),
+            "training tasks": len(family["tasks"]),
+            "training steps": result["steps"],
+            "training minutes": round(result["seconds"] / 60, 1),
+            "device": result["device"],
+        }
+
+    def sample(
+        self,
+        context: ArrayLike,
+        n: int = 256,
+        seed: int = 0,
+        *,
+        sampler: str | None = None,
+        steps: int | None = None,
+    ) -> xr.DataArray:
+        """Draw `n` fields from the distribution that `context` comes from.
+
+        The context holds two or more fields in physical units, as an array (sample, [channel,] y, x) or a
+        DataArray with its axes in any order. The samples have its units and its grid, with y and x rising.
+        `sampler` is "multistep" or "euler-maruyama", by default whichever suits the model's recipe.
+        """
+        with self._lazily(context, n, seed, sampler, steps, progress=False) as samples:
+            return samples.compute()
+
+    def save(
+        self,
+        context: ArrayLike,
+        out: PathLike,
+        n: int = 256,
+        seed: int = 0,
+        *,
+        sampler: str | None = None,
+        steps: int | None = None,
+        overwrite: bool = False,
+        progress: bool = True,
+    ) -> Path:
+        """Write what `sample` would return to a .nc, .zarr or .npy file, in flat memory."""
+        out = Path(out)
+        write = writer_for(out)
+        with (
+            new_output(out, overwrite) as partial,
+            self._lazily(context, n, seed, sampler, steps, progress) as samples,
+        ):
+            write(samples, partial)
+        return out
+
+    @contextmanager
+    def _lazily(
+        self, context: ArrayLike, n: int, seed: int, sampler: str | None, steps: int | None, progress: bool
+    ) -> Iterator[xr.DataArray]:
+        """Yield the samples as a dask array, whose chunks are drawn one after another in this thread."""
+        if not 1 <= n <= MOST_SAMPLES:
+            raise FieldgenError(f"n is {n}. Ask for 1 to {MOST_SAMPLES:,} samples at a time.")
+        if seed < 0:
+            raise FieldgenError(f"seed is {seed}. Give a whole number from 0 up.")
+        layout = self._model.layout
+        fields, tensor = read_context(context, layout, self._description["family"])
+        ensemble = Ensemble(self._model, tensor.to(self._device), sampler, steps)
+        bounds = Bounds(fields, tensor, layout, ensemble.pilot)
+        size, shape = ensemble.batch_size, fields.shape[1:]
+
+        def draw(block_info: Mapping[None, Any]) -> np.ndarray:
+            indices = range(*block_info[None]["array-location"][0])
+            batches = []
+            for start in range(0, len(indices), size):
+                batches.append(bounds(ensemble.draw(seed, indices[start : start + size])))
+                advance(len(batches[-1]))
+            return np.concatenate(batches).reshape(-1, *shape)
+
+        chunk = size * max(1, _VALUES_A_CHUNK // (size * int(np.prod(shape))))
+        chunks = dask.array.core.normalize_chunks((chunk, *shape), (n, *shape))
+        values = dask.array.map_blocks(
+            draw, chunks=chunks, meta=np.empty((0,) * fields.ndim, np.float32), name="samples", token=None
+        )
+        source = (
+            f"fieldgen {__version__}, model {self._description['model']}, {ensemble.sampler}, seed {seed}"
+        )
+        with progress_bar("Sampling", n, progress) as advance, dask.config.set(scheduler="synchronous"):
+            yield _label(values, fields, self._description["family"], source)
+
+
+def _label(values: Any, context: xr.DataArray, family: Mapping[str, Any], source: str) -> xr.DataArray:
+    """Give samples the context's grid and units. They have no times: they are snapshots, not forecasts."""
+    coords = {name: value.variable for name, value in context.coords.items() if "sample" not in value.dims}
+    attrs = {name: context.attrs[name] for name in _KEPT_ATTRIBUTES if name in context.attrs}
+    attrs |= {"source": source, "comment": "Synthetic fields: not observations, a reanalysis or a forecast."}
+    name = family["variable"] if context.name in (None, "fields") else context.name
+    return xr.DataArray(values, coords, context.dims, name, attrs).drop_encoding()
+
+
+def load(run: PathLike, *, device: str | None = None) -> Generator:
+    """Load a run onto `device`, by default the best one present."""
+    return Generator(run, device)
