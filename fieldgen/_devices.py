@@ -18,7 +18,7 @@ def choose_device(name: str | None = None) -> torch.device:
         raise FieldgenError(f"Unknown device {name!r}. Choose cpu, cuda, or cuda:N.")
     if kind == "cpu":
         return torch.device("cpu")
-    number = int(index or os.environ.get("LOCAL_RANK", 0))
+    number = int(index or os.environ.get("LOCAL_RANK", "0"))
     if number >= torch.cuda.device_count():
         raise FieldgenError(
             f"There is no CUDA device {number}: torch sees {torch.cuda.device_count()}. Use --device cpu."

@@ -117,7 +117,8 @@ def open_family(path: PathLike) -> Family:
             f"{path} has family format version {tree.attrs['format_version']}, and this fieldgen reads up "
             f"to version {FORMAT_VERSION}. Upgrade fieldgen."
         )
-    return Family(path, tree.attrs, tuple(_task(tree, group, path) for group in tree.attrs["tasks"]))
+    attrs = {str(name): value for name, value in tree.attrs.items()}
+    return Family(path, attrs, tuple(_task(tree, group, path) for group in tree.attrs["tasks"]))
 
 
 def _task(tree: xr.DataTree, group: str, path: Path) -> Task:

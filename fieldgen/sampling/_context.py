@@ -80,13 +80,13 @@ def _check_values(values: np.ndarray, layout: Layout) -> None:
     is_mask = missing.all(0) & ~missing.all((0, 2, 3), keepdims=True)[0] & (not layout.periodic)
     faults = np.isinf(values) | (missing & ~is_mask)
     if faults.any():
-        field, _, row, column = place = np.argwhere(faults)[0]
+        field, _, row, column = np.argwhere(faults)[0]
         masks = (
             "" if layout.periodic else " Only a mask, with NaN in the same cells of every field, is allowed."
         )
         raise FieldgenError(
-            f"The context has {faults.sum()} NaN or infinite values, the first ({values[tuple(place)]}) in field "
-            f"{field} at y={row}, x={column}. Drop or mend those fields.{masks}"
+            f"The context has {faults.sum()} NaN or infinite values, the first in field {field} at "
+            f"y={row}, x={column}. Drop or mend those fields.{masks}"
         )
     if ((values == values[0]) | missing).all():
         raise FieldgenError("The context's fields are all the same. Give at least two different snapshots.")

@@ -123,5 +123,6 @@ class PeriodicFrame(WhiteningFrame):
         )
 
     def mean_square(self, errors: Tensor) -> Tensor:
-        weight = torch.lerp(*_power(self._filters[:, :, :2]).unbind(2), _LARGE_SCALE_WEIGHT)
+        white, physical = _power(self._filters[:, :, :2]).unbind(2)
+        weight = white.lerp(physical, _LARGE_SCALE_WEIGHT)
         return (_power(_transform(errors)) * weight * self.shells.weight).sum() / errors.numel()

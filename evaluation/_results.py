@@ -1,0 +1,47 @@
+"""Write a script's current results as Markdown, with the command and the hardware that gave them."""
+
+import os
+import platform
+import re
+import shlex
+import sys
+from pathlib import Path
+
+import pandas as pd
+
+ROOT = Path(__file__).resolve().parents[1]
+
+
+def hardware() -> str:
+    """The processor, and how many of its cores this process may use."""
+    info = Path("/proc/cpuinfo")
+    found = re.search(r"model name\s*: (.*)", info.read_text()) if info.exists() else None
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
+    text = f"{found[1] if found else platform.processor()}, {cores} core{'s' * (cores != 1)}"
+    torch = sys.modules.get("torch")
+    return f"{text}, {torch.cuda.get_device_name()}" if torch and torch.cuda.is_available() else text
+
+
+def markdown(table: pd.DataFrame) -> str:
+    """A table, without its index. Numbers get three significant figures."""
+
+    def cell(value: object) -> str:
+        if not isinstance(value, float):
+            return str(value)
+        return "" if pd.isna(value) else f"{value:,.0f}" if abs(value) >= 1000 else f"{value:.3g}"
+
+    rows = [table.columns, ["---"] * table.shape[1], *table.itertuples(index=False)]
+    return "\n".join(f"| {' | '.join(map(cell, row))} |" for row in rows)
+
+
+def publish(title: str, *parts: str | pd.DataFrame, name: str | None = None, save: bool = True) -> None:
+    """Print paragraphs and tables, and save them in the results folder beside the running script."""
+    script = Path(sys.argv[0]).resolve()
+    command = shlex.join(["python", script.relative_to(ROOT).as_posix(), *sys.argv[1:]])
+    blocks = [part if isinstance(part, str) else markdown(part) for part in parts]
+    text = "\n\n".join([f"# {title}", f"`{command}` on {hardware()}.", *blocks]) + "\n"
+    print(text)
+    if save:
+        path = script.parent / "results" / f"{name or script.stem}.md"
+        path.parent.mkdir(exist_ok=True)
+        path.write_text(text, encoding="utf-8")
