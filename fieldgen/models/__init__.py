@@ -1,6 +1,22 @@
 """Score operators: denoisers for whatever distribution their context was drawn from."""
 
-from fieldgen.models._base import Layout, ScoreOperator
-from fieldgen.models._registry import create_model
+from fieldgen.models._base import Layout, Reading, ScoreOperator
+from fieldgen.models._manifold import denoise
+from fieldgen.models._network import NetworkOperator
+from fieldgen.models._parts import Backbone, Dimensions, Reader
+from fieldgen.models._registry import create_model, register
+from fieldgen.models.frames._standard import StandardFrame
 
-__all__ = ["Layout", "ScoreOperator", "create_model"]
+__all__ = [
+    "Backbone",
+    "Dimensions",
+    "Layout",
+    "NetworkOperator",
+    "Reader",
+    "Reading",
+    "ScoreOperator",
+    "StandardFrame",
+    "create_model",
+    "denoise",
+    "register",
+]

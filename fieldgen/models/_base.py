@@ -8,6 +8,7 @@ from typing import ClassVar, NamedTuple
 from pydantic import PositiveInt
 from torch import Tensor, nn
 
+from fieldgen._errors import FieldgenError
 from fieldgen._settings import Settings
 from fieldgen.diffusion import RECIPES, Denoiser, Recipe, diffuse
 from fieldgen.diffusion._process import per_field
@@ -109,6 +110,13 @@ class ScoreOperator(nn.Module, ABC):
 
     def compile_network(self) -> None:
         """Pass the costly part to `torch.compile`."""
+
+    def restack(self, layers: int | None, loops: int | None) -> "ScoreOperator":
+        """The same weights, cut short after `layers` layers, and with each layer run `loops` times."""
+        raise FieldgenError(
+            "This model's layers cannot be looped or cut short. Leave out layers and loops, or train "
+            "score-layers, witness or anisotropic."
+        )
 
     @abstractmethod
     def read(self, context: Tensor) -> Reading:

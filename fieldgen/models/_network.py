@@ -1,24 +1,22 @@
 """A score operator made of three separate choices: a reader, a backbone and a recipe."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
-from typing import Annotated, TypeVar
+from typing import Annotated
 
 from pydantic import Field, PositiveInt
 from torch import Tensor, nn
 from torch.nn import functional
 
-from fieldgen._errors import unknown
 from fieldgen._settings import Settings
 from fieldgen.diffusion import RECIPES
 from fieldgen.models._base import Frame, FrameSizes, Layout, Reading, ScoreOperator
 from fieldgen.models._parts import Dimensions
+from fieldgen.models._plugins import choose
 from fieldgen.models.backbones import BACKBONES
 from fieldgen.models.backbones._layers import TimeEmbedding
 from fieldgen.models.frames._standard import StandardFrame
 from fieldgen.models.readers import READERS
-
-Part = TypeVar("Part")
 
 
 class NetworkSettings(Settings):
@@ -34,12 +32,6 @@ class NetworkSettings(Settings):
     embedding: PositiveInt = 64
 
 
-def _choose(kind: str, name: str, options: Mapping[str, Part]) -> Part:
-    if name not in options:
-        raise unknown(kind, name, options)
-    return options[name]
-
-
 class NetworkOperator(ScoreOperator):
     """Diffuses fields that are standardised by their context."""
 
@@ -49,10 +41,10 @@ class NetworkOperator(ScoreOperator):
         super().__init__(layout, settings)
         sizes, width = self._frame_sizes(), settings.embedding
         dimensions = Dimensions(layout, sizes.views, sizes.outputs, width, settings.widths, settings.depth)
-        self.recipe = _choose("recipe", settings.recipe, RECIPES)
-        self.reader = _choose("reader", settings.reader, READERS)(dimensions)
+        self.recipe = choose("recipe", settings.recipe, RECIPES)
+        self.reader = choose("reader", settings.reader, READERS)(dimensions)
         dimensions = replace(dimensions, token_widths=self.reader.token_widths)
-        self.backbone = _choose("backbone", settings.backbone, BACKBONES)(dimensions)
+        self.backbone = choose("backbone", settings.backbone, BACKBONES)(dimensions)
         self.time = TimeEmbedding(width)
         self.summary = nn.Linear(sizes.summary + 1, width)
         self.embedding = nn.Sequential(nn.SiLU(), nn.Linear(width, width), nn.SiLU())

@@ -2,13 +2,18 @@
 
 import math
 from functools import lru_cache
+from typing import TypeVar
 
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
+PLACE_FEATURES = 12
 
-def zeroed(layer: nn.Linear) -> nn.Linear:
+Layer = TypeVar("Layer", bound=nn.Module)
+
+
+def zeroed(layer: Layer) -> Layer:
     """Start a layer at zero, so that its residual branch starts closed."""
     for parameter in layer.parameters():
         nn.init.zeros_(parameter)
@@ -52,6 +57,28 @@ def from_patches(patches: Tensor, size: int, shape: torch.Size) -> Tensor:
     maps = patches.reshape(count, rows, columns, size, -1).transpose(2, 3)
     maps = maps.reshape(count, rows * size, columns * size, -1)
     return maps if maps.shape[1:3] == shape else maps[:, : shape[0], : shape[1]]
+
+
+def with_places(maps: Tensor, periodic: bool) -> Tensor:
+    """Append `PLACE_FEATURES` sinusoids of each cell's place on the grid."""
+    span = 2 * math.pi if periodic else math.pi
+    sides = [(torch.arange(size, device=maps.device) + 0.5) * span / size for size in maps.shape[1:3]]
+    octaves = 2 ** torch.arange(PLACE_FEATURES // 4, device=maps.device)
+    phase = torch.cat([side[..., None] * octaves for side in torch.meshgrid(sides, indexing="ij")], -1)
+    places = torch.cat([phase.cos(), phase.sin()], -1).to(maps.dtype)
+    return torch.cat([maps, places.expand(len(maps), -1, -1, -1)], -1)
+
+
+class Modulation(nn.Module):
+    """FiLM: the embedding scales and shifts each feature. It starts as the identity."""
+
+    def __init__(self, embedding: int, width: int) -> None:
+        super().__init__()
+        self.linear = zeroed(nn.Linear(embedding, 2 * width))
+
+    def forward(self, features: Tensor, embedding: Tensor) -> Tensor:
+        scale, shift = self.linear(embedding).view(len(features), *[1] * (features.ndim - 2), -1).chunk(2, -1)
+        return torch.addcmul(shift, features, 1 + scale)
 
 
 class Convolution(nn.Conv2d):
