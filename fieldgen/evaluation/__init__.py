@@ -8,6 +8,7 @@ from fieldgen.evaluation._comparison import Comparison, compare
 from fieldgen.evaluation._copies import copy_rate
 from fieldgen.evaluation._densities import jsd
 from fieldgen.evaluation._flux import enstrophy_flux, flux_error
+from fieldgen.evaluation._frechet import frechet_distance
 from fieldgen.evaluation._increments import flatness
 from fieldgen.evaluation._spectra import energy_spectrum, melr
 from fieldgen.evaluation._transport import w2
@@ -20,6 +21,7 @@ __all__ = [
     "enstrophy_flux",
     "flatness",
     "flux_error",
+    "frechet_distance",
     "jsd",
     "melr",
     "w2",
