@@ -8,6 +8,7 @@ from collections.abc import Sequence
 from cyclopts import App, Parameter
 
 from fieldgen import FieldgenError, __version__
+from fieldgen.cli.build_era5 import era5
 from fieldgen.cli.build_files import files
 from fieldgen.cli.build_navier_stokes import navier_stokes
 from fieldgen.cli.demo import demo
@@ -25,6 +26,7 @@ app = App(
 )
 build = App(name="build", help="Build a task family.")
 build.command(navier_stokes, name="navier_stokes", alias="navier-stokes")
+build.command(era5, name="era5")
 build.command(files)
 for command in (build, info, train, sample, evaluate, demo):
     app.command(command)

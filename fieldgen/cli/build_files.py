@@ -13,6 +13,8 @@ def files(
     tile: int | None = None,
     test: list[str] | None = None,
     spec: Path | None = None,
+    scheduler: str | None = None,
+    workers: int | None = None,
     dry_run: bool = False,
     overwrite: bool = False,
 ) -> None:
@@ -36,6 +38,10 @@ def files(
         A region to hold out for testing, such as r0c1 or 'r0*'. Repeat it for more. By default a tenth are.
     spec
         A TOML file with named regions, splits, seasons or blocks. Flags outrank it.
+    scheduler
+        The address of a dask scheduler, whose workers share this file system.
+    workers
+        Threads on this machine, when there is no scheduler. By default one a core.
     dry_run
         Print the tasks and the store's size, and write nothing.
     overwrite
@@ -51,6 +57,15 @@ def files(
     if out is None:
         raise FieldgenError("Name the store to write with --out, or pass --dry-run.")
     build_files(
-        paths, out, variable=variable, level=level, tile=tile, test=test, spec=spec, overwrite=overwrite
+        paths,
+        out,
+        variable=variable,
+        level=level,
+        tile=tile,
+        test=test,
+        spec=spec,
+        scheduler=scheduler,
+        workers=workers,
+        overwrite=overwrite,
     )
     print_family(open_family(out))

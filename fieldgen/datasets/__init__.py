@@ -4,9 +4,10 @@ from typing import Any
 
 from fieldgen.datasets._files import build_files
 from fieldgen.datasets._reading import open_fields
+from fieldgen.datasets.era5 import build_era5
 from fieldgen.datasets.family import Family, Task, open_family
 
-__all__ = ["Family", "Task", "build_files", "build_navier_stokes", "open_family", "open_fields"]
+__all__ = ["Family", "Task", "build_era5", "build_files", "build_navier_stokes", "open_family", "open_fields"]
 
 
 def __getattr__(name: str) -> Any:

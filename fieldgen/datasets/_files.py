@@ -10,6 +10,7 @@ from pydantic import BeforeValidator
 from fieldgen._errors import FieldgenError
 from fieldgen._outputs import PathLike, check_free
 from fieldgen._settings import read_toml
+from fieldgen.datasets._cluster import compute_on
 from fieldgen.datasets._formats import Paths, expand
 from fieldgen.datasets._reading import Levels, Variables, open_fields
 from fieldgen.datasets._regional import Plan, build_regions, plan_regions
@@ -37,6 +38,8 @@ def build_files(
     tile: int | None = None,
     test: str | Sequence[str] | None = None,
     spec: Specification = None,
+    scheduler: str | None = None,
+    workers: int | None = None,
     overwrite: bool = False,
     progress: bool = True,
 ) -> Path:
@@ -54,6 +57,8 @@ def build_files(
         Names or patterns of the regions to hold out for testing. By default a tenth are.
     spec
         A TOML file, or a mapping, with any setting in docs/regions.md. The arguments above outrank it.
+    scheduler, workers
+        The address of a dask scheduler whose workers share this file system, or else a number of threads.
     overwrite
         Replace `out` if it exists.
     progress
@@ -61,14 +66,24 @@ def build_files(
     """
     check_free(Path(out), overwrite)
     files, plan = plan_files(paths, variable=variable, level=level, tile=tile, test=test, spec=spec)
+    check_apart(files, out)
+    with compute_on(scheduler, workers):
+        build_regions(plan, out, source=fingerprints(files), overwrite=overwrite, progress=progress)
+    return Path(out)
+
+
+def check_apart(files: Sequence[Path], out: PathLike) -> None:
+    """Refuse an output that would replace an input, or lie inside one."""
     for file in files:
         if file.resolve().is_relative_to(Path(out).resolve()):
             raise FieldgenError(f"{out} would replace the input {file}. Choose another path.")
         if Path(out).resolve().is_relative_to(file.resolve()):
             raise FieldgenError(f"{out} lies inside the input {file}. Choose another path.")
-    source = {"files": [_fingerprint(file) for file in files]}
-    build_regions(plan, out, source=source, overwrite=overwrite, progress=progress)
-    return Path(out)
+
+
+def fingerprints(files: Sequence[Path]) -> dict[str, Any]:
+    """JSON data that changes when the files do."""
+    return {"files": [_fingerprint(file) for file in files]}
 
 
 def plan_files(
@@ -80,12 +95,12 @@ def plan_files(
     if test:
         changes["splits"] = {**written.splits, "test": test}
     specification = FilesSpecification.parse({**written.model_dump(exclude={"paths"}), **changes})
-    files = expand(paths or [_relative_to(spec, path) for path in written.paths])
+    files = expand(paths or [relative_to_spec(spec, path) for path in written.paths])
     fields = open_fields(files, specification.variable, specification.level, specification.box)
     return files, plan_regions(fields, specification)
 
 
-def _relative_to(spec: Specification, path: str) -> Path:
+def relative_to_spec(spec: Specification, path: str) -> Path:
     """A path in a specification file starts from that file's folder."""
     folder = Path() if spec is None or isinstance(spec, Mapping) else Path(spec).parent
     given = Path(path).expanduser()

@@ -1,7 +1,7 @@
 """Build a family of regions from lazy fields, wherever they come from.
 
 plan = plan_regions(fields, specification)      # reads one chunk, to find masked regions
-build_regions(plan, path, source=...)           # reads each chunk once
+build_regions(plan, path, source=...)           # reads each of the others once
 """
 
 import warnings
@@ -9,6 +9,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
+import dask.array
 import numpy as np
 import xarray as xr
 
@@ -16,9 +17,10 @@ from fieldgen._errors import FieldgenError
 from fieldgen._outputs import PathLike
 from fieldgen._progress import progress_bar
 from fieldgen.datasets._blocks import Blocks, in_season, split_in_time
+from fieldgen.datasets._credit import attribution
 from fieldgen.datasets._grid import Box
 from fieldgen.datasets._regions import Region, RegionalSpecification, assign_splits, find_regions
-from fieldgen.datasets._staging import Stage, compute
+from fieldgen.datasets._staging import Stage, first_chunks, has_data
 from fieldgen.datasets._writer import FamilyWriter, write_family
 from fieldgen.datasets.family import Family, open_family
 
@@ -36,7 +38,11 @@ class PlannedTask:
 
 @dataclass(frozen=True)
 class Plan:
-    """What a build will write. `masked` lists the regions left out for having too few valid cells."""
+    """What a build will write.
+
+    `masked` lists the regions left out for having too few valid cells, and `probed` holds the chunks
+    that were read to find them.
+    """
 
     fields: xr.DataArray
     specification: RegionalSpecification
@@ -44,6 +50,12 @@ class Plan:
     regions: list[Region]
     tasks: list[PlannedTask]
     masked: list[str]
+    probed: Mapping[int, np.ndarray]
+
+    @property
+    def wanted(self) -> np.ndarray:
+        """Which samples some task takes."""
+        return np.logical_or.reduce([task.samples for task in self.tasks if task.region == 0])
 
     @property
     def nbytes(self) -> int:
@@ -52,15 +64,19 @@ class Plan:
         return 4 * self.fields.sizes.get("channel", 1) * int(cells)
 
 
-def plan_regions(fields: xr.DataArray, specification: RegionalSpecification) -> Plan:
-    """Choose the tasks, their splits and their blocks. `fields` are as `open_fields` returns them."""
+def plan_regions(fields: xr.DataArray, specification: RegionalSpecification, *, probe: bool = True) -> Plan:
+    """Choose the tasks, their splits and their blocks. `fields` are as `open_fields` returns them.
+
+    Without `probe` no value is read, and no region counts as masked.
+    """
     fields = fields.chunk(dict.fromkeys(fields.dims[1:], -1))
     candidates = find_regions(fields, specification)
     blocks = split_in_time(
         fields, specification.block_days, specification.gap_days, specification.pool_blocks
     )
     periods = _periods(fields, blocks, specification)
-    valid = _valid_cells(fields)
+    probed = first_chunks(fields, np.logical_or.reduce(list(periods.values()))) if probe else {}
+    valid = _valid_cells(probed[max(probed)]) if probe else np.ones(fields.shape[-2:])
     fractions = {region.name: float(region.values(valid).mean()) for region in candidates}
     regions = [region for region in candidates if fractions[region.name] >= specification.min_valid]
     masked = [name for name, fraction in fractions.items() if fraction < specification.min_valid]
@@ -76,13 +92,13 @@ def plan_regions(fields: xr.DataArray, specification: RegionalSpecification) -> 
                 "region": region.name,
                 **({"season": season} if season else {}),
                 **({} if region.longitude is None else Box.around(region.grid(fields))._asdict()),
-                "valid_fraction": fractions[region.name],
+                **({"valid_fraction": fractions[region.name]} if probe else {}),
             },
         )
         for index, region in enumerate(regions)
         for season, samples in periods.items()
     ]
-    return Plan(fields, specification, blocks, regions, tasks, masked)
+    return Plan(fields, specification, blocks, regions, tasks, masked, probed)
 
 
 def _is_usable(is_reference: np.ndarray) -> bool:
@@ -103,14 +119,10 @@ def _periods(
     return periods or {"": blocks.kept}
 
 
-def _valid_cells(fields: xr.DataArray) -> np.ndarray:
-    """For each cell, the share of fields that have data there, in the first chunk that is not empty."""
-    for index in range(fields.data.numblocks[0]):
-        (chunk,) = compute(fields.data.blocks[index])
-        valid = np.isfinite(chunk).reshape(len(chunk), -1, *chunk.shape[-2:]).all(1)
-        if valid.any():
-            return valid[valid.any((1, 2))].mean(0)
-    raise FieldgenError(f"{fields.name} has no data: every value is missing. Check the variable and the box.")
+def _valid_cells(chunk: np.ndarray) -> np.ndarray:
+    """For each cell, the share of the fields with any data that have data there."""
+    valid = has_data(chunk)
+    return valid[valid.any((1, 2))].mean(0)
 
 
 def _report_masked(
@@ -128,11 +140,20 @@ def _report_masked(
 
 
 def build_regions(
-    plan: Plan, path: PathLike, *, source: Mapping[str, Any], overwrite: bool = False, progress: bool = True
+    plan: Plan,
+    path: PathLike,
+    *,
+    source: Mapping[str, Any],
+    read_bytes: int = 0,
+    overwrite: bool = False,
+    progress: bool = True,
 ) -> None:
-    """Write a plan, or resume it. `source` is JSON data that changes whenever the fields' values do."""
+    """Write a plan, or resume it. `source` is JSON data that changes whenever the fields' values do.
+
+    `read_bytes` is the memory that it takes to read one chunk, if that is more than the chunk.
+    """
     specification = plan.specification
-    credit = {"credit": specification.credit} if specification.credit else {}
+    credit = attribution(plan.fields.attrs, {"attribution": specification.credit})
     with write_family(
         path,
         tasks=[task.name for task in plan.tasks],
@@ -146,14 +167,13 @@ def build_regions(
             "kind": "regions",
             "separation": plan.blocks.description,
             "masked_regions": plan.masked,
-            **credit,
+            **({"credit": credit["attribution"]} if credit else {}),
         },
         overwrite=overwrite,
     ) as writer:
-        wanted = np.logical_or.reduce([task.samples for task in plan.tasks if task.region == 0])
-        stage = Stage(writer.scratch, plan.fields.assign_attrs(credit), wanted, plan.regions)
+        stage = Stage(writer.scratch, plan.fields.assign_attrs(credit), plan.wanted, plan.regions)
         with progress_bar("Reading", len(stage.chunks), progress) as advance:
-            stage.fill(advance)
+            stage.fill(plan.probed, read_bytes, advance)
         with progress_bar("Writing", len(plan.tasks), progress) as advance:
             for task in plan.tasks:
                 if not writer.has(task.name):
@@ -171,7 +191,9 @@ def _write_task(writer: FamilyWriter, stage: Stage, blocks: Blocks, task: Planne
     samples = np.flatnonzero(stage.wanted)[chosen]
     if not _is_usable(blocks.is_reference[samples]):
         return
-    fields = region.grid(stage.fields).isel(sample=samples).copy(data=stage.values(task.region, chosen))
+    # Only the labels are wanted here, and indexing the source's own graph would cost time and memory.
+    labels = stage.fields.copy(deep=False, data=dask.array.empty(stage.fields.shape, chunks=-1))
+    fields = region.grid(labels).isel(sample=samples).copy(data=stage.values(task.region, chosen))
     fields = fields.assign_coords(
         is_reference=("sample", blocks.is_reference[samples]), block=("sample", blocks.block[samples])
     )
@@ -180,6 +202,12 @@ def _write_task(writer: FamilyWriter, stage: Stage, blocks: Blocks, task: Planne
         "valid_fraction": float(valid[chosen].mean() / np.prod(region.shape)),
         "empty_fields": int(task.samples.sum() - len(samples)),
     }
+    if np.ptp(valid[chosen]):
+        warnings.warn(
+            "The missing cells differ from one time to another. They stay NaN, but a context needs the same "
+            "mask in every field.",
+            stacklevel=3,
+        )
     writer.write(task.name, task.split, fields, parameters)
 
 

@@ -4,7 +4,7 @@ A chunk becomes two files: the regions' values, end to end, and each field's cou
 The second is renamed into place last, so a chunk that has it is finished and is not read again.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -17,7 +17,9 @@ import xarray as xr
 from fieldgen._errors import FieldgenError
 from fieldgen.datasets._regions import Region
 
-_CHUNKS_AT_ONCE = 8
+_MOST_CHUNKS_AT_ONCE = 8
+# For one process. Decoding and cutting make about three copies.
+_BYTES_AT_ONCE = 320 * 2**20
 
 
 @dataclass(frozen=True)
@@ -32,20 +34,25 @@ class Stage:
     @cached_property
     def chunks(self) -> dict[int, np.ndarray]:
         """For each source chunk that holds wanted samples, which they are."""
-        masks = np.split(self.wanted, np.cumsum(self.fields.data.chunks[0])[:-1])
-        return {index: mask for index, mask in enumerate(masks) if mask.any()}
+        return _by_chunk(self.fields, self.wanted)
 
     def _paths(self, chunk: int) -> tuple[Path, Path]:
         return self.folder / f"values-{chunk}.npy", self.folder / f"valid-{chunk}.npy"
 
-    def fill(self, advance: Callable[[float], None]) -> None:
+    def fill(
+        self, probed: Mapping[int, np.ndarray], read_bytes: int, advance: Callable[[float], None]
+    ) -> None:
         """Stage the chunks that are not there yet, a few at a time, on dask's current scheduler."""
+        for chunk, values in probed.items():
+            _stage_chunk(values, self.chunks[chunk], self.regions, *self._paths(chunk))
         missing = [chunk for chunk in self.chunks if not self._paths(chunk)[1].exists()]
         advance(len(self.chunks) - len(missing))
         stage = dask.delayed(_stage_chunk)
         regions = dask.delayed(self.regions, traverse=False)
-        for start in range(0, len(missing), _CHUNKS_AT_ONCE):
-            wave = missing[start : start + _CHUNKS_AT_ONCE]
+        chunk_bytes = max(read_bytes, self.fields.dtype.itemsize * int(np.prod(self.fields.data.chunksize)))
+        at_once = _processes() * int(np.clip(_BYTES_AT_ONCE // chunk_bytes, 1, _MOST_CHUNKS_AT_ONCE))
+        for start in range(0, len(missing), at_once):
+            wave = missing[start : start + at_once]
             blocks = self.fields.data.blocks[wave].to_delayed().ravel()
             jobs = [
                 stage(block, self.chunks[chunk], regions, *self._paths(chunk))
@@ -73,6 +80,33 @@ class Stage:
             if mask.any()
         ]
         return dask.array.concatenate(parts)
+
+
+def _by_chunk(fields: xr.DataArray, wanted: np.ndarray) -> dict[int, np.ndarray]:
+    masks = np.split(wanted, np.cumsum(fields.data.chunks[0])[:-1])
+    return {index: mask for index, mask in enumerate(masks) if mask.any()}
+
+
+def _processes() -> int:
+    """The workers of the cluster that dask computes on, or 1."""
+    client = getattr(dask.base.get_scheduler(), "__self__", None)
+    return max(1, len(client.nthreads())) if client else 1
+
+
+def has_data(chunk: np.ndarray) -> np.ndarray:
+    """Where every channel has a value, as (sample, y, x)."""
+    return np.isfinite(chunk).reshape(len(chunk), -1, *chunk.shape[-2:]).all(1)
+
+
+def first_chunks(fields: xr.DataArray, wanted: np.ndarray) -> dict[int, np.ndarray]:
+    """The chunks with wanted samples, up to the first that has data. The empty ones take no memory."""
+    chunks: dict[int, np.ndarray] = {}
+    for index in _by_chunk(fields, wanted):
+        (chunk,) = compute(fields.data.blocks[index])
+        if has_data(chunk).any():
+            return {**chunks, index: chunk}
+        chunks[index] = np.broadcast_to(np.float32(np.nan), chunk.shape)
+    raise FieldgenError(f"{fields.name} has no data: every value is missing. Check the variable and the box.")
 
 
 def compute(*lazy: object) -> tuple:

@@ -9,6 +9,7 @@ from pathlib import Path
 import pandas as pd
 import xarray as xr
 
+from fieldgen.datasets._credit import credited
 from fieldgen.datasets._formats._archive import temporary_folder
 
 _VARIABLE_KEYS = ["paramId", "typeOfLevel", "stepType"]
@@ -48,8 +49,9 @@ def read(path: Path) -> list[xr.DataArray]:
             decode_timedelta=True,
             indexpath=str(index),
             errors="raise",
+            read_keys=["marsClass"],
             filter_by_keys=headers[_VARIABLE_KEYS].head(1).to_dict("records")[0],
             time_dims=("time", "step") if overlapping else ("valid_time",),
         )
-        arrays += dataset.data_vars.values()
+        arrays += credited(dataset).data_vars.values()
     return arrays
