@@ -5,7 +5,7 @@ build_regions(plan, path, source=...)           # reads each of the others once
 """
 
 import warnings
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -145,6 +145,8 @@ def build_regions(
     *,
     source: Mapping[str, Any],
     read_bytes: int = 0,
+    symmetries: Sequence[str] = (),
+    attrs: Mapping[str, Any] | None = None,
     overwrite: bool = False,
     progress: bool = True,
 ) -> None:
@@ -163,7 +165,9 @@ def build_regions(
             "chunks": [len(plan.fields.data.chunks[0]), max(plan.fields.data.chunks[0])],
         },
         periodic=False,
+        symmetries=symmetries,
         attrs={
+            **(attrs or {}),
             "kind": "regions",
             "separation": plan.blocks.description,
             "masked_regions": plan.masked,

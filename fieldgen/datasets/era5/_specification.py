@@ -37,8 +37,8 @@ def _period(value: Any) -> pd.Period:
     raise FieldgenError(f"{text!r} is not a date. Write it as 2019, 2019-03 or 2019-03-21.")
 
 
-FirstDay = Annotated[date, BeforeValidator(lambda value: _period(value).asfreq("D", "start").strftime("%F"))]
-LastDay = Annotated[date, BeforeValidator(lambda value: _period(value).asfreq("D", "end").strftime("%F"))]
+FirstDay = Annotated[date, BeforeValidator(lambda value: str(_period(value).asfreq("D", "start")))]
+LastDay = Annotated[date, BeforeValidator(lambda value: str(_period(value).asfreq("D", "end")))]
 
 
 class Era5Specification(FilesSpecification):
