@@ -10,11 +10,14 @@ from cyclopts import App, Parameter
 from fieldgen import FieldgenError, __version__
 from fieldgen.cli.build_era5 import era5
 from fieldgen.cli.build_files import files
+from fieldgen.cli.build_images import food101, quickdraw
 from fieldgen.cli.build_navier_stokes import navier_stokes
 from fieldgen.cli.demo import demo
+from fieldgen.cli.denoise import denoise
 from fieldgen.cli.evaluate import evaluate
 from fieldgen.cli.info import info
 from fieldgen.cli.sample import sample
+from fieldgen.cli.score import score
 from fieldgen.cli.train import train
 
 app = App(
@@ -28,7 +31,9 @@ build = App(name="build", help="Build a task family.")
 build.command(navier_stokes, name="navier_stokes", alias="navier-stokes")
 build.command(era5, name="era5")
 build.command(files)
-for command in (build, info, train, sample, evaluate, demo):
+build.command(quickdraw)
+build.command(food101)
+for command in (build, info, train, sample, evaluate, score, denoise, demo):
     app.command(command)
 
 

@@ -1,6 +1,9 @@
 """`fieldgen build files`."""
 
 from pathlib import Path
+from typing import Annotated, Any, Literal
+
+from cyclopts import Parameter
 
 from fieldgen import FieldgenError
 
@@ -10,7 +13,14 @@ def files(
     out: Path | None = None,
     variable: list[str] | None = None,
     level: list[float] | None = None,
+    axes: str | None = None,
+    task_by: list[str] | None = None,
     tile: int | None = None,
+    crop: tuple[int, int, int, int] | None = None,
+    size: str | None = None,
+    periodic: Annotated[bool | None, Parameter(negative="--no-periodic")] = None,
+    symmetries: str | None = None,
+    quantity: Literal["vorticity"] | None = None,
     test: list[str] | None = None,
     spec: Path | None = None,
     scheduler: str | None = None,
@@ -18,7 +28,7 @@ def files(
     dry_run: bool = False,
     overwrite: bool = False,
 ) -> None:
-    """Cut NumPy, NetCDF, GRIB or Zarr data into regions, with one task for each.
+    """Make tasks of your own data: one for each file, folder, parameter value or tile.
 
     Repeat an interrupted command to resume it.
 
@@ -32,12 +42,26 @@ def files(
         Needed if there is more than one. Repeat it for several channels.
     level
         Needed if there is more than one; hPa for pressure levels. Repeat it for several channels.
+    axes
+        The stored axes in order, such as trajectory,time,x,y, where a file does not name them.
+    task_by
+        file (the default), folder, or an attribute or coordinate such as viscosity. Repeat it for more.
     tile
-        The side of the square tiles, in grid points.
+        Make a task of each square tile with this side, in grid points.
+    crop
+        Keep the rows and columns Y0 Y1 X0 X1, as Python's slices count them.
+    size
+        Resample, after any crop, to a side such as 64, or to rows and columns such as 64x128.
+    periodic
+        Whether the grid wraps round both ways. By default what the files say, and else not.
+    symmetries
+        Of shift_x,shift_y,flip_x,flip_y,transpose, those that leave every task's statistics unchanged.
+    quantity
+        Say that the variable is vorticity, which changes sign in a mirror and gets the scores of turbulence.
     test
-        A region to hold out for testing, such as r0c1 or 'r0*'. Repeat it for more. By default a tenth are.
+        A task to hold out for testing, such as r0c1 or 'r0*'. Repeat it for more. By default a tenth are.
     spec
-        A TOML file with named regions, splits, seasons or blocks. Flags outrank it.
+        A TOML file with these settings, or named regions, splits, seasons or blocks. Flags outrank it.
     scheduler
         The address of a dask scheduler, whose workers share this file system.
     workers
@@ -47,25 +71,29 @@ def files(
     overwrite
         Replace a family that is already there.
     """
-    from fieldgen.datasets import build_files, open_family
+    from fieldgen.datasets import _summary, build_files, open_family
     from fieldgen.datasets._files import plan_files
-    from fieldgen.datasets._summary import print_family, print_plan
+    from fieldgen.datasets._regional import Plan
 
+    settings: dict[str, Any] = {
+        "variable": variable,
+        "level": level,
+        "axes": axes,
+        "task_by": task_by,
+        "tile": tile,
+        "crop": crop,
+        "size": size and size.lower().split("x"),
+        "periodic": periodic,
+        "symmetries": symmetries and symmetries.replace(",", " ").split(),
+        "quantity": quantity,
+        "test": test,
+        "spec": spec,
+    }
     if dry_run:
-        print_plan(plan_files(paths, variable=variable, level=level, tile=tile, test=test, spec=spec)[1])
+        plan = plan_files(paths, **settings).tasks
+        _summary.print_plan(plan) if isinstance(plan, Plan) else _summary.print_grid_plan(plan)
         return
     if out is None:
         raise FieldgenError("Name the store to write with --out, or pass --dry-run.")
-    build_files(
-        paths,
-        out,
-        variable=variable,
-        level=level,
-        tile=tile,
-        test=test,
-        spec=spec,
-        scheduler=scheduler,
-        workers=workers,
-        overwrite=overwrite,
-    )
-    print_family(open_family(out))
+    build_files(paths, out, scheduler=scheduler, workers=workers, overwrite=overwrite, **settings)
+    _summary.print_family(open_family(out))

@@ -3,13 +3,17 @@
 from pathlib import Path
 
 
-def info(path: Path, /, *, plot: Path | None = None, overwrite: bool = False) -> None:
+def info(
+    path: Path, /, *, axes: str | None = None, plot: Path | None = None, overwrite: bool = False
+) -> None:
     """Describe a family, a run, or any file that fieldgen reads. A family is also read whole and checked.
 
     Parameters
     ----------
     path
-        A family, one of its tasks, a run, or a NumPy, NetCDF, GRIB, Zarr or zip file.
+        A family, one of its tasks, a run, or a file or folder of fields.
+    axes
+        The stored axes in order, such as trajectory,time,x,y, where a file does not name them.
     plot
         Also save a picture of some fields, such as fields.png.
     overwrite
@@ -34,7 +38,7 @@ def info(path: Path, /, *, plot: Path | None = None, overwrite: bool = False) ->
         print(f"\nValid: all {_summary.validate(family)} fields were read.")
         rows = {f"{task.name}\n{task.split}": task.fields for task in family.tasks}
     else:
-        rows = _summary.print_file(path, read_arrays(path))
+        rows = _summary.print_file(path, read_arrays(path, axes))
     if plot:
         from fieldgen.datasets._preview import save_preview
 

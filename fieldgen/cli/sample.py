@@ -16,10 +16,13 @@ def sample(
     variable: list[str] | None = None,
     level: float | None = None,
     box: Annotated[tuple[float, float, float, float] | None, Parameter(allow_leading_hyphen=True)] = None,
+    axes: str | None = None,
     context_size: int | None = None,
     seed: int = 0,
     sampler: Literal["multistep", "euler-maruyama"] | None = None,
     steps: int | None = None,
+    layers: int | None = None,
+    loops: int | None = None,
     device: str | None = None,
     overwrite: bool = False,
 ) -> None:
@@ -30,7 +33,7 @@ def sample(
     run
         A folder that `fieldgen train` wrote.
     context
-        Two or more example fields: .npy, NetCDF, GRIB or Zarr files, or FAMILY/TASK.
+        Two or more example fields: any files that `fieldgen info` reads, or FAMILY/TASK.
     out
         The file to write: .nc, .zarr or .npy.
     count
@@ -41,6 +44,8 @@ def sample(
         The level to read, where the context has several.
     box
         Cut the context to NORTH WEST SOUTH EAST.
+    axes
+        The context's stored axes in order, such as trajectory,time,x,y, where its file does not name them.
     context_size
         Use only this many of the context's fields, evenly spaced. By default all are used.
     seed
@@ -49,6 +54,10 @@ def sample(
         By default the one that suits the model.
     steps
         Network evaluations a field. By default 16 for multistep, and 1000 for euler-maruyama.
+    layers
+        Cut a stack of score-denoising layers short after this many.
+    loops
+        Run each score-denoising layer this many times, in smaller steps.
     device
         cpu or cuda. By default the best one present.
     overwrite
@@ -58,7 +67,7 @@ def sample(
     from fieldgen.datasets import open_fields
 
     generator = load(run, device=device)
-    fields = open_fields(context, variable=variable, level=level, box=box)
+    fields = open_fields(context, variable=variable, level=level, box=box, axes=axes)
     if "is_reference" in fields.coords:
         fields = fields.isel(sample=~fields["is_reference"].values)
     if context_size is not None:
@@ -66,5 +75,15 @@ def sample(
         if not 2 <= context_size <= held:
             raise FieldgenError(f"--context-size is {context_size}. Give from 2 to the {held} fields found.")
         fields = fields.isel(sample=[index * held // context_size for index in range(context_size)])
-    generator.save(fields, out, count, seed, sampler=sampler, steps=steps, overwrite=overwrite)
+    generator.save(
+        fields,
+        out,
+        count,
+        seed,
+        sampler=sampler,
+        steps=steps,
+        layers=layers,
+        loops=loops,
+        overwrite=overwrite,
+    )
     print(f"Wrote {count} fields to {out}")

@@ -1,20 +1,38 @@
-"""Build a family of regions from local files."""
+"""Build a family from local files. A task is a file, a folder, a value, or a region of the grid."""
 
 import glob
 from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal, Self
 
-from pydantic import BeforeValidator
+import numpy as np
+import xarray as xr
+from pydantic import BeforeValidator, Field, field_validator, model_validator
 
-from fieldgen._errors import FieldgenError
+from fieldgen._axes import is_geographic
+from fieldgen._errors import FieldgenError, unknown
 from fieldgen._outputs import PathLike, check_free
 from fieldgen._settings import read_toml
 from fieldgen.datasets._cluster import compute_on
 from fieldgen.datasets._formats import Paths, expand
-from fieldgen.datasets._reading import Levels, Variables, open_fields
+from fieldgen.datasets._formats._unnamed import Axes, parse_axes
+from fieldgen.datasets._grouping import BY_PATH, group_fields
+from fieldgen.datasets._reading import Levels, Variables, holding, read_arrays, select_fields
 from fieldgen.datasets._regional import Plan, build_regions, plan_regions
 from fieldgen.datasets._regions import Edges, Names, RegionalSpecification, listed
+from fieldgen.datasets._regridding import Regridding
+from fieldgen.datasets._whole_grids import GridPlan, build_grids, plan_grids
+from fieldgen.datasets._writer import SYMMETRIES
+
+Specification = PathLike | Mapping[str, Any] | None
+_Side = Annotated[int, Field(ge=2, le=8192)]
+
+
+def _sides(size: Any) -> Any:
+    """Let one number stand for a square."""
+    return [*listed(size)] * 2 if len(listed(size)) == 1 else size
 
 
 class FilesSpecification(RegionalSpecification):
@@ -26,7 +44,58 @@ class FilesSpecification(RegionalSpecification):
     box: Edges | None = None
 
 
-Specification = PathLike | Mapping[str, Any] | None
+class OwnDataSpecification(FilesSpecification):
+    """The other ways to make tasks, and what the files do not say. See docs/files.md."""
+
+    axes: Annotated[tuple[str, ...], BeforeValidator(parse_axes)] = ()
+    task_by: Names = ()
+    crop: tuple[int, int, int, int] | None = None
+    size: Annotated[tuple[_Side, _Side], BeforeValidator(_sides)] | None = None
+    periodic: bool | None = None
+    symmetries: Names = ()
+    quantity: Literal["vorticity"] | None = None
+
+    @property
+    def by_region(self) -> bool:
+        return bool(self.tile or self.regions)
+
+    @property
+    def is_cut(self) -> bool:
+        """Whether a task has only part of the grid."""
+        return bool(self.by_region or self.crop or self.box)
+
+    @field_validator("symmetries")
+    @classmethod
+    def _check_symmetries(cls, names: Names) -> Names:
+        for name in set(names) - set(SYMMETRIES):
+            raise unknown("symmetry", name, SYMMETRIES)
+        return names
+
+    @model_validator(mode="after")
+    def _check_together(self) -> Self:
+        if self.task_by and self.by_region:
+            raise FieldgenError(
+                "Tasks are either regions or groups of fields. Give --tile or --task-by, not both."
+            )
+        if len(self.task_by) > 1 and {"file", "folder"} & set(self.task_by):
+            raise FieldgenError("--task-by file and --task-by folder each stand alone. Leave the others out.")
+        if self.seasons and not self.by_region:
+            raise FieldgenError("Seasons divide regions. Give --tile or `regions`, or leave the seasons out.")
+        if self.periodic and self.is_cut:
+            raise FieldgenError(
+                "Part of a grid does not wrap round. Leave --periodic out, or use the whole grid."
+            )
+        return self
+
+
+@dataclass(frozen=True)
+class FilesPlan:
+    """The files that a build reads, and what it would write."""
+
+    files: list[Path]
+    specification: OwnDataSpecification
+    tasks: Plan | GridPlan
+    attrs: dict[str, Any]
 
 
 def build_files(
@@ -35,7 +104,14 @@ def build_files(
     *,
     variable: Variables = None,
     level: Levels = None,
+    axes: Axes = None,
+    task_by: str | Sequence[str] | None = None,
     tile: int | None = None,
+    crop: Sequence[int] | None = None,
+    size: int | Sequence[int] | None = None,
+    periodic: bool | None = None,
+    symmetries: Sequence[str] | None = None,
+    quantity: str | None = None,
     test: str | Sequence[str] | None = None,
     spec: Specification = None,
     scheduler: str | None = None,
@@ -43,20 +119,32 @@ def build_files(
     overwrite: bool = False,
     progress: bool = True,
 ) -> Path:
-    """Cut files into regional tasks, and write them as a family. Repeating a stopped build resumes it.
+    """Make tasks of files, and write them as a family. Repeating a stopped build resumes it.
 
     Parameters
     ----------
-    paths, variable, level
+    paths, variable, level, axes
         As for `open_fields`. `paths` may be None if `spec` has them.
     out
         The Zarr store to write.
+    task_by
+        "file" (the default), "folder", or the names of attributes or coordinates whose values make a task.
     tile
-        The side of the square tiles, in grid points.
+        Make a task of each square tile with this side, in grid points.
+    crop
+        Keep the rows and columns (y0, y1, x0, x1), as Python's slices count them.
+    size
+        Resample, after any crop, to this side or to (rows, columns).
+    periodic
+        Whether the grid wraps round both ways. By default what the files say, and else False.
+    symmetries
+        Of shift_x, shift_y, flip_x, flip_y and transpose, those that leave every task's statistics unchanged.
+    quantity
+        "vorticity", which changes sign in a mirror and gets the scores of turbulence.
     test
-        Names or patterns of the regions to hold out for testing. By default a tenth are.
+        Names or patterns of the tasks to hold out for testing. By default a tenth are.
     spec
-        A TOML file, or a mapping, with any setting in docs/regions.md. The arguments above outrank it.
+        A TOML file, or a mapping, with these settings or those in docs/regions.md. Arguments outrank it.
     scheduler, workers
         The address of a dask scheduler whose workers share this file system, or else a number of threads.
     overwrite
@@ -65,11 +153,84 @@ def build_files(
         Show progress bars.
     """
     check_free(Path(out), overwrite)
-    files, plan = plan_files(paths, variable=variable, level=level, tile=tile, test=test, spec=spec)
-    check_apart(files, out)
+    reading = {"variable": variable, "level": level, "axes": axes, "crop": crop, "size": size}
+    declared = {"periodic": periodic, "symmetries": symmetries, "quantity": quantity}
+    plan = plan_files(paths, task_by=task_by, tile=tile, test=test, spec=spec, **reading, **declared)
+    check_apart(plan.files, out)
+    source, settings = fingerprints(plan.files), plan.specification
+    shared: dict[str, Any] = {"symmetries": settings.symmetries, "attrs": plan.attrs, "overwrite": overwrite}
     with compute_on(scheduler, workers):
-        build_regions(plan, out, source=fingerprints(files), overwrite=overwrite, progress=progress)
+        if isinstance(plan.tasks, Plan):
+            build_regions(plan.tasks, out, source=source, progress=progress, **shared)
+        else:
+            described = {**settings.model_dump(mode="json"), "source": source}
+            build_grids(plan.tasks, out, specification=described, progress=progress, **shared)
     return Path(out)
+
+
+def plan_files(
+    paths: Paths | None, *, test: str | Sequence[str] | None = None, spec: Specification = None, **given: Any
+) -> FilesPlan:
+    """Plan a build. `given` settings outrank those of `spec`."""
+    written = OwnDataSpecification.parse(
+        spec if isinstance(spec, Mapping) else read_toml(spec) if spec else {}
+    )
+    changes = {name: value for name, value in given.items() if value is not None}
+    if test:
+        changes["splits"] = {**written.splits, "test": test}
+    settings = OwnDataSpecification.parse({**written.model_dump(exclude={"paths"}), **changes})
+    files = expand(paths or [relative_to_spec(spec, path) for path in written.paths])
+    arrays = holding(read_arrays(files, settings.axes), settings.variable)
+    periodic = bool(_agreed(arrays, "periodic")) if settings.periodic is None else settings.periodic
+    pictures = _agreed(arrays, "value_range") is not None
+    regrid = Regridding(
+        settings.crop, settings.size, periodic and not (settings.crop or settings.box), pictures
+    )
+    select = partial(
+        select_fields, variable=settings.variable, level=settings.level, box=settings.box, regrid=regrid
+    )
+    tasks: Plan | GridPlan
+    if settings.by_region:
+        tasks = plan_regions(select(arrays).assign_attrs(periodic=0), settings)
+        fields = tasks.fields
+    else:
+        if not settings.task_by and any(map(is_geographic, arrays)):
+            raise FieldgenError(
+                "Say how to make tasks: give --tile, --task-by, or `regions` in a --spec file."
+            )
+        keys = settings.task_by or ("file",)
+        groups = group_fields(arrays, keys, select)
+        tasks = plan_grids(groups, settings, periodic and not settings.is_cut, ordered=keys not in BY_PATH)
+        fields = tasks.tasks[0].fields
+    _check_declarations(settings, fields, periodic and not settings.is_cut)
+    return FilesPlan(files, settings, tasks, _family_attrs(settings, arrays, fields))
+
+
+def _agreed(arrays: Sequence[xr.DataArray], name: str) -> Any:
+    """An attribute that all the arrays have alike, or None."""
+    first, *others = (np.asarray(array.attrs.get(name)).tolist() for array in arrays)
+    return first if all(other == first for other in others) else None
+
+
+def _check_declarations(settings: OwnDataSpecification, fields: xr.DataArray, periodic: bool) -> None:
+    if periodic and is_geographic(fields):
+        raise FieldgenError("A latitude-longitude grid does not wrap round both ways. Leave --periodic out.")
+    if not periodic and {"shift_x", "shift_y"} & set(settings.symmetries):
+        raise FieldgenError("A shift needs a grid that wraps round. Add --periodic, or leave the shifts out.")
+    if settings.quantity and fields.sizes.get("channel", 1) > 1:
+        raise FieldgenError("--quantity describes one channel, and there are several. Leave it out.")
+
+
+def _family_attrs(
+    settings: OwnDataSpecification, arrays: Sequence[xr.DataArray], fields: xr.DataArray
+) -> dict[str, Any]:
+    are_pictures = all(array.encoding["format"] == "picture" for array in arrays)
+    stated = _agreed(arrays, "quantity") if fields.sizes.get("channel", 1) == 1 else None
+    attrs = {"quantity": settings.quantity or stated, "value_range": _agreed(arrays, "value_range")}
+    if not settings.by_region:
+        attrs["kind"] = "images" if are_pictures and attrs["value_range"] else "files"
+        attrs["credit"] = fields.attrs.get("attribution")
+    return {name: value for name, value in attrs.items() if value}
 
 
 def check_apart(files: Sequence[Path], out: PathLike) -> None:
@@ -84,20 +245,6 @@ def check_apart(files: Sequence[Path], out: PathLike) -> None:
 def fingerprints(files: Sequence[Path]) -> dict[str, Any]:
     """JSON data that changes when the files do."""
     return {"files": [_fingerprint(file) for file in files]}
-
-
-def plan_files(
-    paths: Paths | None, *, test: str | Sequence[str] | None = None, spec: Specification = None, **given: Any
-) -> tuple[list[Path], Plan]:
-    """The files that a build reads, and what it would write. `given` settings outrank those of `spec`."""
-    written = FilesSpecification.parse(spec if isinstance(spec, Mapping) else read_toml(spec) if spec else {})
-    changes = {name: value for name, value in given.items() if value is not None}
-    if test:
-        changes["splits"] = {**written.splits, "test": test}
-    specification = FilesSpecification.parse({**written.model_dump(exclude={"paths"}), **changes})
-    files = expand(paths or [relative_to_spec(spec, path) for path in written.paths])
-    fields = open_fields(files, specification.variable, specification.level, specification.box)
-    return files, plan_regions(fields, specification)
 
 
 def relative_to_spec(spec: Specification, path: str) -> Path:

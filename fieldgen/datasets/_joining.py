@@ -9,6 +9,7 @@ import xarray as xr
 
 from fieldgen._errors import FieldgenError
 from fieldgen.datasets._canonical import has_dates
+from fieldgen.datasets._credit import attribution
 from fieldgen.datasets._grid import TOLERANCE, take
 
 
@@ -21,7 +22,9 @@ def _check_grids(parts: Sequence[tuple[str, xr.DataArray]]) -> None:
             fault = f"lies on other grid points than {first_name}"
         else:
             continue
-        raise FieldgenError(f"{name} {fault}. Open them separately, or give a box in which they agree.")
+        raise FieldgenError(
+            f"{name} {fault}. Open them separately, cut a box that they share, or build with --size."
+        )
 
 
 def _labels(fields: xr.DataArray) -> list[str]:
@@ -84,17 +87,40 @@ def side_by_side(channels: Mapping[str, xr.DataArray]) -> xr.DataArray:
     if any("channel" in fields.dims for fields in channels.values()):
         raise FieldgenError(f"Some of {', '.join(channels)} have channels already. Open them separately.")
     moving = {name: fields for name, fields in channels.items() if not _is_static(fields)}
+    timed = {name: fields for name, fields in moving.items() if not _is_steady(fields)}
+    moving = timed if timed and all("trajectory" in fields.coords for fields in timed.values()) else moving
     aligned = {**channels, **_align(moving or channels)}
     model = aligned[next(iter(moving or channels))].drop_vars("level", errors="ignore")
+    for name, fields in channels.items():
+        if name not in moving and _is_steady(fields) and moving:
+            aligned[name] = _along_trajectories(name, fields, model)
     data = [np.broadcast_to(fields.data, model.shape) for fields in aligned.values()]
     units = [str(fields.attrs.get("units", "")) for fields in channels.values()]
     coords = {**model.coords, "channel": list(channels), "units": ("channel", units)}
     joined = xr.DataArray(np.stack(data, axis=1), coords, ("sample", "channel", "y", "x"), name="fields")
-    return joined.chunk(channel=-1)
+    shared = {"periodic": model.attrs["periodic"]} if "periodic" in model.attrs else {}
+    return (
+        joined.chunk(channel=-1)
+        .assign_attrs(attribution(*(f.attrs for f in channels.values())))
+        .assign_attrs(shared)
+    )
 
 
 def _is_static(fields: xr.DataArray) -> bool:
     return fields.sizes["sample"] == 1 and "time" not in fields.coords
+
+
+def _is_steady(fields: xr.DataArray) -> bool:
+    """Whether there is one field for each trajectory, such as a forcing."""
+    return "trajectory" in fields.coords and "time" not in fields.coords
+
+
+def _along_trajectories(name: str, steady: xr.DataArray, model: xr.DataArray) -> xr.DataArray:
+    labels = [label for label in _labels(steady) if label in model.coords]
+    index = _index(steady, labels)
+    if not index.is_unique or (places := index.get_indexer(_index(model, labels))).min() < 0:
+        raise FieldgenError(f"{name} cannot be paired with the others by trajectory. Open it separately.")
+    return take(steady, "sample", places)
 
 
 def _months(fields: xr.DataArray) -> xr.DataArray:

@@ -1,7 +1,8 @@
 """Open files as fields: choose variables and levels, cut a box, and join what comes of each file."""
 
 import numbers
-from collections.abc import Hashable, Iterable, Sequence
+import warnings
+from collections.abc import Callable, Hashable, Iterable, Sequence
 
 import numpy as np
 import xarray as xr
@@ -11,31 +12,17 @@ from fieldgen._errors import FieldgenError, unknown
 from fieldgen.datasets import _formats
 from fieldgen.datasets._accumulations import per_step
 from fieldgen.datasets._canonical import FIELD_DIMS, fold, grid_dims, name_axes
+from fieldgen.datasets._era5_names import short_name
+from fieldgen.datasets._formats._unnamed import Axes, check_named, is_unnamed, parse_axes, settle
 from fieldgen.datasets._grid import Box, cut
 from fieldgen.datasets._joining import end_to_end, side_by_side
 
 _CHUNK_VALUES = 2**22
-# The Climate Data Store and the public Zarr stores use the long names, and ERA5's files the short ones.
-_SHORT_NAMES = {
-    "2m_temperature": "t2m",
-    "2t": "t2m",
-    "2m_dewpoint_temperature": "d2m",
-    "10m_u_component_of_wind": "u10",
-    "10m_v_component_of_wind": "v10",
-    "mean_sea_level_pressure": "msl",
-    "surface_pressure": "sp",
-    "sea_surface_temperature": "sst",
-    "total_precipitation": "tp",
-    "temperature": "t",
-    "geopotential": "z",
-    "specific_humidity": "q",
-    "u_component_of_wind": "u",
-    "v_component_of_wind": "v",
-    "vorticity": "vo",
-}
+_NOT_PHYSICAL = ("_", "GRIB_", "valid_", "format_version", "periodic")
 
 Variables = str | Sequence[str] | None
 Levels = float | Sequence[float] | None
+Regrid = Callable[[xr.DataArray], xr.DataArray]
 
 
 def open_fields(
@@ -43,8 +30,10 @@ def open_fields(
     variable: Variables = None,
     level: Levels = None,
     box: Sequence[float] | None = None,
+    *,
+    axes: Axes = None,
 ) -> xr.DataArray:
-    """Open NumPy, NetCDF, GRIB or Zarr data, zipped or not, as lazy fields.
+    """Open NetCDF, GRIB, Zarr, HDF5, NumPy, MATLAB or PyTorch data, or pictures, as lazy fields.
 
     Parameters
     ----------
@@ -56,6 +45,8 @@ def open_fields(
         Needed if there is more than one; hPa for pressure levels. Several become channels.
     box
         (north, west, south, east) in degrees, edges included. It may cross any meridian.
+    axes
+        The stored axes in order, such as "trajectory,time,x,y", where a file does not name them.
 
     Returns
     -------
@@ -63,43 +54,73 @@ def open_fields(
         Axes (sample, [channel,] y, x), y northward and x eastward. Members, trajectories and times
         fold into `sample`, time fastest, and stay as its coordinates.
     """
-    return select_fields(read_arrays(paths), variable, level, box)
+    return select_fields(read_arrays(paths, axes), variable, level, box)
 
 
-def read_arrays(paths: _formats.Paths) -> list[xr.DataArray]:
-    """The arrays in some files that hold fields, as the files have them."""
-    arrays = []
+def read_arrays(paths: _formats.Paths, axes: Axes = None) -> list[xr.DataArray]:
+    """The arrays in some files that hold fields, as the files have them but for unnamed axes."""
+    arrays, names = [], parse_axes(axes)
     for path in _formats.expand(paths):
-        found = _formats.read(path)
-        gridded = [array for array in found if array.dtype.kind in "biuf" and grid_dims(array)]
-        named = [array for array in gridded if find_axis(array, "y") and find_axis(array, "x")]
+        found = [settle(array, names) for array in _formats.read(path)]
+        gridded = [array for array in found if array.dtype.kind in "biuf" and array.size and grid_dims(array)]
+        named = [
+            array
+            for array in gridded
+            if is_unnamed(array) or (find_axis(array, "y") and find_axis(array, "x"))
+        ]
         if not gridded:
-            listed = "; ".join(f"{array.name} has axes {array.dims}" for array in found[:5])
+            listed = "; ".join(f"{array.name} has axes {dict(array.sizes)}" for array in found[:5])
             raise FieldgenError(
                 f"{path} holds no fields on a 2-D grid{f' ({listed})' if listed else ''}. Check the path, "
                 "and put unstructured data on a regular grid first."
             )
         arrays += named or gridded
+    for place, array in enumerate(arrays):
+        array.encoding["place"] = place
+    if names and not any(is_unnamed(array) or array.encoding.get("axes") == "as given" for array in arrays):
+        warnings.warn(
+            f"The axes of {arrays[0].encoding['source']} are known, so --axes is not used.", stacklevel=3
+        )
     return arrays
 
 
 def select_fields(
-    arrays: Sequence[xr.DataArray], variable: Variables, level: Levels, box: Sequence[float] | None
+    arrays: Sequence[xr.DataArray],
+    variable: Variables,
+    level: Levels,
+    box: Sequence[float] | None,
+    regrid: Regrid | None = None,
 ) -> xr.DataArray:
-    """`open_fields` for arrays that are open already, such as the variables of a remote store."""
+    """`open_fields` for arrays that are open already. `regrid` acts on each file before they join."""
     edges = None if box is None else Box.parse(box)
     levels = _levels(level)
     names = [variable] if isinstance(variable, str) else list(dict.fromkeys(variable or [_only(arrays)]))
     channels = {}
     levelled = False
     for name in names:
-        parts = [name_axes(part) for part in _parts(arrays, name)]
+        parts = [name_axes(check_named(part)) for part in _parts(arrays, name)]
         levelled |= any("level" in part.coords or "level" in part.dims for part in parts)
         for label, chosen in _by_level(parts, levels).items():
-            channels[label] = _assemble(chosen, edges)
+            channels[label] = _assemble(chosen, edges, regrid)
     if levels and not levelled:
         raise FieldgenError(f"{', '.join(names)} is not on levels. Leave the level out.")
-    return side_by_side(channels) if len(channels) > 1 else next(iter(channels.values()))
+    if len(channels) > 1:
+        return side_by_side(
+            {name: each for item in channels.items() for name, each in _components(*item).items()}
+        )
+    (fields,) = channels.values()
+    return fields.rename(_storable(str(fields.name)))
+
+
+def _storable(name: str) -> str:
+    """A name that NetCDF and Zarr take for a variable on the axes y and x."""
+    return f"{name}_field" if name in FIELD_DIMS else name.replace("/", "_")
+
+
+def _components(label: str, fields: xr.DataArray) -> dict[str, xr.DataArray]:
+    """A variable's labelled channels one by one, or else the variable."""
+    names = fields.indexes.get("channel", [])
+    return {str(name): _channel(fields, name) for name in names} or {label: fields}
 
 
 def _levels(level: Levels) -> list[float]:
@@ -110,13 +131,18 @@ def _levels(level: Levels) -> list[float]:
         raise FieldgenError(f"A level is a number, such as 500, not {level!r}.") from None
 
 
-def _short(name: Hashable) -> str:
-    return _SHORT_NAMES.get(str(name).lower(), str(name).lower())
-
-
 def variables_of(arrays: Iterable[xr.DataArray]) -> list[str]:
     """The names of some arrays, each once."""
     return list(dict.fromkeys(str(array.name) for array in arrays))
+
+
+def numeric_parameters(array: xr.DataArray) -> dict[str, float]:
+    """The single numbers that came with an array, but for those that only describe its storage."""
+    return {
+        name: value
+        for name, value in array.encoding.get("parameters", {}).items()
+        if not isinstance(value, str) and not name.startswith(_NOT_PHYSICAL)
+    }
 
 
 def _only(arrays: Sequence[xr.DataArray]) -> str:
@@ -127,21 +153,28 @@ def _only(arrays: Sequence[xr.DataArray]) -> str:
 
 
 def _parts(arrays: Sequence[xr.DataArray], name: str) -> list[xr.DataArray]:
-    """The arrays of a variable, under its own name or ERA5's other one, or else the channels so labelled."""
+    """The arrays of a variable, under its own name or ERA5's other, or else in any HDF5 group or channel."""
     exact = [array for array in arrays if array.name == name]
     sources = {array.encoding.get("source") for array in exact}
     parts = [
         array
         for array in arrays
         if array.name == name
-        or (_short(array.name) == _short(name) and array.encoding.get("source") not in sources)
+        or (short_name(array.name) == short_name(name) and array.encoding.get("source") not in sources)
     ]
+    parts = parts or [array.rename(name) for array in arrays if str(array.name).endswith(f"/{name}")]
     labelled = [array for array in arrays if "channel" in array.indexes]
     parts = parts or [_channel(array, name) for array in labelled if name in array.indexes["channel"]]
     if not parts:
         labels = [str(label) for array in labelled for label in array.indexes["channel"]]
         raise unknown("variable", name, dict.fromkeys(variables_of(arrays) + labels))
     return parts
+
+
+def holding(arrays: Sequence[xr.DataArray], names: Sequence[str]) -> list[xr.DataArray]:
+    """The arrays that the named variables are read from, or those of the only variable."""
+    wanted = {part.encoding["place"] for name in names or [_only(arrays)] for part in _parts(arrays, name)}
+    return [array for array in arrays if array.encoding["place"] in wanted]
 
 
 def _channel(array: xr.DataArray, name: str) -> xr.DataArray:
@@ -178,15 +211,16 @@ def _at(part: xr.DataArray, level: float) -> xr.DataArray:
     return part.isel(level=int(np.abs(part["level"].values - level).argmin()))
 
 
-def _assemble(parts: list[xr.DataArray], box: Box | None) -> xr.DataArray:
+def _assemble(parts: list[xr.DataArray], box: Box | None, regrid: Regrid | None) -> xr.DataArray:
     sources = [part.encoding.get("source", str(part.name)) for part in parts]
     folded = [fold(cut(part, box, _chunks(part))) for part in parts]
+    folded = [regrid(part) for part in folded] if regrid else folded
     fields = end_to_end(list(zip(sources, folded, strict=True)))
     if "sample" in parts[0].dims:
         return fields
     if "member" in fields.coords and len(np.unique(fields["member"])) == 1:
         fields = fields.drop_vars("member")
-    return per_step(fields, _short(fields.name))
+    return per_step(fields, short_name(fields.name))
 
 
 def _chunks(part: xr.DataArray) -> dict[Hashable, int]:

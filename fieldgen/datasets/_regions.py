@@ -130,17 +130,25 @@ def find_regions(fields: xr.DataArray, specification: RegionalSpecification) -> 
 
 
 def assign_splits(regions: Sequence[Region], named: Mapping[str, Sequence[str]]) -> dict[str, str]:
-    """Each region's split. Unless named, a tenth of the regions go to test and a tenth to validation."""
+    """Each region's split, with a warning if none is truly unseen."""
+    splits = splits_by_name([region.name for region in regions], named, "region")
+    if len(regions) == 1:
+        warnings.warn("There is only one region, so none is left unseen. Cut smaller ones.", stacklevel=2)
+    _warn_of_overlap(regions, splits)
+    return splits
+
+
+def splits_by_name(names: Sequence[str], named: Mapping[str, Sequence[str]], kind: str) -> dict[str, str]:
+    """Each name's split. Unless a pattern says otherwise, a tenth go to test and a tenth to validation."""
     splits: dict[str, str] = {}
-    names = [region.name for region in regions]
     for split, patterns in named.items():
         for pattern in patterns:
-            matches = [name for name in names if fnmatchcase(name, pattern)]
+            matches = [name for name in names if name == pattern or fnmatchcase(name, pattern)]
             if not matches:
-                raise unknown("region", pattern, names)
+                raise unknown(kind, pattern, names)
             for name in matches:
                 if splits.setdefault(name, split) != split:
-                    raise FieldgenError(f"Region {name} is in both {splits[name]} and {split}. Keep one.")
+                    raise FieldgenError(f"The {kind} {name} is in both {splits[name]} and {split}. Keep one.")
     free = [name for name in names if name not in splits]
     spare = 0 if "train" in splits.values() else 1
     wanted = [split for split in ("test", "validation") if split not in named]
@@ -148,11 +156,7 @@ def assign_splits(regions: Sequence[Region], named: Mapping[str, Sequence[str]])
     for turn, split in enumerate(wanted * max(1, round(_HELD_OUT_SHARE * len(free)))):
         if len(free) > spare:
             splits[free.pop(int((0.25 + turn * _GOLDEN) % 1 * len(free)))] = split
-    splits |= dict.fromkeys(free, "train")
-    if len(regions) == 1:
-        warnings.warn("There is only one region, so none is left unseen. Cut smaller ones.", stacklevel=2)
-    _warn_of_overlap(regions, splits)
-    return splits
+    return splits | dict.fromkeys(free, "train")
 
 
 def _warn_of_overlap(regions: Sequence[Region], splits: Mapping[str, str]) -> None:

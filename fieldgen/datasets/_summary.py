@@ -14,8 +14,9 @@ from fieldgen._errors import FieldgenError
 from fieldgen.datasets._canonical import has_dates, name_axes
 from fieldgen.datasets._formats import format_of
 from fieldgen.datasets._grid import Box, spacing
-from fieldgen.datasets._reading import levels_of, select_fields, variables_of
+from fieldgen.datasets._reading import levels_of, numeric_parameters, select_fields, variables_of
 from fieldgen.datasets._regional import Plan
+from fieldgen.datasets._whole_grids import GridPlan
 from fieldgen.datasets._writer import check_split
 from fieldgen.datasets.family import Family, Task
 
@@ -88,12 +89,29 @@ def print_family(family: Family) -> None:
             },
         }
     )
+    _print_tasks(family.tasks)
+
+
+def _print_tasks(tasks: Sequence[Task]) -> None:
     _print_rows(
         [
             _task_row(t.name, t.split, t.fields["is_reference"].values, t.fields.shape[-2:], t.parameters)
-            for t in family.tasks
+            for t in tasks
         ]
     )
+
+
+def print_grid_plan(plan: GridPlan) -> None:
+    """Print what a build of whole grids would write."""
+    print_facts(
+        {
+            "fields": _quantities(plan.tasks[0].fields),
+            "periodic": "yes" if plan.periodic else "no",
+            "separation": plan.separation,
+            "store": f"{sum(4e-6 * task.fields.size for task in plan.tasks):.1f} MB before compression",
+        }
+    )
+    _print_tasks(plan.tasks)
 
 
 def print_plan(plan: Plan) -> None:
@@ -143,7 +161,13 @@ def _faults(task: Task, first: Task) -> Iterator[str]:
 
 def print_file(path: Path, arrays: Sequence[xr.DataArray]) -> dict[str, xr.DataArray]:
     """Print how each variable is read. Return their fields, on the last level where there are several."""
-    print_facts({"file": path, "format": format_of(path) if path.is_file() or format_of(path) else "folder"})
+    print_facts(
+        {
+            "file": path,
+            "format": format_of(path)
+            or f"folder ({', '.join(dict.fromkeys(a.encoding['format'] for a in arrays))})",
+        }
+    )
     opened = {}
     for name in variables_of(arrays):
         parts = [array for array in arrays if array.name == name]
@@ -158,15 +182,25 @@ def print_file(path: Path, arrays: Sequence[xr.DataArray]) -> dict[str, xr.DataA
         print_facts(
             {
                 "variable": " ".join([_quantities(fields), str(fields.attrs.get("long_name", ""))]).strip(),
-                "stored as": _axes(parts[0]),
+                "stored as": _axes(parts[0])
+                + (f" ({how})" if (how := parts[0].encoding.get("axes")) else ""),
                 "read as": _axes(fields),
                 **({"levels": ", ".join(f"{level:g}" for level in levels)} if levels else {}),
                 **_extent(fields),
+                **_declared(parts[0]),
             }
         )
     if not opened:
         raise FieldgenError(f"No variable of {path} can be read as fields. The causes are listed above.")
     return opened
+
+
+def _declared(array: xr.DataArray) -> dict[str, str]:
+    """What the file says of its boundaries, and the numbers by which it could be made a task."""
+    facts = {"periodic": "yes" if array.attrs["periodic"] else "no"} if "periodic" in array.attrs else {}
+    if numbers := numeric_parameters(array):
+        facts["parameters"] = ", ".join(f"{name} {_text(value)}" for name, value in numbers.items())
+    return facts
 
 
 def _axes(array: xr.DataArray) -> str:

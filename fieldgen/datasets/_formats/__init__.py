@@ -4,6 +4,8 @@ A format is a module with two functions, and an entry in `FORMATS`:
 
     matches(path, head) -> bool     `head` is the file's first bytes, and is empty for a folder
     read(path) -> list[DataArray]   named and lazy, with whatever axes the file has
+
+`_lazy.on_disk` makes such an array, and `_unnamed` says what to do where the file does not name its axes.
 """
 
 import glob
@@ -16,12 +18,40 @@ import xarray as xr
 
 from fieldgen._errors import FieldgenError
 from fieldgen._outputs import PathLike
-from fieldgen.datasets._formats import _archive, _grib, _netcdf, _npy, _zarr
+from fieldgen.datasets._formats import (
+    _archive,
+    _grib,
+    _hdf5,
+    _matlab,
+    _netcdf,
+    _npy,
+    _npz,
+    _pdebench,
+    _pictures,
+    _torch,
+    _well,
+    _zarr,
+)
+from fieldgen.datasets._formats._lazy import unreadable
 
 Paths = PathLike | Iterable[PathLike]
 
 # The first that matches is used.
-FORMATS: dict[str, ModuleType] = {"NumPy": _npy, "NetCDF": _netcdf, "Zarr": _zarr, "GRIB": _grib}
+FORMATS: dict[str, ModuleType] = {
+    "NumPy": _npy,
+    "NumPy .npz": _npz,
+    "PyTorch": _torch,
+    "MATLAB": _matlab,
+    "NetCDF": _netcdf,
+    "The Well": _well,
+    "PDEBench": _pdebench,
+    "HDF5": _hdf5,
+    "Zarr": _zarr,
+    "picture": _pictures,
+    "GRIB": _grib,
+}
+# In a folder, other files are passed over; but one that is named like data and is not must be reported.
+_SUFFIXES = (".npy", ".npz", ".pt", ".mat", ".nc", ".h5", ".hdf5", ".grib", ".png", ".jpg", ".jpeg")
 _HEAD_BYTES = 1024
 
 
@@ -56,7 +86,7 @@ def format_of(path: Path) -> str | None:
 
 
 def read(path: Path, label: str | None = None) -> list[xr.DataArray]:
-    """Every array in a file, a zip or a folder. `encoding["source"]` names the file for messages."""
+    """Every array in a file, a zip or a folder. Its encoding has the file's `format`, and its `source`."""
     shown = label or str(path)
     try:
         kind = format_of(path)
@@ -65,29 +95,42 @@ def read(path: Path, label: str | None = None) -> list[xr.DataArray]:
         if kind is None and path.is_dir():
             return _read_folder(path, shown, skipped=(None, "zip") if label else (None,))
         if kind is None:
-            fault = f"is none of {', '.join(FORMATS)} or zip" if path.stat().st_size else "is empty"
-            raise FieldgenError(f"{shown} {fault}. Check that it is the right file, and that it is whole.")
+            raise _unknown_format(path, shown)
         arrays = FORMATS[kind].read(path)
     except FieldgenError:
         raise
     except Exception as error:  # Each library has exceptions of its own for a damaged file.
-        cause = getattr(error, "strerror", None) or str(error).partition("\n")[0] or type(error).__name__
-        remedy = "Check its permissions." if isinstance(error, PermissionError) else "It may be cut short."
-        raise FieldgenError(f"Cannot read {shown}: {cause.rstrip('.')}. {remedy}") from error
+        raise unreadable(shown, error) from error
+    return _from(shown, kind, arrays)
+
+
+def _unknown_format(path: Path, shown: str) -> FieldgenError:
+    fault = f"is none of {', '.join(FORMATS)} or zip" if path.stat().st_size else "is empty"
+    if _head(path).startswith(b"\x80"):
+        return FieldgenError(f"{shown} is a pickle, and loading one could run code. Save its arrays as .npz.")
+    return FieldgenError(f"{shown} {fault}. Check that it is the right file, and that it is whole.")
+
+
+def _from(source: str, kind: str, arrays: list[xr.DataArray]) -> list[xr.DataArray]:
     for array in arrays:
-        array.encoding["source"] = shown
+        array.encoding |= {"source": source, "format": kind}
     return arrays
 
 
 def _read_folder(folder: Path, shown: str, skipped: tuple[str | None, ...]) -> list[xr.DataArray]:
+    """Pictures count only where there is nothing else, since a folder of data often has plots in it."""
     if format_of(folder):
         return read(folder, shown)
-    arrays = []
+    arrays, pictures = [], []
     for entry in sorted(folder.iterdir()):
-        if entry.name.startswith("."):
+        if entry.name.startswith((".", "__MACOSX")):
             continue
-        if format_of(entry) not in skipped:
+        kind = format_of(entry)
+        if kind == "picture":
+            pictures.append(entry)
+        elif kind not in skipped or (kind is None and entry.is_file() and entry.suffix.lower() in _SUFFIXES):
             arrays += read(entry, f"{shown}/{entry.name}")
         elif entry.is_dir() and not entry.is_symlink():
             arrays += _read_folder(entry, f"{shown}/{entry.name}", skipped)
-    return arrays
+    data = [array for array in arrays if array.encoding["format"] != "picture"]
+    return data or arrays + (_from(shown, "picture", _pictures.read_together(pictures)) if pictures else [])

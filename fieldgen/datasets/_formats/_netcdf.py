@@ -2,18 +2,29 @@
 
 from pathlib import Path
 
+import h5py
 import numpy as np
 import xarray as xr
 
+from fieldgen.datasets._credit import credited
+from fieldgen.datasets._formats._hdf5 import has_layout
+from fieldgen.datasets._formats._unnamed import variables_with_parameters
+
 
 def matches(path: Path, head: bytes) -> bool:
-    return head.startswith((b"CDF\x01", b"CDF\x02", b"CDF\x05", b"\x89HDF"))
+    return head.startswith((b"CDF\x01", b"CDF\x02", b"CDF\x05")) or has_layout(path, head, _is_netcdf4)
+
+
+def _is_netcdf4(file: h5py.File) -> bool:
+    """Old files have no mark of their own, but every axis of their variables has a dimension scale."""
+    grids = [node for node in file.values() if isinstance(node, h5py.Dataset) and node.ndim > 1]
+    return "_NCProperties" in file.attrs or (bool(grids) and all(len(dim) for n in grids for dim in n.dims))
 
 
 def read(path: Path) -> list[xr.DataArray]:
     dataset = xr.open_dataset(path, engine="netcdf4", cache=False, decode_timedelta=False)
     _check_whole(path, dataset)
-    return list(dataset.data_vars.values())
+    return variables_with_parameters(credited(dataset))
 
 
 def _check_whole(path: Path, dataset: xr.Dataset) -> None:

@@ -1,37 +1,34 @@
-"""NumPy's .npy: one array with axes ([sample, [channel,]] y, x). Pickled objects are never loaded."""
+"""NumPy's .npy: one array, with unnamed axes. Pickled objects are never loaded."""
 
-from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
-import dask.array
 import numpy as np
 import xarray as xr
 
-from fieldgen.datasets._canonical import positional_dims
+from fieldgen.datasets._formats._lazy import Key, on_disk
+from fieldgen.datasets._formats._unnamed import own_order
 
-
-@dataclass(frozen=True)
-class _Mapped:
-    """Maps the file anew for each read, so that neither memory nor a pickled task ever holds all of it."""
-
-    path: Path
-    shape: tuple[int, ...]
-    dtype: np.dtype
-    ndim: int
-
-    def __getitem__(self, key: Any) -> np.ndarray:
-        return np.load(self.path, mmap_mode="r")[key].astype(self.dtype)
+_VALUES_A_MAP = 2**24
 
 
 def matches(path: Path, head: bytes) -> bool:
     return head.startswith(b"\x93NUMPY")
 
 
-def read(path: Path) -> list[xr.DataArray]:
+def take(path: Path, key: Key) -> np.ndarray:
+    """Copy part of the array. The file is mapped a run at a time, since mapped pages count as memory."""
     array = np.load(path, mmap_mode="r")
-    dims = positional_dims(array.shape, str(path))
-    mapped = _Mapped(path.resolve(), array.shape, array.dtype.newbyteorder("="), array.ndim)
-    chunks = tuple("16 MiB" if dim == "sample" else -1 for dim in dims)
-    data = dask.array.from_array(mapped, chunks, name=False, meta=np.empty((0,) * array.ndim, mapped.dtype))
-    return [xr.DataArray(data, dims=dims, name="fields")]
+    axis = array.ndim - 1 if np.isfortran(array) else 0
+    if array.size <= _VALUES_A_MAP or not isinstance(along := key[axis], slice):
+        return array[key]
+    wanted, step = range(array.shape[axis])[along], max(1, _VALUES_A_MAP * array.shape[axis] // array.size)
+    runs = [wanted[start : start + step] for start in range(0, len(wanted), step)]
+    keys = [(*key[:axis], slice(run.start, run.stop, run.step), *key[axis + 1 :]) for run in runs] or [key]
+    return np.concatenate([np.load(path, mmap_mode="r")[each].copy() for each in keys], -1 if axis else 0)
+
+
+def read(path: Path) -> list[xr.DataArray]:
+    mapped = np.load(path, mmap_mode="r")
+    array = on_disk(path, take, "fields", mapped.shape, mapped.dtype)
+    array.encoding["convention"] = own_order(array.shape)
+    return [array]

@@ -6,6 +6,8 @@ import xarray as xr
 import zarr
 
 from fieldgen._errors import FieldgenError
+from fieldgen.datasets._credit import credited
+from fieldgen.datasets._formats._unnamed import variables_with_parameters
 from fieldgen.datasets.family import FORMAT
 
 
@@ -31,4 +33,7 @@ def read(path: Path) -> list[xr.DataArray]:
             f"{path} is a whole family. Name one task, as in {path / tasks[0]}. "
             f"Choose from: {', '.join(tasks)}."
         )
-    return [array.rename(array.attrs.get("variable", name)) for name, array in dataset.data_vars.items()]
+    return [
+        array.rename(array.attrs.get("variable", array.name))
+        for array in variables_with_parameters(credited(dataset))
+    ]

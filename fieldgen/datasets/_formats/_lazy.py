@@ -1,0 +1,64 @@
+"""An array that stays on disk. It holds no open file, so it can be pickled and memory stays flat."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+import xarray as xr
+from xarray.backends import BackendArray
+from xarray.core import indexing
+
+from fieldgen._errors import FieldgenError
+
+Key = tuple[int | slice, ...]
+Reader = Callable[[Path, Key], np.ndarray]
+
+
+def unreadable(shown: object, error: Exception) -> FieldgenError:
+    """The error for a file that a library could not read."""
+    cause = getattr(error, "strerror", None) or str(error).partition("\n")[0] or type(error).__name__
+    remedy = "Check its permissions." if isinstance(error, PermissionError) else "It may be cut short."
+    return FieldgenError(f"Cannot read {shown}: {cause.rstrip('.')}. {remedy}")
+
+
+@dataclass
+class _OnDisk(BackendArray):
+    path: Path
+    read: Reader
+    shape: tuple[int, ...]
+    dtype: np.dtype
+
+    def __getitem__(self, key: indexing.ExplicitIndexer) -> np.ndarray:
+        return indexing.explicit_indexing_adapter(key, self.shape, indexing.IndexingSupport.BASIC, self._take)
+
+    def _take(self, key: Key) -> np.ndarray:
+        try:
+            return np.array(self.read(self.path, key), self.dtype)
+        except FieldgenError:
+            raise
+        except Exception as error:  # Each library has exceptions of its own for a damaged file.
+            raise unreadable(self.path, error) from error
+
+
+def on_disk(
+    path: Path,
+    read: Reader,
+    name: str,
+    shape: Sequence[int],
+    dtype: np.dtype,
+    dims: Sequence[str] | None = None,
+) -> xr.DataArray:
+    """The array whose values `read(path, key)` returns. Without `dims`, its axes are unnamed."""
+    data = indexing.LazilyIndexedArray(_OnDisk(path.resolve(), read, tuple(shape), dtype.newbyteorder("=")))
+    if dims is not None and len(dims) != len(shape):
+        raise FieldgenError(
+            f"{name} in {path} has shape {tuple(shape)}, but its layout calls for ({', '.join(dims)}). "
+            "Copy it to a plain file, and name its axes with --axes."
+        )
+    return xr.DataArray(xr.Variable(dims or unnamed_dims(len(shape)), data), name=name)
+
+
+def unnamed_dims(count: int) -> tuple[str, ...]:
+    """What axes are called until their meaning is settled."""
+    return tuple(f"axis_{axis}" for axis in range(count))

@@ -1,0 +1,270 @@
+"""The same asymmetric flow, written to each published layout, must come back the same."""
+
+import pickle
+
+import h5py
+import numpy as np
+import pytest
+import xarray as xr
+from numpy.testing import assert_allclose, assert_array_equal
+from PIL import Image
+from scipy.io import savemat
+
+from fieldgen import FieldgenError
+from fieldgen.datasets import open_fields
+from fieldgen.datasets._formats import _matlab, _npy
+
+
+def assert_flow(fields, flow):
+    assert fields.dims == ("sample", "y", "x")
+    assert_array_equal(fields, flow.reshape(-1, *flow.shape[-2:]))
+    assert_array_equal(pickle.loads(pickle.dumps(fields))[-2:, 1:, ::2], fields.values[-2:, 1:, ::2])
+
+
+def save_matlab(path, version, variables):
+    if version == "5":
+        savemat(path, variables, do_compression=True)
+        return path
+    with h5py.File(path, "w", userblock_size=512) as file:
+        for name, values in variables.items():
+            file[name] = np.atleast_2d(values).T
+    with path.open("r+b") as file:
+        file.write(b"MATLAB 7.3 MAT-file")
+    return path
+
+
+def save_torch(path, content, **options):
+    import torch
+
+    tensors = {k: torch.tensor(v) if isinstance(v, np.ndarray) else v for k, v in content.items()}
+    torch.save(tensors, path, **options)
+    return path
+
+
+def test_pdebench_compressible(hdf5, flow, cli):
+    stored = flow.swapaxes(-1, -2)
+    datasets = {name: stored + 0.5 * at for at, name in enumerate(["density", "pressure", "Vx", "Vy"])}
+    datasets |= {"x-coordinate": np.arange(7) / 7, "y-coordinate": np.arange(5), "t-coordinate": [0, 2, 4, 6]}
+    path = hdf5("2D_CFD_Rand_M0.1_Eta1e-08_Zeta0.01_periodic_512_Train.hdf5", datasets)
+    fields = open_fields(path, "Vx")
+    assert_flow(fields, flow + 1)
+    assert_array_equal(fields.time, [0, 2, 4] * 4)
+    assert_array_equal(fields.trajectory, np.repeat(range(4), 3))
+    assert_allclose(fields.x, np.arange(7) / 7)
+    assert fields.attrs["periodic"]
+    printed = cli("info", path)[1]
+    for fact in ("PDEBench", "trajectory 4, time 3, x 7, y 5", "sample 12, y 5, x 7", "viscosity 1e-08"):
+        assert fact in printed
+
+
+def test_pdebench_incompressible(hdf5, flow):
+    vector = np.stack([flow, -flow], -1).swapaxes(2, 3)
+    datasets = {"velocity": vector, "particles": vector[..., :1] + 1, "force": vector[:, 1]}
+    path = hdf5("ns_incom.h5", datasets | {"t": np.tile([0, 1, 2], (4, 1))}, config="a: 1")
+    assert_flow(open_fields(path, "velocity_y"), -flow)
+    fields = open_fields(path, ["force_y", "velocity", "particles"])
+    assert list(fields.channel) == ["force_y", "velocity_x", "velocity_y", "particles"]
+    assert_flow(fields[:, 0], -flow[:, [1, 1, 1]])
+    assert_flow(fields[:, 3], flow + 1)
+    assert not fields.attrs["periodic"]
+
+
+@pytest.mark.parametrize("channels", [1, 2])
+def test_pdebench_groups(hdf5, flow, channels):
+    datasets = {}
+    for index, run in enumerate(flow.swapaxes(-1, -2)):
+        grid = {"data": np.stack([run, -run][:channels], -1), "grid/x": range(7), "grid/y": range(5)}
+        datasets |= {f"{index:04}/{key}": values for key, values in (grid | {"grid/t": [0, 1, 5]}).items()}
+    fields = open_fields(hdf5("2D_diff-react_NA_NA.h5", datasets))
+    assert_flow(fields if channels == 1 else -fields[:, 1], flow)
+    assert_array_equal(fields.time, [0, 1, 5] * 4)
+
+
+def test_pdebench_darcy(hdf5, flow):
+    stored = flow.swapaxes(-1, -2)
+    path = hdf5("2D_DarcyFlow_beta1.0_Train.hdf5", {"tensor": stored[:, :1], "nu": stored[:, 1]})
+    assert_flow(open_fields(path, "tensor"), flow[:, 0])
+    assert_flow(open_fields(path, ["tensor", "nu"])[:, 1], flow[:, 1])
+
+
+def test_the_well_follows_its_flags(well, flow):
+    path = well(reynolds=0.0)
+    assert_flow(open_fields(path, "pressure"), flow)
+    assert_flow(open_fields(path, "depth"), flow[:, 0])
+    assert_flow(open_fields(path, "velocity_y"), -flow)
+    assert_flow(open_fields(path, "stress_yx"), 3 * flow)
+    for name in ("wind", "tide"):
+        assert_flow(open_fields(path, name), flow[:, :, [0] * 5])
+    assert_flow(open_fields(path, ["pressure", "depth"])[:, 1], flow[:, [0, 0, 0]])
+    with pytest.raises(FieldgenError, match=r"shear\.hdf5.*--axes"):
+        open_fields(path, "mislabelled")
+    assert_flow(open_fields(path, "mislabelled", axes="trajectory,time,x,y"), flow)
+    assert open_fields(path, "pressure").attrs["periodic"]
+    assert not open_fields(well("wall.hdf5", boundary="wall"), "pressure").attrs["periodic"]
+
+
+@pytest.mark.parametrize("version", ["5", "7.3"])
+@pytest.mark.parametrize("large", [False, True])
+def test_fno(tmp_path, flow, monkeypatch, version, large):
+    if large:
+        monkeypatch.setattr(_matlab, "_SMALL", 10)
+        monkeypatch.setattr(_matlab, "_SLAB_VALUES", 60)
+    u = flow.transpose(0, 3, 2, 1)
+    path = save_matlab(tmp_path / "ns.mat", version, {"u": u, "a": -u[..., 0], "t": np.array([[1.0, 2, 3]])})
+    fields = open_fields(path, "u")
+    assert_flow(fields, flow)
+    assert_array_equal(fields.time, [1, 2, 3] * 4)
+    assert fields.attrs["quantity"] == "vorticity"
+    assert_flow(open_fields(path, "a"), -flow[:, 0])
+
+
+@pytest.mark.parametrize("zipped", [True, False])
+def test_neuraloperator(tmp_path, flow, zipped):
+    stored = flow[:, 0].swapaxes(-1, -2)
+    content = {"x": stored > 1020, "y": stored}
+    path = save_torch(tmp_path / "ns_train_5.pt", content, _use_new_zipfile_serialization=zipped)
+    assert_flow(open_fields(path, "y"), flow[:, 0])
+    assert_flow(open_fields(path, "x"), flow[:, 0] > 1020)
+    open_fields(path, "y").to_netcdf(tmp_path / "copy.nc")
+
+
+def test_real_darcy(real_data):
+    import torch
+
+    path = real_data("pde/darcy_train_16.pt")
+    fields = open_fields(path, ["x", "y"])
+    assert fields.shape == (1000, 2, 16, 16)
+    assert_array_equal(fields[::99, 1], torch.load(path)["y"][::99].mT)
+
+
+def test_burgers_is_not_taken_for_a_field(tmp_path):
+    path = save_torch(
+        tmp_path / "burgers.pt", {"x": np.ones((9, 16)), "y": np.ones((9, 17, 16)), "visc": 0.01}
+    )
+    with pytest.raises(FieldgenError, match=r"burgers\.pt has shape \(9, 17, 16\).*--axes"):
+        open_fields(path, "y")
+
+
+class Touch:
+    def __init__(self, path):
+        self.path = path
+
+    def __reduce__(self):
+        return self.path.touch, ()
+
+
+@pytest.mark.parametrize("kind", ["pt", "pkl", "npy", "npz"])
+def test_pickles_never_run(tmp_path, kind):
+    path, content = tmp_path / f"data.{kind}", {"x": Touch(tmp_path / "ran")}
+    if kind == "pt":
+        save_torch(path, content)
+    elif kind == "pkl":
+        path.write_bytes(pickle.dumps(content))
+    else:
+        (np.save if kind == "npy" else np.savez)(path, np.full((4, 4, 4), content))
+    with pytest.raises(FieldgenError, match=path.name):
+        open_fields(path)
+    assert not (tmp_path / "ran").exists()
+
+
+@pytest.fixture(params=["h5", "npy", "npz", "pt", "5", "7.3"])
+def plain(request, tmp_path, hdf5):
+    """Write one array in a container that does not name its axes."""
+
+    def write(values):
+        kind, path = request.param, tmp_path / f"data.{request.param}"
+        if kind in ("npy", "npz"):
+            (np.save if kind == "npy" else np.savez_compressed)(path, values)
+            return path
+        if kind == "h5":
+            return hdf5(path.name, {"run/w": values})
+        return save_torch(path, {"w": values}) if kind == "pt" else save_matlab(path, kind, {"w": values})
+
+    return write
+
+
+def test_ambiguous_axes_are_asked_for(plain, flow):
+    path = plain(flow.transpose(3, 2, 0, 1))
+    for axes in (None, "sample,y,x"):
+        with pytest.raises(FieldgenError, match=rf"{path.name} has shape \(7, 5, 4, 3\).*--axes"):
+            open_fields(path, axes=axes)
+    fields = open_fields(path, axes="x, Y, sample, t")
+    assert_flow(fields, flow)
+    assert_array_equal(fields.trajectory, np.repeat(range(4), 3))
+
+
+def test_a_truncated_file_is_named(plain):
+    path = plain(np.random.default_rng(0).random((9, 20, 30)))
+    path.write_bytes(path.read_bytes()[: path.stat().st_size * 2 // 3])
+    with pytest.raises(FieldgenError, match=f"Cannot read .*{path.name}.*cut short"):
+        open_fields(path, axes="sample,y,x")
+
+
+def test_three_plain_axes(hdf5, flow, cli):
+    path = hdf5("a.h5", {"w": flow[0], "last": np.ones((8, 8, 20)), "y": [4, 3, 2, 1, 0]})
+    assert_flow(open_fields(path, "w"), flow[0, :, ::-1])
+    with pytest.raises(FieldgenError, match="--axes"):
+        open_fields(path, "last")
+    assert "by convention" in cli("info", path)[1]
+    assert "y 8, x 8, sample 20 (as given)" in cli("info", path, "--axes", "y,x,sample")[1]
+
+
+def test_hdf5_dimension_labels(hdf5, flow):
+    path = hdf5("a.h5", {"w": flow.swapaxes(-1, -2)})
+    with h5py.File(path, "a") as file:
+        for dim, label in zip(file["w"].dims, ["run", "time", "x", "y"], strict=True):
+            dim.label = label
+    assert_flow(open_fields(path), flow)
+
+
+@pytest.mark.parametrize("axes", ["sample,y,y", "sample,row,x", "sample,time"])
+def test_bad_axes(hdf5, flow, axes):
+    with pytest.raises(FieldgenError, match=r"ax[ie]s"):
+        open_fields(hdf5("a.h5", {"w": flow[0]}), axes=axes)
+
+
+def test_axes_leave_named_files_alone(tmp_path, flow):
+    xr.DataArray(flow[0], dims=("time", "y", "x"), name="w").to_netcdf(tmp_path / "a.nc")
+    with pytest.warns(UserWarning, match="--axes is not used"):
+        assert_flow(open_fields(tmp_path / "a.nc", axes="time,x,y"), flow[0])
+
+
+@pytest.mark.parametrize("order", ["C", "F"])
+def test_a_large_npy_is_read_in_runs(tmp_path, flow, monkeypatch, order):
+    monkeypatch.setattr(_npy, "_VALUES_A_MAP", 100)
+    np.save(tmp_path / "a.npy", flow.transpose(2, 3, 0, 1).copy(order))
+    assert_flow(open_fields(tmp_path / "a.npy", axes="y,x,trajectory,time"), flow)
+
+
+def test_a_damaged_chunk_is_named(tmp_path):
+    with h5py.File(tmp_path / "a.h5", "w") as file:
+        dataset = file.create_dataset("w", data=np.arange(600.0).reshape(4, 10, 15), compression="gzip")
+        offset = dataset.id.get_chunk_info(0).byte_offset
+    with (tmp_path / "a.h5").open("r+b") as file:
+        file.seek(offset)
+        file.write(bytes(40))
+    with pytest.raises(FieldgenError, match=r"Cannot read .*a\.h5"):
+        open_fields(tmp_path / "a.h5").compute()
+
+
+def test_pictures_are_upright(tmp_path):
+    top_down = np.arange(5 * 7 * 3, dtype=np.uint8).reshape(5, 7, 3)
+    Image.fromarray(top_down).save(tmp_path / "a.png")
+    Image.fromarray(top_down[..., 0]).save(tmp_path / "b.bmp")
+    exif = Image.Exif()
+    exif[0x0112] = 6
+    Image.fromarray(np.rot90(top_down)).save(tmp_path / "c.png", exif=exif)
+    (tmp_path / "notes.txt").write_text("BM is not a picture")
+    fields = open_fields(tmp_path)
+    assert list(fields.channel) == ["red", "green", "blue"]
+    assert_array_equal(fields[[0, 2]], [np.moveaxis(top_down[::-1], -1, 0)] * 2)
+    assert_array_equal(fields[1, 2], top_down[::-1, :, 0])
+    (tmp_path / "d.jpg").write_text("<html>")
+    with pytest.raises(FieldgenError, match=r"d\.jpg is none of"):
+        open_fields(tmp_path)
+
+
+def test_plots_beside_data_are_passed_over(tmp_path, flow):
+    np.save(tmp_path / "a.npy", flow[0])
+    Image.new("L", (9, 9)).save(tmp_path / "plot.png")
+    assert_flow(open_fields(tmp_path), flow[0])

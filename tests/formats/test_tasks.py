@@ -1,0 +1,173 @@
+"""Tasks by file, folder and value; cropping, resampling, and what a user declares."""
+
+import h5py
+import numpy as np
+import pytest
+import xarray as xr
+from numpy.testing import assert_allclose, assert_array_equal
+from PIL import Image
+
+from fieldgen import FieldgenError
+from fieldgen.datasets import build_files, open_family
+from fieldgen.datasets._regridding import resample
+from fieldgen.datasets._writer import FamilyWriter
+
+AXES = "trajectory,time,y,x"
+
+
+@pytest.fixture
+def build(tmp_path_factory):
+    def run(paths, **options):
+        return open_family(
+            build_files(paths, tmp_path_factory.mktemp("out") / "a.zarr", progress=False, **options)
+        )
+
+    return run
+
+
+@pytest.fixture
+def runs(hdf5, flow):
+    return [hdf5(f"run{n}.h5", {"w": flow + n / 16}, nu=np.float32(1 / n)) for n in (1, 2, 10)]
+
+
+def test_a_task_is_a_file_and_trajectories_stay_whole(build, runs, flow):
+    family = build(runs, axes=AXES)
+    assert list(family) == ["run1", "run2", "run10"]
+    assert sorted(family.splits) == ["test", "train", "validation"]
+    task = family["run10"]
+    assert task.parameters == {"nu": 0.1}
+    assert_array_equal(task.fields, flow.reshape(-1, 5, 7) + 10 / 16)
+    assert set(task.pool.trajectory.values) == {1, 3}
+    assert set(task.reference.trajectory.values) == {0, 2}
+    assert not family.periodic
+
+
+def test_a_task_is_an_attribute_and_the_extremes_are_trained_on(build, well, tmp_path):
+    for folder in ("train", "test"):
+        for reynolds in (5e4, 1e4, 1e5):
+            well(f"{folder}/Re_{reynolds}.hdf5", reynolds)
+    family = build(tmp_path, variable=["velocity", "pressure"], task_by="Reynolds")
+    splits = {"Reynolds_10000": "train", "Reynolds_50000": "test", "Reynolds_100000": "train"}
+    assert [(task.name, task.split) for task in family.tasks] == list(splits.items())
+    assert family["Reynolds_50000"].fields.shape == (24, 3, 5, 7)
+    assert family["Reynolds_50000"].fields[:, 2].min() == 5e4
+    assert family.periodic
+    assert list(build(tmp_path, variable="pressure", task_by="folder")) == ["test", "train"]
+    assert "test_Re_10000.0.hdf5" in build(tmp_path, variable="pressure")
+
+
+def test_a_task_is_a_coordinate(build, tmp_path, flow):
+    np.savez(tmp_path / "a.npz", w=flow, viscosity=np.float32([0.2, 0.1, 0.2, 0.1]))
+    family = build(tmp_path / "a.npz", axes=AXES, task_by="viscosity", test="*0.2")
+    assert_array_equal(family["viscosity_0.1"].fields, flow[1::2].reshape(-1, 5, 7))
+    assert [task.parameters for task in family.split("test")] == [{"viscosity": 0.2}]
+
+
+def test_a_task_is_an_attribute_of_a_group(build, hdf5, flow):
+    path = hdf5("a.h5", {f"case{index}/w": run for index, run in enumerate(flow)})
+    with h5py.File(path, "a") as file:
+        for index, group in enumerate(file.values()):
+            group.attrs["forcing"] = ["off", "on"][index // 2]
+    family = build(path, variable="w", axes="time,y,x", task_by="forcing")
+    assert_array_equal(family["forcing_on"].reference, flow[2])
+    assert_array_equal(family["forcing_on"].pool, flow[3])
+
+
+def test_folders_of_pictures_of_any_size(build, tmp_path):
+    for name in ("cats", "dogs"):
+        (tmp_path / name).mkdir()
+        for index in range(6):
+            picture = np.full((8, 8 + 4 * (index % 2)), 255, np.uint8)
+            picture[:4] = 0
+            Image.fromarray(picture).save(tmp_path / name / f"{index}.png")
+    with pytest.raises(FieldgenError, match="--size"):
+        build(tmp_path)
+    family = build(tmp_path, size=4)
+    assert list(family) == ["cats", "dogs"]
+    assert (family.attrs["kind"], family.attrs["value_range"]) == ("images", [0, 255])
+    assert_allclose(family["dogs"].fields[:, :, 0], [[255, 255, 0, 0]] * 6)
+
+
+def test_declarations_crop_and_size_from_the_command_line(cli, runs, flow, tmp_path):
+    command = ["build", "files", *runs, "--axes", AXES, "--out", tmp_path / "a.zarr", "--overwrite"]
+    declared = ["--periodic", "--symmetries", "shift_x,flip_y", "--quantity", "vorticity", "--size", "4x6"]
+    assert "4×6" in cli(*command, *declared, "--dry-run")[1]
+    assert not (tmp_path / "a.zarr").exists()
+    assert cli(*command, *declared)[0] == 0
+    attrs = open_family(tmp_path / "a.zarr").attrs
+    assert (attrs["periodic"], attrs["symmetries"], attrs["quantity"]) == (
+        True,
+        ["shift_x", "flip_y"],
+        "vorticity",
+    )
+    assert cli(*command, "--crop", 1, 5, 0, 6, "--size", 2)[0] == 0
+    expected = flow[..., 1:5, :6].reshape(12, 2, 2, 2, 3).mean((2, 4)) + 1 / 16
+    assert_allclose(open_family(tmp_path / "a.zarr")["run1"].fields, expected, rtol=1e-6)
+
+
+def test_tiles_of_a_periodic_flow_are_not_periodic(build, well):
+    family = build(well(), variable="pressure", tile=2, symmetries=["flip_x"])
+    assert (len(family), family.periodic, family.attrs["symmetries"]) == (6, False, ["flip_x"])
+    assert not family["r0c0"].fields.attrs["periodic"]
+
+
+@pytest.mark.parametrize("size", [(8, 10), (21, 40)])
+def test_periodic_resampling_keeps_resolved_modes_exactly(size):
+    def wave(rows, columns):
+        y, x = (
+            xr.DataArray(p := np.arange(n) * 2 * np.pi / n, {d: p}, d)
+            for d, n in [("y", rows), ("x", columns)]
+        )
+        return (np.sin(2 * y + 3 * x) + np.cos(y)).expand_dims("sample")
+
+    xr.testing.assert_allclose(resample(wave(12, 18), size, periodic=True), wave(*size), atol=1e-5)
+
+
+def test_resampling_averages_cells_and_keeps_a_mask():
+    fields = xr.DataArray(np.ones((1, 4, 6)) * np.arange(6), {"x": np.arange(6)}, ("sample", "y", "x"))
+    fields[0, :2, :2], fields[0, 3, 5] = np.nan, np.nan
+    coarse = resample(fields, (2, 3), periodic=False)
+    assert_allclose(coarse[0], [[np.nan, 2.5, 4.5], [0.5, 2.5, 13 / 3]], rtol=1e-6)
+    assert_allclose(coarse.x, [0.5, 2.5, 4.5])
+    fine = resample(fields, (4, 12), periodic=False)
+    assert_allclose(fine[0, 2, 1:-1], fine.x[1:-1], rtol=1e-6)
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"task_by": "nuu"}, "Did you mean 'nu'"),
+        ({"task_by": "nu", "tile": 2}, "not both"),
+        ({"crop": (0, 6, 0, 7)}, "grid of 5×7"),
+        ({"crop": (0, 4, 0, 4), "periodic": True}, "does not wrap"),
+        ({"symmetries": ["shift_x"]}, "Add --periodic"),
+        ({"symmetries": ["mirror"]}, "flip_x"),
+        ({"size": 0}, "size"),
+        ({"test": "run3"}, "Unknown task"),
+    ],
+)
+def test_bad_settings(build, runs, options, message):
+    with pytest.raises(FieldgenError, match=message):
+        build(runs, axes=AXES, **options)
+
+
+def test_a_simulation_that_blew_up_is_named(build, runs, hdf5, flow):
+    flow[2, 1, 0, 0] = np.inf
+    with pytest.raises(FieldgenError, match="Task blown has infinite"):
+        build([*runs, hdf5("blown.h5", {"w": flow})], axes=AXES)
+
+
+def test_a_stopped_build_resumes(runs, tmp_path, monkeypatch):
+    written, write = [], FamilyWriter.write
+
+    def stop_once(writer, name, *rest):
+        written.append(name)
+        if len(written) == 2:
+            raise KeyboardInterrupt
+        write(writer, name, *rest)
+
+    monkeypatch.setattr(FamilyWriter, "write", stop_once)
+    with pytest.raises(KeyboardInterrupt):
+        build_files(runs, tmp_path / "a.zarr", axes=AXES)
+    assert len(open_family(build_files(runs, tmp_path / "a.zarr", axes=AXES))) == 3
+    assert written == ["run1", "run2", "run2", "run10"]
