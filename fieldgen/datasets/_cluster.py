@@ -32,6 +32,7 @@ def compute_on(scheduler: str | None, workers: int | None) -> Iterator["Client |
         raise FieldgenError("A cluster brings its own workers. Give scheduler or workers, not both.")
 
     from distributed import KilledWorker
+    from distributed.client import ClosedClientError, FutureCancelledError
 
     with _connect(scheduler) as client:
         try:
@@ -40,6 +41,10 @@ def compute_on(scheduler: str | None, workers: int | None) -> Iterator["Client |
             raise FieldgenError(
                 f"Workers of {scheduler} died again and again on one piece of work, most often for lack of "
                 "memory. See their logs, then repeat the command to resume."
+            ) from error
+        except (ClosedClientError, FutureCancelledError) as error:
+            raise FieldgenError(
+                f"The scheduler at {scheduler} was lost. Start it again, then repeat the command to resume."
             ) from error
 
 

@@ -1,6 +1,7 @@
 """The scheme in torch: any grid, any device, and differentiable.
 
-The host waits for the device once a leg, to learn how many steps are left.
+With a given `dt` the host never waits for the device. Otherwise it waits once a leg, to learn how many
+steps are left.
 """
 
 import math
@@ -17,19 +18,35 @@ def advance(problem: Problem, vorticity: Tensor, time: float) -> Tensor:
     """Advance fields (batch, y, x). A field that blows up comes back as NaN."""
     stepper = _Stepper(problem, vorticity)
     state = torch.fft.rfft2(vorticity)
+    if problem.dt is not None:
+        state = _equal_steps(stepper, state, time, problem.dt)
+    else:
+        state = _adaptive_steps(stepper, state, time)
+    return torch.fft.irfft2(state, problem.grid.shape)
+
+
+def _equal_steps(stepper: "_Stepper", state: Tensor, time: float, dt: float) -> Tensor:
+    count = max(1, math.ceil(time / dt * _scheme.SLACK))
+    weights = stepper.weights(torch.tensor(time / count, dtype=torch.float64, device=state.device))
+    for _ in range(count):
+        state = stepper.step(state, weights)
+    return state
+
+
+def _adaptive_steps(stepper: "_Stepper", state: Tensor, time: float) -> Tensor:
     remaining = torch.full((len(state), 1, 1), time, dtype=torch.float64, device=state.device)
     while True:
         counts = (remaining * stepper.frequency(state) * _scheme.SLACK).ceil().clamp(min=1) * (remaining > 0)
         fewest, most = torch.stack(counts.aminmax()).tolist()
         if not most < _scheme.MOST_STEPS:
-            return torch.where(counts < _scheme.MOST_STEPS, vorticity, math.nan)
+            return torch.where(counts < _scheme.MOST_STEPS, state, math.nan)
         step = remaining / counts.clamp(min=1)
         weights = stepper.weights(step)
         for index in range(min(int(most), _scheme.LEG)):
             stepped = stepper.step(state, weights)
             state = stepped if index < fewest else torch.where(index < counts, stepped, state)
         if most <= _scheme.LEG:
-            return torch.fft.irfft2(state, problem.grid.shape)
+            return state
         remaining = step * (counts - _scheme.LEG).clamp(min=0)
 
 
@@ -59,8 +76,6 @@ class _Stepper:
         u, v = self.velocity(state.detach())
         last_ky, last_kx = self.problem.grid.last_wavenumbers
         rate = (u.abs() * last_kx + v.abs() * last_ky).amax(dim=(-2, -1), keepdim=True).double()
-        if self.problem.dt is not None:
-            return torch.where(rate.isfinite(), torch.full_like(rate, 1 / self.problem.dt), math.nan)
         return _scheme.step_frequency(rate, self.problem.acceleration, self.problem.cfl)
 
     def weights(self, step: Tensor) -> list[Tensor]:

@@ -15,7 +15,7 @@ from numpy.typing import ArrayLike
 
 from fieldgen._errors import FieldgenError
 from fieldgen.solvers._grid import Grid
-from fieldgen.solvers._scheme import Problem
+from fieldgen.solvers._scheme import MOST_STEPS, Problem
 
 # A numpy array or a torch tensor. torch is imported only when it is needed, as that takes seconds.
 Fields = Any
@@ -68,6 +68,8 @@ class NavierStokes2D:
         _check_number("time", time, zero=True)
         if dt is not None:
             _check_number("dt", dt)
+            if time / dt >= MOST_STEPS:
+                raise FieldgenError(f"dt is {dt:g}, so time {time:g} takes {time / dt:.0e} steps. Raise dt.")
         fields = _as_fields(vorticity)
         if 0 in fields.shape:
             return fields

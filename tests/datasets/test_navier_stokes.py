@@ -1,13 +1,24 @@
+import errno
+import json
+import os
+import subprocess
+import sys
+import time
+from dataclasses import replace
+from pathlib import Path
+
 import numpy as np
 import pytest
 import xarray as xr
-from cyclopts import App
+from distributed import Client, LocalCluster, WorkerPlugin
+from zarr.storage import LocalStore
 
 from fieldgen import FieldgenError
-from fieldgen.cli.build_navier_stokes import navier_stokes
-from fieldgen.datasets import open_family
-from fieldgen.datasets.navier_stokes import _build, build_navier_stokes
+from fieldgen.datasets import _cluster, open_family
+from fieldgen.datasets.navier_stokes import _build, _workers, build_navier_stokes
+from fieldgen.datasets.navier_stokes._simulation import Simulation
 from fieldgen.datasets.navier_stokes._specification import specify
+from fieldgen.solvers import NavierStokes2D
 
 SMALL = {
     "resolution": 16,
@@ -18,8 +29,8 @@ SMALL = {
 }
 
 
-def build(path, spec=SMALL, **options):
-    return open_family(build_navier_stokes(path, spec=spec, progress=False, **options))
+def build(path, spec=SMALL, device="cpu", **options):
+    return open_family(build_navier_stokes(path, spec=spec, device=device, progress=False, **options))
 
 
 def values(family):
@@ -69,8 +80,10 @@ def test_a_seed_gives_other_fields(family, tmp_path):
 def test_the_quick_grids_agree_with_grids_twice_as_fine(viscosity):
     specification = specify("quick", None)
     (task,) = (task for task in specification.tasks() if task.viscosity == viscosity)
-    finer = _build.PlannedTask(task.split, viscosity, 2 * task.grid, task.pool, task.reference)
-    stored, converged = (_build.simulate(specification, each, np.arange(3)) for each in (task, finer))
+    stored, converged = (
+        Simulation(specification, each).snapshots(0, [1, 1], specification.time, 0)
+        for each in (task, replace(task, grid=2 * task.grid))
+    )
     assert np.linalg.norm(stored - converged) < 0.03 * np.linalg.norm(converged)
 
 
@@ -87,27 +100,20 @@ def test_presets_keep_to_the_ranges_of_the_paper(preset, resolution):
     assert len({task.viscosity for task in specification.tasks()}) == 26
 
 
-def test_an_interrupted_build_resumes(family, tmp_path, monkeypatch):
-    path, simulate, simulated = tmp_path / "family.zarr", _build.simulate, []
-
-    def interrupt_once(specification, task, indices):
-        simulated.append(task.viscosity)
-        if simulated == [0.02, 0.05]:
-            raise OSError("No space left on device")
-        return simulate(specification, task, indices)
-
-    monkeypatch.setattr(_build, "simulate", interrupt_once)
-    with pytest.raises(OSError, match="No space"):
-        build(path)
-    with pytest.raises(FieldgenError, match="did not finish"):
-        open_family(path)
-    np.testing.assert_array_equal(values(build(path)), values(family))
-    assert simulated == [0.02, 0.05, 0.05, 0.07]
-
-
 def test_a_coarse_grid_warns(tmp_path):
-    with pytest.warns(UserWarning, match="side 16 under-resolves the viscosity 0.02"):
-        build(tmp_path / "family.zarr", SMALL | {"grid": 16})
+    with pytest.warns(UserWarning, match="side 16") as caught:
+        coarse = build(tmp_path / "family.zarr", SMALL | {"grid": 16})
+    assert "under-resolves the viscosity 0.02" in str(caught[0].message)
+    assert "waves up to number 5" in str(caught[-1].message)
+    assert coarse["viscosity_0.02"].parameters["enstrophy_tail"] > 0.05
+
+
+def test_a_task_records_its_reynolds_number_and_its_resolution(family):
+    task = family["viscosity_0.07"]
+    u, v = NavierStokes2D().velocity(task.fields.values[:4])
+    expected = np.sqrt((u**2 + v**2).mean()) * 2 * np.pi / 0.07
+    assert task.parameters["reynolds_number"] == pytest.approx(expected, rel=0.01)
+    assert task.parameters["enstrophy_tail"] < 1e-6
 
 
 @pytest.mark.parametrize(
@@ -127,6 +133,13 @@ def test_a_coarse_grid_warns(tmp_path):
         ({"spec": SMALL | {"cfl": 50, "time": 20}}, "Lower cfl from 50"),
         ({"seed": -1}, "seed is -1"),
         ({"workers": 0}, "workers is 0"),
+        ({"device": "gpu"}, "Unknown device 'gpu'"),
+        ({"workers": 2, "scheduler": "unused"}, "not both"),
+        ({"spec": {"stationary": True}}, "a decaying flow never is"),
+        ({"spec": {"snapshots": 4}}, "snapshots has no effect"),
+        ({"spec": {"preset": "fno", "top_speed": 4}}, "top_speed has no effect"),
+        ({"spec": {"flow": "forced"}}, "flow is 'forced'"),
+        ({"spec": {"seed": 1, "Seed": 2}}, "given twice"),
     ],
 )
 def test_bad_settings_are_named_and_leave_no_family(tmp_path, options, message):
@@ -135,13 +148,134 @@ def test_bad_settings_are_named_and_leave_no_family(tmp_path, options, message):
     assert not (tmp_path / "family.zarr").exists()
 
 
-def test_the_command_reads_a_specification_and_does_not_overwrite_unasked(family, tmp_path):
+def test_the_command_reads_a_specification_and_does_not_overwrite_unasked(family, tmp_path, cli):
     spec, out = tmp_path / "spec.toml", tmp_path / "family.zarr"
     spec.write_text("Resolution = 16\n[splits.train]\nviscosities = [0.02]\npool = 6\nreference = 0\n")
-    app, arguments = App(result_action="return_value"), ["--spec", str(spec), "--out", str(out)]
-    app.default(navier_stokes)
-    app([*arguments, "--seed", "1"])
-    with pytest.raises(FieldgenError, match="already exists"):
-        app(arguments)
-    app([*arguments, "--overwrite"])
+    command = ["build", "navier_stokes", "--spec", spec, "--out", out]
+    assert cli(*command, "--seed", "1")[0] == 0
+    assert "already exists" in cli(*command)[2]
+    assert cli(*command, "--overwrite")[0] == 0
     np.testing.assert_array_equal(values(open_family(out)), family["viscosity_0.02"].fields)
+
+
+def test_flags_give_the_viscosities_the_splits_and_the_resolution(family, tmp_path, cli):
+    flags = "--viscosities 0.02, 0.05 ood_high=0.07 --resolution 16 --pool 6 --reference 1 --set Cfl=2.5"
+    assert cli("build", "navier_stokes", *flags.split(), "--out", tmp_path / "own.zarr")[0] == 0
+    own = open_family(tmp_path / "own.zarr")
+    assert [(task.split, len(task.reference)) for task in own.tasks] == [("train", 0)] * 2 + [("ood_high", 1)]
+    np.testing.assert_array_equal(values(own), values(family))
+
+
+def test_a_dry_run_gives_the_size_and_writes_nothing(tmp_path, cli):
+    flags = "--viscosities 0.05 test=5e-3 --dry-run"
+    status, out, _ = cli("build", "navier_stokes", *flags.split(), "--out", tmp_path / "family.zarr")
+    assert (status, list(tmp_path.iterdir())) == (0, [])
+    assert "1,024 fields take about 4.2 MB" in out
+
+
+@pytest.mark.parametrize("path", sorted((Path(__file__).parents[2] / "datasets").glob("navier_stokes*.toml")))
+def test_the_kept_specifications_hold_unseen_tasks(path):
+    assert {"train", "test"} <= {task.split for task in specify(None, path).tasks()}
+
+
+def finished_tasks(path):
+    """The unfinished store's tasks, with a mark that changes if one is written again."""
+    with pytest.raises(FieldgenError, match="did not finish"):
+        open_family(path)
+    return marks(path.with_suffix(".zarr.partial"))
+
+
+def marks(store):
+    return {(task.name, (task / ".zattrs").stat().st_mtime_ns) for task in store.glob("viscosity*")}
+
+
+def test_a_full_disk_keeps_finished_tasks_and_the_build_resumes(family, tmp_path, monkeypatch):
+    path, write = tmp_path / "family.zarr", LocalStore.set
+
+    async def fill_up(store, key, value):
+        if store.root.name.endswith("0.05") and key == "fields/0.0.0":
+            await write(store, key, value[:100])
+            raise OSError(errno.ENOSPC, "No space left on device")
+        await write(store, key, value)
+
+    with monkeypatch.context() as patch:
+        patch.setattr(LocalStore, "set", fill_up)
+        with pytest.raises(OSError, match="No space"):
+            build(path, workers=1)
+    kept = finished_tasks(path)
+    assert "viscosity_0.02" in dict(kept)
+    assert "viscosity_0.05" not in dict(kept)
+    np.testing.assert_array_equal(values(build(path)), values(family))
+    assert kept < marks(path)
+
+
+def test_a_killed_build_keeps_finished_tasks_and_resumes(tmp_path):
+    spec = SMALL | {"splits": SMALL["splits"] | {"test": {"viscosities": [0.03], "pool": 400}}}
+    path, script = tmp_path / "family.zarr", "import sys, json, fieldgen.datasets as d\n"
+    script += "d.build_navier_stokes(sys.argv[1], spec=json.loads(sys.argv[2]), workers=1, progress=False)"
+    with subprocess.Popen([sys.executable, "-c", script, path, json.dumps(spec)]) as process:
+        while process.poll() is None and not list(tmp_path.glob("*.partial/.scratch/*0.03/fields")):
+            time.sleep(0.005)
+        process.kill()
+    kept = finished_tasks(path)
+    assert len(kept) == 3
+    np.testing.assert_array_equal(values(build(path, spec)), values(build(tmp_path / "whole.zarr", spec)))
+    assert kept < marks(path)
+
+
+def local_cluster(**options):
+    addresses = {"host": "127.0.0.1", "protocol": "tcp", "dashboard_address": "127.0.0.1:0"}
+    return LocalCluster(threads_per_worker=1, **addresses, **options)
+
+
+def test_a_cluster_that_loses_a_worker_gives_the_same_fields(family, tmp_path):
+    death = tmp_path / "death"
+
+    class DieOnce(WorkerPlugin):
+        def transition(self, key, start, finish, **_):
+            if finish == "executing" and key.startswith("snapshots") and not death.exists():
+                death.touch()
+                os._exit(1)
+
+    with local_cluster(n_workers=1) as cluster:
+        with Client(cluster) as client:
+            client.register_plugin(DieOnce())
+        built = build(tmp_path / "family.zarr", scheduler=cluster.scheduler_address)
+    assert death.exists()
+    np.testing.assert_array_equal(values(built), values(family))
+    assert [task.parameters for task in built.tasks] == [task.parameters for task in family.tasks]
+
+
+def test_the_workers_of_a_machine_take_a_gpu_each(monkeypatch):
+    monkeypatch.setattr(_workers, "count_gpus", lambda: 2)
+    with local_cluster(n_workers=2, processes=False) as cluster, Client(cluster) as client:
+        futures = [
+            client.submit(_workers.own_device, workers=[name], pure=False) for name in client.nthreads()
+        ]
+        assert sorted(client.gather(futures)) == ["cuda:0", "cuda:1"]
+
+
+def test_a_scheduler_that_is_empty_or_gone_is_named(tmp_path, monkeypatch):
+    monkeypatch.setattr(_cluster, "_SECONDS_FOR_A_WORKER", 0.1)
+    with local_cluster(n_workers=0, processes=False) as cluster:
+        address = cluster.scheduler_address
+        with pytest.raises(FieldgenError, match="has no workers"):
+            build(tmp_path / "family.zarr", scheduler=address)
+    monkeypatch.setattr(_cluster, "_SECONDS_TO_CONNECT", 0.5)
+    with pytest.raises(FieldgenError, match="No dask scheduler answers"):
+        build(tmp_path / "family.zarr", scheduler=address)
+    assert not list(tmp_path.iterdir())
+
+
+@pytest.mark.parametrize("device", ["cpu", pytest.param("cuda", marks=pytest.mark.gpu)])
+def test_a_build_through_tensors_agrees_to_round_off(family, tmp_path, monkeypatch, device):
+    if device == "cpu":
+        monkeypatch.setattr(_workers, "count_gpus", lambda: 1)
+        monkeypatch.setattr("fieldgen.datasets.navier_stokes._simulation.own_device", lambda: "cpu")
+    np.testing.assert_allclose(values(build(tmp_path / "gpu.zarr", device="cuda")), values(family), atol=1e-3)
+
+
+def test_cuda_is_refused_where_there_is_none(tmp_path, monkeypatch):
+    monkeypatch.setattr(_workers, "count_gpus", lambda: 0)
+    with pytest.raises(FieldgenError, match="no GPU"):
+        build(tmp_path / "family.zarr", device="cuda")

@@ -117,6 +117,7 @@ def test_a_step_that_is_too_long_is_named(solve, time, fault):
         (lambda: NavierStokes2D(forcing=FLOW * np.nan).solve(FLOW, 1), "forcing holds NaN"),
         (lambda: NavierStokes2D().solve(FLOW, -1), "time is -1"),
         (lambda: NavierStokes2D().solve(FLOW, 1, dt=0), "dt is 0"),
+        (lambda: NavierStokes2D().solve(FLOW, 1, dt=1e-12), "Raise dt"),
         (lambda: NavierStokes2D().solve(FLOW[0], 1), r"shape \(32,\)"),
         (lambda: NavierStokes2D().solve(FLOW * 1j, 1), "real numbers"),
         (lambda: NavierStokes2D().solve(FLOW * np.nan, 1), "holds NaN"),

@@ -94,6 +94,16 @@ def test_the_energy_budget_closes_with_forcing_and_drag():
     assert (energy(solver, after) - energy(solver, before)) / 0.002 == pytest.approx(expected, rel=1e-5)
 
 
+def test_the_enstrophy_budget_closes_with_forcing_and_drag():
+    forcing = band_limited(1)
+    solver = NavierStokes2D(0.01, 0.2, forcing)
+    before, now, after = solver.trajectory(band_limited(), [0.499, 0.5, 0.501], dt=1e-3)
+    ky, kx = (np.fft.fftfreq(side, 1 / side) for side in SHAPE)
+    gradient_squared = ((ky[:, None] ** 2 + kx**2) * abs(np.fft.fft2(now, norm="forward")) ** 2).sum()
+    expected = (forcing * now).mean() - 0.01 * gradient_squared - 0.2 * (now**2).mean()
+    assert (after**2 - before**2).mean() / 0.004 == pytest.approx(expected, rel=1e-5)
+
+
 def test_a_forced_flow_from_rest_takes_safe_steps(solve):
     forcing, rest = band_limited(), np.zeros(SHAPE)
     converged = NavierStokes2D(0.01, forcing=forcing, cfl=0.3).solve(rest, 2.0)

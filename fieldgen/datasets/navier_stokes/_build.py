@@ -1,153 +1,171 @@
-"""Simulate a family task by task. Dask spreads each task's blocks of fields over the cores."""
+"""Simulate a family. A task is a dask array of blocks of trajectories, streamed into the store."""
 
-import warnings
-from collections.abc import Callable, Mapping
+import math
+from collections.abc import Callable, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-import dask
 import dask.array as da
 import numpy as np
 import xarray as xr
-from dask.system import CPU_COUNT
 
-from fieldgen._errors import FieldgenError
 from fieldgen._outputs import PathLike
 from fieldgen._progress import progress_bar
-from fieldgen.datasets._writer import SYMMETRIES, FamilyWriter, write_family
-from fieldgen.datasets.navier_stokes._specification import PlannedTask, Specification, specify
-from fieldgen.solvers import NavierStokes2D, random_vorticity, resample
+from fieldgen.datasets._writer import FamilyWriter, write_family
+from fieldgen.datasets.navier_stokes._flows import FLOWS
+from fieldgen.datasets.navier_stokes._pilot import Pilot, run_pilot
+from fieldgen.datasets.navier_stokes._simulation import Simulation
+from fieldgen.datasets.navier_stokes._specification import Specification, specify
+from fieldgen.datasets.navier_stokes._warnings import warn_of_grids, warn_of_regimes
+from fieldgen.datasets.navier_stokes._workers import Workers, start_workers
 
+# On a CPU, the points of all of a block's snapshots. On a GPU, the points that are stepped together.
 _POINTS_PER_BLOCK = 2**18
+_POINTS_PER_GPU_BATCH = 2**23
 
 
 def build_navier_stokes(
     out: PathLike,
     *,
-    preset: str = "quick",
+    preset: str | None = None,
     spec: PathLike | Mapping[str, Any] | None = None,
     seed: int | None = None,
     workers: int | None = None,
+    scheduler: str | None = None,
+    device: str | None = None,
     overwrite: bool = False,
     progress: bool = True,
 ) -> Path:
-    """Simulate decaying turbulence and write it as a family. Repeating an interrupted build resumes it.
+    """Simulate turbulence and write it as a family. Repeating an interrupted build resumes it.
 
     Parameters
     ----------
     out
         The Zarr store to write.
     preset
-        "quick" (32×32) or "paper" (128×128).
+        "quick", "paper", "kolmogorov" or "fno". By default the one that `spec` names, or else "quick".
     spec
         A TOML file or a mapping, whose settings replace the preset's.
     seed
         Replaces the seed of the preset and of `spec`.
     workers
-        Threads to simulate on; by default, one a core. The fields do not depend on it.
+        Threads to simulate on; by default, one a core or one a GPU. The fields do not depend on it.
+    scheduler
+        The address of a dask.distributed scheduler, whose workers simulate instead.
+    device
+        "cpu" or "cuda". By default, CUDA if every worker has it.
     overwrite
         Replace a family that is already at `out`.
     progress
         Show a progress bar.
     """
-    if workers is not None and workers < 1:
-        raise FieldgenError(f"workers is {workers}. It must be at least 1.")
-    specification = specify(preset, spec, seed=seed)
+    specification = specify(preset, spec, {"seed": seed})
     tasks = specification.tasks()
-    _warn_if_coarse(specification, tasks)
     with (
         write_family(
             out,
             tasks=[task.name for task in tasks],
             specification=specification.model_dump(),
             periodic=True,
-            symmetries=SYMMETRIES,
+            symmetries=FLOWS[specification.flow].symmetries,
             attrs={"kind": "navier_stokes", "quantity": "vorticity", "seed": specification.seed},
             overwrite=overwrite,
         ) as writer,
-        progress_bar("Simulating", sum(task.count * _cost(task) for task in tasks), progress) as advance,
-        dask.config.set(scheduler="threads", num_workers=workers or CPU_COUNT),
+        start_workers(scheduler, workers, device) as started,
     ):
-        for task in tasks:
-            if writer.has(task.name):
-                advance(task.count * _cost(task))
-            else:
-                _write_task(writer, specification, task, advance)
+        left = [
+            Simulation(specification, task, started.on_gpu) for task in tasks if not writer.has(task.name)
+        ]
+        if left:
+            _write_all(_prepare(specification, left, started, progress), writer, started, progress)
     return Path(out)
 
 
-def simulate(specification: Specification, task: PlannedTask, indices: np.ndarray) -> np.ndarray:
-    """Some of a task's stored fields. Each depends only on the settings, the viscosity and its index."""
-    initial = np.stack([_initial_field(specification, task, int(index)) for index in indices])
-    solver = NavierStokes2D(task.viscosity, cfl=specification.cfl)
-    final = solver.solve(resample(initial.astype(np.float32), task.grid), specification.time)
-    return resample(final, specification.resolution)
+@dataclass(frozen=True)
+class _Job:
+    """A task whose pilot has run."""
 
+    simulation: Simulation
+    pilot: Pilot
 
-def _initial_field(specification: Specification, task: PlannedTask, index: int) -> np.ndarray:
-    """Drawn on a grid of its own, so that a finer solver or a finer store shows the same flow."""
-    return random_vorticity(
-        64 * int(np.ceil(specification.peak_wavenumber / 3)),
-        seed=np.random.SeedSequence(specification.seed, spawn_key=(*task.stream, index)),
-        top_speed=specification.top_speed,
-        peak_wavenumber=specification.peak_wavenumber,
-    )
-
-
-def _write_task(
-    writer: FamilyWriter, specification: Specification, task: PlannedTask, advance: Callable[..., None]
-) -> None:
-    def simulate_block(indices: np.ndarray) -> np.ndarray:
-        fields = simulate(specification, task, indices)
-        advance(len(indices) * _cost(task), f"viscosity {task.viscosity:g} on {task.grid}²")
-        return fields
-
-    side = specification.resolution
-    indices = da.arange(task.count, chunks=max(1, _POINTS_PER_BLOCK // task.grid**2))
-    values = indices.map_blocks(
-        simulate_block,
-        name=f"simulate-{task.name}",
-        new_axis=(1, 2),
-        chunks=(*indices.chunks, side, side),
-        meta=np.empty((0, 0, 0), np.float32),
-    )
-    parameters = {
-        "viscosity": task.viscosity,
-        "time": specification.time,
-        "grid": task.grid,
-        "seed": specification.seed,
-        "stream": list(task.stream),
-    }
-    writer.write(task.name, task.split, _labelled(values, task), parameters)
-
-
-def _labelled(values: da.Array, task: PlannedTask) -> xr.DataArray:
-    side = values.shape[-1]
-    positions = np.arange(side) * (2 * np.pi / side)
-    return xr.DataArray(
-        values,
-        name="vorticity",
-        dims=("sample", "y", "x"),
-        coords={
-            "y": ("y", positions, {"axis": "Y", "units": "m"}),
-            "x": ("x", positions, {"axis": "X", "units": "m"}),
-            "is_reference": ("sample", np.arange(task.count) >= task.pool),
-        },
-        attrs={"long_name": "vorticity", "units": "s-1"},
-    )
-
-
-def _cost(task: PlannedTask) -> int:
-    """The work for one field, in the progress bar's units: points times steps."""
-    return task.grid**3
-
-
-def _warn_if_coarse(specification: Specification, tasks: list[PlannedTask]) -> None:
-    task = min(tasks, key=lambda task: task.viscosity)
-    needed = specification.points_needed(task.viscosity)
-    if task.grid < needed:
-        warnings.warn(
-            f"A grid of side {task.grid} under-resolves the viscosity {task.viscosity:g}, which needs "
-            f"{needed:.0f}. Raise grid, or leave it out.",
-            stacklevel=3,
+    @cached_property
+    def blocks(self) -> list[tuple[int, list[int]]]:
+        """The index of each block's first trajectory, and the lengths of all of them."""
+        task = self.simulation.task
+        points = (
+            _POINTS_PER_GPU_BATCH if self.simulation.on_gpu else _POINTS_PER_BLOCK // self.pilot.snapshots
         )
+        size, lengths = max(1, points // task.grid**2), self.pilot.lengths(task)
+        return [(first, lengths[first : first + size]) for first in range(0, len(lengths), size)]
+
+    @cached_property
+    def cost(self) -> float:
+        """The work, in the progress bar's units: points times steps."""
+        return self.simulation.task.grid**3 * self.pilot.duration(self.simulation.task)
+
+    def write(self, writer: FamilyWriter, workers: Workers, advance: Callable[..., None]) -> None:
+        settings, task, pilot = self.simulation.specification, self.simulation.task, self.pilot
+
+        def simulate_block(block_id: tuple[int, ...]) -> np.ndarray:
+            block = self.blocks[block_id[0]]
+            fields = workers.run(self.simulation.snapshots, *block, pilot.time, pilot.decorrelation_time)
+            advance(self.cost * len(fields) / task.count, f"viscosity {task.viscosity:g} on {task.grid}²")
+            return fields
+
+        sizes, side = tuple(sum(lengths) for _, lengths in self.blocks), (settings.resolution,)
+        values = da.map_blocks(
+            simulate_block,
+            name=f"simulate-{task.name}",
+            chunks=(sizes, side, side),
+            meta=np.empty((0, 0, 0), np.float32),
+        )
+        parameters = {"viscosity": task.viscosity, "grid": task.grid, **pilot.parameters()}
+        provenance = {"seed": settings.seed, "stream": list(task.stream)}
+        writer.write(task.name, task.split, self._labelled(values), parameters | provenance)
+
+    def _labelled(self, values: da.Array) -> xr.DataArray:
+        task, side = self.simulation.task, values.shape[-1]
+        positions = np.arange(side) * (FLOWS[self.simulation.specification.flow].length / side)
+        lengths = self.pilot.lengths(task)
+        return xr.DataArray(
+            values,
+            name="vorticity",
+            dims=("sample", "y", "x"),
+            coords={
+                "y": ("y", positions, {"axis": "Y", "units": "m"}),
+                "x": ("x", positions, {"axis": "X", "units": "m"}),
+                "is_reference": ("sample", np.arange(task.count) >= task.pool),
+                "block": ("sample", np.repeat(np.arange(len(lengths)), lengths)),
+            },
+            attrs={"long_name": "vorticity", "units": "s-1"},
+        )
+
+
+def _prepare(
+    specification: Specification, simulations: Sequence[Simulation], workers: Workers, progress: bool
+) -> list[_Job]:
+    jobs = []
+    with progress_bar("Running pilots", len(simulations), progress) as advance:
+        for job in workers.threads.map(lambda each: _Job(each, workers.run(run_pilot, each)), simulations):
+            jobs.append(job)
+            advance()
+    pilots = {job.simulation.task: job.pilot for job in jobs}
+    warn_of_grids(specification, pilots)
+    warn_of_regimes(pilots)
+    return jobs
+
+
+def _write_all(jobs: Sequence[_Job], writer: FamilyWriter, workers: Workers, progress: bool) -> None:
+    """Write tasks in order, as many at once as it takes to keep the workers busy."""
+    at_once = math.ceil(workers.slots / min(len(job.blocks) for job in jobs))
+    with (
+        progress_bar("Simulating", sum(job.cost for job in jobs), progress) as advance,
+        ThreadPoolExecutor(at_once) as drivers,
+    ):
+        try:
+            list(drivers.map(lambda job: job.write(writer, workers, advance), jobs))
+        finally:
+            workers.stop()

@@ -1,23 +1,36 @@
 """What a Navier–Stokes family holds: a preset, changed by the user's own settings."""
 
-import math
 import struct
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Annotated, Any, Self
+from typing import Annotated, Any, Literal, Self
 
-from pydantic import AfterValidator, Field, NonNegativeInt, PositiveFloat, model_validator
+from pydantic import (
+    AfterValidator,
+    BeforeValidator,
+    Field,
+    NonNegativeFloat,
+    NonNegativeInt,
+    PositiveFloat,
+    PositiveInt,
+    model_validator,
+)
 
 from fieldgen._errors import FieldgenError, unknown
 from fieldgen._outputs import PathLike
-from fieldgen._settings import Settings, read_toml
+from fieldgen._settings import Settings, read_toml, setting_name
 from fieldgen.datasets._writer import check_split
+from fieldgen.datasets.navier_stokes._flows import FLOWS
 
 _PRESETS = Path(__file__).parent / "presets"
 # The sides that the compiled solver is fastest on.
 _GRIDS = sorted(base * 2**power for base in (48, 64) for power in range(7))
+
+
+def _folded(name: Any) -> Any:
+    return name.strip().lower() if isinstance(name, str) else name
 
 
 class Split(Settings):
@@ -57,15 +70,19 @@ class Specification(Settings):
 
     resolution: Annotated[int, Field(ge=8)]
     splits: Annotated[dict[Annotated[str, AfterValidator(check_split)], Split], Field(min_length=1)]
+    flow: Annotated[Literal["decaying", "kolmogorov", "fno"], BeforeValidator(_folded)] = "decaying"
+    drag: NonNegativeFloat = 0.0
     grid: int | None = None
     time: PositiveFloat = 2.945
+    stationary: bool = False
+    snapshots: PositiveInt = 16
     top_speed: PositiveFloat = 2.0
     peak_wavenumber: Annotated[float, Field(ge=1)] = 3.0
     cfl: PositiveFloat = 2.5
     seed: NonNegativeInt = 0
 
     @model_validator(mode="after")
-    def _check(self) -> Self:
+    def _check_tasks(self) -> Self:
         counts = Counter(viscosity for split in self.splits.values() for viscosity in split.viscosities)
         viscosity, count = counts.most_common(1)[0]
         if count > 1:
@@ -78,6 +95,18 @@ class Specification(Settings):
             )
         return self
 
+    @model_validator(mode="after")
+    def _check_flow(self) -> Self:
+        if self.stationary and FLOWS[self.flow].forcing is None:
+            raise FieldgenError("stationary is true, but a decaying flow never is. Choose a forced flow.")
+        idle = {} if self.stationary else {"snapshots": "unless stationary is true"}
+        if self.flow == "fno":
+            idle |= dict.fromkeys(("top_speed", "peak_wavenumber"), "on the flow fno")
+        for name, when in idle.items():
+            if getattr(self, name) != Specification.model_fields[name].default:
+                raise FieldgenError(f"{name} has no effect {when}. Leave it out.")
+        return self
+
     def tasks(self) -> list[PlannedTask]:
         """The tasks, split by split."""
         return [
@@ -86,16 +115,9 @@ class Specification(Settings):
             for viscosity in split.viscosities
         ]
 
-    def points_needed(self, viscosity: float) -> float:
-        """The side of a grid that resolves the flow and keeps every stored mode clear of dealiasing.
-
-        The constants are fitted to the measurements in docs/navier-stokes.md.
-        """
-        scales = math.sqrt(self.top_speed * self.peak_wavenumber / viscosity)
-        return max(8 * self.peak_wavenumber + 1.3 * scales, 16 * self.peak_wavenumber, 2 * self.resolution)
-
     def _grid_for(self, viscosity: float) -> int:
-        needed = self.points_needed(viscosity)
+        """The smallest fast grid that resolves the flow and keeps every stored mode clear of dealiasing."""
+        needed = max(FLOWS[self.flow].points(self, viscosity), 2 * self.resolution)
         if needed > _GRIDS[-1]:
             raise FieldgenError(
                 f"The viscosity {viscosity:g} needs a grid of side {needed:.0f}, and the largest "
@@ -104,17 +126,41 @@ class Specification(Settings):
         return next(side for side in _GRIDS if side >= needed)
 
 
-def specify(preset: str, spec: PathLike | Mapping[str, Any] | None, **settings: Any) -> Specification:
-    """A preset, overridden by `spec` and then by the `settings` that are not None."""
+def specify(
+    preset: str | None,
+    spec: PathLike | Mapping[str, Any] | None,
+    changes: Mapping[str, Any] | None = None,
+    *,
+    viscosities: Mapping[str, Sequence[Any]] | None = None,
+    pool: int | None = None,
+    reference: int | None = None,
+) -> Specification:
+    """A preset, overridden by `spec`, then by the `changes` that are not None, then by the rest."""
+    own = _named({} if spec is None else spec if isinstance(spec, Mapping) else read_toml(spec))
+    own |= _named({name: value for name, value in (changes or {}).items() if value is not None})
+    named = own.pop("preset", "quick")
+    values = Specification.parse(_read_preset(preset or named) | own).model_dump()
+    splits = values["splits"]
+    if viscosities is not None:
+        splits = {name: splits.get(name, {}) | {"viscosities": each} for name, each in viscosities.items()}
+    for name, split in splits.items():
+        if pool is not None:
+            split["pool"] = pool
+        if reference is not None and name != "train":
+            split["reference"] = reference
+    return Specification.parse(values | {"splits": splits})
+
+
+def _read_preset(name: Any) -> dict[str, Any]:
     presets = {path.stem: path for path in sorted(_PRESETS.glob("*.toml"))}
-    if preset not in presets:
-        raise unknown("preset", preset, presets)
-    own = {} if spec is None else spec if isinstance(spec, Mapping) else read_toml(spec)
-    merged = Specification.parse({**_without(read_toml(presets[preset]), own), **own})
-    given = {name: value for name, value in settings.items() if value is not None}
-    return Specification.parse(merged.model_dump() | given)
+    if (stem := _folded(str(name))) not in presets:
+        raise unknown("preset", name, presets)
+    return read_toml(presets[stem])
 
 
-def _without(values: Mapping[str, Any], names: Mapping[str, Any]) -> dict[str, Any]:
-    taken = {name.strip().lower() for name in names}
-    return {name: value for name, value in values.items() if name not in taken}
+def _named(values: Mapping[str, Any]) -> dict[str, Any]:
+    names = [setting_name(key, ["preset", *Specification.model_fields]) for key in values]
+    for name in names:
+        if names.count(name) > 1:
+            raise FieldgenError(f"The setting {name!r} is given twice. Keep one.")
+    return dict(zip(names, values.values(), strict=True))

@@ -1,0 +1,53 @@
+import re
+import subprocess
+import sys
+from importlib.util import find_spec
+from pathlib import Path
+
+import pytest
+
+ROOT = Path(__file__).parents[2]
+on_linux = pytest.mark.skipif(sys.platform != "linux", reason="needs Linux")
+
+
+def smoke(script, *flags):
+    command = [sys.executable, ROOT / "solvers" / script, "--smoke", *flags]
+    return subprocess.run(command, check=True, stdout=subprocess.PIPE, encoding="utf-8").stdout
+
+
+def row(text, label):
+    (line,) = (line for line in text.splitlines() if line.startswith(f"| {label} |"))
+    return line.strip("| ").split(" | ")
+
+
+def test_the_validation_fits_order_four_and_closes_the_budgets():
+    text = smoke("validation.py")
+    assert float(re.search(r"order is (\d\.\d+)", text)[1]) == pytest.approx(4, abs=0.3)
+    assert max(abs(float(row(text, budget)[-1])) for budget in ("energy", "enstrophy")) < 1e-6
+
+
+def test_the_study_of_families_finds_a_resolved_flow():
+    assert float(row(smoke("families.py"), "quick")[-1]) < 1e-4
+
+
+@on_linux
+def test_the_benchmark_keeps_to_its_tolerance():
+    assert 1e-4 < float(row(smoke("benchmark.py", "--no-peers"), "32² | fieldgen")[5]) <= 1e-3
+
+
+@on_linux
+def test_the_memory_study_sees_the_build():
+    assert 50 < float(row(smoke("memory.py"), "smoke")[-1].replace(",", "")) < 2000
+
+
+def test_the_peers_agree():
+    for peer in ("exponax", "jax_cfd", "torchfsm"):
+        if not find_spec(peer):
+            pytest.skip("needs the bench extra")
+    assert max(map(float, row(smoke("agreement.py"), "64²")[3:])) < 0.02
+
+
+def test_the_recipe_goes_from_nothing_to_a_report(tmp_path):
+    command = [sys.executable, ROOT / "recipes" / "navier_stokes.py", "--smoke", "--out", tmp_path]
+    subprocess.run(command, check=True)
+    assert "viscosity_0.03" in (tmp_path / "report" / "scores.csv").read_text()
