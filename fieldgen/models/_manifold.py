@@ -76,19 +76,23 @@ def _in_own_span(tokens: Tensor, probe: Tensor) -> tuple[Tensor, Tensor]:
     return coordinates.T, probe @ basis
 
 
-def _check(values: np.ndarray) -> None:
-    if values.ndim not in (3, 4) or not 3 <= len(values) <= _MOST_FIELDS:
+def _read(fields: ArrayLike) -> np.ndarray:
+    """Lazy fields are counted before they are loaded."""
+    shape = np.shape(fields)
+    if len(shape) not in (3, 4) or not 3 <= shape[0] <= _MOST_FIELDS:
         raise FieldgenError(
-            f"The fields have shape {values.shape}. Give from 3 to {_MOST_FIELDS} at a time, as "
+            f"The fields have shape {shape}. Give from 3 to {_MOST_FIELDS} at a time, as "
             "(sample, [channel,] y, x)."
         )
+    values = np.asarray(fields, np.float64)
     masked = np.isnan(values).all(0)
     faults = ~np.isfinite(values) & (~masked | masked.all())
     if faults.any():
         raise FieldgenError(
             f"The fields have {faults.sum()} NaN or infinite values, the first in field "
-            f"{np.argwhere(faults)[0, 0]}. Only a mask, with NaN in the same cells of every field, is allowed."
+            f"{np.argwhere(faults)[0, 0]}. Only a mask, the same in every field, is allowed."
         )
+    return values
 
 
 def _estimate_noise(anomalies: np.ndarray) -> float:
@@ -120,8 +124,7 @@ def denoise(
     given = None if noise is None else np.ravel(noise).tolist()
     options = {"step": step, "attention": attention, "own_key": own_key}
     flow = _Flow.parse({"noise": given, "bandwidth": bandwidth, "layers": layers, **options})
-    values = np.asarray(fields, np.float64)
-    _check(values)
+    values = _read(fields)
     mean = values.mean(0)
     anomalies = (values - mean).reshape(len(values), -1, *values.shape[-2:])
     channels = anomalies.shape[1]

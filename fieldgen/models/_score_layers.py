@@ -99,16 +99,16 @@ class ScoreLayers(ScoreOperator):
     def velocity(self, noisy: Tensor, angle: Tensor, reading: Reading) -> Tensor:
         angle = angle.clamp(*_ANGLES)
         cos, sin = per_field(angle.cos()), per_field(angle.sin())
-        return (cos * noisy - self.denoise(noisy / cos, angle.tan(), reading)) / sin
+        return (cos * noisy - self.denoise(noisy / cos, angle.tan(), reading.tokens)) / sin
 
-    def denoise(self, noisy: Tensor, noise: Tensor, reading: Reading) -> Tensor:
-        """Estimate x from latents x + s ε. `noise` is s, (episode, field).
+    def denoise(self, noisy: Tensor, noise: Tensor, context: Sequence[Tensor]) -> Tensor:
+        """Estimate x from x + s ε. `noise` is s, (episode, field), and `context` is a reading's tokens.
 
         A looped layer shares its fall in noise equally among its loops.
         """
         tokens, variance, grid = noisy.flatten(2), noise[..., None].square(), noisy.shape[-2:]
         for layer in range(self._layers - 1):
-            keys, width = self._keys(layer, reading, noisy), self._squared_width(layer, grid)
+            keys, width = self._keys(layer, context, noisy), self._squared_width(layer, grid)
             fall = self.ratio_logits[layer].sigmoid() ** (2 / self._loops)
             step = 2 * regrid(self.step_logits[layer], grid).flatten().sigmoid()
             for _ in range(self._loops):
@@ -116,7 +116,7 @@ class ScoreLayers(ScoreOperator):
                 gain = step * flow_gain(variance + width, fall * variance + width)
                 tokens, variance = kernel_update(tokens, attended, gain), fall * variance
         keys, width = (
-            self._keys(self._layers - 1, reading, noisy),
+            self._keys(self._layers - 1, context, noisy),
             self._squared_width(self._layers - 1, grid),
         )
         attended = attend(tokens, keys, variance + width, self.settings.attention)
@@ -125,8 +125,8 @@ class ScoreLayers(ScoreOperator):
     def _squared_width(self, layer: int, grid: torch.Size) -> Tensor:
         return (2 * regrid(self.log_widths[layer], grid).flatten()).exp()
 
-    def _keys(self, layer: int, reading: Reading, noisy: Tensor) -> Tensor:
+    def _keys(self, layer: int, context: Sequence[Tensor], noisy: Tensor) -> Tensor:
         if not self.witnesses:
-            return reading.tokens[0]
+            return context[0]
         witnesses = regrid(self.witnesses[layer], noisy.shape[-2:]).flatten(1)
-        return torch.cat([witnesses.expand(len(noisy), -1, -1), *reading.tokens], 1)
+        return torch.cat([witnesses.expand(len(noisy), -1, -1), *context], 1)

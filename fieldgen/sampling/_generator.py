@@ -15,6 +15,7 @@ from fieldgen._devices import choose_device
 from fieldgen._errors import FieldgenError
 from fieldgen._outputs import PathLike, new_output
 from fieldgen._progress import progress_bar
+from fieldgen.models import ScoreOperator
 from fieldgen.sampling._bounds import Bounds
 from fieldgen.sampling._context import read_context
 from fieldgen.sampling._ensemble import Ensemble
@@ -56,14 +57,19 @@ class Generator:
         *,
         sampler: str | None = None,
         steps: int | None = None,
+        layers: int | None = None,
+        loops: int | None = None,
     ) -> xr.DataArray:
         """Draw `n` fields from the distribution that `context` comes from.
 
         The context holds two or more fields in physical units, as an array (sample, [channel,] y, x) or a
         DataArray with its axes in any order. The samples have its units and its grid, with y and x rising.
         `sampler` is "multistep" or "euler-maruyama", by default whichever suits the model's recipe.
+        A stack of score-denoising layers can be cut short after `layers`, or run each one `loops` times.
         """
-        with self._lazily(context, n, seed, sampler, steps, progress=False) as samples:
+        with self._lazily(
+            self._restacked(layers, loops), context, n, seed, sampler, steps, progress=False
+        ) as samples:
             return samples.compute()
 
     def save(
@@ -75,6 +81,8 @@ class Generator:
         *,
         sampler: str | None = None,
         steps: int | None = None,
+        layers: int | None = None,
+        loops: int | None = None,
         overwrite: bool = False,
         progress: bool = True,
     ) -> Path:
@@ -83,14 +91,26 @@ class Generator:
         write = writer_for(out)
         with (
             new_output(out, overwrite) as partial,
-            self._lazily(context, n, seed, sampler, steps, progress) as samples,
+            self._lazily(
+                self._restacked(layers, loops), context, n, seed, sampler, steps, progress
+            ) as samples,
         ):
             write(samples, partial)
         return out
 
+    def _restacked(self, layers: int | None, loops: int | None) -> ScoreOperator:
+        return self._model if layers is None and loops is None else self._model.restack(layers, loops)
+
     @contextmanager
     def _lazily(
-        self, context: ArrayLike, n: int, seed: int, sampler: str | None, steps: int | None, progress: bool
+        self,
+        model: ScoreOperator,
+        context: ArrayLike,
+        n: int,
+        seed: int,
+        sampler: str | None,
+        steps: int | None,
+        progress: bool,
     ) -> Iterator[xr.DataArray]:
         """Yield the samples as a dask array, whose chunks are drawn one after another in this thread."""
         if not 1 <= n <= MOST_SAMPLES:
@@ -99,7 +119,7 @@ class Generator:
             raise FieldgenError(f"seed is {seed}. Give a whole number from 0 up.")
         layout = self._model.layout
         fields, tensor = read_context(context, layout, self._description["family"])
-        ensemble = Ensemble(self._model, tensor.to(self._device), sampler, steps)
+        ensemble = Ensemble(model, tensor.to(self._device), sampler, steps)
         bounds = Bounds(fields, tensor, layout, ensemble.pilot)
         size, shape = ensemble.batch_size, fields.shape[1:]
 

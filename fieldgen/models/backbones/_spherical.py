@@ -4,7 +4,8 @@ The equations are a reconstruction from the abstract, not the author's. A token 
 and a longer token is a surer one:
 
     κ_ij = 1 / (s / m_j² + γ² / m_i²)
-    logit_ij = ln κ_ij − κ_ij |u_i − u_j|² / 2,   or robustly   ln κ − (ν + d) / d · ln(1 + κ |u_i − u_j|² / ν)
+    logit_ij = ln κ_ij − κ_ij |u_i − u_j|² / 2
+               or, robustly, ln κ − (ν + d) / d · ln(1 + κ |u_i − u_j|² / ν)
     b_i = Σ_j softmax_j(logit) u_j,     ξ_i = b_i − (u_i·b_i) u_i,     u_i ← (u_i + r ξ_i) / |u_i + r ξ_i|
 """
 

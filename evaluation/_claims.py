@@ -1,0 +1,72 @@
+"""What the scripts on models and claims share: their three sizes, resumable runs, and verdicts."""
+
+import argparse
+import json
+from collections.abc import Callable
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+from _results import ROOT
+
+from fieldgen.training import train
+
+
+def sized_parser(description: str) -> argparse.ArgumentParser:
+    """A parser whose `size` is cpu, smoke or full."""
+    parser = argparse.ArgumentParser(description=description, formatter_class=argparse.RawTextHelpFormatter)
+    parser.add_argument("--smoke", dest="size", action="store_const", const="smoke", help="take seconds")
+    parser.add_argument("--full", dest="size", action="store_const", const="full", help="sized for a GPU")
+    parser.set_defaults(size="cpu")
+    return parser
+
+
+def add_family(parser: argparse.ArgumentParser) -> None:
+    """Add the options of a script that trains on a family."""
+    parser.add_argument("--family", type=Path, default=Path("out/navier_stokes.zarr"))
+    parser.add_argument("--work", type=Path, default=ROOT / "out", help="where runs and scores are kept")
+
+
+def result_name(stem: str, size: str) -> str:
+    """Results at full size stand beside those for a CPU."""
+    return f"{stem}_full" if size == "full" else stem
+
+
+def finished_run(family, out: Path, **options) -> Path:
+    """Train, resume, or return the run that is there."""
+    description = out / "run.json"
+    if description.exists() and "result" in json.loads(description.read_text()):
+        return out
+    return train(family, out, progress=False, **options)
+
+
+def kept_table(path: Path, make: Callable[[], pd.DataFrame]) -> pd.DataFrame:
+    """The table at `path`, which is made first if it is not there."""
+    if not path.exists():
+        partial = path.with_suffix(".partial")
+        make().to_csv(partial, index=False)
+        partial.replace(path)
+    return pd.read_csv(path)
+
+
+def middle_task(family, split: str):
+    tasks = family.split(split)
+    return tasks[len(tasks) // 2]
+
+
+def verdict_over_seeds(claimed, *rivals) -> str:
+    """Whether `claimed` is the lowest. Each argument holds one error for each seed."""
+    if all(np.max(claimed) < np.min(rival) for rival in rivals):
+        return "held"
+    if any(np.min(claimed) > np.max(rival) for rival in rivals):
+        return "did not hold"
+    lowest = all(np.mean(claimed) < np.mean(rival) for rival in rivals)
+    return f"undecided: {'lowest' if lowest else 'not lowest'} in the mean, but the seeds overlap"
+
+
+def verdict_over_pairs(claimed, rival) -> str:
+    """Whether `claimed` is lower by two standard errors. Both hold errors on the same cases."""
+    gaps = np.asarray(rival) - np.asarray(claimed)
+    if abs(gaps.mean()) <= 2 * gaps.std(ddof=1) / np.sqrt(len(gaps)):
+        return "undecided: within two standard errors"
+    return "held" if gaps.mean() > 0 else "did not hold"

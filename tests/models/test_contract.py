@@ -1,0 +1,145 @@
+"""One contract for every model."""
+
+import numpy as np
+import pytest
+import torch
+
+import fieldgen
+from fieldgen.datasets import open_family
+from fieldgen.diffusion import multistep
+from fieldgen.models import Layout, NetworkOperator, create_model
+from fieldgen.models._registry import MODELS
+from fieldgen.models.backbones import BACKBONES
+from fieldgen.models.readers import READERS
+from fieldgen.training import _train, train
+
+UNTRAINED = ["kernel", "kernel-transformer", "gaussian"]
+TORUS = Layout(channels=1, shape=(12, 16), periodic=True, symmetries=("shift_x", "shift_y"))
+REGION = Layout(channels=3, shape=(7, 10), periodic=False)
+layouts = pytest.mark.parametrize("layout", [TORUS, REGION], ids=["torus", "masked region"])
+
+
+def narrow(name):
+    is_network = issubclass(MODELS[name].operator, NetworkOperator)
+    return {"widths": [16, 16], "depth": 1, "embedding": 16} if is_network else {}
+
+
+def fields(layout, *counts, shape=None):
+    values = 280 + torch.randn(*counts, layout.channels, *(shape or layout.shape)).cumsum(-1)
+    if not layout.periodic:
+        values[..., :2, :3] = torch.nan
+    return values
+
+
+def shaken_model(name, layout, **settings):
+    """Residual branches start closed, and would hide a fault."""
+    torch.manual_seed(0)
+    model = create_model(name, layout, narrow(name) | settings)
+    model.prepare([fields(layout, 12) * scale for scale in (1, 1.002, 1.005)])
+    with torch.no_grad():
+        for weight in model.parameters():
+            weight.add_(0.05 * torch.randn_like(weight))
+    return model
+
+
+def loss(model, layout):
+    queries = fields(layout, 2, 3)
+    return model(fields(layout, 2, 5), queries, torch.randn(queries.shape), torch.rand(2, 3))
+
+
+def assert_every_weight_learns(model, layout):
+    loss(model, layout).backward()
+    gradients = {name: weight.grad for name, weight in model.named_parameters()}
+    assert [name for name, grad in gradients.items() if grad is None or not grad.isfinite().all()] == []
+
+
+@layouts
+@pytest.mark.parametrize("name", MODELS)
+@torch.no_grad()
+def test_only_an_episodes_own_context_matters_and_not_its_order(name, layout):
+    model, context = shaken_model(name, layout), fields(layout, 2, 6)
+    noisy, angle = torch.randn(2, 3, layout.channels, *layout.shape), torch.rand(2, 3) + 0.2
+
+    def estimate(context, episodes):
+        reading = model.read(context[episodes])
+        return reading.frame.decode(
+            noisy[episodes] + model.velocity(noisy[episodes], angle[episodes], reading)
+        )
+
+    both = estimate(context, [0, 1])
+    close = {"atol": 5e-3, "rtol": 0, "equal_nan": True}
+    torch.testing.assert_close(estimate(context[:, [3, 5, 0, 2, 1, 4]], [0, 1]), both, **close)
+    torch.testing.assert_close(estimate(context, [1]), both[1:], **close)
+    assert (estimate(context.flip(0), [0, 1]) - both).nan_to_num().abs().max() > 0.05
+
+
+@layouts
+@pytest.mark.parametrize("name", MODELS)
+@torch.no_grad()
+def test_any_context_size_and_grid_works(name, layout):
+    model = shaken_model(name, layout)
+    for count, shape in [(2, layout.shape), (70, layout.shape), (3, (9, 5))]:
+        context = fields(layout, 1, count, shape=shape)
+        reading, noise = model.read(context), torch.randn(context[:, :2].shape)
+        samples = reading.frame.decode(multistep(model.denoiser(reading), noise.clone, 2))
+        assert torch.equal(samples.isfinite(), context[:, :2].isfinite())
+
+
+@layouts
+@pytest.mark.parametrize("name", [name for name in MODELS if name not in UNTRAINED])
+def test_every_weight_gets_a_gradient(name, layout):
+    assert_every_weight_learns(shaken_model(name, layout), layout)
+
+
+@pytest.mark.parametrize("backbone", BACKBONES)
+@pytest.mark.parametrize("reader", READERS)
+def test_any_reader_goes_with_any_backbone(reader, backbone):
+    model = shaken_model("icl", REGION, reader=reader, backbone=backbone, recipe="paper", widths=[8, 24])
+    assert_every_weight_learns(model, REGION)
+    assert any(weight.grad.any() for weight in model.reader.parameters())
+
+
+@pytest.mark.parametrize("name", MODELS)
+def test_training_lowers_the_loss_and_the_run_reloads(name, small_family, tmp_path, monkeypatch):
+    finish, trained = _train._finish, []
+    monkeypatch.setattr(_train, "_finish", lambda *parts: (trained.append(parts[1]), finish(*parts)))
+    monkeypatch.setattr(_train, "_VALIDATION_QUERIES", 1)
+    settings = narrow(name) | {"context_sizes": [8], "episodes": 2}
+    run = train(small_family, tmp_path / "run", model=name, steps=20, settings=settings, progress=False)
+    family = open_family(small_family)
+    context = family["t"].context(8)
+
+    generator = fieldgen.load(run)
+    reloaded = generator.sample(context, 2, sampler="multistep", steps=3)
+    generator._model = trained[0]
+    np.testing.assert_array_equal(generator.sample(context, 2, sampler="multistep", steps=3), reloaded)
+
+    if name in UNTRAINED:
+        assert generator.describe()["parameters"] == generator.describe()["training steps"] == 0
+        return
+    torch.manual_seed(0)
+    fresh = create_model(name, trained[0].layout, narrow(name))
+    fresh.prepare([torch.from_numpy(task.pool.values)[:, None] for task in family.split("train")])
+    held_out = torch.from_numpy(family["t"].fields.values)[None, :, None]
+    batch = held_out[:, :8], held_out[:, 8:], torch.randn(held_out[:, 8:].shape), torch.rand(1, 88)
+    with torch.no_grad():
+        before, after = (model(*batch) for model in (fresh, trained[0]))
+    assert after < before
+
+
+def test_the_papers_preset_is_the_published_recipe_and_size():
+    training, settings = _train._resolve("icl-paper", {}, {"steps": 1})
+    assert (training.optimiser, training.learning_rate, training.schedule) == ("adam", 1e-4, "constant")
+    assert training.episodes * training.queries == 32
+    with torch.device("meta"):
+        model = create_model("icl-paper", TORUS, settings)
+    assert (model.settings.widths, model.settings.depth) == ((64, 128, 256, 512), 1)
+    assert model.recipe.sampler == "euler-maruyama"
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize("name", MODELS)
+def test_trains_and_samples_on_a_gpu(name, small_family, tmp_path):
+    run = train(small_family, tmp_path / "run", model=name, steps=3, settings=narrow(name), device="cuda")
+    samples = fieldgen.load(run, device="cuda").sample(open_family(small_family)["t"].context(8), 2, steps=50)
+    assert np.isfinite(samples).all()

@@ -1,0 +1,79 @@
+"""The scripts on models and claims, at their smoke size."""
+
+import importlib
+import sys
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+import torch
+
+from fieldgen.training import _train
+
+SCRIPTS = Path(__file__).parents[2] / "evaluation"
+
+
+@pytest.fixture
+def script(monkeypatch):
+    monkeypatch.syspath_prepend(SCRIPTS)
+    monkeypatch.setattr(_train, "_VALIDATION_QUERIES", 1)
+    return importlib.import_module
+
+
+@pytest.fixture
+def smoke(script, monkeypatch, capsys):
+    def run(name, *arguments):
+        monkeypatch.setattr(sys, "argv", [str(SCRIPTS / f"{name}.py"), "--smoke", *map(str, arguments)])
+        script(name).main()
+        return capsys.readouterr().out
+
+    return run
+
+
+def test_the_table_resumes_and_has_a_row_for_each_model(script, smoke, small_family, tmp_path):
+    options = "--family", small_family, "--work", tmp_path
+    assert "|" not in smoke("models_table", *options, "--only", "kernel")
+    (scores,) = tmp_path.rglob("*.csv")
+    written = scores.stat().st_mtime_ns
+    printed, table = smoke("models_table", *options), script("models_table")
+    assert scores.stat().st_mtime_ns == written
+    assert all(printed.count(f"\n| {name} |") == 2 for name in table.entries(table.SIZES["smoke"]))
+    assert all(f"*{name}*" in printed for name in table.BASELINES.values())
+
+
+def test_verdicts_follow_the_numbers(script):
+    errors = {"icl": [1, 2], "cond": [3, 4], "sno": [3.5, 5]}
+    rows = {
+        (split, model, seed): {"melr_weighted": error, "jsd": error if model != "sno" else error - 2}
+        for split in ("ood_high", "test")
+        for model in errors
+        for seed, error in enumerate(errors[model])
+    }
+    scores, table = pd.DataFrame(rows).T.rename_axis(["split", "model", "seed"]), script("models_table")
+    verdicts = table.verdicts(scores, True, "")
+    assert verdicts["lowest in the paper"].tolist() == ["cond", "icl", "icl", "icl"]
+    assert [text[:9] for text in verdicts["verdict"]] == ["did not h", "undecided", "held", "undecided"]
+    assert "**did not hold**" in table.conclusion(verdicts, True)
+    pairs = script("_claims").verdict_over_pairs
+    assert [pairs([1, 5], rival)[:4] for rival in ([2, 6.1], [0, 4.1], [2, 4])] == ["held", "did ", "unde"]
+
+
+def test_the_spheres_true_score_is_the_limit_of_the_estimate(script, smoke):
+    torch.manual_seed(0)
+    error = script("claims_manifolds").squared_error
+    assert error(20_000, 2) < min(0.03, error(20, 2) / 10)
+    assert "bound's slope" in smoke("claims_manifolds")
+
+
+def test_claims_on_turbulence(smoke, small_family, tmp_path):
+    assert "3 tasks of 8 fields beat 2 of 64" in smoke(
+        "claims_turbulence", "--family", small_family, "--work", tmp_path
+    )
+
+
+def test_claims_on_quickdraw(smoke, tmp_path):
+    np.save(tmp_path / "static.npy", np.random.default_rng(0).integers(256, size=(48, 784), dtype=np.uint8))
+    printed = smoke("claims_quickdraw", "--data", tmp_path)
+    assert "| Witnesses beat the whole set |" in printed
+    assert "nan" not in printed
