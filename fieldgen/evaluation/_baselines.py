@@ -11,7 +11,7 @@ from fieldgen.evaluation._fields import FieldSet
 
 def copies(context: FieldSet, count: int) -> FieldSet:
     """`count` fields that go through the context again and again."""
-    return replace(context, data=context.data[np.arange(count) % len(context)])
+    return replace(context[np.arange(count) % len(context)], labels=None)
 
 
 def gaussian(context: FieldSet, count: int, seed: int) -> FieldSet:

@@ -1,54 +1,18 @@
 """Every score of a generator, beside what true fields, copies and Gaussian noise would score."""
 
-from collections.abc import Callable
-from dataclasses import dataclass, field
-from functools import partial
+from collections.abc import Sequence
+from numbers import Integral
 
 import numpy as np
-import pandas as pd
-import xarray as xr
 
-from fieldgen._errors import FieldgenError
-from fieldgen.evaluation._baselines import copies, gaussian
-from fieldgen.evaluation._copies import share_copied
-from fieldgen.evaluation._densities import density_curves, divergence
-from fieldgen.evaluation._fields import FieldSet, fill_mask, share_mask
-from fieldgen.evaluation._flux import flux_curve, relative_flux_error
-from fieldgen.evaluation._increments import flatness_curve, flatness_error
-from fieldgen.evaluation._inputs import Fields, read_inputs
-from fieldgen.evaluation._spectra import log_ratio, spectrum_curve
-from fieldgen.evaluation._transport import transport_distance
-
-_MOST_BASELINE_FIELDS = 1024
-
-
-@dataclass(frozen=True, repr=False)
-class Comparison:
-    """What `compare` found.
-
-    Attributes
-    ----------
-    scores
-        One variable a score, over ([channel,] generator); lower is better. The generators are `generated`,
-        `floor`, `copy` and `gaussian`. Its attributes record the conventions.
-    curves
-        The `spectrum`, `density` (at `value`), `flatness` and `flux` of each generator and the `reference`.
-    notes
-        What a reader must know, such as why a score is NaN.
-    """
-
-    scores: xr.Dataset
-    curves: xr.Dataset
-    notes: tuple[str, ...]
-
-    def to_dataframe(self) -> pd.DataFrame:
-        """The scores as a tidy table, with columns ([channel,] generator, score, value)."""
-        scores = self.scores.to_dataarray("score").transpose(..., "generator", "score")
-        return scores.to_series().rename("value").reset_index()
-
-    def __repr__(self) -> str:
-        table = self.scores.to_dataframe().to_string(float_format="{:.3g}".format)
-        return "\n".join([table, *self.notes])
+from fieldgen._errors import FieldgenError, unknown
+from fieldgen.evaluation._bootstrap import CONFIDENCE
+from fieldgen.evaluation._grid import Transform
+from fieldgen.evaluation._inputs import Fields, Inputs, read_inputs
+from fieldgen.evaluation._result import Comparison
+from fieldgen.evaluation._scorer import NEED_CONTEXT, NEED_VORTICITY, SCORES, Scorer
+from fieldgen.evaluation._transforms import NAMES
+from fieldgen.evaluation._transport import check_seed
 
 
 def compare(
@@ -57,8 +21,15 @@ def compare(
     context: Fields | None = None,
     *,
     floor: Fields | None = None,
+    scores: Sequence[str] | None = None,
     periodic: bool | None = None,
     vorticity: bool = False,
+    transform: Transform | None = None,
+    shells: tuple[int, int] | None = None,
+    anomalies: bool = False,
+    area_weighted: bool = False,
+    block: int | str | None = None,
+    resamples: int = 100,
     seed: int = 0,
 ) -> Comparison:
     """Score generated fields against a reference, beside a floor and, given a context, two baselines.
@@ -66,120 +37,83 @@ def compare(
     Parameters
     ----------
     context
-        The fields that the generator was shown. They add the copy rate, and the `copy` and `gaussian`
-        baselines. The floor's copy rate is that of the reference, which the generator never saw.
+        The fields that the generator was shown. They add the copy rate, novelty, and the `copy` and
+        `gaussian` baselines. The floor's copy rate is that of the reference, which the generator never saw.
     floor
         True fields that are not in the reference, ideally as many as were generated. Without them,
-        the floor is the first half of the reference against the second.
-    periodic
-        Whether the grid wraps round. By default it does, unless it has latitude and longitude.
+        the floor is one part of the reference against the rest.
+    scores
+        The names of the scores to compute. By default, all that apply.
+    periodic, transform, shells
+        As for `melr`.
     vorticity
-        The fields are vorticity on a periodic grid: add the enstrophy-flux error.
+        The fields are vorticity on a periodic grid: add the errors of the enstrophy and energy fluxes.
+    anomalies
+        Remove the reference's mean map from every set.
+    area_weighted
+        Weight pixels by their area in JSD, the tail error and each W2.
+    block
+        Resample this many consecutive times together, or a duration such as "5D". By default a `block` or
+        `trajectory` coordinate is used, else √n of n times; fields without times are resampled singly.
+    resamples
+        Bootstrap replicates behind each 95% interval. 0 skips the intervals.
     seed
-        Seeds the Gaussian baseline.
+        Seeds the Gaussian baseline and the bootstrap.
     """
+    if not isinstance(resamples, Integral) or resamples < 0 or resamples == 1:
+        raise FieldgenError(f"resamples is {resamples!r}. Give a whole number from 2, or 0 for no intervals.")
     given = {"generated": generated, "reference": reference, "context": context, "floor": floor}
     inputs = read_inputs(periodic, **{role: fields for role, fields in given.items() if fields is not None})
+    inputs = inputs.using(transform=transform, area_weighted=area_weighted).in_blocks(block)
     if vorticity and not inputs.grid.periodic:
         raise FieldgenError("The enstrophy flux needs a periodic grid. On a region, leave vorticity=False.")
-    scorer = _Scorer(vorticity, seed)
-    results = inputs.map(scorer)
-    names = [name for name, values in results.items() if values.dims[-1] == "scored"]
-    scores = (
-        results[names]
-        .rename(scored="generator")
-        .assign_attrs(
-            units=inputs.units,
-            transform="FFT" if inputs.grid.periodic else "DCT-II",
-            melr=f"natural logarithm, shells 1 to {inputs.grid.last_shell}",
-            jsd="divergence in nats, pooled Scott bandwidth",
-            w2="rooted, exact, Euclidean on flattened fields",
-            **{f"{role}_fields": array.sizes["sample"] for role, array in inputs.arrays.items()},
-        )
+    scorer = Scorer(
+        _names(scores, vorticity, context is not None), shells, anomalies, resamples, check_seed(seed)
     )
-    return Comparison(scores, results.drop_dims("scored"), tuple(dict.fromkeys(scorer.notes)))
+    if inputs.grid.circles and not area_weighted:
+        scorer.notes.append("Pixels near the poles count as much as any other. Area weights would mend that.")
+
+    results = inputs.map(scorer)
+    bounds = results[scorer.names].rename(scored="generator")
+    return Comparison(
+        scores=bounds.sel(bound="value", drop=True).assign_attrs(_conventions(inputs, scorer)),
+        intervals=bounds.sel(bound=["low", "high"]),
+        curves=results.drop_dims(["scored", "bound"]),
+        notes=tuple(dict.fromkeys(scorer.notes)),
+    )
 
 
-@dataclass
-class _Scorer:
-    """Scores one channel at a time, and gathers the notes."""
+def _names(wanted: Sequence[str] | None, vorticity: bool, context: bool) -> list[str]:
+    lacking = {name: "vorticity=True" for name in NEED_VORTICITY if not vorticity}
+    lacking |= {name: "a context" for name in NEED_CONTEXT if not context}
+    if wanted is None:
+        return [name for name in SCORES if name not in lacking]
+    names = list(dict.fromkeys([wanted] if isinstance(wanted, str) else wanted))
+    for name in names or [""]:
+        if name not in SCORES:
+            raise unknown("score", name, SCORES)
+        if name in lacking:
+            raise FieldgenError(f"{name} needs {lacking[name]}. Give that, or leave the score out.")
+    return names
 
-    vorticity: bool
-    seed: int
-    notes: list[str] = field(default_factory=list)
 
-    def __call__(self, *given: FieldSet) -> xr.Dataset:
-        sets = dict(zip((fields.role for fields in given), share_mask(*given), strict=True))
-        context = sets.pop("context", None)
-        truths = self._add_floor(sets)
-        if context is not None:
-            self._add_baselines(sets, context)
-        every = [*sets.values(), *truths.values()]
-        filled = dict(zip(every, fill_mask(*every), strict=True))
-        if filled[every[0]] is not every[0]:
-            self.notes.append(
-                "Masked pixels take their nearest valid value in spectra, and count nowhere else."
-            )
-
-        rows = {}
-        for name in (name for name in sets if name != "reference"):
-            rows[name] = self._scores(sets[name], truths.get(name, sets["reference"]), filled)
-            if context is not None:
-                searched = sets["reference" if name == "floor" else name]
-                rows[name]["copy_rate"] = self._attempt("copy_rate", share_copied, searched, context)
-        scores = xr.Dataset(pd.DataFrame(rows).T.rename_axis("scored"))
-        return scores.merge(self._curves(sets, filled))
-
-    def _add_floor(self, sets: dict[str, FieldSet]) -> dict[str, FieldSet]:
-        """Make a floor if none was given. Return its reference, if it has one of its own."""
-        reference, half = sets["reference"], len(sets["reference"]) // 2
-        if "floor" in sets:
-            return {}
-        if not half:
-            self.notes.append("There is no floor, because the reference is a single field.")
-            return {}
-        self.notes.append(
-            f"The floor is {half} reference fields against the other {len(reference) - half}. Smaller sets "
-            "differ more: pass `floor` for one at the generated count."
-        )
-        sets["floor"] = reference[:half]
-        return {"floor": reference[half:]}
-
-    def _add_baselines(self, sets: dict[str, FieldSet], context: FieldSet) -> None:
-        count = min(len(sets["generated"]), _MOST_BASELINE_FIELDS)
-        if count < len(sets["generated"]):
-            self.notes.append(f"The copy and Gaussian baselines have {count} fields each.")
-        sets["copy"], sets["gaussian"] = copies(context, count), gaussian(context, count, self.seed)
-
-    def _scores(
-        self, fields: FieldSet, truth: FieldSet, filled: dict[FieldSet, FieldSet]
-    ) -> dict[str, float]:
-        scores = {
-            "melr_weighted": partial(log_ratio, filled[fields], filled[truth], weighted=True),
-            "melr": partial(log_ratio, filled[fields], filled[truth], weighted=False),
-            "jsd": partial(divergence, fields, truth),
-            "w2": partial(transport_distance, fields, truth),
-            "flatness_error": partial(flatness_error, fields, truth),
-        }
-        if self.vorticity:
-            scores["flux_error"] = partial(relative_flux_error, fields, truth)
-        return {name: self._attempt(name, score) for name, score in scores.items()}
-
-    def _curves(self, sets: dict[str, FieldSet], filled: dict[FieldSet, FieldSet]) -> xr.Dataset:
-        curves = density_curves(sets)
-        kinds = {"spectrum": lambda fields: spectrum_curve(filled[fields]), "flatness": flatness_curve}
-        for name, curve in (kinds | ({"flux": flux_curve} if self.vorticity else {})).items():
-            try:
-                parts = [curve(fields) for fields in sets.values()]
-            except FieldgenError:
-                continue  # the score that rests on this curve has left a note
-            curves[name] = xr.concat(parts, "generator", coords="minimal", compat="override")
-        return curves
-
-    def _attempt(self, name: str, score: Callable[..., float], *sets: FieldSet) -> float:
-        """A score, or NaN and a note: one that cannot be had does not cost the user the others."""
-        try:
-            return score(*sets)
-        except FieldgenError as error:
-            self.notes.append(f"{name} is missing. {error}")
-            return np.nan
+def _conventions(inputs: Inputs, scorer: Scorer) -> dict[str, str | int]:
+    grid, first = inputs.grid, next(iter(inputs.arrays.values()))
+    low, high = scorer.shells or (1, grid.last_shell)
+    blocks = {role: len(np.unique(labels)) for role, labels in inputs.labels.items() if labels is not None}
+    return {
+        "quantity": str(first.attrs.get("long_name", "value")),
+        "units": inputs.units,
+        "grid": f"{grid.shape[0]} × {grid.shape[1]}, {'periodic' if grid.periodic else 'not periodic'}",
+        "fields": "anomalies from the reference's mean map" if scorer.anomalies else "whole",
+        "pixel_weights": "area" if grid.area_weighted else "equal",
+        "transform": NAMES[grid.transform],
+        "melr": f"natural logarithm, shells {low} to {high}",
+        "jsd": "divergence in nats, pooled Scott bandwidth",
+        "w2": "rooted, exact, Euclidean on flattened fields",
+        "interval": f"{CONFIDENCE:.0%}, bootstrap standard error" if scorer.resamples else "none",
+        "resamples": int(scorer.resamples),
+        "seed": int(scorer.seed),
+        **{f"{role}_fields": array.sizes["sample"] for role, array in inputs.arrays.items()},
+        **{f"{role}_blocks": count for role, count in blocks.items()},
+    }

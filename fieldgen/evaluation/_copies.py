@@ -33,6 +33,11 @@ def copy_rate(generated: Fields, context: Fields, *, periodic: bool | None = Non
 
 def share_copied(generated: FieldSet, context: FieldSet) -> float:
     """The copy rate of a set."""
+    copied = generated.keep(("copied", context), lambda: _copied(generated.whole, context))
+    return float(np.average(copied, weights=generated.repeats))
+
+
+def _copied(generated: FieldSet, context: FieldSet) -> np.ndarray:
     if len(context) < 2:
         raise FieldgenError("The copy rate needs at least 2 context fields, and 1 was given.")
     pixels, grid, examples = shared_pixels(generated, context, complete=True), context.grid, context.load()
@@ -45,7 +50,25 @@ def share_copied(generated: FieldSet, context: FieldSet) -> float:
         nearest, second = _two_nearest(search(batch))
         return (_RATIO * nearest < second) | (nearest <= _IDENTICAL * (batch**2).sum(axis=(1, 2)))
 
-    return float(generated.reduce(copied, concatenate).mean())
+    return generated.reduce(copied, concatenate)
+
+
+def views(fields: np.ndarray) -> list[np.ndarray]:
+    """The fields in each reflection, and on a square grid in each quarter turn too."""
+    flips = [fields, fields[:, ::-1], fields[:, :, ::-1], fields[:, ::-1, ::-1]]
+    return flips + [flip.swapaxes(1, 2) for flip in flips if fields.shape[1] == fields.shape[2]]
+
+
+def amplitudes(modes: np.ndarray, grid: Grid) -> np.ndarray:
+    """Rows of Fourier amplitudes, scaled so that each has the norm of its field."""
+    scaled = np.abs(modes)
+    scaled *= np.sqrt(grid.multiplicity / np.prod(grid.shape))
+    return scaled.reshape(-1, modes.shape[-2] * modes.shape[-1])
+
+
+def best_overlaps(products: np.ndarray, grid: Grid) -> np.ndarray:
+    """The largest inner product of two fields over all shifts and both signs, given â conj(b̂)."""
+    return np.abs(fft.irfft2(products, grid.shape)).max(axis=(1, 2))
 
 
 def _two_nearest(distances: np.ndarray) -> np.ndarray:
@@ -60,21 +83,14 @@ class _ShiftSearch:
     """Distances from samples to context fields, exact wherever they decide whether a sample is a copy."""
 
     def __init__(self, examples: np.ndarray, grid: Grid) -> None:
-        views = [examples, examples[:, ::-1], examples[:, :, ::-1], examples[:, ::-1, ::-1]]
-        if grid.shape[0] == grid.shape[1]:
-            views += [view.swapaxes(1, 2) for view in views]
         self.grid = grid
-        self.views_hat = fft.rfft2(np.stack(views, axis=1)).conj()
-        self.amplitudes = self._amplitudes(self.views_hat)
+        self.views_hat = fft.rfft2(np.stack(views(examples), axis=1)).conj()
+        self.amplitudes = amplitudes(self.views_hat, grid)
         self.norms = (examples**2).sum(axis=(1, 2))
-
-    def _amplitudes(self, modes: np.ndarray) -> np.ndarray:
-        scaled = np.abs(modes) * np.sqrt(self.grid.multiplicity / np.prod(self.grid.shape))
-        return scaled.reshape(-1, modes.shape[-2] * modes.shape[-1])
 
     def __call__(self, batch: np.ndarray) -> np.ndarray:
         batch_hat, norms = fft.rfft2(batch), (batch**2).sum(axis=(1, 2))
-        bounds = squared_distances(self._amplitudes(batch_hat), self.amplitudes)
+        bounds = squared_distances(amplitudes(batch_hat, self.grid), self.amplitudes)
         bounds = bounds.reshape(len(batch), *self.views_hat.shape[:2])
         distances = np.full(bounds.shape, np.inf)
 
@@ -82,8 +98,7 @@ class _ShiftSearch:
             pairs = np.argwhere(wanted & np.isinf(distances))
             for part in np.array_split(pairs, 1 + len(pairs) * batch[0].size // _SEARCH_PIXELS):
                 sample, example, view = part.T
-                overlaps = fft.irfft2(batch_hat[sample] * self.views_hat[example, view], self.grid.shape)
-                best = np.abs(overlaps).max(axis=(1, 2))
+                best = best_overlaps(batch_hat[sample] * self.views_hat[example, view], self.grid)
                 distances[sample, example, view] = np.maximum(
                     norms[sample] + self.norms[example] - 2 * best, 0
                 )

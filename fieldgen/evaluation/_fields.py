@@ -7,16 +7,19 @@ from typing import Any, NamedTuple, Self, TypeVar
 
 import numpy as np
 import xarray as xr
+from numpy.typing import DTypeLike
 from scipy.ndimage import distance_transform_edt
 
 from fieldgen._errors import FieldgenError
 from fieldgen.evaluation._grid import Grid
 
 T = TypeVar("T")
+Step = Callable[[np.ndarray], np.ndarray]
 
 _BATCH_PIXELS = 2**16  # in float64, a batch and its temporaries stay in the cache
 _TASK_PIXELS = 2**22  # enough work for one dask task to outweigh its scheduling
 _FAN_IN = 8
+_MOST_GROUPS = 128
 
 
 class PixelSummary(NamedTuple):
@@ -32,9 +35,10 @@ class PixelSummary(NamedTuple):
     @classmethod
     def of(cls, batch: np.ndarray) -> Self:
         missing = np.isnan(batch)
-        values = np.where(missing, 0.0, batch)
-        counts = (~missing).sum(0), (values != 0).sum(0)
-        return cls(*counts, values.sum(0), (values**2).sum(0), np.fmin.reduce(batch), np.fmax.reduce(batch))
+        values = np.where(missing, 0.0, batch) if missing.any() else batch
+        counts = len(batch) - missing.sum(0, np.int32), (values != 0).sum(0, np.int32)
+        sums = values.sum(0), np.einsum("ijk,ijk->jk", values, values)
+        return cls(*counts, *sums, np.fmin.reduce(batch), np.fmax.reduce(batch))
 
     def merge(self, other: "PixelSummary") -> "PixelSummary":
         rules = (np.add, np.add, np.add, np.add, np.fmin, np.fmax)
@@ -45,24 +49,87 @@ class PixelSummary(NamedTuple):
 class FieldSet:
     """Fields with axes (sample, y, x): in memory, lazily read or dask-backed. `role` names them in errors.
 
-    `prepare` changes the fields as they are read.
+    Fields with one of the `labels` are correlated, and `steps` change the fields as they are read.
+    A bootstrap replicate of the set `origin` holds each of its groups `draw` times, and reads nothing again.
     """
 
     data: xr.Variable
     grid: Grid
     role: str
-    prepare: Callable[[np.ndarray], np.ndarray] = np.asarray
-    _statistics: dict[Hashable, np.ndarray] = field(default_factory=dict, init=False, repr=False)
+    labels: np.ndarray | None = None
+    steps: tuple[Step, ...] = ()
+    origin: "FieldSet | None" = None
+    draw: np.ndarray | None = None
+    _kept: dict[Hashable, Any] = field(default_factory=dict, init=False, repr=False)
 
     def __len__(self) -> int:
         return self.data.shape[0]
 
     def __getitem__(self, samples: slice | np.ndarray) -> Self:
-        return replace(self, data=self.data[samples])
+        labels = None if self.labels is None else self.labels[samples]
+        return replace(self, data=self.data[samples], labels=labels)
+
+    def then(self, step: Step) -> Self:
+        """The same fields after one more step."""
+        return replace(self, steps=(*self.steps, step))
+
+    @property
+    def whole(self) -> "FieldSet":
+        """The set as it was given, before any resampling."""
+        return self if self.origin is None else self.origin
+
+    def keep(self, key: Hashable, compute: Callable[[], T]) -> T:
+        """Compute something once for a set and all its replicates."""
+        kept = self.whole._kept
+        if key not in kept:
+            kept[key] = compute()
+        return kept[key]
+
+    @cached_property
+    def blocks(self) -> np.ndarray:
+        """The number of each field's block, from 0. Without labels every field is a block."""
+        return np.arange(len(self)) if self.labels is None else np.unique_inverse(self.labels)[1]
+
+    @cached_property
+    def groups(self) -> np.ndarray:
+        """The units of resampling: blocks, joined with their neighbours where there are very many."""
+        return self.blocks // -(-(self.blocks.max() + 1) // _MOST_GROUPS)
+
+    def resample(self, random: np.random.Generator) -> Self:
+        """A bootstrap replicate."""
+        count = self.groups.max() + 1
+        return replace(self, origin=self, draw=np.bincount(random.integers(count, size=count), None, count))
+
+    @property
+    def repeats(self) -> np.ndarray:
+        """How often each field counts."""
+        return np.ones(len(self), int) if self.draw is None else self.draw[self.whole.groups]
+
+    def mean(self, statistic: Callable[..., np.ndarray], *options: Hashable) -> np.ndarray:
+        """The mean over fields of `statistic(batch, grid, *options)`, which has its sample axis first."""
+        grid = self.grid
+        total = self.total((statistic, *options), lambda batch: statistic(batch, grid, *options).sum(axis=0))
+        return total / self.repeats.sum()
+
+    def total(self, key: Hashable, function: Step) -> np.ndarray:
+        """The sum of `function` over the batches, kept under `key`. Memory does not grow with the set."""
+        add = partial(reduce, np.add)
+        if self.draw is None:
+            return self.keep(key, lambda: self.reduce(function, add))
+
+        def by_group() -> np.ndarray:
+            members = (np.flatnonzero(self.whole.groups == at) for at in range(np.size(self.draw)))
+            return np.stack(self._compute([self.whole[each]._plan(function, add) for each in members]))
+
+        return np.tensordot(self.draw, self.keep((key, "by group"), by_group), axes=1)
 
     def reduce(self, function: Callable[[np.ndarray], T], combine: Callable[[Iterable[T]], T]) -> T:
         """Apply `function` to float64 batches, and `combine` the results in order, perhaps in stages."""
-        work = partial(_reduce_batches, function, combine, self.role, self.prepare)
+        return self._compute([self._plan(function, combine)])[0]
+
+    def _plan(self, function: Callable[[np.ndarray], T], combine: Callable[[Iterable[T]], T]) -> Any:
+        """The result of `reduce`, delayed if the fields are dask-backed."""
+        work = partial(_reduce_batches, function, combine, self.role, self.steps)
         if self.data.chunks is None:
             return work(self.data)
         from dask import delayed
@@ -72,36 +139,39 @@ class FieldSet:
         parts = [delayed(work)(block) for block in blocks]
         while len(parts) > 1:
             parts = [delayed(combine)(parts[at : at + _FAN_IN]) for at in range(0, len(parts), _FAN_IN)]
-        return parts[0].compute()
+        return parts[0]
 
-    def per_field(self, function: Callable[..., np.ndarray], *options: Hashable) -> np.ndarray:
-        """`function(batch, grid, *options)` for all fields, sample first. It is computed once and kept."""
-        key, grid = (function, *options), self.grid
-        if key not in self._statistics:
-            self._statistics[key] = self.reduce(lambda batch: function(batch, grid, *options), concatenate)
-        return self._statistics[key]
+    def _compute(self, plans: list[Any]) -> Any:
+        if self.data.chunks is None:
+            return plans
+        from dask import compute
 
-    def load(self) -> np.ndarray:
-        """All the fields, in memory and in float64."""
-        return self.reduce(np.asarray, concatenate)
+        return compute(*plans)
 
-    @cached_property
+    def load(self, dtype: DTypeLike = np.float64) -> np.ndarray:
+        """All the fields, in memory. The array may be the caller's own, so it must not be changed."""
+        return _read(self.data, self.role, self.steps).astype(dtype, copy=False)
+
+    @property
     def summary(self) -> PixelSummary:
         """Counts, sums and extremes at each pixel."""
-        summary = self.reduce(PixelSummary.of, partial(reduce, PixelSummary.merge))
+        merge = partial(reduce, PixelSummary.merge)
+        summary = self.keep("summary", lambda: self.reduce(PixelSummary.of, merge))
         if not summary.present.any():
             raise FieldgenError(f"The {self.role} fields hold only NaN. Check the variable and its mask.")
         return summary
 
     def require_finite(self, statistic: np.ndarray, needs: str) -> np.ndarray:
-        """Return a per-field statistic, unless missing values have spoilt it."""
-        spoilt = np.flatnonzero(np.isnan(statistic).any(axis=1))
-        if spoilt.size:
-            raise FieldgenError(
-                f"{spoilt.size} of the {len(self)} {self.role} fields hold NaN (first: sample {spoilt[0]}), "
-                f"and {needs}"
-            )
-        return statistic
+        """Return a statistic, unless missing values have spoilt it."""
+        if not np.isnan(statistic).any():
+            return statistic
+        spoilt = np.flatnonzero(self.reduce(lambda batch: np.isnan(batch).any(axis=(1, 2)), concatenate))
+        if not spoilt.size:
+            raise FieldgenError(f"The {self.role} fields are so large that they overflow. Scale them down.")
+        raise FieldgenError(
+            f"{spoilt.size} of the {len(self)} {self.role} fields hold NaN (first: sample {spoilt[0]}), "
+            f"and {needs}"
+        )
 
 
 def concatenate(parts: Iterable[np.ndarray]) -> np.ndarray:
@@ -109,20 +179,25 @@ def concatenate(parts: Iterable[np.ndarray]) -> np.ndarray:
     return np.concatenate(list(parts))
 
 
+def _read(data: Any, role: str, steps: tuple[Step, ...]) -> np.ndarray:
+    block = reduce(lambda values, step: step(values), steps, np.asarray(data))
+    if np.isinf(block).any():
+        raise FieldgenError(f"The {role} fields hold infinite values. Drop them, or set them to NaN.")
+    return block
+
+
 def _reduce_batches(
     function: Callable[[np.ndarray], T],
     combine: Callable[[Iterable[T]], T],
     role: str,
-    prepare: Callable[[np.ndarray], np.ndarray],
+    steps: tuple[Step, ...],
     data: Any,
 ) -> T:
     def batches() -> Iterable[np.ndarray]:
         pixels = data.shape[1] * data.shape[2]
         read, step = max(1, _TASK_PIXELS // pixels), max(1, _BATCH_PIXELS // pixels)
         for start in range(0, data.shape[0], read):
-            block = prepare(np.asarray(data[start : start + read]))
-            if np.isinf(block).any():
-                raise FieldgenError(f"The {role} fields hold infinite values. Drop them, or set them to NaN.")
+            block = _read(data[start : start + read], role, steps)
             for at in range(0, len(block), step):
                 yield np.asarray(block[at : at + step], dtype=np.float64)
 
@@ -143,7 +218,7 @@ def share_mask(*sets: FieldSet) -> tuple[FieldSet, ...]:
     valid = shared_pixels(*sets)
     if valid.all():
         return sets
-    return tuple(replace(fields, prepare=lambda block: np.where(valid, block, np.nan)) for fields in sets)
+    return tuple(fields.then(lambda block: np.where(valid, block, np.nan)) for fields in sets)
 
 
 def fill_mask(*sets: FieldSet) -> tuple[FieldSet, ...]:
@@ -152,4 +227,11 @@ def fill_mask(*sets: FieldSet) -> tuple[FieldSet, ...]:
     if valid.all():
         return sets
     _, (rows, columns) = distance_transform_edt(~valid, sets[0].grid.spacing, return_indices=True)
-    return tuple(replace(fields, prepare=lambda block: block[:, rows, columns]) for fields in sets)
+    return tuple(fields.then(lambda block: block[:, rows, columns]) for fields in sets)
+
+
+def remove_mean_map(climate: FieldSet, *sets: FieldSet) -> tuple[FieldSet, ...]:
+    """The sets as anomalies from the mean map of `climate`."""
+    summary = climate.summary
+    mean = summary.total / np.where(summary.present, summary.present, np.nan)
+    return tuple(fields.then(lambda block: block - mean) for fields in sets)

@@ -1,18 +1,24 @@
-"""The enstrophy flux of two-dimensional flow, which depends on the phases that a spectrum ignores.
+"""The fluxes of enstrophy and energy in two-dimensional flow, which depend on phases that a spectrum ignores.
 
     Π(K) = Σ_{|k| ≤ K} Re[conj(ω̂) FT(u·∇ω)],   u·∇ω = (∂x² − ∂y²)(u v) + ∂x ∂y (v² − u²)
 
+The energy flux has ω̂ / |k|² in place of ω̂.
 Products are formed on a grid half as large again, so they do not alias. Nyquist modes are dropped.
 """
+
+from functools import partial
+from typing import Literal, get_args
 
 import numpy as np
 import xarray as xr
 from scipy import fft
 
-from fieldgen._errors import FieldgenError
+from fieldgen._errors import FieldgenError, unknown
 from fieldgen.evaluation._fields import FieldSet
 from fieldgen.evaluation._grid import Grid, sum_by_bin
 from fieldgen.evaluation._inputs import Fields, Score, read_inputs
+
+Invariant = Literal["enstrophy", "energy"]
 
 
 def enstrophy_flux(fields: Fields, *, periodic: bool | None = None) -> xr.DataArray:
@@ -20,22 +26,33 @@ def enstrophy_flux(fields: Fields, *, periodic: bool | None = None) -> xr.DataAr
     return read_inputs(periodic, given=fields).map(flux_curve)
 
 
-def flux_error(generated: Fields, reference: Fields, *, periodic: bool | None = None) -> Score:
-    """|Π_generated − Π_reference| / |Π_reference| of the enstrophy flux, over k from 1 to below Nyquist.
+def energy_flux(fields: Fields, *, periodic: bool | None = None) -> xr.DataArray:
+    """The same for kinetic energy: negative in an inverse cascade. Without coordinates the side is 2π."""
+    return read_inputs(periodic, given=fields).map(partial(flux_curve, of="energy"))
+
+
+def flux_error(
+    generated: Fields, reference: Fields, *, of: Invariant = "enstrophy", periodic: bool | None = None
+) -> Score:
+    """|Π_generated − Π_reference| / |Π_reference| of a flux, over k from 1 to below Nyquist.
 
     The fields are vorticity, dv/dx − du/dy, on a periodic grid. Gaussian fields carry no flux and score 1.
     """
-    return read_inputs(periodic, generated=generated, reference=reference).score(relative_flux_error)
+    if of not in get_args(Invariant):
+        raise unknown("flux", of, get_args(Invariant))
+    inputs = read_inputs(periodic, generated=generated, reference=reference)
+    return inputs.score(partial(relative_flux_error, of=of))
 
 
-def field_flux(batch: np.ndarray, grid: Grid) -> np.ndarray:
-    """Each field's flux, as (sample, K)."""
+def field_fluxes(batch: np.ndarray, grid: Grid) -> np.ndarray:
+    """Each field's fluxes, as (sample, invariant, K)."""
     top, right = ((size - 1) // 2 for size in grid.shape)
     kept = np.s_[..., np.r_[0 : top + 1, -top:0], : right + 1]
     k_y, k_x = (k[kept] for k in np.broadcast_arrays(*grid.wavenumbers))
     vorticity_hat = fft.rfft2(batch, norm="forward")[kept]
     squared = k_y**2 + k_x**2
-    stream_hat = vorticity_hat / np.where(squared > 0, squared, np.inf)
+    inverse = 1 / np.where(squared > 0, squared, np.inf)
+    stream_hat = vorticity_hat * inverse
 
     shape = [fft.next_fast_len(3 * largest + 1, real=True) for largest in (top, right)]
     padded = np.zeros((2, len(batch), shape[0], shape[1] // 2 + 1), complex)
@@ -45,23 +62,28 @@ def field_flux(batch: np.ndarray, grid: Grid) -> np.ndarray:
     advection_hat = (k_y**2 - k_x**2) * shear_hat - k_x * k_y * strain_hat
 
     transfer = (vorticity_hat.conj() * advection_hat).real * grid.multiplicity[: right + 1]
-    return sum_by_bin(transfer, grid.discs[kept]).cumsum(axis=1)
+    transfers = transfer, transfer * (inverse / grid.fundamental**2)
+    return np.stack([sum_by_bin(each, grid.discs[kept]).cumsum(axis=1) for each in transfers], axis=1)
 
 
-def flux_curve(fields: FieldSet) -> xr.DataArray:
+def _mean_flux(fields: FieldSet, of: Invariant) -> np.ndarray:
+    if not (fields.grid.periodic and all(fields.grid.even)):
+        raise FieldgenError(f"The {of} flux needs a regular periodic grid. On a region, use flatness.")
+    needs = f"the {of} flux needs every pixel. Fill the gaps, or drop those fields."
+    return fields.require_finite(fields.mean(field_fluxes), needs)[get_args(Invariant).index(of)]
+
+
+def flux_curve(fields: FieldSet, of: Invariant = "enstrophy") -> xr.DataArray:
     """The mean flux of a set, over k."""
-    if not (fields.grid.periodic and fields.grid.even):
-        raise FieldgenError("The enstrophy flux needs a regular periodic grid. On a region, use flatness.")
-    needs = "the enstrophy flux needs every pixel. Fill the gaps, or drop those fields."
-    flux = fields.require_finite(fields.per_field(field_flux), needs).mean(axis=0)
-    return xr.DataArray(flux, {"k": np.arange(len(flux))}, "k", "flux")
+    flux = _mean_flux(fields, of)
+    return xr.DataArray(flux, {"k": np.arange(len(flux))}, "k", f"{of}_flux")
 
 
-def relative_flux_error(generated: FieldSet, reference: FieldSet) -> float:
+def relative_flux_error(generated: FieldSet, reference: FieldSet, of: Invariant = "enstrophy") -> float:
     """The flux error of two sets."""
     scored = slice(1, reference.grid.last_shell + 1)
-    flux, truth = flux_curve(generated).values[scored], flux_curve(reference).values[scored]
-    mean_square = reference.summary.squares.sum() / reference.data.size
-    if np.linalg.norm(truth) <= 1e-12 * mean_square**1.5:
-        raise FieldgenError("The reference carries no enstrophy flux, so a relative error is undefined.")
+    flux, truth = _mean_flux(generated, of)[scored], _mean_flux(reference, of)[scored]
+    scale = (reference.summary.squares.sum() / reference.data.size) ** 1.5
+    if np.linalg.norm(truth) <= 1e-12 * scale / (reference.grid.fundamental**2 if of == "energy" else 1):
+        raise FieldgenError(f"The reference carries no {of} flux, so a relative error is undefined.")
     return float(np.linalg.norm(flux - truth) / np.linalg.norm(truth))

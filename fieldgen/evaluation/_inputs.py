@@ -2,17 +2,18 @@
 
 import warnings
 from collections.abc import Callable, Hashable
-from dataclasses import dataclass
-from typing import Any
+from dataclasses import dataclass, field, replace
+from typing import Any, Self, get_args
 
 import numpy as np
 import xarray as xr
 from numpy.typing import ArrayLike
 
 from fieldgen._axes import find_axis, is_geographic
-from fieldgen._errors import FieldgenError
+from fieldgen._errors import FieldgenError, unknown
+from fieldgen.evaluation._blocks import block_labels, sample_coordinates
 from fieldgen.evaluation._fields import FieldSet
-from fieldgen.evaluation._grid import Grid
+from fieldgen.evaluation._grid import Grid, Transform
 
 Fields = ArrayLike | xr.DataArray
 Score = float | xr.DataArray
@@ -30,6 +31,26 @@ class Inputs:
 
     arrays: dict[str, xr.DataArray]
     grid: Grid
+    labels: dict[str, np.ndarray | None] = field(default_factory=dict)
+
+    def using(self, *, transform: Transform | None = None, area_weighted: bool = False) -> Self:
+        """The same sets, analysed as the user chose."""
+        grid = self.grid
+        if transform not in (None, *get_args(Transform)):
+            raise unknown("transform", transform, get_args(Transform))
+        if transform == "fft" and not grid.periodic:
+            raise FieldgenError("A plain FFT needs a periodic grid. Use 'dct' or 'window', or periodic=True.")
+        if transform == "zonal" and not (grid.periodic or grid.circles):
+            raise FieldgenError("A zonal spectrum needs rows that circle the Earth. Use 'dct' or 'window'.")
+        if area_weighted and grid.latitudes is None:
+            raise FieldgenError("Area weights need latitude and longitude. Pass DataArrays that have them.")
+        return replace(
+            self, grid=replace(grid, transform=transform or grid.transform, area_weighted=area_weighted)
+        )
+
+    def in_blocks(self, block: int | str | None = None) -> Self:
+        """The same sets, with their correlated fields labelled."""
+        return replace(self, labels=block_labels(self.arrays, block))
 
     @property
     def units(self) -> str:
@@ -42,8 +63,11 @@ class Inputs:
 
         def walk(index: dict[Hashable, int]) -> Any:
             if len(index) == first.ndim - 3:
-                items = self.arrays.items()
-                return function(*(FieldSet(a.variable.isel(index), self.grid, role) for role, a in items))
+                sets = (
+                    FieldSet(array.variable.isel(index), self.grid, role, self.labels.get(role))
+                    for role, array in self.arrays.items()
+                )
+                return function(*sets)
             dim = first.dims[1 + len(index)]
             parts = [walk({**index, dim: at}) for at in range(first.sizes[dim])]
             labelled = next((array for array in self.arrays.values() if dim in array.coords), first)
@@ -54,8 +78,12 @@ class Inputs:
 
     def score(self, function: Callable[..., float]) -> Score:
         """A float for one channel, else a DataArray over the channels."""
-        scores = self.map(function)
-        return float(np.asarray(scores).item()) if np.size(scores) == 1 else scores
+        return as_score(self.map(function))
+
+
+def as_score(scores: Score) -> Score:
+    """A float for one channel, else the DataArray."""
+    return float(np.asarray(scores).item()) if np.size(scores) == 1 else scores
 
 
 def read_inputs(periodic: bool | None, **sets: Fields) -> Inputs:
@@ -69,6 +97,14 @@ def read_inputs(periodic: bool | None, **sets: Fields) -> Inputs:
     arrays = {role: _aligned(array, role, template, ordered, lead) for role, array in arrays.items()}
     _check_units(arrays)
     return Inputs(arrays, _grid(ordered, _is_periodic(periodic, list(arrays.values()))))
+
+
+def area_weights(fields: xr.DataArray) -> xr.DataArray:
+    """Each latitude's share of the area of a latitude–longitude grid. The shares sum to 1."""
+    grid = read_inputs(None, given=fields).using(area_weighted=True).grid
+    latitude = fields[find_axis(fields, "y")]
+    shares = grid.areas[latitude.values.argsort().argsort(), 0] / grid.shape[0]
+    return xr.DataArray(shares, {latitude.name: latitude.variable}, latitude.dims, "area_weight")
 
 
 def _labelled(fields: Any, role: str) -> xr.DataArray:
@@ -118,7 +154,10 @@ def _standard_axes(array: xr.DataArray, role: str) -> xr.DataArray:
     data = data.copy(deep=False)
     data.dims = ("sample", *channels, "y", "x")
     names = {y: "y", x: "x"} | {dim: dim for dim in channels}
-    coords = {new: (new, array[d].values, array[d].attrs) for d, new in names.items() if d in array.coords}
+    coords: dict[Hashable, Any] = {
+        new: (new, array[d].values, array[d].attrs) for d, new in names.items() if d in array.coords
+    }
+    coords |= sample_coordinates(array, samples)
     degrees = is_geographic(array)
     on_earth = degrees or any(str(name).lower() in _GEOGRAPHIC_NAMES for name in array.coords)
     attrs = {**array.attrs, "in_degrees": degrees, "on_earth": on_earth}
@@ -205,15 +244,26 @@ def _is_periodic(periodic: bool | None, arrays: list[xr.DataArray]) -> bool:
 
 
 def _grid(array: xr.DataArray, periodic: bool) -> Grid:
-    shape = (array.sizes["y"], array.sizes["x"])
-    if "y" not in array.coords or "x" not in array.coords or min(shape) < 2:
-        return Grid(shape, periodic)
+    grid = Grid((array.sizes["y"], array.sizes["x"]), periodic, "fft" if periodic else "dct")
+    if "y" not in array.coords or "x" not in array.coords or min(grid.shape) < 2:
+        return grid
     steps = [np.diff(_positions(array, axis)) for axis in ("y", "x")]
-    even = all(step.min() > 0 and np.ptp(step) < 0.05 * step.mean() for step in steps)
+    even_y, even_x = (bool(step.min() > 0 and np.ptp(step) < 0.05 * step.mean()) for step in steps)
     dy, dx = (float(step.mean()) for step in steps)
+    grid = replace(
+        grid, spacing=(dy, dx), units=str(array["x"].attrs.get("units", "")), even=(even_y, even_x)
+    )
     if not array.attrs["in_degrees"]:
-        return Grid(shape, periodic, (dy, dx), str(array["x"].attrs.get("units", "")), even)
-    shrink = float(np.cos(np.deg2rad(_positions(array, "y").mean())))
-    return Grid(
-        shape, periodic, (dy * _KILOMETRES_PER_DEGREE, dx * _KILOMETRES_PER_DEGREE * shrink), "km", even
+        return grid
+    latitudes, circles = _positions(array, "y"), abs(dx * grid.shape[1] - 360) < dx / 4
+    return replace(
+        grid,
+        transform="zonal" if circles and not periodic else grid.transform,
+        spacing=(
+            dy * _KILOMETRES_PER_DEGREE,
+            dx * _KILOMETRES_PER_DEGREE * np.cos(np.deg2rad(latitudes.mean())),
+        ),
+        units="km",
+        circles=circles,
+        latitudes=tuple(latitudes),
     )

@@ -1,7 +1,6 @@
 """The report's pictures. They are drawn without pyplot, so they need no display and share no state."""
 
 import io
-import re
 from collections.abc import Sequence
 from typing import Any
 
@@ -13,18 +12,13 @@ from matplotlib.image import AxesImage
 from PIL import Image
 
 from fieldgen._axes import is_geographic
+from fieldgen.evaluation._labels import plain, with_units
+from fieldgen.evaluation._plots import LINES, curve_names
 from fieldgen.reporting._scoring import Exhibit
 
 _ROWS = {"context": "Context", "generated": "Generated", "reference": "True"}
-_LINES: dict[str, dict[str, Any]] = {
-    "reference": {"label": "True", "color": "#1b1f24", "linewidth": 2.6},
-    "copy": {"label": "Copied context", "color": "#2a9d8f", "linewidth": 1.2, "linestyle": ":"},
-    "gaussian": {"label": "Gaussian", "color": "#4a7fd0", "linewidth": 1.2, "linestyle": "--"},
-    "generated": {"label": "Generated", "color": "#e8590c", "linewidth": 1.6},
-}
 _OVERVIEW_SPLITS = 4
 _OVERVIEW_BYTES = 300_000
-_SUPERSCRIPTS = str.maketrans("-0123456789", "⁻⁰¹²³⁴⁵⁶⁷⁸⁹")
 
 
 def title(exhibit: Exhibit) -> str:
@@ -42,7 +36,9 @@ def split_picture(exhibit: Exhibit) -> bytes:
     image = _draw_fields(panel, exhibit, columns=8, interpolation="nearest")
     panel.set_xlabel(_extent(exhibit.fields["reference"]), fontsize=9)
     top.colorbar(image, panel.inset_axes((1.01, 0, 0.014, 1)), label=_quantity(exhibit), extend="both")
-    _draw_curves(bottom, exhibit, _available(exhibit, "spectrum", "ratio", "density", "flatness", "flux"))
+    _draw_curves(
+        bottom, exhibit, _available(exhibit, "spectrum", "spectrum_ratio", "density", "flatness", "flux")
+    )
     return _png(figure, bottom.axes[0])
 
 
@@ -57,7 +53,7 @@ def overview_picture(exhibits: Sequence[Exhibit]) -> bytes:
         panel = top.subplots()
         smooth = "nearest" if exhibit.fields["reference"].isnull().any() else "bicubic"
         image = _draw_fields(panel, exhibit, 6 if alone else 3, smooth)
-        panel.set_title(_plain(title(exhibit)), fontsize=11, fontweight="bold")
+        panel.set_title(plain(title(exhibit)), fontsize=11, fontweight="bold")
         bar = top.colorbar(image, panel.inset_axes((0.15, -0.06, 0.7, 0.03)), orientation="horizontal")
         bar.set_label(_quantity(exhibit), fontsize=8, labelpad=1)
         bar.ax.tick_params(labelsize=7, length=2)
@@ -79,36 +75,17 @@ def _shrunk(picture: bytes) -> bytes:
 
 def _png(figure: Figure, curves: Axes) -> bytes:
     """The figure, with one legend for the lines of `curves`."""
-    figure.legend(*curves.get_legend_handles_labels(), loc="outside lower center", ncols=4, frameon=False)
+    figure.legend(*curves.get_legend_handles_labels(), loc="outside lower center", ncols=5, frameon=False)
     picture = io.BytesIO()
     figure.savefig(picture, format="png", dpi=110, facecolor="white")
     return picture.getvalue()
 
 
-def _plain(text: str) -> str:
-    """Text from a file, which matplotlib must not read as mathematics."""
-    return text.replace("$", r"\$")
-
-
-def _with_units(label: str, units: object, power: int = 1) -> str:
-    """A label with CF units raised to a power: "m s-1" squared reads m² s⁻²."""
-    if units in (None, "", "1"):
-        return _plain(label)
-    factors = [re.fullmatch(r"([A-Za-z]+)[*^]*(-?\d+)?", factor) for factor in str(units).split()]
-    powers = [(factor[1], int(factor[2] or 1) * power) for factor in factors if factor]
-    if len(powers) < len(factors):
-        powers = [(str(units) if power == 1 else f"({units})", power)]
-    text = " ".join(name + (str(n).translate(_SUPERSCRIPTS) if n != 1 else "") for name, n in powers)
-    return _plain(f"{label} [{text}]")
-
-
-def _units(exhibit: Exhibit) -> object:
-    return exhibit.task.fields.attrs.get("units")
-
-
 def _quantity(exhibit: Exhibit) -> str:
     fields = exhibit.task.fields
-    return _with_units(exhibit.channel or str(fields.attrs.get("long_name", fields.name)), _units(exhibit))
+    return with_units(
+        exhibit.channel or str(fields.attrs.get("long_name", fields.name)), fields.attrs.get("units")
+    )
 
 
 def _colour_scale(exhibit: Exhibit) -> dict[str, Any]:
@@ -132,7 +109,7 @@ def _draw_fields(panel: Axes, exhibit: Exhibit, columns: int, interpolation: str
     panel.set(xlim=(0, (1 + gap) * columns - gap), ylim=(bottoms[-1], height), xticks=[], frame_on=False)
     panel.set_yticks(bottoms + height / 2, _ROWS.values(), rotation=90, va="center")
     panel.tick_params(length=0)
-    panel.get_yticklabels()[1].set_color(_LINES["generated"]["color"])
+    panel.get_yticklabels()[1].set_color(LINES["generated"]["color"])
     return image
 
 
@@ -142,77 +119,21 @@ def _extent(fields: xr.DataArray) -> str:
     spans = []
     for dim, name in names.items():
         units = fields[dim].attrs.get("units") if dim in fields.coords else "pixels"
-        label = _with_units(name, "°" if str(units).startswith("degree") else units)
+        label = with_units(name, "°" if str(units).startswith("degree") else units)
         spans.append(f"{label} from {fields[dim].values[0]:.4g} to {fields[dim].values[-1]:.4g}")
     return f"Each tile: {spans[0]} across, {spans[1]} upwards"
 
 
 def _available(exhibit: Exhibit, *names: str) -> list[str]:
-    return [name for name in names if ("spectrum" if name == "ratio" else name) in exhibit.curves]
+    return [name for name in names if name in curve_names(exhibit.comparison.curves)]
 
 
 def _draw_curves(figure: FigureBase, exhibit: Exhibit, names: list[str]) -> None:
     for name, panel in zip(names, figure.subplots(1, len(names), squeeze=False)[0], strict=True):
-        along, values = _CURVES[name](panel, exhibit)
-        for generator, style in _LINES.items():
-            panel.plot(along, values.sel(generator=generator), **style)
-        panel.spines[["top", "right"]].set_visible(False)
+        exhibit.comparison.plot_curve(name, panel).legend().remove()
+        if name == "density":
+            panel.set_xlabel(_quantity(exhibit))
         panel.tick_params(which="both", labelsize=8)
+        panel.yaxis.get_offset_text().set_fontsize(8)
         for label in (panel.xaxis.label, panel.yaxis.label):
             label.set_fontsize(9)
-
-
-def _over_shells(panel: Axes, exhibit: Exhibit, name: str) -> tuple[np.ndarray, xr.DataArray]:
-    """A curve's scored shells, along wavelength on the Earth and along wavenumber elsewhere."""
-    spectrum = exhibit.curves.get("spectrum")
-    last = None if spectrum is None else spectrum.attrs["last_shell"]
-    values = exhibit.curves[name].sel(k=slice(1, last))
-    along, label = values["k"].values, "wavenumber [cycles per side]"
-    if "wavelength" in values.coords and values["wavelength"].attrs["units"] == "km":
-        along, label = values["wavelength"].values, "wavelength [km]"
-        panel.xaxis.set_inverted(True)
-    panel.set(xscale="log", xlabel=label)
-    marks = along[np.unique(np.geomspace(1, len(along), 5).round().astype(int)) - 1] if len(along) else along
-    panel.set_xticks(marks, [f"{mark:.4g}" if mark < 10 else f"{mark:.0f}" for mark in marks])
-    panel.minorticks_off()
-    return along, values
-
-
-def _spectrum(panel: Axes, exhibit: Exhibit) -> tuple[np.ndarray, xr.DataArray]:
-    panel.set(yscale="log", ylabel=_with_units("power per shell", _units(exhibit), 2))
-    along, values = _over_shells(panel, exhibit, "spectrum")
-    return along, values.where(values > 0)
-
-
-def _ratio(panel: Axes, exhibit: Exhibit) -> tuple[np.ndarray, xr.DataArray]:
-    panel.set_ylabel("ln(power / true power)")
-    along, values = _over_shells(panel, exhibit, "spectrum")
-    logarithms = xr.apply_ufunc(np.log, values.where(values > 0))
-    return along, logarithms - logarithms.sel(generator="reference", drop=True)
-
-
-def _flux(panel: Axes, exhibit: Exhibit) -> tuple[np.ndarray, xr.DataArray]:
-    panel.set_ylabel(_with_units("enstrophy flux", _units(exhibit), 3))
-    panel.ticklabel_format(axis="y", scilimits=(-2, 3), useMathText=True)
-    panel.yaxis.get_offset_text().set_fontsize(8)
-    return _over_shells(panel, exhibit, "flux")
-
-
-def _density(panel: Axes, exhibit: Exhibit) -> tuple[np.ndarray, xr.DataArray]:
-    density = exhibit.curves["density"]
-    panel.set(yscale="log", xlabel=_quantity(exhibit))
-    panel.set_ylabel(_with_units("probability density", _units(exhibit), -1))
-    return exhibit.curves["value"].values, density.where(
-        density > 1e-4 * density.sel(generator="reference").max()
-    )
-
-
-def _flatness(panel: Axes, exhibit: Exhibit) -> tuple[np.ndarray, xr.DataArray]:
-    separations = exhibit.curves["separation"].values
-    panel.set(xscale="log", xlabel="separation [pixels]", ylabel="flatness of increments")
-    panel.set_xticks(separations, map(str, separations))
-    panel.minorticks_off()
-    return separations, exhibit.curves["flatness"]
-
-
-_CURVES = {"spectrum": _spectrum, "ratio": _ratio, "density": _density, "flatness": _flatness, "flux": _flux}

@@ -13,7 +13,10 @@ from fieldgen._errors import FieldgenError
 from fieldgen._settings import Settings
 from fieldgen.datasets import Family, Task
 
-SEEN_SPLITS = ("train", "validation")
+SEEN_SPLITS = {
+    "train": "The model learned from the train tasks, so their scores flatter it. Quote a test split's.",
+    "validation": "Validation tasks are for choosing between models. Quote the scores of a test split.",
+}
 ABOUT_TENFOLD = (9.5, 12.5)
 
 

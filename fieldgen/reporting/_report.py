@@ -11,8 +11,9 @@ import pandas as pd
 from fieldgen import __version__
 from fieldgen._outputs import PathLike, new_output
 from fieldgen.datasets import Family
+from fieldgen.evaluation._result import write_csv
 from fieldgen.reporting._protocol import Generator, Trial
-from fieldgen.reporting._scoring import Evaluation
+from fieldgen.reporting._scoring import SCORES, Evaluation
 from fieldgen.reporting._verdict import checks, shown, split_scores, verdict
 
 _GENERATORS = {
@@ -21,15 +22,6 @@ _GENERATORS = {
     "copy": "Copied context",
     "gaussian": "Gaussian",
     "wrong_context": "Model, wrong context",
-}
-_SCORES = {
-    "melr_weighted": "Weighted MELR",
-    "melr": "Unweighted MELR",
-    "jsd": "JSD",
-    "w2": "W2",
-    "flatness_error": "Flatness error",
-    "flux_error": "Flux error",
-    "copy_rate": "Copy rate",
 }
 
 
@@ -73,15 +65,9 @@ def evaluate(
     with new_output(out, overwrite) as folder:
         evaluation = Evaluation.of(run, family, splits, trial)
         folder.mkdir()
-        _write_table(evaluation.table, folder / "scores.csv")
+        write_csv(evaluation.table, folder / "scores.csv")
         _write_report(evaluation, folder)
     return evaluation.table
-
-
-def _write_table(table: pd.DataFrame, path: Path) -> None:
-    """Write CSV in which no name can be taken for a formula by a spreadsheet."""
-    names = {c: table[c].str.replace(r"^(?=\s*[=+\-@]|[\t\r])", "'", regex=True) for c in ("task", "channel")}
-    table.assign(**names).to_csv(path, index=False, float_format="%.6g")
 
 
 def _write_report(evaluation: Evaluation, folder: Path) -> None:
@@ -94,7 +80,7 @@ def _write_report(evaluation: Evaluation, folder: Path) -> None:
         verdict=verdict(table),
         checks={name: {c.claim: c for c in checks(scores)} for name, scores in split_scores(table).items()},
         notes=evaluation.notes,
-        columns={score: label for score, label in _SCORES.items() if score in set(table["score"])},
+        columns={score: label for score, label in SCORES.items() if score in set(table["score"])},
         splits=list(_groups(table, "split")),
         tasks=list(_groups(table, "task")),
         pictures=[

@@ -14,7 +14,7 @@ from fieldgen._errors import FieldgenError
 from fieldgen._outputs import PathLike
 from fieldgen._progress import progress_bar
 from fieldgen.datasets import Family, Task, open_family
-from fieldgen.evaluation import compare, melr
+from fieldgen.evaluation import Comparison, compare, melr
 from fieldgen.reporting._protocol import (
     ABOUT_TENFOLD,
     SEEN_SPLITS,
@@ -25,6 +25,18 @@ from fieldgen.reporting._protocol import (
     wrong_task,
 )
 
+SCORES = {
+    "melr_weighted": "Weighted MELR",
+    "melr": "Unweighted MELR",
+    "jsd": "JSD",
+    "w2": "W2",
+    "tail_error": "Tail error",
+    "flatness_error": "Flatness error",
+    "flux_error": "Flux error",
+    "diversity": "Diversity",
+    "novelty": "Novelty",
+    "copy_rate": "Copy rate",
+}
 _PICTURED_FIELDS = 8
 _COLUMNS = ["scope", "split", "task", "channel", "generator", "score", "value", "std", "count"]
 
@@ -36,7 +48,7 @@ class Exhibit:
     task: Task
     channel: str
     fields: dict[str, xr.DataArray]
-    curves: xr.Dataset
+    comparison: Comparison
 
 
 def score_run(
@@ -89,8 +101,9 @@ class Evaluation:
     @property
     def notes(self) -> list[str]:
         """Where the evaluation fell short of what was asked, and for which tasks."""
-        return [
-            f"{'Every task' if len(names) == len(self.tasks) > 1 else ', '.join(names)}: {note}"
+        splits = dict.fromkeys(task.split for task in self.tasks)
+        return [SEEN_SPLITS[split] for split in splits if split in SEEN_SPLITS] + [
+            note if len(names) == len(self.tasks) else f"{note.removesuffix('.')} ({', '.join(names)})."
             for note, names in self._notes.items()
         ]
 
@@ -110,20 +123,23 @@ class Evaluation:
         self, task: Task, generated: xr.DataArray, reference: xr.DataArray, repeat: int
     ) -> pd.DataFrame:
         context, floor = self.trial.context(task, repeat), self.trial.floor(task, repeat)
+        vorticity = self.family.periodic and self.family.attrs.get("quantity") == "vorticity"
         comparison = compare(
             generated,
             reference,
             context,
             floor=floor,
             periodic=self.family.periodic,
-            vorticity=self.family.periodic and self.family.attrs.get("quantity") == "vorticity",
+            scores=[name for name in SCORES if vorticity or name != "flux_error"],
+            vorticity=vorticity,
+            resamples=0,
             seed=self.trial.seed_for("gaussian", task, repeat),
         )
         self._note(task, *self._shortfalls(task, len(context), len(floor)), *comparison.notes)
         siblings = self.family.split(task.split)
         if repeat == 0 and task is siblings[len(siblings) // 2]:
             fields = {"context": context, "generated": generated, "reference": reference}
-            self.exhibits.extend(_exhibits(task, fields, comparison.curves))
+            self.exhibits.extend(_exhibits(task, fields, comparison))
         return _labelled(comparison.to_dataframe(), task)
 
     def _score_wrong_context(
@@ -144,8 +160,6 @@ class Evaluation:
             yield f"The context is the whole pool of {context_size} fields, not {self.trial.context_size}."
         if floor_size < self.trial.samples:
             yield f"The floor has only {floor_size} fields, not {self.trial.samples}, which raises it."
-        if task.split in SEEN_SPLITS:
-            yield "Training uses this split, so its scores say nothing about unseen tasks."
 
     def _note(self, task: Task, *notes: str) -> None:
         for note in notes:
@@ -197,13 +211,14 @@ def _labelled(rows: pd.DataFrame, task: Task) -> pd.DataFrame:
     return rows.assign(split=task.split, task=task.name, channel=channel)
 
 
-def _exhibits(task: Task, fields: dict[str, xr.DataArray], curves: xr.Dataset) -> Iterator[Exhibit]:
+def _exhibits(task: Task, fields: dict[str, xr.DataArray], comparison: Comparison) -> Iterator[Exhibit]:
     spaced = {
         kind: a[:: max(1, len(a) // _PICTURED_FIELDS)][:_PICTURED_FIELDS].copy() for kind, a in fields.items()
     }
     for at, channel in enumerate(_channels(task.fields)):
         chosen = {kind: array.isel(channel=at, missing_dims="ignore") for kind, array in spaced.items()}
-        yield Exhibit(task, channel, chosen, curves.isel(channel=at, missing_dims="ignore"))
+        labels = {"channel": task.fields["channel"].values[at]} if channel else {}
+        yield Exhibit(task, channel, chosen, comparison.sel(**labels))
 
 
 def _summarise(rows: pd.DataFrame) -> pd.DataFrame:

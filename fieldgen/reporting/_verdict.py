@@ -1,4 +1,4 @@
-"""Put the table into plain words. The bars are fixed, and the baselines are always quoted beside them."""
+"""Put the table into plain words. The baselines are always quoted beside the bars."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -11,20 +11,31 @@ _MOST_FLUX_ERROR = 0.6
 _MOST_FLATNESS_SHARE = 0.6
 _MOST_COPY_RATE = 0.01
 _LEAST_MELR_RATIO = 3.0
+_LEAST_DIVERSITY = 0.5
+_ALLOWANCE = 1.25  # over what true fields score, where they miss a bar too
 
+_AGAINST_GAUSSIAN = ("flux_error", "flatness_error")
 _RIVALS = {"copy": "the copied context", "gaussian": "a Gaussian fitted to the context"}
 
 
 @dataclass(frozen=True)
 class Check:
-    """One claim about one split, the bar that it must clear, and the figures that it rests on."""
+    """One claim about one split, the bar that it must clear, and the figures that it rests on.
+
+    `passed` is None where the data cannot settle the claim.
+    """
 
     claim: str
     bar: str
-    passed: bool
+    passed: bool | None
     value: str
     beside: str
-    truth_fails: bool = False
+    remark: str = ""
+
+    @property
+    def answer(self) -> str:
+        """The outcome in a word."""
+        return {True: "Yes", False: "No", None: "Unclear"}[self.passed]
 
 
 def shown(score: str, value: float) -> str:
@@ -50,11 +61,16 @@ def checks(scores: pd.Series) -> Iterator[Check]:
     """The checks that apply to one split. A missing score fails."""
 
     def at_most(claim: str, bar: str, score: str, limit: float, **others: str) -> Check:
-        value = scores[score, "generated"]
+        value, floor, remark = scores[score, "generated"], scores[score, "floor"], ""
         beside = ", ".join(f"{label} {shown(score, scores[score, name])}" for name, label in others.items())
-        return Check(
-            claim, bar, bool(value <= limit), shown(score, value), beside, scores[score, "floor"] > limit
-        )
+        if floor > limit:
+            # A model knows no more than its context, so the copied context is a fair mark too.
+            limit = _ALLOWANCE * (floor if score == "copy_rate" else max(floor, scores[score, "copy"]))
+            remark = f"true fields miss the bar too, so it is {shown(score, limit)} here"
+        if score in _AGAINST_GAUSSIAN and limit >= scores[score, "gaussian"] and remark:
+            remark = "true fields do not beat the Gaussian clearly, so this cannot be judged"
+            return Check(claim, bar, None, shown(score, value), beside, remark)
+        return Check(claim, bar, bool(value <= limit), shown(score, value), beside, remark)
 
     usual = {"floor": "true", "copy": "copied", "gaussian": "Gaussian"}
     bar = f"weighted MELR at most {_MOST_WEIGHTED_MELR}"
@@ -68,6 +84,12 @@ def checks(scores: pd.Series) -> Iterator[Check]:
         yield at_most("Beats a Gaussian", bar, "flatness_error", limit, **usual)
     bar = f"copy rate at most {_MOST_COPY_RATE:.0%}"
     yield at_most("Makes new fields", bar, "copy_rate", _MOST_COPY_RATE, floor="held-out true fields")
+    varied, floor = (scores["diversity", name] for name in ("generated", "floor"))
+    if not np.isnan(varied):
+        bar, beside = f"diversity at least {_LEAST_DIVERSITY}", f"true {shown('diversity', floor)}"
+        yield Check(
+            "Varies its fields", bar, bool(varied >= _LEAST_DIVERSITY), shown("diversity", varied), beside
+        )
     if ("melr_ratio", "wrong_context") in scores:
         ratio, off = scores["melr_ratio", "wrong_context"], scores["viscosity_ratio", "wrong_context"]
         bar = f"MELR at least {_LEAST_MELR_RATIO:g}× worse with a wrong context"
@@ -79,19 +101,23 @@ def verdict(table: pd.DataFrame) -> list[str]:
     """A headline, then a sentence for each failed check and for each baseline that does better."""
     splits = split_scores(table)
     results = [(name, check) for name, scores in splits.items() for check in checks(scores)]
+    judged = [(name, check) for name, check in results if check.passed is not None]
     failures: dict[str, list[str]] = {}
-    for name, check in results:
+    for name, check in judged:
         if not check.passed:
-            caveat = "; true fields miss that bar too" if check.truth_fails else ""
-            place = f"{name} ({check.value}{caveat})"
+            place = f"{name} ({'; '.join(filter(None, [check.value, check.remark]))})"
             failures.setdefault(f"“{check.claim}” ({check.bar})", []).append(place)
-    failed = sum(map(len, failures.values()))
+    failed, unclear = sum(map(len, failures.values())), len(results) - len(judged)
+    outcome = f"fails {failed} of" if failed else "passes all"
     lines = [
-        f"The model fails {failed} of {len(results)} checks."
-        if failed
-        else f"The model passes all {len(results)} checks."
+        f"The model {outcome} {len(judged)} checks"
+        + (f"; {unclear} more cannot be judged." if unclear else ".")
     ]
     lines += [f"It fails {claim} on {', '.join(places)}." for claim, places in failures.items()]
+    if eased := [f"“{c.claim}” on {name}" for name, c in judged if c.passed and c.remark]:
+        lines.append(
+            f"It passes {', '.join(eased)} only at a wider bar, because true fields miss the usual one."
+        )
     for rival, label in _RIVALS.items():
         better = [n for n, s in splits.items() if s["melr_weighted", rival] < s["melr_weighted", "generated"]]
         if better:
@@ -106,7 +132,7 @@ def summary(table: pd.DataFrame) -> str:
     for name, scores in split_scores(table).items():
         lines.append(name)
         lines += [
-            f"  {c.claim:<21}{'yes' if c.passed else 'NO':<4}{c.value:>8}  ({c.beside})"
+            f"  {c.claim:<21}{c.answer:<7}{c.value:>8}  ({'; '.join(filter(None, [c.beside, c.remark]))})"
             for c in checks(scores)
         ]
     return "\n".join([*lines, *verdict(table)])

@@ -7,9 +7,22 @@ import pytest
 import xarray as xr
 
 from fieldgen import FieldgenError
-from fieldgen.evaluation import _fields, copy_rate, energy_spectrum, flux_error, jsd, melr, w2
+from fieldgen.evaluation import (
+    _fields,
+    _scorer,
+    compare,
+    copy_rate,
+    diversity,
+    energy_spectrum,
+    flux_error,
+    jsd,
+    marginal_w2,
+    melr,
+    sliced_w2,
+    w2,
+)
 
-SCORES = [melr, jsd, w2, flux_error, copy_rate]
+SCORES = [melr, jsd, w2, sliced_w2, marginal_w2, flux_error, copy_rate, diversity]
 
 
 def test_importing_loads_neither_torch_nor_matplotlib():
@@ -29,8 +42,8 @@ def test_dask_chunked_along_x_gives_the_numpy_result(smooth, score, monkeypatch)
 @pytest.mark.parametrize("score", SCORES)
 def test_channels_are_matched_by_label_and_scored_apart(smooth, score):
     first, second = (np.stack([smooth(5, seed), 9 * smooth(5, 2) + seed], axis=1) for seed in (0, 1))
-    a, b = (xr.DataArray(v, {"level": [850, 500]}, ("time", "level", "y", "x")) for v in (first, second))
-    scores = score(a.transpose("x", "level", "y", "time"), b.sel(level=[500, 850]))
+    a, b = (xr.DataArray(v, {"level": [850, 500]}, ("member", "level", "y", "x")) for v in (first, second))
+    scores = score(a.transpose("x", "level", "y", "member"), b.sel(level=[500, 850]))
     assert scores["level"].values.tolist() == [850, 500]
     np.testing.assert_allclose(scores, [score(first[:, at], second[:, at]) for at in (0, 1)], atol=1e-12)
     assert score(first[:, :1], second[:, 0]) == pytest.approx(scores[0].item())
@@ -65,7 +78,7 @@ def test_uneven_spacing_has_no_spectrum(smooth, region):
         energy_spectrum(region(smooth(2)).drop_isel(latitude=4))
 
 
-@pytest.mark.parametrize("score", [melr, jsd, w2, copy_rate])
+@pytest.mark.parametrize("score", [melr, jsd, w2, sliced_w2, copy_rate, diversity, compare])
 @pytest.mark.parametrize(
     ("spoil", "message"),
     [
@@ -84,3 +97,26 @@ def test_bad_input_names_its_cause(smooth, region, score, spoil, message):
     good = region(smooth(3))
     with pytest.raises(FieldgenError, match=message):
         score(spoil(good), good)
+
+
+def test_a_zarr_store_scores_the_same_on_a_cluster(smooth, tmp_path, monkeypatch):
+    from distributed import Client, LocalCluster
+
+    def scores(first, second):
+        table = compare(first, second, scores=["melr", "jsd"], block=6, resamples=5).to_dataframe()
+        return [*energy_spectrum(first).values, *table[["value", "high"]].to_numpy().ravel()]
+
+    fields = xr.DataArray(smooth(48), dims=("sample", "y", "x"), name="fields")
+    fields.chunk(sample=5, x=8).to_zarr(tmp_path / "fields.zarr", consolidated=False)
+    stored = xr.open_zarr(tmp_path / "fields.zarr", consolidated=False)["fields"]
+    expected = scores(fields[:24], 2 * fields[24:])
+    monkeypatch.setattr(_scorer, "_MOST_HELD_VALUES", 0)
+    options = {
+        "n_workers": 1,
+        "threads_per_worker": 2,
+        "host": "127.0.0.1",
+        "dashboard_address": "127.0.0.1:0",
+    }
+    with LocalCluster(**options) as cluster, Client(cluster) as client:
+        assert scores(stored[:24], 2 * stored[24:]) == pytest.approx(expected)
+        assert all(client.run(lambda dask_worker: dask_worker.state.executed_count).values())

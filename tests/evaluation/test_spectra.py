@@ -1,5 +1,6 @@
 import numpy as np
 import pytest
+import xarray as xr
 
 from fieldgen import FieldgenError
 from fieldgen.evaluation import energy_spectrum, melr
@@ -84,3 +85,47 @@ def test_nan_is_refused_unless_it_is_a_mask_to_fill(smooth):
         melr(fields, masked)
     assert melr(fields, masked, fill=True) == 0
     assert energy_spectrum(masked, fill=True).sum() == pytest.approx(np.mean(fields**2), rel=0.05)
+
+
+def test_the_window_removes_a_plane_and_restores_the_power():
+    y, x = np.indices((24, 40))
+    noise = np.random.default_rng(0).standard_normal((200, 24, 40))
+    assert energy_spectrum(3 * x - y + 7, False, transform="window").sum() < 1e-20
+    assert energy_spectrum(noise + 3 * x - y, False, transform="window").sum() == pytest.approx(1, rel=0.02)
+
+
+def test_a_global_grid_has_a_zonal_spectrum_weighted_by_area(region):
+    values = np.zeros((3, 36))
+    values[0] = wave((1, 36), 4)  # at 60° N, on a quarter of the area
+    globe = xr.DataArray(values, {"lat": [60, 0, -60], "lon": 10 * np.arange(36)}, ("lat", "lon"))
+    spectrum = energy_spectrum(globe)
+    np.testing.assert_allclose(spectrum, 0.5 / 4 * (np.arange(19) == 4), atol=1e-14)
+    assert spectrum["wavelength"][4] == pytest.approx(40030 / 4, rel=1e-4)
+    assert melr(2 * globe, globe.roll(lon=7, roll_coords=True)) == pytest.approx(np.log(4))
+    for transform, message in [
+        ("zonal", "circle the Earth"),
+        ("fft", "periodic grid"),
+        ("dtc", "Choose from"),
+    ]:
+        with pytest.raises(FieldgenError, match=message):
+            energy_spectrum(region(values[None]), transform=transform)
+
+
+def test_kinetic_energy_is_the_same_from_vorticity_and_velocity():
+    y, x = np.indices((16, 32)) * np.pi / 8
+    velocity, vorticity = (np.sin(3 * y), 2 * np.sin(2 * x)), 4 * np.cos(2 * x) - 3 * np.cos(3 * y)
+    for flow in (velocity, vorticity):
+        spectrum = energy_spectrum(flow, kinetic=True)
+        np.testing.assert_allclose(spectrum[:5], [0, 0, 1, 0.25, 0], atol=1e-14)
+    stretched = xr.DataArray(vorticity, {"y": 10 * y[:, 0], "x": 10 * x[0]}, ("y", "x"))
+    assert energy_spectrum(stretched, kinetic=True).sum() == pytest.approx(125)
+    assert melr((2 * velocity[0], velocity[1]), velocity, kinetic=True) == pytest.approx(np.log(4) / 2)
+    with pytest.raises(FieldgenError, match=r"tuple \(u, v\)"):
+        energy_spectrum(vorticity, False, kinetic=True)
+
+
+def test_anomalies_show_what_a_strong_mean_map_hides(smooth):
+    climate, weather = 100 * smooth(1, seed=1), smooth(8) - smooth(8).mean(axis=0)
+    assert energy_spectrum(climate + weather, anomalies=True).sum() == pytest.approx(np.mean(weather**2))
+    assert melr(climate + 2 * weather, climate + weather) < 0.01
+    assert melr(climate + 2 * weather, climate + weather, anomalies=True) == pytest.approx(np.log(4))

@@ -2,7 +2,17 @@ import numpy as np
 import pytest
 
 from fieldgen import FieldgenError
-from fieldgen.evaluation import copy_rate, enstrophy_flux, flatness, flux_error
+from fieldgen.evaluation import (
+    copy_rate,
+    diversity,
+    energy_flux,
+    enstrophy_flux,
+    flatness,
+    flux_error,
+    novelty,
+    structure_error,
+    structure_function,
+)
 
 
 def triad(size=16):
@@ -83,3 +93,41 @@ def test_the_pruned_search_agrees_with_trying_every_shift(smooth):
     expected = [3 * nearest < second for nearest, second in np.sort(gaps)[:, :2]]
     assert 0.2 < np.mean(expected) < 0.8
     assert [copy_rate(sample, context) for sample in samples] == expected
+
+
+def test_energy_flux_of_a_triad_is_conserved():
+    flux = energy_flux(triad())
+    # Modes with k² = 1, 4 and 5 conserve energy and enstrophy only if they lose energy as 1 : −4 : 3.
+    np.testing.assert_allclose(flux[1:3], [0.025, 0.025 - 0.1])
+    assert flux[-1] == pytest.approx(0, abs=1e-14)
+    assert flux_error(2 * triad(), triad(), of="energy") == pytest.approx(7)
+
+
+@pytest.mark.parametrize("order", [1, 2, 3])
+def test_structure_function_of_a_plane(order):
+    y, x = np.indices((10, 14))
+    values = structure_function(3 * x - y, order=order, periodic=False)
+    np.testing.assert_allclose(values, (3**order + 1) / 2 * values["separation"] ** order)
+    assert structure_error(6 * x - 2 * y, 3 * x - y, periodic=False) == pytest.approx(np.log(4))
+
+
+def test_diversity_catches_a_stuck_generator_in_disguise(smooth):
+    reference, random = smooth(40, seed=1), np.random.default_rng(0)
+    stuck = np.tile(smooth(4), (10, 1, 1))
+    disguised = np.stack(
+        [np.roll(field[:: random.choice([1, -1])], random.integers(12, size=2), (0, 1)) for field in stuck]
+    )
+    for periodic in (True, False):
+        assert diversity(smooth(90), reference, periodic=periodic) == pytest.approx(1, abs=0.05)
+        assert diversity(stuck, reference, periodic=periodic) == 0
+    assert diversity(disguised + 0.05 * smooth(40, seed=2), reference) < 0.1
+
+
+def test_novelty_catches_the_blends_that_the_copy_rate_misses(smooth):
+    context, reference = smooth(8), smooth(40, seed=1)
+    blends = (context + np.roll(context, 1, axis=0)) / 2
+    assert copy_rate(blends, context) == 0
+    assert novelty(blends, reference, context=context) == 0
+    assert novelty(smooth(40, seed=2), reference, context=context) == pytest.approx(1, abs=0.05)
+    with pytest.raises(FieldgenError, match="no scale"):
+        novelty(blends, reference, context=smooth(300, seed=3))

@@ -61,3 +61,45 @@ def test_bad_options_are_refused_before_sampling(oracle, flows, options, message
     with pytest.raises(FieldgenError, match=message):
         score_run(oracle, flows, **options)
     assert not oracle.calls
+
+
+def test_the_verdict_catches_a_stuck_generator(oracle, flows):
+    truthful = oracle.function
+    oracle.function = lambda context, n, seed: truthful(context, 4, seed)[np.arange(n) % 4]
+    assert "It fails “Varies its fields”" in summary(score_run(oracle, flows, samples=16, splits="ood_high"))
+
+
+def verdict_on(**scores):
+    """The summary of scores given as (generated, floor, copy, gaussian)."""
+    usual = {"melr_weighted": [0.1] * 4, "flatness_error": [0.1, 0.1, 0.1, 1], "copy_rate": [0, 0, 1, 0]}
+    table = pd.DataFrame(
+        {**usual, "diversity": [1] * 4, **scores}, ["generated", "floor", "copy", "gaussian"]
+    )
+    rows = table.reset_index(names="generator").melt("generator", var_name="score")
+    return summary(rows.assign(scope="split", split="test", channel=""))
+
+
+@pytest.mark.parametrize(
+    ("scores", "expected"),
+    [
+        (
+            {"melr_weighted": [0.45, 0.3, 0.4, 0.4]},
+            "passes “Matches the spectrum” on test only at a wider bar",
+        ),
+        (
+            {"melr_weighted": [0.55, 0.3, 0.4, 0.4]},
+            "(0.550; true fields miss the bar too, so it is 0.500 here)",
+        ),
+        ({"melr_weighted": [0.2, 0.1, 0.4, 0.4]}, "fails 1 of 4"),
+        ({"copy_rate": [0.5, 0.04, 1, 0]}, "so it is 5.0% here"),
+        ({"flatness_error": [0.1, 0.1, 0.1, 0.11]}, "passes all 3 checks; 1 more cannot be judged"),
+    ],
+)
+def test_a_bar_widens_only_where_true_fields_miss_it(scores, expected):
+    assert expected in verdict_on(**scores)
+
+
+def test_a_seen_split_is_named_once(oracle, flows):
+    with pytest.warns(UserWarning, match="^The model learned from the train tasks") as caught:
+        score_run(oracle, flows, samples=16, splits="train")
+    assert len(caught) == 1

@@ -1,0 +1,106 @@
+"""`fieldgen score`: compare two sets of fields in any files, with no run."""
+
+from pathlib import Path
+from typing import Annotated, Literal
+
+from cyclopts import Parameter
+
+
+def score(
+    generated: str,
+    reference: str,
+    /,
+    *,
+    context: Annotated[list[str] | None, Parameter(consume_multiple=True)] = None,
+    floor: Annotated[list[str] | None, Parameter(consume_multiple=True)] = None,
+    variable: list[str] | None = None,
+    level: float | None = None,
+    box: Annotated[tuple[float, float, float, float] | None, Parameter(allow_leading_hyphen=True)] = None,
+    scores: Annotated[list[str] | None, Parameter(consume_multiple=True)] = None,
+    periodic: Annotated[bool | None, Parameter(negative="--no-periodic")] = None,
+    vorticity: bool = False,
+    transform: Literal["fft", "dct", "window", "zonal"] | None = None,
+    shells: tuple[int, int] | None = None,
+    anomalies: bool = False,
+    area_weighted: bool = False,
+    block: str | None = None,
+    resamples: int = 100,
+    seed: int = 0,
+    json: bool = False,
+    out: Path | None = None,
+    overwrite: bool = False,
+) -> None:
+    """Score generated fields against true ones, with a floor, baselines and intervals.
+
+    Parameters
+    ----------
+    generated
+        The fields to judge: a .npy, NetCDF, GRIB or Zarr file, a folder or a quoted glob.
+    reference
+        True fields on the same grid. FAMILY/TASK gives that task's held-out fields.
+    context
+        The fields that the generator was shown. They add the copy rate, novelty and two baselines.
+    floor
+        Other true fields, ideally as many as were generated. By default the reference is split.
+    variable
+        The variable to read, where files have several. Repeat it for several channels.
+    level
+        The level to read, where files have several.
+    box
+        Cut files with latitude and longitude to NORTH WEST SOUTH EAST.
+    scores
+        The scores to compute, such as melr jsd. By default, all that apply.
+    periodic
+        Whether the grid wraps round. By default it does, unless it has latitude and longitude.
+    vorticity
+        The fields are periodic vorticity: add the flux errors.
+    transform
+        By default fft on a periodic grid, zonal on a global one, and dct on a region.
+    shells
+        The FIRST and LAST shell of MELR. By default, from 1 to the last below Nyquist.
+    anomalies
+        Remove the reference's mean map from every set.
+    area_weighted
+        Weight pixels by their area.
+    block
+        Resample this many consecutive times together, or a duration such as 5D.
+    resamples
+        Bootstrap replicates. 0 skips the intervals.
+    seed
+        Seeds the Gaussian baseline and the bootstrap.
+    json
+        Print JSON instead of a table.
+    out
+        Also save the result: .csv, .json or .nc.
+    overwrite
+        Replace an existing output.
+    """
+    from fieldgen._outputs import check_free
+    from fieldgen.evaluation import compare
+    from fieldgen.evaluation._result import check_suffix
+    from fieldgen.reporting._files import open_sets
+
+    if out is not None:
+        check_suffix(out)
+        check_free(out, overwrite)
+    paths = {"generated": generated, "reference": reference, "context": context, "floor": floor}
+    sets = open_sets(paths, variable, level, box)
+    comparison = compare(
+        sets["generated"],
+        sets["reference"],
+        sets.get("context"),
+        floor=sets.get("floor"),
+        scores=scores and [name.strip() for names in scores for name in names.split(",")],
+        periodic=periodic,
+        vorticity=vorticity,
+        transform=transform,
+        shells=shells,
+        anomalies=anomalies,
+        area_weighted=area_weighted,
+        block=int(block) if block and block.isdecimal() else block,
+        resamples=resamples,
+        seed=seed,
+    )
+    print(comparison.to_json() if json else comparison)
+    if out is not None:
+        comparison.save(out, overwrite=overwrite)

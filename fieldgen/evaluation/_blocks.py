@@ -1,0 +1,68 @@
+"""Find which fields of a set are correlated, so that they are resampled together."""
+
+import math
+from collections.abc import Hashable
+from numbers import Integral
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+
+from fieldgen._errors import FieldgenError
+
+_NAMES = {"block": ("block", "trajectory"), "time": ("time", "valid_time")}
+
+
+def sample_coordinates(array: xr.DataArray, samples: list[Hashable]) -> dict[str, xr.Variable]:
+    """The `block` and `time` of each field, where they are known, once `samples` are folded into one axis."""
+    sizes = {dim: array.sizes[dim] for dim in samples}
+    along = [
+        name for name in (*array.coords, *samples) if array[name].dims and {*array[name].dims} <= {*sizes}
+    ]
+    found = {}
+    for kind, names in _NAMES.items():
+        matches = [name for name in names if name in along]
+        matches += [name for name in along if kind == "time" and array[name].dtype.kind == "M"]
+        if matches and len(np.unique(array[matches[0]].values)) > 1:
+            values = array[matches[0]].variable.to_base_variable().set_dims(sizes).values
+            found[kind] = xr.Variable("sample", values.ravel())
+    return found
+
+
+def block_labels(arrays: dict[str, xr.DataArray], block: int | str | None) -> dict[str, np.ndarray | None]:
+    """For each set, a label that its correlated fields share, or None if they are independent."""
+    if block is None:
+        return {role: _natural_blocks(array) for role, array in arrays.items()}
+    times = {role: array["time"].values for role, array in arrays.items() if "time" in array.coords}
+    if isinstance(block, str):
+        chosen = _by_duration(times, block)
+    elif isinstance(block, Integral) and block > 0:
+        times = times or {role: np.arange(len(array)) for role, array in arrays.items()}
+        chosen = {role: np.unique_inverse(time)[1] // block for role, time in times.items()}
+    else:
+        raise FieldgenError(
+            f"block is {block!r}. Give a number of fields from 1, or a duration such as '5D'."
+        )
+    return {role: chosen.get(role, _natural_blocks(array)) for role, array in arrays.items()}
+
+
+def _natural_blocks(array: xr.DataArray) -> np.ndarray | None:
+    if "block" in array.coords:
+        return array["block"].values
+    if "time" in array.coords:
+        times, ranks = np.unique_inverse(array["time"].values)
+        return ranks // math.isqrt(len(times))
+    return None
+
+
+def _by_duration(times: dict[str, np.ndarray], text: str) -> dict[str, np.ndarray]:
+    try:
+        duration = pd.Timedelta(text)
+    except ValueError:
+        duration = pd.Timedelta(0)
+    if text.isdigit() or not duration > pd.Timedelta(0):
+        raise FieldgenError(f"block is {text!r}, which is no duration. Give one such as '12h' or '5D'.")
+    dated = {role: time for role, time in times.items() if time.dtype.kind in "MmO"}
+    if not dated:
+        raise FieldgenError(f"block is {text!r}, but no set has dates. Give a number of fields instead.")
+    return {role: np.asarray(pd.to_timedelta(time - time.min()) // duration) for role, time in dated.items()}

@@ -1,0 +1,48 @@
+"""Open the sets of a comparison from files that need not name or label their fields alike."""
+
+import warnings
+from collections.abc import Mapping, Sequence
+
+import xarray as xr
+
+from fieldgen._errors import FieldgenError
+from fieldgen.datasets import open_fields
+
+
+def open_sets(
+    paths: Mapping[str, str | list[str] | None],
+    variable: list[str] | None,
+    level: float | None,
+    box: Sequence[float] | None,
+) -> dict[str, xr.DataArray]:
+    """Lazy fields by role. Of a family's task, the reference is its held-out fields and all else its pool."""
+    files = {role: [path] if isinstance(path, str) else path for role, path in paths.items() if path}
+    labelled = [role for role, names in files.items() if not all(name.endswith(".npy") for name in names)]
+    sets, refusals = {}, {}
+    for role, names in files.items():
+        if labelled and role not in labelled:
+            sets[role] = open_fields(names)
+            continue
+        try:
+            sets[role] = open_fields(names, variable, level, box)
+        except FieldgenError as error:
+            sets[role], refusals[role] = _only_variable(names, box, error), error
+    if refusals and len(refusals) >= len(labelled):
+        raise next(iter(refusals.values()))
+    for role in refusals:
+        warnings.warn(f"The {role} fields are {sets[role].name}, the only ones in their file.", stacklevel=2)
+    return {role: _part(fields, role) for role, fields in sets.items()}
+
+
+def _only_variable(names: list[str], box: Sequence[float] | None, refusal: FieldgenError) -> xr.DataArray:
+    try:
+        return open_fields(names, box=box)
+    except FieldgenError:
+        raise refusal from None
+
+
+def _part(fields: xr.DataArray, role: str) -> xr.DataArray:
+    if "is_reference" not in fields.coords:
+        return fields
+    chosen = fields["is_reference"].values == (role == "reference")
+    return fields.isel(sample=chosen) if chosen.any() else fields
