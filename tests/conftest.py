@@ -41,3 +41,57 @@ def cli(capsys):
         return status, *capsys.readouterr()
 
     return run
+
+
+@pytest.fixture(scope="session")
+def skewed_fields():
+    """Return a maker of smooth, skewed, periodic fields (sample, y, x). A network can beat their Gaussian."""
+    import numpy as np
+    from scipy.ndimage import gaussian_filter
+
+    def make(count, shape=(12, 16), smoothness=1.0, seed=0):
+        noise = np.random.default_rng(seed).standard_normal((count, *shape))
+        smooth = gaussian_filter(noise, (0, smoothness, smoothness), mode="wrap")
+        return np.exp(0.6 * smooth / smooth.std()).astype(np.float32)
+
+    return make
+
+
+@pytest.fixture(scope="session")
+def make_family(tmp_path_factory, skewed_fields):
+    """Return a maker of small families of skewed fields, whose tasks differ in smoothness."""
+    import numpy as np
+    import xarray as xr
+
+    from fieldgen.datasets._writer import write_family
+
+    tasks = {"a": "train", "b": "train", "c": "train", "v": "validation", "t": "test"}
+
+    def make(periodic=True, change=lambda fields: fields):
+        path = tmp_path_factory.mktemp("family") / "family.zarr"
+        symmetries = ("shift_x", "shift_y", "flip_x", "flip_y", "transpose") if periodic else ()
+        with write_family(
+            path, tasks=list(tasks), specification={}, periodic=periodic, symmetries=symmetries
+        ) as writer:
+            for seed, smoothness in enumerate((0.6, 0.8, 1.0, 0.7, 0.9)):
+                name, values = list(tasks)[seed], skewed_fields(96, smoothness=smoothness, seed=seed)
+                coords = {"is_reference": ("sample", np.arange(96) >= 64)}
+                fields = xr.DataArray(values, coords, ("sample", "y", "x"), "dye", {"units": "kg"})
+                writer.write(name, tasks[name], change(fields), {"smoothness": smoothness})
+        return path
+
+    return make
+
+
+@pytest.fixture(scope="session")
+def small_family(make_family):
+    return make_family()
+
+
+@pytest.fixture(scope="session")
+def small_run(small_family, tmp_path_factory):
+    """The default model, narrow, after a few seconds of training on `small_family`."""
+    from fieldgen.training import train
+
+    out = tmp_path_factory.mktemp("run") / "run"
+    return train(small_family, out, steps=200, settings={"widths": [16, 16]}, progress=False)

@@ -38,7 +38,8 @@ class VelocityRecipe(Recipe):
     sampler = "multistep"
 
     def angle(self, quantile: Tensor) -> Tensor:
-        return quantile * (math.pi / 2)
+        """Tilted towards high noise, where the large structures of a field are decided."""
+        return quantile**0.7 * (math.pi / 2)
 
     def velocity(self, network: Network, noisy: Tensor, angle: Tensor) -> Tensor:
         return network(noisy, angle / (math.pi / 2))

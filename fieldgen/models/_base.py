@@ -82,8 +82,6 @@ class Reading:
     """(episode, features), added to the time embedding."""
     tokens: list[Tensor] = field(default_factory=list)
     """Sets to attend to, each (episode, token, features)."""
-    drift: Tensor | None = None
-    """A whitened model's correction for these contexts."""
 
 
 class ScoreOperator(nn.Module, ABC):

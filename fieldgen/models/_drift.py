@@ -1,14 +1,14 @@
-"""Correct the drift of variance along a sampling path.
+"""Correct the drift of a sampling path's first two moments.
 
-In a whitening frame every shell has unit variance at every noise level, so the exact velocity has no
-part along z: E[z·v] = 0, shell by shell. A trained network obeys this on noised true fields, but not on
-its own imperfect samples, which lose variance on the way. The remedy is a linear term c(θ, k) z in
-the velocity. It is measured once, on the training tasks, and regressed on the shape of their spectra.
-Nothing is measured or rescaled when a new context is sampled.
+In a whitening frame, fields have zero mean and unit variance in every shell at every noise level, so
+the exact velocity has E[v] = 0 and, shell by shell, E[z·v] = 0. A trained network obeys this on noised
+true fields, but not on its own imperfect samples, which lose variance on the way. The remedy is an
+affine term c(θ, k) z + b(θ) in the velocity, measured along a pilot path.
 """
 
 import math
 from collections.abc import Sequence
+from dataclasses import dataclass
 
 import torch
 from torch import Tensor, nn
@@ -18,39 +18,60 @@ from fieldgen.diffusion import Denoiser, multistep
 from fieldgen.models.frames._shells import WhiteningFrame
 
 STEPS = 16
+_STEP = math.pi / 2 / STEPS
 _RIDGE = 0.05
 _CELLS_A_CALL = 2**15
 
 
-def _resample(values: Tensor, size: int) -> Tensor:
-    """Linear interpolation along the last axis."""
-    flat = functional.interpolate(
-        values.reshape(1, -1, values.shape[-1]), size, mode="linear", align_corners=True
-    )
-    return flat.reshape(*values.shape[:-1], size)
+@dataclass(frozen=True)
+class Drift:
+    """The rates c, (step, episode, 1, channel, shell), and perhaps the offsets b, one latent a step."""
+
+    rates: Tensor
+    offsets: Tensor | None = None
+
+    def correct(self, denoiser: Denoiser, frame: WhiteningFrame) -> Denoiser:
+        def corrected(noisy: Tensor, angle: float) -> Tensor:
+            step = min(STEPS - 1, round(STEPS - angle / _STEP))
+            velocity = denoiser(noisy, angle) + frame.scale_shells(noisy, self.rates[step])
+            return velocity if self.offsets is None else velocity + self.offsets[step]
+
+        return corrected
 
 
-def measure_drift(denoiser: Denoiser, frame: WhiteningFrame, noise: Tensor) -> Tensor:
-    """Sample from `noise`, holding its power in each shell. Return the rates c, (channel, step, shell)."""
-    start, rates = frame.shell_power(noise).mean(1, keepdim=True) + 1e-9, []
-    batch = max(1, _CELLS_A_CALL // noise.shape[-2:].numel())
+def measure_drift(denoiser: Denoiser, frame: WhiteningFrame, noise: Tensor, hold_mean: bool) -> Drift:
+    """Sample from `noise`, holding its power in each shell, and record what that takes."""
+
+    def power(latents: Tensor) -> Tensor:
+        return frame.shell_power(latents).mean(1, keepdim=True) + 1e-9
 
     def held(noisy: Tensor, angle: float) -> Tensor:
         velocity = torch.cat([denoiser(part, angle) for part in noisy.split(batch, 1)], 1)
-        power, ahead, behind = (
-            frame.shell_power(noisy + sign * velocity).mean(1, keepdim=True) + 1e-9 for sign in (0, 1, -1)
-        )
-        # The second term takes back, in about two steps, what the integrator's own error has changed.
-        rate = (behind - ahead) / (4 * power) + torch.log(power / start) * STEPS / (2 * math.pi)
-        rates.append(rate[0, 0])
-        return velocity + frame.scale_shells(noisy, rate)
+        if hold_mean:
+            offsets.append(-velocity.mean(1, keepdim=True))
+            velocity = velocity + offsets[-1]
+        along = (power(noisy + velocity) - power(noisy - velocity)) / (4 * power(noisy))
+        # The second term takes back, at each step, half of what the integrator's own error has changed.
+        rates.append(-along + torch.log(power(noisy) / start) / (4 * _STEP))
+        return velocity + frame.scale_shells(noisy, rates[-1])
 
+    rates: list[Tensor] = []
+    offsets: list[Tensor] = []
+    start, batch = power(noise), max(1, _CELLS_A_CALL // noise.shape[-2:].numel())
     multistep(held, lambda: noise, STEPS)
-    return torch.stack(rates, 1)
+    return Drift(torch.stack(rates), torch.stack(offsets) if hold_mean else None)
 
 
-class DriftCorrection(nn.Module):
-    """The rates of the training tasks, and their ridge regression on a frame's summary."""
+def _resample(values: Tensor, size: int) -> Tensor:
+    """Linear interpolation along the last axis."""
+    rows = values.reshape(1, -1, values.shape[-1])
+    return functional.interpolate(rows, size, mode="linear", align_corners=True).reshape(
+        *values.shape[:-1], size
+    )
+
+
+class LearnedDrift(nn.Module):
+    """Rates that were measured on the training tasks, ridge-regressed on the shape of their spectra."""
 
     summaries: Tensor
     rates: Tensor
@@ -60,14 +81,12 @@ class DriftCorrection(nn.Module):
         self.register_buffer("summaries", torch.empty(0))
         self.register_buffer("rates", torch.empty(0))
 
-    def fit(self, summaries: Sequence[Tensor], rates: Sequence[Tensor]) -> None:
-        self.summaries = torch.cat(list(summaries))
-        self.rates = torch.stack([_resample(rate, rates[0].shape[-1]) for rate in rates])
+    def fit(self, frames: Sequence[WhiteningFrame], drifts: Sequence[Drift]) -> None:
+        self.summaries = torch.cat([frame.summary for frame in frames])
+        self.rates = torch.cat([_resample(drift.rates, frames[0].shells.count) for drift in drifts], 1)
 
-    def forward(self, frame: WhiteningFrame) -> Tensor | None:
-        """Rates for each context, (episode, channel, step, shell), or None before `fit`."""
-        if not self.rates.numel():
-            return None
+    def forward(self, frame: WhiteningFrame) -> Drift:
+        """The drift to expect for new contexts. It is extrapolated only a little past the training tasks."""
         known = self.summaries.double()
         least, greatest = known.aminmax(dim=0)
         reach = (greatest - least) / 4
@@ -76,10 +95,5 @@ class DriftCorrection(nn.Module):
         moments = known.T @ known
         ridge = (_RIDGE * moments.trace() + 0.1) * torch.eye(len(moments), device=moments.device)
         weights = 1 / len(known) + offsets @ torch.linalg.solve(moments + ridge, known.T)
-        return _resample(torch.tensordot(weights, self.rates.double(), 1).float(), frame.shells.count)
-
-
-def rates_at(rates: Tensor, angle: Tensor) -> Tensor:
-    """The rates, (episode, field, channel, shell), of the step that is nearest each field's angle."""
-    step = (STEPS * (1 - angle / (math.pi / 2))).round().clamp(0, STEPS - 1).long()
-    return rates.transpose(1, 2).take_along_dim(step[..., None, None], 1)
+        rates = torch.einsum("et,st...->se...", weights, self.rates.double())
+        return Drift(_resample(rates.float(), frame.shells.count))

@@ -4,14 +4,16 @@ Untrained, it samples the Gaussian fitted to the context. Training is spent on w
 """
 
 from collections.abc import Sequence
-from dataclasses import replace
+from typing import Annotated, Literal
 
 import torch
+from pydantic import Field, PositiveFloat, PositiveInt
 from torch import Tensor
 
 from fieldgen._devices import mixed_precision
+from fieldgen.diffusion import Denoiser
 from fieldgen.models._base import FrameSizes, Layout, Reading
-from fieldgen.models._drift import STEPS, DriftCorrection, measure_drift, rates_at
+from fieldgen.models._drift import STEPS, Drift, LearnedDrift, measure_drift
 from fieldgen.models._network import NetworkOperator, NetworkSettings
 from fieldgen.models._shell_gains import ShellGains
 from fieldgen.models.frames import PeriodicFrame, RegionalFrame, whitening_frame
@@ -20,13 +22,25 @@ from fieldgen.models.frames._spectrum_prior import SpectrumPrior
 
 _CALIBRATION_TASKS = 16
 _CALIBRATION_CONTEXT = 64
+_PILOT_CELLS = 2**15
 
 
 class WhitenedSettings(NetworkSettings):
-    """Both additions to the network can be turned off, to see what each is worth."""
+    """A setting that is left as None gets the value that suits the grid."""
 
+    widths: Annotated[tuple[PositiveInt, ...], Field(min_length=1)] = (32, 48)
+    depth: PositiveInt = 2
     spectrum_prior: bool = True
-    drift_correction: bool = True
+    """On a periodic grid, refine the context's spectrum by those of the training tasks."""
+    guidance: PositiveFloat | None = None
+    """The factor on the network's departure from the Gaussian, when sampling."""
+    drift: Literal["training", "context", "off"] | None = None
+    """Where the drift is measured: once on the training tasks, or anew for each context."""
+
+    def for_grid(self, periodic: bool) -> "WhitenedSettings":
+        """Regions differ too much for one to predict another's drift, and guidance does not help them."""
+        guidance, drift = (1.2, "training") if periodic else (1.0, "context")
+        return self.model_copy(update={"guidance": self.guidance or guidance, "drift": self.drift or drift})
 
 
 class WhitenedOperator(NetworkOperator):
@@ -36,10 +50,10 @@ class WhitenedOperator(NetworkOperator):
     settings: WhitenedSettings
 
     def __init__(self, layout: Layout, settings: WhitenedSettings) -> None:
-        super().__init__(layout, settings)
-        self.prior, self.drift = SpectrumPrior(), DriftCorrection()
+        super().__init__(layout, settings.for_grid(layout.periodic))
+        self.prior, self.drift = SpectrumPrior(), LearnedDrift()
         self.gains = ShellGains(layout.channels, settings.embedding) if layout.periodic else None
-        self.calibration_share = 0.06 if settings.drift_correction else 0.0
+        self.calibration_share = 0.06 if self.settings.drift == "training" else 0.0
 
     def _frame_sizes(self) -> FrameSizes:
         return whitening_frame(self.layout).sizes(self.layout)
@@ -49,6 +63,14 @@ class WhitenedOperator(NetworkOperator):
             return PeriodicFrame(context, self.layout, self.prior)
         return RegionalFrame(context, self.layout)
 
+    def _predict(self, fields: Tensor, condition: Tensor, reading: Reading) -> Tensor:
+        if self.gains is None:
+            return super()._predict(fields, condition, reading)
+        assert isinstance(reading.frame, PeriodicFrame)
+        own = self.gains.own_spectrum(reading.frame, fields)
+        condition = condition + self.gains.embed(own)
+        return self.gains(reading.frame, fields, own, condition, super()._predict(fields, condition, reading))
+
     def prepare(self, tasks: Sequence[Tensor]) -> None:
         super().prepare(tasks)
         if self.layout.periodic and self.settings.spectrum_prior:
@@ -57,40 +79,41 @@ class WhitenedOperator(NetworkOperator):
 
     @torch.no_grad()
     def calibrate(self, tasks: Sequence[Tensor], effort: float) -> None:
-        if not self.settings.drift_correction:
+        if self.settings.drift != "training":
             return
-        chosen = (
-            torch.linspace(0, len(tasks) - 1, min(len(tasks), _CALIBRATION_TASKS)).round().long().tolist()
-        )
+        chosen = torch.linspace(0, len(tasks) - 1, min(len(tasks), _CALIBRATION_TASKS)).round().long()
         count = max(4, min(512, int(effort / (STEPS * len(chosen)))))
         generator, device = torch.Generator().manual_seed(0), self.drift.rates.device
-        summaries, rates = [], []
-        for index in chosen:
-            fields = tasks[index]
+        frames, drifts = [], []
+        for fields in (tasks[index] for index in chosen.tolist()):
             context = fields[torch.randperm(len(fields), generator=generator)[:_CALIBRATION_CONTEXT]]
-            noise = torch.randn(1, count, *fields.shape[1:], generator=generator).to(device)
+            noise = torch.randn(1, count, *fields.shape[1:], generator=generator)
             with mixed_precision(device):
-                reading = super().read(context[None].to(device))
-                assert isinstance(reading.frame, WhiteningFrame)
-                rates.append(measure_drift(self.denoiser(reading), reading.frame, noise))
-            summaries.append(reading.frame.summary)
-        self.drift.fit(summaries, rates)
+                reading = self.read(context[None].to(device))
+                frames.append(_whitening(reading))
+                drifts.append(measure_drift(self._guided(reading), frames[-1], noise.to(device), False))
+        self.drift.fit(frames, drifts)
 
-    def read(self, context: Tensor) -> Reading:
-        reading = super().read(context)
-        return replace(reading, drift=self.drift(reading.frame))
+    def denoiser(self, reading: Reading) -> Denoiser:
+        guided, frame = self._guided(reading), _whitening(reading)
+        if self.settings.drift == "context":
+            return self._pilot(guided, frame).correct(guided, frame)
+        return self.drift(frame).correct(guided, frame) if self.drift.rates.numel() else guided
 
-    def velocity(self, noisy: Tensor, angle: Tensor, reading: Reading) -> Tensor:
-        velocity = super().velocity(noisy, angle, reading)
-        if reading.drift is None:
-            return velocity
-        assert isinstance(reading.frame, WhiteningFrame)
-        return velocity + reading.frame.scale_shells(noisy, rates_at(reading.drift, angle))
+    def _guided(self, reading: Reading) -> Denoiser:
+        """The Gaussian's velocity is zero, so this is autoguidance (Karras et al. 2024) against it."""
+        plain = super().denoiser(reading)
+        return lambda noisy, angle: plain(noisy, angle) * (self.settings.guidance or 1)
 
-    def _predict(self, fields: Tensor, condition: Tensor, reading: Reading) -> Tensor:
-        if self.gains is None:
-            return super()._predict(fields, condition, reading)
-        assert isinstance(reading.frame, PeriodicFrame)
-        own = self.gains.own_spectrum(reading.frame, fields)
-        condition = condition + self.gains.embed(own)
-        return self.gains(reading.frame, fields, own, condition, super()._predict(fields, condition, reading))
+    @torch.no_grad()
+    def _pilot(self, denoiser: Denoiser, frame: WhiteningFrame) -> Drift:
+        """Its noise is fixed, and comes in opposite pairs so that its mean is zero."""
+        pairs = max(32, min(128, _PILOT_CELLS // frame.shape.numel()))
+        shape = len(frame.summary), pairs, self.layout.channels, *frame.shape
+        noise = torch.randn(shape, generator=torch.Generator().manual_seed(0)).to(frame.summary.device)
+        return measure_drift(denoiser, frame, torch.cat([noise, -noise], 1), True)
+
+
+def _whitening(reading: Reading) -> WhiteningFrame:
+    assert isinstance(reading.frame, WhiteningFrame)
+    return reading.frame

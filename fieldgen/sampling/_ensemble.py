@@ -31,7 +31,7 @@ class Ensemble:
         self.batch_size = max(1, _CELLS_A_BATCH[context.device.type] // context.shape[-2:].numel())
         with mixed_precision(self._device):
             self._reading = model.read(context)
-        self._denoiser = model.denoiser(self._reading)
+            self._denoiser = model.denoiser(self._reading)
 
     def draw(self, seed: int, indices: range) -> np.ndarray:
         """The samples at `indices`, as (field, channel, y, x)."""

@@ -2,9 +2,10 @@
 
 import math
 import sys
-import time
+
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
+from time import monotonic
 
 import torch
 from torch import Tensor
@@ -61,7 +62,7 @@ class Loop:
         learner, settings = self.learner, self.episodes.settings
         stream = batches(self.episodes, learner.step, learner.device)
         progress = self._progress()
-        started, saved_at = time.monotonic() - learner.seconds, learner.seconds
+        started, saved_at = monotonic() - learner.seconds, learner.seconds
         losses: list[Tensor] = []
         note = ""
         with (
@@ -71,7 +72,7 @@ class Loop:
             advance(progress)
             while progress < 1:
                 losses.append(learner.learn(next(stream), settings.rate(learner.step, progress)))
-                learner.seconds, stopping = self.team.mean(time.monotonic() - started, stop.is_set())
+                learner.seconds, stopping = self.team.mean(monotonic() - started, stop.is_set())
                 before, progress = progress, self._progress()
                 validating = int(progress * _VALIDATIONS) > int(before * _VALIDATIONS)
                 saving = stopping or progress == 1 or learner.seconds - saved_at > _SECONDS_A_CHECKPOINT

@@ -6,6 +6,8 @@ from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, Pos
 
 from fieldgen._settings import Settings
 
+_ContextSizes = Annotated[tuple[Annotated[int, Field(ge=2)], ...], Field(min_length=1)]
+
 
 class TrainingSettings(Settings):
     """The budget, the episodes and the optimiser."""
@@ -15,15 +17,9 @@ class TrainingSettings(Settings):
     seed: NonNegativeInt = 0
     episodes: PositiveInt = 4
     """Episodes a step, over all processes."""
-    queries: PositiveInt = 4
+    queries: PositiveInt = 8
     """Query fields an episode."""
-    context_sizes: Annotated[tuple[Annotated[int, Field(ge=2)], ...], Field(min_length=1)] = (
-        8,
-        16,
-        32,
-        32,
-        64,
-    )
+    context_sizes: _ContextSizes = (4, 8, 16, 32, 32, 64)
     """Each step draws one of these."""
     augment: bool = True
     """Whether to apply the family's symmetries to each field."""

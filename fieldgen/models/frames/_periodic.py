@@ -45,17 +45,17 @@ class PeriodicFrame(WhiteningFrame):
         )
 
     def __init__(self, context: Tensor, layout: Layout, prior: SpectrumPrior | None = None) -> None:
-        self._shape = context.shape[-2:]
-        self.shells = shells = fourier_shells(*self._shape, context.device)
+        self.shape = context.shape[-2:]
+        self.shells = shells = fourier_shells(*self.shape, context.device)
         hat = _transform(context.double())
         self._mean_hat = self._fit_mean(hat, layout)
         power = _power(hat - self._mean_hat)
         mean_power = power.mean(1, keepdim=True)
         self.live = mean_power > _ROUND_OFF * _power(hat).mean((1, 3, 4), keepdim=True)
         spectra = shells.mean(power, self.live)
-        self.resolved_spectra = spectra[..., 1 : (min(self._shape) + 1) // 2]
+        self.resolved_spectra = spectra[..., 1 : (min(self.shape) + 1) // 2]
         self.spectrum = spectra.mean(1, keepdim=True)
-        if prior is not None and self._shape == layout.shape:
+        if prior is not None and self.shape == layout.shape:
             factor = prior(self.resolved_spectra)
             nearest = (torch.arange(shells.count, device=context.device) - 1).clamp(0, factor.shape[-1] - 1)
             self.spectrum = self.spectrum * factor[:, None, :, nearest]
@@ -93,11 +93,11 @@ class PeriodicFrame(WhiteningFrame):
         filters = torch.stack(
             [self.live + 0j, field, along_x, along_y, along_y * inverse, -along_x * inverse], 2
         )
-        variance = (_power(filters) * shells.weight).sum((-2, -1), keepdim=True) / self._shape.numel()
+        variance = (_power(filters) * shells.weight).sum((-2, -1), keepdim=True) / self.shape.numel()
         return (filters / variance.clamp_min(1e-300).sqrt()).to(torch.complex64)
 
     def _back(self, hat: Tensor) -> Tensor:
-        return torch.fft.irfft2(hat, self._shape, norm="ortho")
+        return torch.fft.irfft2(hat, self.shape, norm="ortho")
 
     def encode(self, fields: Tensor) -> Tensor:
         gain = torch.where(self._amplitude > 0, 1 / self._amplitude, 0)

@@ -45,7 +45,7 @@ class RegionalFrame(WhiteningFrame):
         return FrameSizes(views=5 * channels, outputs=2 * channels, summary=SUMMARY_POINTS * channels)
 
     def __init__(self, context: Tensor, layout: Layout) -> None:
-        self.mask = Mask(context)
+        self.shape, self.mask = context.shape[-2:], Mask(context)
         intermittent, self._least = find_intermittent(context)
         self._intermittent = intermittent & (layout.value_range is None)
         self._rows, self._columns = (_cosine_basis(size, context.device) for size in context.shape[-2:])

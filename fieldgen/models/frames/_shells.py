@@ -17,13 +17,13 @@ SUMMARY_POINTS = 8
 class Shells:
     """Modes, grouped by wavenumber to the nearest whole number."""
 
+    count: int
     along_y: Tensor
     along_x: Tensor
     weight: Tensor
     """How many modes each entry stands for: a real transform leaves out the conjugates."""
     wavenumber: Tensor
     index: Tensor
-    count: int
 
     def mean(self, values: Tensor, live: Tensor) -> Tensor:
         """The mean of `values` (..., y, x) over the live modes of each shell, or zero where it has none."""
@@ -46,30 +46,29 @@ class Shells:
         return shape * live * (power / self.mean(shape, live).clamp_min(1e-300))[..., self.index]
 
 
-def _shells(along_y: Tensor, along_x: Tensor, weight: Tensor) -> Shells:
+def _shells(along_y: Tensor, along_x: Tensor, weight: Tensor, device: torch.device) -> Shells:
     wavenumber = torch.hypot(along_y[:, None], along_x)
     index = (wavenumber + 0.5).long()
-    return Shells(along_y[:, None], along_x, weight, wavenumber, index, int(index.max()) + 1)
+    parts = along_y[:, None], along_x, weight, wavenumber, index
+    return Shells(int(index.max()) + 1, *(part.to(device) for part in parts))
 
 
 @lru_cache(maxsize=16)
 def fourier_shells(height: int, width: int, device: torch.device) -> Shells:
     """Shells of a real Fourier transform, as wide as the coarser fundamental."""
     side = min(height, width)
-    along_y = torch.fft.fftfreq(height, 1 / side, dtype=torch.float64, device=device)
-    along_x = torch.fft.rfftfreq(width, 1 / side, dtype=torch.float64, device=device)
-    doubled = 2 * torch.arange(len(along_x), device=device) % width != 0
-    return _shells(along_y, along_x, 1 + doubled.float())
+    along_y = torch.fft.fftfreq(height, 1 / side, dtype=torch.float64)
+    along_x = torch.fft.rfftfreq(width, 1 / side, dtype=torch.float64)
+    doubled = 2 * torch.arange(len(along_x)) % width != 0
+    return _shells(along_y, along_x, 1 + doubled.float(), device)
 
 
 @lru_cache(maxsize=16)
 def cosine_shells(height: int, width: int, device: torch.device) -> Shells:
     """Shells of a cosine transform."""
     side = min(height, width)
-    along_y, along_x = (
-        torch.arange(n, dtype=torch.float64, device=device) * side / n for n in (height, width)
-    )
-    return _shells(along_y, along_x, torch.ones(width, device=device))
+    along_y, along_x = (torch.arange(n, dtype=torch.float64) * side / n for n in (height, width))
+    return _shells(along_y, along_x, torch.ones(width), device)
 
 
 def summarise(power: Tensor) -> Tensor:
@@ -82,6 +81,7 @@ def summarise(power: Tensor) -> Tensor:
 class WhiteningFrame(Frame):
     """A frame in which the Gaussian fitted to the context is the standard normal."""
 
+    shape: torch.Size
     shells: Shells
     live: Tensor
     """The modes in which the context has any power."""

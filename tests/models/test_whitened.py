@@ -1,0 +1,77 @@
+import pytest
+import torch
+
+from fieldgen.diffusion import multistep
+from fieldgen.models import Layout, create_model
+from fieldgen.models._drift import LearnedDrift, measure_drift
+from fieldgen.models.frames import whitening_frame
+from fieldgen.training._run import RunFolder
+
+
+@pytest.fixture
+def context(skewed_fields):
+    return torch.tensor(skewed_fields(8))[None, :, None]
+
+
+@pytest.mark.parametrize("periodic", [True, False])
+def test_untrained_it_samples_the_contexts_gaussian(context, periodic):
+    model = create_model("whitened", Layout(channels=1, shape=(12, 16), periodic=periodic))
+    noise = torch.randn(1, 2, 1, 12, 16)
+    torch.testing.assert_close(multistep(model.denoiser(model.read(context)), lambda: noise, 3), noise)
+
+
+def test_it_attends_to_individual_fields(small_run, context):
+    """Negating one field's anomaly leaves the spectrum alone, so only attention can notice."""
+    model, changed = RunFolder(small_run).load()[0], context.clone()
+    changed[:, 0] = 2 * changed[:, 0].mean() - changed[:, 0]
+    readings, noisy = [model.read(fields) for fields in (context, changed)], torch.randn(1, 2, 1, 12, 16)
+    torch.testing.assert_close(readings[0].frame.summary, readings[1].frame.summary)
+    differs = (readings[0].tokens[0] - readings[1].tokens[0]).abs().amax(-1)[0] > 1e-4
+    assert differs.tolist() == [True] + [False] * 7
+    first, second = (model.denoiser(reading)(noisy, 0.8) for reading in readings)
+    assert (first - second).abs().max() > 1e-4
+
+
+@pytest.mark.parametrize("periodic", [True, False])
+def test_the_drift_correction_restores_variance_that_a_denoiser_loses(context, periodic):
+    layout = Layout(channels=1, shape=(12, 16), periodic=periodic)
+    frame, learned = whitening_frame(layout)(context, layout), LearnedDrift()
+    first, second = torch.randn(2, 1, 256, 1, 12, 16, generator=torch.Generator().manual_seed(0))
+
+    def leaky(noisy, angle):
+        return 0.3 * torch.tanh(noisy) * angle
+
+    def biased(noisy, angle):
+        return leaky(noisy, angle) + 0.2
+
+    learned.fit([frame], [measure_drift(leaky, frame, first, hold_mean=False)])
+    assert multistep(leaky, lambda: second).var() < 0.7
+    assert multistep(learned(frame).correct(leaky, frame), lambda: second).var() == pytest.approx(1, abs=0.02)
+    held = multistep(
+        measure_drift(biased, frame, first, hold_mean=True).correct(biased, frame), lambda: second
+    )
+    assert (held.mean(), held.var()) == pytest.approx((0, 1), abs=0.02)
+
+
+@pytest.mark.parametrize("symmetries", [(), ("shift_x", "shift_y", "transpose")])
+def test_no_tensor_is_left_on_the_cpu(skewed_fields, symmetries):
+    """The meta device refuses to mix with the CPU, as a GPU does."""
+    model = create_model("whitened", Layout(channels=1, shape=(12, 16), periodic=True, symmetries=symmetries))
+    tasks = [torch.tensor(skewed_fields(8, seed=seed))[:, None] for seed in range(3)]
+    model.prepare(tasks)
+    model.calibrate(tasks, 0)
+    fields = torch.empty(3, 2, 4, 1, 12, 16, device="meta")
+    model.to("meta")(*fields, torch.empty(2, 4, device="meta")).backward()
+    assert all(weight.grad.device.type == "meta" for weight in model.parameters())
+
+
+@pytest.mark.parametrize("periodic", [True, False])
+def test_mixed_precision_keeps_the_whitening_in_full_precision(context, periodic):
+    model = create_model("whitened", Layout(channels=1, shape=(12, 16), periodic=periodic))
+    for weight in model.parameters():
+        torch.nn.init.normal_(weight, std=0.05)
+    arguments = context, context[:, :2], torch.randn(1, 2, 1, 12, 16), torch.rand(1, 2)
+    with torch.autocast("cpu", torch.bfloat16):
+        loss, latents = model(*arguments), model.read(context).frame.encode(context)
+    assert torch.equal(latents, model.read(context).frame.encode(context))
+    torch.testing.assert_close(loss, model(*arguments), rtol=0.02, atol=0)

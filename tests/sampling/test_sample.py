@@ -1,0 +1,175 @@
+import numpy as np
+import pytest
+import torch
+import xarray as xr
+from scipy.stats import skew
+
+import fieldgen
+from fieldgen import FieldgenError
+from fieldgen.evaluation import copy_rate, melr
+from fieldgen.sampling import _ensemble
+from fieldgen.training import train
+
+
+@pytest.fixture(scope="module")
+def generator(small_run):
+    return fieldgen.load(small_run)
+
+
+@pytest.fixture
+def context(skewed_fields):
+    coords = {"y": np.arange(12) * 0.5, "x": ("x", np.arange(16) * 0.5, {"units": "m"})}
+    return xr.DataArray(
+        skewed_fields(32, smoothness=0.9, seed=7), coords, ("time", "y", "x"), "ink", {"units": "kg"}
+    )
+
+
+@pytest.mark.filterwarnings("error")
+def test_an_unseen_task_gets_its_spectrum_and_its_skew_in_new_fields(generator, context, skewed_fields):
+    samples = generator.sample(context).values
+    truth, other = (skewed_fields(256, smoothness=smoothness, seed=8) for smoothness in (0.9, 0.6))
+    assert melr(samples, truth) < 0.15 < melr(samples, other) / 3
+    assert samples.mean() == pytest.approx(truth.mean(), rel=0.05)
+    assert skew(samples, None) > 0.5 * skew(truth, None)
+    assert copy_rate(samples, context.values) == 0
+
+
+def test_a_sample_depends_on_its_seed_and_index_alone(generator, context, monkeypatch):
+    first = generator.sample(context, 7, seed=3)
+    xr.testing.assert_identical(first, generator.sample(context, 7, seed=3))
+    monkeypatch.setitem(_ensemble._CELLS_A_BATCH, "cpu", 12 * 16 * 2)
+    np.testing.assert_allclose(generator.sample(context, 5, seed=3), first[:5], atol=1e-4)
+    assert not np.isin(generator.sample(context, 7, seed=4), first).all(axis=(1, 2)).any()
+
+
+def test_order_axes_and_container_of_the_context_do_not_matter(generator, context):
+    expected = generator.sample(context, 3)
+    shuffled = context[::-1, ::-1].transpose("x", "time", "y")
+    for same in (shuffled, context.values.astype(np.float64), torch.tensor(context.values), context.chunk()):
+        np.testing.assert_allclose(generator.sample(same, 3), expected, atol=1e-4)
+
+
+def test_samples_follow_the_contexts_units(generator, context):
+    expected, scaled = generator.sample(context, 64), generator.sample(1000 * context + 5000, 64)
+    assert melr((scaled.values - 5000) / 1000, expected.values) < 0.08
+    assert float(scaled.mean()) == pytest.approx(1000 * float(expected.mean()) + 5000, rel=0.01)
+
+
+def test_the_reverse_sde_samples_the_same_distribution(generator, context):
+    samples = generator.sample(context, 32, sampler="euler-maruyama", steps=150)
+    assert float(samples.std()) == pytest.approx(float(context.std()), rel=0.3)
+    assert "euler-maruyama" in samples.attrs["source"]
+
+
+@pytest.mark.parametrize("given", ["c.npy", "c.nc", "c.zarr"])
+@pytest.mark.parametrize("written", ["s.npy", "s.nc", "s.zarr"])
+def test_files_in_and_out(cli, small_run, generator, context, tmp_path, given, written):
+    source, out = tmp_path / given, tmp_path / written
+    save = {".npy": lambda path: np.save(path, context), ".nc": context.to_netcdf}
+    save.get(source.suffix, lambda path: context.to_zarr(path, zarr_format=2))(source)
+    assert cli("sample", small_run, "--context", source, "-n", 3, "--seed", 2, "--out", out)[0] == 0
+    found = np.load(out) if out.suffix == ".npy" else xr.load_dataarray(out)
+    np.testing.assert_array_equal(found, generator.sample(context, 3, seed=2))
+    if ".npy" not in (source.suffix, out.suffix):
+        assert (found.name, found.attrs["units"], found["x"].attrs["units"]) == ("ink", "kg", "m")
+        assert "Synthetic" in found.attrs["comment"]
+        np.testing.assert_array_equal(found["y"], context["y"])
+
+
+def test_a_task_as_context_leaves_out_its_references(cli, small_run, small_family, generator, tmp_path):
+    out = tmp_path / "s.npy"
+    assert (
+        cli("sample", small_run, "--context", small_family / "t", "--context-size", 8, "-n", 2, "--out", out)[
+            0
+        ]
+        == 0
+    )
+    pool = fieldgen.datasets.open_family(small_family)["t"].pool
+    np.testing.assert_array_equal(np.load(out), generator.sample(pool[::8], 2))
+
+
+def test_an_output_is_kept_unless_overwrite_is_given_and_sampling_succeeds(generator, context, tmp_path):
+    out = generator.save(context, tmp_path / "s.npy", 2, progress=False)
+    with pytest.raises(FieldgenError, match="already exists"):
+        generator.save(context, out, 3)
+    with pytest.raises(FieldgenError, match="1 field"):
+        generator.save(context[:1], out, 3, overwrite=True)
+    assert len(np.load(out)) == 2
+    assert len(np.load(generator.save(context, out, 3, overwrite=True, progress=False))) == 3
+    assert [file.name for file in tmp_path.iterdir()] == ["s.npy"]
+
+
+def spoil(values, place, value):
+    values[place] = value
+    return values
+
+
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [
+        (lambda values: values[0], "1 field"),
+        (lambda values: values.ravel(), "shape (6144,)"),
+        (lambda values: values[:, :2], "grid of 2×16"),
+        (lambda values: np.stack([values] * 3, 1), "3 channels"),
+        (lambda values: spoil(values, (4, 2, 9), np.nan), "field 4 at y=2, x=9"),
+        (lambda values: spoil(values, np.s_[:, 2, 9], np.nan), "32 NaN"),
+        (lambda values: spoil(values, (0, 0, 0), np.inf), "infinite"),
+        (lambda values: values[[0, 0]], "all the same"),
+    ],
+)
+def test_a_bad_context_is_named(cli, small_run, context, tmp_path, change, message):
+    np.save(tmp_path / "c.npy", change(context.values))
+    status, _, error = cli("sample", small_run, "--context", tmp_path / "c.npy", "--out", tmp_path / "s.nc")
+    assert status == 1
+    assert message in error
+    assert not (tmp_path / "s.nc").exists()
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"--context": "absent.nc"}, "absent.nc"),
+        ({"--variable": "inc"}, "ink"),
+        ({"--out": "s.csv"}, ".nc, .zarr, .npy"),
+        ({"-n": 0}, "n is 0"),
+        ({"-n": 10**9}, "10,000,000"),
+        ({"--steps": 0}, "steps is 0"),
+        ({"--context-size": 33}, "32 fields"),
+    ],
+)
+def test_a_bad_option_is_named(cli, small_run, context, tmp_path, monkeypatch, options, message):
+    monkeypatch.chdir(tmp_path)
+    context.to_netcdf("c.nc")
+    arguments = {"--context": "c.nc", "--out": "s.nc"} | options
+    status, _, error = cli("sample", small_run, *(word for pair in arguments.items() for word in pair))
+    assert status == 1
+    assert message in error
+
+
+def test_a_periodic_model_refuses_a_map(generator, context):
+    with pytest.raises(FieldgenError, match="latitude and longitude"):
+        generator.sample(context.rename(y="lat", x="lon"))
+
+
+def test_an_unfamiliar_context_is_warned_of(generator, context, skewed_fields):
+    with pytest.warns(UserWarning, match="spectrum has another shape"):
+        generator.sample(np.random.default_rng(0).standard_normal((32, 12, 16)), 1)
+    with pytest.warns(UserWarning, match="units are K, not kg"):
+        generator.sample(context.assign_attrs(units="K"), 1)
+    with pytest.warns(UserWarning, match="grid is 15×9, not 12×16"):
+        assert generator.sample(skewed_fields(8, (15, 9)), 2).shape == (2, 15, 9)
+
+
+@pytest.mark.filterwarnings("ignore:The context is far")
+def test_named_channels_are_matched_and_a_mask_is_kept(make_family, context, tmp_path):
+    def pair(fields):
+        both = xr.concat([fields, 280 - 3 * fields], xr.DataArray(["dye", "heat"], dims="channel"))
+        return both.transpose(..., "channel", "y", "x").where(np.arange(16) > 2)
+
+    generator = fieldgen.load(train(make_family(False, pair), tmp_path / "run", steps=3, progress=False))
+    samples = generator.sample(pair(context).sel(channel=["heat", "dye"]), 32)
+    assert (samples.isnull() == (samples["x"] < 1.5)).all()
+    assert float(samples.sel(channel="heat").mean()) == pytest.approx(
+        280 - 3 * float(context.mean()), abs=0.3
+    )
+    assert xr.corr(samples[:, 0], samples[:, 1]) < -0.3

@@ -1,0 +1,233 @@
+import errno
+import json
+import os
+import shutil
+import signal
+import socket
+import subprocess
+import sys
+import time
+
+import numpy as np
+import pytest
+import torch
+from safetensors.torch import load_file
+
+import fieldgen
+from fieldgen import FieldgenError
+from fieldgen._outputs import sole_writer
+from fieldgen.training import _loop, train
+from fieldgen.training._learner import Learner
+
+SMALL = {"settings": {"widths": [16]}, "progress": False}
+
+
+def records(run):
+    return [json.loads(line) for line in (run / "log.jsonl").read_text().splitlines()]
+
+
+def assert_same_weights(run, other, tolerance=0.0):
+    weights = (load_file(folder / "weights.safetensors") for folder in (run, other))
+    torch.testing.assert_close(*weights, atol=tolerance, rtol=0)
+
+
+def interrupt_at(monkeypatch, step, fault=lambda: os.kill(os.getpid(), signal.SIGINT)):
+    learn = Learner.learn
+
+    def interrupted(self, *arguments):
+        if self.step == step:
+            monkeypatch.setattr(Learner, "learn", learn)
+            fault()
+        return learn(self, *arguments)
+
+    monkeypatch.setattr(Learner, "learn", interrupted)
+
+
+@pytest.fixture(scope="module")
+def unbroken(small_family, tmp_path_factory):
+    return train(small_family, tmp_path_factory.mktemp("unbroken"), steps=20, **SMALL)
+
+
+@pytest.fixture
+def unfinished(small_family, tmp_path, monkeypatch):
+    interrupt_at(monkeypatch, 6)
+    with pytest.raises(KeyboardInterrupt):
+        train(small_family, tmp_path / "run", steps=20, **SMALL)
+    return tmp_path / "run"
+
+
+def test_a_run_holds_settings_weights_and_a_log_whose_validation_loss_falls(small_run):
+    assert {file.name for file in small_run.iterdir()} == {"run.json", "weights.safetensors", "log.jsonl"}
+    losses = [record["validation_loss"] for record in records(small_run) if "validation_loss" in record]
+    assert losses[-1] < 0.97 * losses[0]
+    result = json.loads((small_run / "run.json").read_text())["result"]
+    assert (result["steps"], result["validation_loss"]) == (200, min(losses))
+
+
+def test_a_budget_in_minutes_ends_training(small_family, tmp_path, monkeypatch):
+    ticks = iter(range(10**6))
+    monkeypatch.setattr(_loop, "monotonic", lambda: next(ticks))
+    run = train(small_family, tmp_path / "run", minutes=0.1, **SMALL)
+    assert fieldgen.load(run).describe()["training steps"] == 6
+
+
+def test_an_interrupted_run_resumes_to_the_same_weights_and_log(small_family, unfinished, unbroken):
+    with pytest.raises(FieldgenError, match="did not finish"):
+        fieldgen.load(unfinished)
+    with pytest.raises(FieldgenError, match="unfinished run that differs in its training"):
+        train(small_family, unfinished, steps=21, **SMALL)
+    train(small_family, unfinished, steps=20, **SMALL)
+    assert_same_weights(unfinished, unbroken)
+    resumed, whole = (
+        {record["step"]: record["validation_loss"] for record in records(run) if "validation_loss" in record}
+        for run in (unfinished, unbroken)
+    )
+    assert resumed == whole
+
+
+@pytest.mark.parametrize("number", [signal.SIGTERM, signal.SIGKILL])
+def test_the_same_command_resumes_after_a_signal(small_family, tmp_path, number):
+    eager = "from fieldgen.training import _loop; _loop._SECONDS_A_CHECKPOINT = 0; import fieldgen.cli as cli"
+    arguments = ["train", small_family, "--out", tmp_path / "run", "--steps", "60", "--set", "widths=[16]"]
+    with subprocess.Popen([sys.executable, "-c", f"{eager}; exit(cli.main())", *arguments]) as process:
+        while not (tmp_path / "run/checkpoint.safetensors").exists() and process.poll() is None:
+            time.sleep(0.01)
+        process.send_signal(number)
+    assert process.returncode != 0
+    runs = [train(small_family, tmp_path / name, steps=60, **SMALL) for name in ("run", "whole")]
+    assert_same_weights(*runs)
+
+
+def test_a_full_disk_keeps_the_last_checkpoint(small_family, unfinished, unbroken, monkeypatch):
+    def no_space(_):
+        raise OSError(errno.ENOSPC, "No space left on device")
+
+    saved = (unfinished / "checkpoint.safetensors").read_bytes()
+    with monkeypatch.context() as patch:
+        interrupt_at(patch, 10, lambda: patch.setattr(os, "fsync", no_space))
+        with pytest.raises(OSError, match="No space"):
+            train(small_family, unfinished, steps=20, **SMALL)
+    assert (unfinished / "checkpoint.safetensors").read_bytes() == saved
+    assert_same_weights(train(small_family, unfinished, steps=20, **SMALL), unbroken)
+
+
+@pytest.mark.parametrize("damage", [lambda raw: raw[:-100], lambda raw: raw[:-4] + b"\1\2\3\4"])
+def test_damaged_tensors_are_refused(small_family, unfinished, unbroken, tmp_path, damage):
+    copy = shutil.copytree(unbroken, tmp_path / "copy")
+    for file in (unfinished / "checkpoint.safetensors", copy / "weights.safetensors"):
+        file.write_bytes(damage(file.read_bytes()))
+    with pytest.raises(FieldgenError, match=r"checkpoint\.safetensors.*--overwrite"):
+        train(small_family, unfinished, steps=20, **SMALL)
+    with pytest.raises(FieldgenError, match=r"weights\.safetensors"):
+        fieldgen.load(copy)
+
+
+def test_two_processes_train_what_one_does(small_family, tmp_path):
+    with socket.socket() as probe:
+        probe.bind(("127.0.0.1", 0))
+        port = probe.getsockname()[1]
+    launcher = [
+        "-m",
+        "torch.distributed.run",
+        "--nproc-per-node=2",
+        "--master-addr=127.0.0.1",
+        f"--master-port={port}",
+    ]
+    command = [
+        "-m",
+        "fieldgen",
+        "train",
+        small_family,
+        "--out",
+        tmp_path / "two",
+        "--steps",
+        "8",
+        "--set",
+        "widths=[16]",
+    ]
+    environment = os.environ | {"GLOO_SOCKET_IFNAME": "lo" if sys.platform == "linux" else "lo0"}
+    subprocess.run(
+        [sys.executable, *launcher, *command, "--device", "cpu"], check=True, timeout=300, env=environment
+    )
+    one = train(small_family, tmp_path / "one", steps=8, device="cpu", **SMALL)
+    assert json.loads((tmp_path / "two/run.json").read_text())["result"]["processes"] == 2
+    assert_same_weights(tmp_path / "two", one, tolerance=1e-4)
+
+
+def test_streaming_from_the_store_trains_the_same_weights(small_family, unbroken, tmp_path):
+    run = train(small_family, tmp_path, steps=20, settings={"widths": [16], "memory_gb": 0}, progress=False)
+    assert_same_weights(run, unbroken)
+
+
+def test_tensorboard_gets_curves_and_pictures(small_family, tmp_path):
+    events = pytest.importorskip("tensorboard.backend.event_processing.event_accumulator")
+    run = train(small_family, tmp_path, steps=2, tensorboard=True, **SMALL)
+    board = events.EventAccumulator(str(run / "tensorboard")).Reload()
+    assert [event.value for event in board.Scalars("loss")] == pytest.approx(
+        [r["loss"] for r in records(run)]
+    )
+    assert board.Images("context and samples")[0].height == 24
+
+
+def test_nothing_is_overwritten_unasked(small_family, unbroken, tmp_path):
+    run = shutil.copytree(unbroken, tmp_path / "run")
+    with pytest.raises(FieldgenError, match="already exists"):
+        train(small_family, run, steps=1, **SMALL)
+    with sole_writer(run), pytest.raises(FieldgenError, match="Another process"):
+        train(small_family, run, steps=1, overwrite=True, **SMALL)
+    (tmp_path / "thesis.txt").write_text("mine")
+    with pytest.raises(FieldgenError, match="did not write"):
+        train(small_family, tmp_path, steps=1, overwrite=True, **SMALL)
+    assert_same_weights(run, unbroken)
+    assert (
+        fieldgen.load(train(small_family, run, steps=1, overwrite=True, **SMALL)).describe()["training steps"]
+        == 1
+    )
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        (["--steps", 30, "--set", "learning_rate=1e30"], "loss stopped being finite"),
+        (["--steps", 1, "--minutes", 1], "minutes or steps"),
+        (["--steps", 0], "steps is 0"),
+        (["--model", "whitend"], "Did you mean 'whitened'"),
+        (["--set", "lerning_rate=1"], "Did you mean 'learning_rate'"),
+        (["--set", "widths"], "NAME=VALUE"),
+        (["--device", "tpu"], "Unknown device"),
+        (["--spec", "absent.toml"], "absent.toml"),
+    ],
+)
+def test_faults_end_in_a_short_message(cli, small_family, tmp_path, arguments, message):
+    status, _, error = cli("train", small_family, "--out", tmp_path / "run", *arguments)
+    assert status == 1
+    assert message in error
+
+
+def test_a_specification_as_windows_saves_it(cli, small_family, tmp_path):
+    (tmp_path / "run.toml").write_bytes(
+        '\ufeffSteps = 2\r\nLearning-Rate = "1e-3"\r\nwidths = [8]\r\n'.encode()
+    )
+    assert cli("train", small_family, "--out", tmp_path / "a ré", "--spec", tmp_path / "run.toml")[0] == 0
+    described = json.loads((tmp_path / "a ré/run.json").read_text())
+    assert (described["training"]["steps"], described["training"]["learning_rate"]) == (2, 1e-3)
+
+
+def test_a_newer_run_is_refused_by_its_version(unbroken, tmp_path):
+    file = shutil.copytree(unbroken, tmp_path / "run") / "run.json"
+    file.write_text(json.dumps(json.loads(file.read_text()) | {"format_version": 99}))
+    with pytest.raises(FieldgenError, match="format version 99"):
+        fieldgen.load(file.parent)
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize("compiled", [False, True])
+@pytest.mark.parametrize("periodic", [False, True])
+def test_a_run_from_the_gpu_samples_alike_on_both_devices(
+    make_family, skewed_fields, tmp_path, periodic, compiled
+):
+    run = train(
+        make_family(periodic), tmp_path / "run", steps=100, settings={"compile": compiled}, device="cuda"
+    )
+    cpu, cuda = (fieldgen.load(run, device=name).sample(skewed_fields(16), n=8) for name in ("cpu", "cuda"))
+    assert np.std(cpu - cuda) < 0.1 * np.std(cpu)
