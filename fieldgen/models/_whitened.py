@@ -4,10 +4,10 @@ Untrained, it samples the Gaussian fitted to the context. Training is spent on w
 """
 
 from collections.abc import Sequence
-from typing import Annotated, Literal
+from typing import Literal
 
 import torch
-from pydantic import Field, PositiveFloat, PositiveInt
+from pydantic import PositiveFloat, PositiveInt
 from torch import Tensor
 
 from fieldgen._devices import mixed_precision
@@ -23,12 +23,14 @@ from fieldgen.models.frames._spectrum_prior import SpectrumPrior
 _CALIBRATION_TASKS = 16
 _CALIBRATION_CONTEXT = 64
 _PILOT_CELLS = 2**15
+_WIDTHS = {32: (32, 48), 64: (48, 64, 96), 128: (64, 96, 128, 192)}
+"""By the grid's shorter side: enough levels to bring it down to 8 cells."""
 
 
 class WhitenedSettings(NetworkSettings):
-    """A setting that is left as None gets the value that suits the grid."""
+    """A setting that is left empty gets the value that suits the grid."""
 
-    widths: Annotated[tuple[PositiveInt, ...], Field(min_length=1)] = (32, 48)
+    widths: tuple[PositiveInt, ...] = ()
     depth: PositiveInt = 2
     spectrum_prior: bool = True
     """On a periodic grid, refine the context's spectrum by those of the training tasks."""
@@ -37,10 +39,12 @@ class WhitenedSettings(NetworkSettings):
     drift: Literal["training", "context", "off"] | None = None
     """Where the drift is measured: once on the training tasks, or anew for each context."""
 
-    def for_grid(self, periodic: bool) -> "WhitenedSettings":
+    def for_grid(self, layout: Layout) -> "WhitenedSettings":
         """Regions differ too much for one to predict another's drift, and guidance does not help them."""
-        guidance, drift = (1.2, "training") if periodic else (1.0, "context")
-        return self.model_copy(update={"guidance": self.guidance or guidance, "drift": self.drift or drift})
+        guidance, drift = (1.2, "training") if layout.periodic else (1.0, "context")
+        widths = _WIDTHS[min((side for side in _WIDTHS if side >= min(layout.shape)), default=max(_WIDTHS))]
+        suited = {"widths": widths, "guidance": guidance, "drift": drift}
+        return self.model_copy(update={name: getattr(self, name) or value for name, value in suited.items()})
 
 
 class WhitenedOperator(NetworkOperator):
@@ -50,7 +54,7 @@ class WhitenedOperator(NetworkOperator):
     settings: WhitenedSettings
 
     def __init__(self, layout: Layout, settings: WhitenedSettings) -> None:
-        super().__init__(layout, settings.for_grid(layout.periodic))
+        super().__init__(layout, settings.for_grid(layout))
         self.prior, self.drift = SpectrumPrior(), LearnedDrift()
         self.gains = ShellGains(layout.channels, settings.embedding) if layout.periodic else None
         self.calibration_share = 0.06 if self.settings.drift == "training" else 0.0
@@ -98,7 +102,9 @@ class WhitenedOperator(NetworkOperator):
         guided, frame = self._guided(reading), _whitening(reading)
         if self.settings.drift == "context":
             return self._pilot(guided, frame).correct(guided, frame)
-        return self.drift(frame).correct(guided, frame) if self.drift.rates.numel() else guided
+        if self.settings.drift == "training" and self.drift.rates.numel():
+            return self.drift(frame).correct(guided, frame)
+        return guided
 
     def _guided(self, reading: Reading) -> Denoiser:
         """The Gaussian's velocity is zero, so this is autoguidance (Karras et al. 2024) against it."""
