@@ -16,6 +16,8 @@ def score(
     variable: list[str] | None = None,
     level: float | None = None,
     box: Annotated[tuple[float, float, float, float] | None, Parameter(allow_leading_hyphen=True)] = None,
+    axes: str | None = None,
+    generated_axes: str | None = None,
     scores: Annotated[list[str] | None, Parameter(consume_multiple=True)] = None,
     periodic: Annotated[bool | None, Parameter(negative="--no-periodic")] = None,
     vorticity: bool = False,
@@ -48,6 +50,10 @@ def score(
         The level to read, where files have several.
     box
         Cut files with latitude and longitude to NORTH WEST SOUTH EAST.
+    axes
+        The true fields' stored axes in order, such as trajectory,time,x,y, where files do not name them.
+    generated_axes
+        The same for the generated fields. Those of `fieldgen sample` need none.
     scores
         The scores to compute, such as melr jsd. By default, all that apply.
     periodic
@@ -84,7 +90,7 @@ def score(
         check_suffix(out)
         check_free(out, overwrite)
     paths = {"generated": generated, "reference": reference, "context": context, "floor": floor}
-    sets = open_sets(paths, variable, level, box)
+    sets = open_sets(paths, variable, level, box, dict.fromkeys(paths, axes) | {"generated": generated_axes})
     comparison = compare(
         sets["generated"],
         sets["reference"],

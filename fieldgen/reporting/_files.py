@@ -14,6 +14,7 @@ def open_sets(
     variable: list[str] | None,
     level: float | None,
     box: Sequence[float] | None,
+    axes: Mapping[str, str | None],
 ) -> dict[str, xr.DataArray]:
     """Lazy fields by role. Of a family's task, the reference is its held-out fields and all else its pool."""
     files = {role: [path] if isinstance(path, str) else path for role, path in paths.items() if path}
@@ -21,12 +22,12 @@ def open_sets(
     sets, refusals = {}, {}
     for role, names in files.items():
         if labelled and role not in labelled:
-            sets[role] = open_fields(names)
+            sets[role] = open_fields(names, axes=axes[role])
             continue
         try:
-            sets[role] = open_fields(names, variable, level, box)
+            sets[role] = open_fields(names, variable, level, box, axes=axes[role])
         except FieldgenError as error:
-            sets[role], refusals[role] = _only_variable(names, box, error), error
+            sets[role], refusals[role] = _only_variable(names, box, axes[role], error), error
     if refusals and len(refusals) >= len(labelled):
         raise next(iter(refusals.values()))
     for role in refusals:
@@ -34,9 +35,11 @@ def open_sets(
     return {role: _part(fields, role) for role, fields in sets.items()}
 
 
-def _only_variable(names: list[str], box: Sequence[float] | None, refusal: FieldgenError) -> xr.DataArray:
+def _only_variable(
+    names: list[str], box: Sequence[float] | None, axes: str | None, refusal: FieldgenError
+) -> xr.DataArray:
     try:
-        return open_fields(names, box=box)
+        return open_fields(names, box=box, axes=axes)
     except FieldgenError:
         raise refusal from None
 
