@@ -31,7 +31,7 @@ from fieldgen.reporting._resnet import ResNet18
 
 _VERSION = 1
 _BATCH, _READING_BATCH = 64, 256
-_EPOCHS = {"cpu": 5, "cuda": 30}
+_EPOCHS = {"cpu": 3, "cuda": 30}
 _LEARNING_RATE, _WEIGHT_DECAY = 3e-3, 0.05
 _SHIFT_SHARE = 1 / 14
 
@@ -83,7 +83,7 @@ def load_classifier(
 ) -> Classifier:
     """The classifier of an image family: the one kept beside it, or else a new one, which is then kept.
 
-    A new one trains for `steps` batches of 64, by default 5 passes over the pools on a CPU and 30 on a GPU.
+    A new one trains for `steps` batches of 64, by default 3 passes over the pools on a CPU and 30 on a GPU.
     If `steps` is given, a kept one that had another number is replaced.
     """
     family = family if isinstance(family, Family) else open_family(family)
@@ -97,11 +97,15 @@ def load_classifier(
     path, fields = beside(family.path, "classifier.safetensors"), family.tasks[0].fields
     with torch.random.fork_rng(devices=[]):
         torch.default_generator.manual_seed(0)
-        network = ResNet18(fields.sizes.get("channel", 1), len(family)).to(choose_device(device))
+        network = ResNet18(fields.sizes.get("channel", 1), len(family))
+    network.to(choose_device(device), memory_format=torch.channels_last)  # type: ignore[call-overload]
     untrained = Classifier(network, fields.shape[1:], tuple(family.attrs["value_range"]))
     result = _restore(network, path, _fingerprint(family), steps)
     if result is None:
-        result = {"steps": _train(untrained, family, steps, progress), "accuracy": _accuracy(untrained, family)}
+        result = {
+            "steps": _train(untrained, family, steps, progress),
+            "accuracy": _accuracy(untrained, family),
+        }
         _keep(network, path, {"family": _fingerprint(family), **result})
     return replace(untrained, accuracy=result["accuracy"], steps=result["steps"])
 
@@ -188,3 +192,14 @@ def _accuracy(classifier: Classifier, family: Family) -> float:
         for label, task in enumerate(family.tasks)
     ]
     return float(np.concatenate(right).mean())
+
+
+def baselines(context: ArrayLike, count: int, seed: int) -> dict[str, np.ndarray]:
+    """The context over and over, and a Gaussian with its mean and its covariance between all values."""
+    examples = np.asarray(context, float)
+    mean = examples.mean(axis=0)
+    weights = np.random.default_rng(seed).standard_normal((count, len(examples))) / np.sqrt(len(examples))
+    return {
+        "copy": examples[np.arange(count) % len(examples)],
+        "gaussian": mean + np.tensordot(weights, examples - mean, axes=1),
+    }
