@@ -94,7 +94,7 @@ def select_fields(
     """`open_fields` for arrays that are open already. `regrid` acts on each file before they join."""
     edges = None if box is None else Box.parse(box)
     levels = _levels(level)
-    names = [variable] if isinstance(variable, str) else list(dict.fromkeys(variable or [_only(arrays)]))
+    names = [variable] if isinstance(variable, str) else list(dict.fromkeys(variable or _unasked(arrays)))
     channels = {}
     levelled = False
     for name in names:
@@ -145,11 +145,14 @@ def numeric_parameters(array: xr.DataArray) -> dict[str, float]:
     }
 
 
-def _only(arrays: Sequence[xr.DataArray]) -> str:
+def _unasked(arrays: Sequence[xr.DataArray]) -> list[str]:
+    """The only variable, or all those that fieldgen wrote as the channels of samples."""
+    if all("channel_index" in array.attrs for array in arrays):
+        return variables_of(sorted(arrays, key=lambda array: array.attrs["channel_index"]))
     names = variables_of(arrays)
     if len(names) > 1:
         raise FieldgenError(f"There are several variables. Choose with --variable from: {', '.join(names)}.")
-    return names[0]
+    return names
 
 
 def _parts(arrays: Sequence[xr.DataArray], name: str) -> list[xr.DataArray]:
@@ -173,7 +176,7 @@ def _parts(arrays: Sequence[xr.DataArray], name: str) -> list[xr.DataArray]:
 
 def holding(arrays: Sequence[xr.DataArray], names: Sequence[str]) -> list[xr.DataArray]:
     """The arrays that the named variables are read from, or those of the only variable."""
-    wanted = {part.encoding["place"] for name in names or [_only(arrays)] for part in _parts(arrays, name)}
+    wanted = {part.encoding["place"] for name in names or _unasked(arrays) for part in _parts(arrays, name)}
     return [array for array in arrays if array.encoding["place"] in wanted]
 
 

@@ -9,9 +9,20 @@ import xarray as xr
 from fieldgen._errors import FieldgenError
 
 
+def _variables(samples: xr.DataArray) -> xr.Dataset:
+    """CF gives a variable one unit, so each channel is a variable. `channel_index` rejoins them."""
+    variables = {}
+    for index, (name, units) in enumerate(
+        zip(samples["channel"].values, samples["units"].values, strict=True)
+    ):
+        attrs = {"long_name": str(name), "channel_index": index} | ({"units": str(units)} if units else {})
+        variables[str(name)] = samples.isel(channel=index, drop=True).assign_attrs(attrs)
+    return xr.Dataset(variables)
+
+
 def _dataset(samples: xr.DataArray) -> xr.Dataset:
     """Marks of provenance are global attributes too, where CF tools look for them."""
-    dataset = samples.to_dataset()
+    dataset = _variables(samples) if "units" in samples.coords else samples.to_dataset()
     marks = {
         name: samples.attrs[name] for name in ("source", "comment", "attribution") if name in samples.attrs
     }
