@@ -29,8 +29,8 @@ _SET_UP = (
     "~/.cdsapirc, or set CDSAPI_URL and CDSAPI_KEY."
 )
 _REMEDIES = {
-    "licences not accepted": f"Accept it at {_DATASET}?tab=download#manage-licences, then repeat the command.",
-    "has been rejected": f"Let your jobs at {_SITE}/requests end, or delete them, then repeat the command.",
+    "licences not accepted": f"Accept it at {_DATASET}?tab=download#manage-licences, then rerun.",
+    "has been rejected": f"Let your jobs at {_SITE}/requests end, or delete them, then rerun.",
     "available yet": "ERA5 is about five days behind. Give an earlier --end.",
     "rate limit": "Wait some minutes, then repeat the command: it collects the same job.",
 }

@@ -104,7 +104,8 @@ class Request:
     def __str__(self) -> str:
         levels = self.inputs.get("pressure_level")
         what = ", ".join(self.inputs["variable"]) + (f" at {', '.join(levels)} hPa" if levels else "")
-        return f"{self.dataset}, {what}, {self.times[0]:%Y-%m-%d} to {self.times[-1]:%Y-%m-%d}, {self.fields:,} fields"
+        first, last = self.times[0].date(), self.times[-1].date()
+        return f"{self.dataset}, {what}, {first} to {last}, {self.fields:,} fields"
 
 
 def grid_step(specification: Era5Specification) -> float:
