@@ -31,7 +31,7 @@ GRIDS = [
 ]
 STATIONARY = [
     ("kolmogorov", 1e-2, 32),
-    ("kolmogorov", 2.5e-2, 32),
+    ("kolmogorov", 2e-2, 32),
     ("kolmogorov", 6e-2, 24),
     ("fno", 1e-3, 24),
     ("fno", 3e-4, 24),

@@ -80,8 +80,10 @@ def test_the_decorrelation_time_of_a_known_process_is_found():
         (NOISE[:, :64] / 10 + NOISE[:, 64:65], LEVEL, "unsettled"),
         (np.tile(NOISE[:, :8], (1, 8, 1, 1)), LEVEL, "periodic"),
         (np.tile(NOISE[:, :1], (1, 64, 1, 1)), LEVEL, "steady"),
+        (lfilter([1], [1, -1.6, 0.85], NOISE, axis=1)[:, 100:], LEVEL, "unsettled"),
+        (NOISE[:, :64], 1 + np.linspace(0, [0, 0, 0.1, 5], 64).T[..., None], "unsettled"),
     ],
-    ids=["drifting", "slow", "periodic", "steady"],
+    ids=["drifting", "slow", "periodic", "steady", "ringing", "drifting unevenly"],
 )
 def test_flows_that_are_not_stationary_turbulence_are_told_apart(frames, series, regime):
     assert _pilot._classify(frames, series)[0] == regime

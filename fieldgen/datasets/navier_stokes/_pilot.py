@@ -2,7 +2,8 @@
 
 A stationary flow is spun up for a time T and then watched for 2T. It has settled if neither its energy nor
 its enstrophy drifts between the halves of that watch. Its decorrelation time is the first lag, up to T, at
-which the autocorrelation of the stored fields falls below `DECORRELATED`. Until both hold, T is tripled.
+which the autocorrelation of the stored fields falls below `DECORRELATED` and does not swing back.
+Until both hold, T is tripled.
 """
 
 import math
@@ -21,7 +22,10 @@ LARGEST_TAIL = 1e-2
 _TRAJECTORIES = 4
 _FRAMES = 64
 _ROUNDS = 4
-_LARGEST_DRIFT = 0.05
+# The drift allowed in a quiet flow, and in one whose trajectories differ widely.
+_DRIFT = 0.05, 0.1
+# A correlation that swings back beyond this, with either sign, only passed through zero.
+_LARGEST_SWING = 0.3
 # A flow is periodic if it comes back this close to itself, and steady if so little of its variance moves.
 _RECURRENT = 0.8
 _STEADY = 1e-4
@@ -109,14 +113,17 @@ def _classify(frames: np.ndarray, series: np.ndarray) -> tuple[Regime, int]:
         return "steady", 0
     early, late = (half.mean(axis=1) for half in np.split(series, 2, axis=1))
     noise = 2 * (late - early).std(axis=0, ddof=1) / math.sqrt(len(series))
-    if (abs((late - early).mean(axis=0)) > _LARGEST_DRIFT * late.mean(axis=0) + noise).any():
+    level = late.mean(axis=0)
+    if (abs((late - early).mean(axis=0)) / level > np.minimum(_DRIFT[0] + noise / level, _DRIFT[1])).any():
         return "unsettled", 0
     correlation = autocorrelation(frames)
     below = np.flatnonzero(correlation < DECORRELATED)
     rebound = correlation - np.minimum.accumulate(correlation)
     if ((correlation > _RECURRENT) & (rebound > 1 - _RECURRENT)).any():
         return "periodic", 0
-    return ("chaotic", int(below[0])) if len(below) else ("unsettled", 0)
+    if not len(below) or abs(correlation[below[0] :]).max() > _LARGEST_SWING:
+        return "unsettled", 0
+    return "chaotic", int(below[0])
 
 
 def _measure(simulation: Simulation, fields: np.ndarray) -> np.ndarray:
