@@ -6,7 +6,6 @@ Each trains for the same time on K classes. Repeat the command to resume, run by
 so give it a quiet core. Without --source the drawings are downloaded.
 """
 
-import re
 import sys
 from dataclasses import dataclass
 from functools import partial
@@ -48,7 +47,16 @@ class Size:
 SIZES = {
     "smoke": Size((1,), 0.002, 1, 4, 4, (8,), 8, {"images": 12, "size": 16}, steps=2, classifier_steps=1),
     "cpu": Size((5, 10), 1, 5, 32, 128, (16, 32, 64), 64, {"images": 500}),
-    "full": Size((5, 10, 100), 120, 10, 100, 700, (64, 128, 256, 512), 256, {"size": 64, "strokes": True}),
+    "full": Size(
+        (5, 10, 100),
+        120,
+        10,
+        100,
+        700,
+        (64, 128, 256, 512),
+        256,
+        {"size": 64, "strokes": True, "images": 2000},
+    ),
 }
 
 
@@ -160,23 +168,25 @@ def main() -> None:
         rows.append(scored.assign(K=str(count)))
     name, saved = result_name("quickdraw_table", arguments.size), arguments.size != "smoke"
     draw(runs, names, (Path(__file__).parent / "results" if saved else work) / f"{name}.png")
-    sys.argv = [
-        re.sub(r"^(--source=)?" + re.escape(arguments.source or "\0") + "$", r"\1FOLDER", a) for a in sys.argv
-    ]
+    if arguments.source:  # The published command holds no path of this machine.
+        sys.argv = [
+            word.replace(arguments.source, "FOLDER") if at else word for at, word in enumerate(sys.argv)
+        ]
     side = largest.tasks[0].fields.sizes["x"]
     publish(
         "QuickDraw: unseen classes at equal training time",
-        f"Each model trained once, for {size.minutes:g} min, on K classes of {side}×{side} drawings. Scores are "
-        f"for {size.samples} samples from {size.context} context drawings, against {len(tasks[0].reference)} "
-        f"references. They are means, ± the standard error, over the held-out classes {', '.join(names)}. "
-        "Lower is better, and W2 is for pixels from 0 to 1. The baselines, in italics, have as many drawings.",
-        f"FID uses a ResNet-18 trained for {classifier.steps} steps on the pools of {len(largest)} classes, which "
-        f"classes {classifier.accuracy:.1%} of their references rightly. So these figures compare with each "
-        f"other, and not with the paper's. The U-Net of ICL DM, Cond DM and SNO has widths "
+        f"Each model trained once, for {size.minutes:g} min, on K classes of {side}×{side} drawings. "
+        f"Scores are for {size.samples} samples from {size.context} context drawings, against "
+        f"{len(tasks[0].reference)} references. They are means, ± the standard error, over the held-out "
+        f"classes {', '.join(names)}. Lower is better. W2 is for pixels from 0 to 1, and rewards blur. The "
+        "baselines, in italics, have as many drawings.",
+        f"FID uses a ResNet-18 trained for {classifier.steps} steps on the pools of {len(largest)} classes, "
+        f"with an accuracy of {classifier.accuracy:.1%} on their references. So these figures compare with "
+        "each other, and not with the paper's. The U-Net of ICL DM, Cond DM and SNO has widths "
         f"{', '.join(map(str, size.widths))}, and they use the default's recipe, optimiser and sampler.",
         table(pd.concat(rows, ignore_index=True)),
         f"![The first samples of each model for each held-out class]({name}.png)",
-        "The first samples of each run, not selected. The data are the Quick, Draw! Dataset (Google, CC BY 4.0).",
+        "The first samples of each run, not selected. Data: the Quick, Draw! Dataset, Google, CC BY 4.0.",
         name=name,
         save=saved,
     )

@@ -5,6 +5,7 @@ import warnings
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
+from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
@@ -25,11 +26,15 @@ from fieldgen.reporting._protocol import (
     wrong_task,
 )
 
+if TYPE_CHECKING:
+    from fieldgen.reporting._fid import Classifier
+
 SCORES = {
     "melr_weighted": "Weighted MELR",
     "melr": "Unweighted MELR",
     "jsd": "JSD",
     "w2": "W2",
+    "fid": "FID",
     "tail_error": "Tail error",
     "flatness_error": "Flatness error",
     "flux_error": "Flux error",
@@ -77,6 +82,7 @@ class Evaluation:
     family: Family
     tasks: list[Task]
     trial: Trial
+    classifier: "Classifier | None" = None
     exhibits: list[Exhibit] = field(default_factory=list)
     table: pd.DataFrame = field(default_factory=pd.DataFrame)
     _notes: dict[str, dict[str, None]] = field(default_factory=dict)
@@ -93,6 +99,10 @@ class Evaluation:
 
             run = load(run)
         evaluation = cls(run, family, tasks, trial)
+        if family.attrs.get("kind") == "images":
+            from fieldgen.reporting._fid import has_classes, load_classifier
+
+            evaluation.classifier = load_classifier(family) if has_classes(family) else None
         evaluation.table = _summarise(pd.concat(evaluation._score_tasks(), ignore_index=True))
         for note in evaluation.notes:
             warnings.warn(note, stacklevel=3)
@@ -115,7 +125,10 @@ class Evaluation:
                 draw = _Draws(self.generator, self.trial, repeat, uses.copy(), advance)
                 for task in self.tasks:
                     reference = task.load(task.reference)
-                    yield self._score(task, draw(task), reference, repeat)
+                    generated = draw(task)
+                    yield self._score(task, generated, reference, repeat)
+                    if self.classifier:
+                        yield self._score_fid(self.classifier, task, generated, reference, repeat)
                     if other := wrong[task.name]:
                         yield self._score_wrong_context(task, other, draw(other), reference)
 
@@ -130,7 +143,7 @@ class Evaluation:
             context,
             floor=floor,
             periodic=self.family.periodic,
-            scores=[name for name in SCORES if vorticity or name != "flux_error"],
+            scores=[name for name in SCORES if name != "fid" and (vorticity or name != "flux_error")],
             vorticity=vorticity,
             resamples=0,
             seed=self.trial.seed_for("gaussian", task, repeat),
@@ -141,6 +154,30 @@ class Evaluation:
             fields = {"context": context, "generated": generated, "reference": reference}
             self.exhibits.extend(_exhibits(task, fields, comparison))
         return _labelled(comparison.to_dataframe(), task)
+
+    def _score_fid(
+        self,
+        classifier: "Classifier",
+        task: Task,
+        generated: xr.DataArray,
+        reference: xr.DataArray,
+        repeat: int,
+    ) -> pd.DataFrame:
+        """FID is of whole pictures, so it is the same for every channel."""
+        from fieldgen.reporting._fid import baselines
+
+        trial = self.trial
+        drawn = baselines(
+            trial.context(task, repeat), trial.samples, trial.seed_for("gaussian", task, repeat)
+        )
+        sets = {"generated": generated, "floor": trial.floor(task, repeat), **drawn}
+        if len(reference) < 2 or len(generated) < 2:
+            self._note(task, "FID needs at least 2 samples and 2 references.")
+            sets = {}
+        rows = [(name, "fid", classifier.fid(pictures, reference)) for name, pictures in sets.items()]
+        rows.append(("floor", "classifier_accuracy", classifier.accuracy))
+        table = pd.DataFrame(rows, columns=["generator", "score", "value"])
+        return _labelled(table.merge(pd.DataFrame({"channel": _channels(reference)}), "cross"), task)
 
     def _score_wrong_context(
         self, task: Task, other: Task, generated: xr.DataArray, reference: xr.DataArray

@@ -90,6 +90,12 @@ def checks(scores: pd.Series) -> Iterator[Check]:
         yield Check(
             "Varies its fields", bar, bool(varied >= _LEAST_DIVERSITY), shown("diversity", varied), beside
         )
+    if ("fid", "generated") in scores:
+        fid = scores["fid"]
+        beside = ", ".join(f"{label} {shown('fid', fid[name])}" for name, label in usual.items())
+        beside += f"; the classifier's accuracy is {scores['classifier_accuracy', 'floor']:.1%}"
+        bar, passed = "FID below the Gaussian's", bool(fid["generated"] < fid["gaussian"])
+        yield Check("Wins on FID", bar, passed, shown("fid", fid["generated"]), beside)
     if ("melr_ratio", "wrong_context") in scores:
         ratio, off = scores["melr_ratio", "wrong_context"], scores["viscosity_ratio", "wrong_context"]
         bar = f"MELR at least {_LEAST_MELR_RATIO:g}× worse with a wrong context"
@@ -118,12 +124,18 @@ def verdict(table: pd.DataFrame) -> list[str]:
         lines.append(
             f"It passes {', '.join(eased)} only at a wider bar, because true fields miss the usual one."
         )
+    return [*lines, *_better_rivals(splits)]
+
+
+def _better_rivals(splits: dict[str, pd.Series]) -> Iterator[str]:
+    rivals: dict[str, list[str]] = {}
     for rival, label in _RIVALS.items():
         better = [n for n, s in splits.items() if s["melr_weighted", rival] < s["melr_weighted", "generated"]]
         if better:
             where = "every split" if len(better) == len(splits) > 1 else ", ".join(better)
-            lines.append(f"On {where}, {label} has a lower weighted MELR than the model.")
-    return lines
+            rivals.setdefault(where, []).append(label)
+    for where, labels in rivals.items():
+        yield f"On {where}, weighted MELR is lower for {' and for '.join(labels)} than for the model."
 
 
 def summary(table: pd.DataFrame) -> str:

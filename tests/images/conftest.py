@@ -44,7 +44,7 @@ class Handler(BaseHTTPRequestHandler):
 
 @pytest.fixture
 def server(tmp_path):
-    """Serve the test's folder on loopback. It counts what it sends, and fails once `allowance` bytes are gone."""
+    """Serve the test's folder on loopback. It counts bytes, and fails once `allowance` are sent."""
     with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
         server.root, server.ranges, server.sent, server.allowance = tmp_path, True, 0, 2**40
         server.url = f"http://127.0.0.1:{server.server_port}"
