@@ -35,7 +35,7 @@ def compare(side, steps):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--smoke", action="store_true", help="one small grid; saves nothing")
+    parser.add_argument("--smoke", action="store_true", help="one grid; saves nothing")
     smoke = parser.parse_args().smoke
     os.environ["JAX_ENABLE_X64"] = "1"
     import torch
@@ -46,7 +46,7 @@ def main():
         f"Relative L2 distances from fieldgen, for decaying turbulence at viscosity {VISCOSITY:g} "
         f"and time {TIME:g}, in float64. Each solver uses its scheme of highest order. The peers cut their "
         "spectra at slightly different modes, which matters less as the grid is refined.",
-        pd.DataFrame(compare(*case) for case in ([(64, 50)] if smoke else [(64, 100), (128, 100)])),
+        pd.DataFrame(compare(*case) for case in ([(128, 100)] if smoke else [(64, 100), (128, 100)])),
         save=not smoke,
     )
 

@@ -44,7 +44,7 @@ def test_the_peers_agree():
     for peer in ("exponax", "jax_cfd", "torchfsm"):
         if not find_spec(peer):
             pytest.skip("needs the bench extra")
-    assert max(map(float, row(smoke("agreement.py"), "64²")[3:])) < 0.02
+    assert max(map(float, row(smoke("agreement.py"), "128²")[3:])) < 1e-3
 
 
 def test_the_recipe_goes_from_nothing_to_a_report(tmp_path):
