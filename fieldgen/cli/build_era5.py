@@ -1,7 +1,7 @@
 """`fieldgen build era5`."""
 
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
 from cyclopts import Parameter
 
@@ -87,7 +87,7 @@ def era5(
     from fieldgen.datasets._summary import print_facts, print_family, print_plan
     from fieldgen.datasets.era5._build import plan_era5
 
-    settings = {
+    settings: dict[str, Any] = {
         "paths": paths or None,
         "source": source,
         "variable": variable,
