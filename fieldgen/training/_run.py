@@ -23,7 +23,7 @@ _CHECKSUM = "checksum"
 
 @dataclass(frozen=True)
 class RunFolder:
-    """The files of a run. It is finished once its description has a `result`."""
+    """The files of a run. It is finished once it has its weights, which are written last."""
 
     path: Path
 
@@ -70,7 +70,7 @@ class RunFolder:
     def load(self) -> tuple[ScoreOperator, dict[str, Any]]:
         """The trained model, on the CPU, and the description."""
         description = self.read_description()
-        if "result" not in description:
+        if not self.weights.exists():
             raise FieldgenError(
                 f"The training of {self.path} did not finish. Repeat its command to resume it."
             )

@@ -150,7 +150,8 @@ def _start(folder: RunFolder, description: Mapping[str, Any], overwrite: bool) -
     """Leave an unfinished run with the same description to be resumed. Otherwise start afresh."""
     if folder.description.exists() and not overwrite:
         found = folder.read_description()
-        if "result" not in found:
+        if not folder.weights.exists():
+            found["family"].pop("spectral_shapes", None)
             changed = [name for name, value in description.items() if found.get(name) != value]
             if not changed:
                 return
@@ -184,7 +185,7 @@ def _conclude(
 
 
 def _finish(folder: RunFolder, operator: ScoreOperator, description: Mapping[str, Any]) -> None:
-    write_tensors(folder.weights, operator.state_dict())
     folder.log.touch()
     folder.describe(description)
+    write_tensors(folder.weights, operator.state_dict())
     folder.checkpoint.unlink(missing_ok=True)
