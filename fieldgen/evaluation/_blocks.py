@@ -13,15 +13,15 @@ from fieldgen._errors import FieldgenError
 _NAMES = {"block": ("block", "trajectory"), "time": ("time", "valid_time")}
 
 
-def sample_coordinates(array: xr.DataArray, samples: list[Hashable]) -> dict[str, xr.Variable]:
+def sample_coordinates(array: xr.DataArray, samples: list[Hashable]) -> dict[Hashable, xr.Variable]:
     """The `block` and `time` of each field, where they are known, once `samples` are folded into one axis."""
     sizes = {dim: array.sizes[dim] for dim in samples}
     along = [
         name for name in (*array.coords, *samples) if array[name].dims and {*array[name].dims} <= {*sizes}
     ]
-    found = {}
+    found: dict[Hashable, xr.Variable] = {}
     for kind, names in _NAMES.items():
-        matches = [name for name in names if name in along]
+        matches: list[Hashable] = [name for name in names if name in along]
         matches += [name for name in along if kind == "time" and array[name].dtype.kind == "M"]
         if matches and len(np.unique(array[matches[0]].values)) > 1:
             values = array[matches[0]].variable.to_base_variable().set_dims(sizes).values

@@ -118,7 +118,8 @@ class FieldSet:
             return self.keep(key, lambda: self.reduce(function, add))
 
         def by_group() -> np.ndarray:
-            members = (np.flatnonzero(self.whole.groups == at) for at in range(np.size(self.draw)))
+            groups = self.whole.groups
+            members = (np.flatnonzero(groups == at) for at in range(groups.max() + 1))
             return np.stack(self._compute([self.whole[each]._plan(function, add) for each in members]))
 
         return np.tensordot(self.draw, self.keep((key, "by group"), by_group), axes=1)

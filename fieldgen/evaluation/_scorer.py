@@ -57,6 +57,7 @@ _BASELINE_FIELDS = (16, 1024)
 _MOST_HELD_VALUES = 2**26
 _MOST_RESAMPLED_PAIRS = 10**7
 _FEWEST_TRANSPORT_RESAMPLES = 10
+_ENOUGH_BLOCKS = 8
 
 Pair = tuple[FieldSet, FieldSet]
 
@@ -75,6 +76,8 @@ class Scorer:
     def __call__(self, *given: FieldSet) -> xr.Dataset:
         sets = self._prepare(given)
         context, reference = sets.pop("context", None), sets["reference"]
+        if self.resamples and (blocks := reference.blocks.max() + 1) < _ENOUGH_BLOCKS:
+            self.notes.append(f"The reference has few independent blocks ({blocks}), so intervals are rough.")
         pairs = self._pairs(sets, context)
         every = list({fields: None for pair in pairs.values() for fields in pair} | {reference: None})
         filled = dict(zip(every, fill_mask(*every), strict=True))

@@ -83,11 +83,12 @@ def _solve(generated: FieldSet, reference: FieldSet, double: bool = False) -> tu
 
 
 def _centred_rows(sets: tuple[FieldSet, FieldSet], dtype: type) -> list[np.ndarray]:
-    """Each field's weighted, valid pixels as a row, less the reference's mean."""
+    """Each field's weighted, valid pixels as a row, about the reference's mean."""
     grid, rows = sets[0].grid, [fields.load(dtype).reshape(len(fields), -1) for fields in sets]
     centres = [each.mean(axis=0) for each in rows]
     if not grid.area_weighted and not np.isnan(centres).any():
-        return [each - centres[1] for each in rows]
+        slight = np.abs(centres[1]).max() < (rows[1][0] - centres[1]).std()  # centring would save no digits
+        return rows if slight else [each - centres[1] for each in rows]
     pixels = shared_pixels(*sets, complete=True)
     scale, valid = np.sqrt(grid.weigh(pixels)[pixels]), pixels.ravel()
     return [(each[:, valid] - centres[1][valid]) * scale for each in rows]

@@ -76,12 +76,12 @@ def _aligned_distances(values: np.ndarray, norms: np.ndarray, barred: np.ndarray
     """Squared distances at the best shift to the likeliest twin: the nearest in Fourier amplitudes."""
     modes = fft.rfft2(values)
     own, best = amplitudes(modes, grid), np.full(len(values), np.inf)
-    for view in views(values):
+    # A half turn only conjugates the modes, up to a shift, so half of the views stand for all.
+    for view in views(values)[::4] + views(values)[1::4]:
         view_hat = fft.rfft2(view)
         twins = (squared_distances(own, amplitudes(view_hat, grid)) + barred).argmin(axis=1)
-        best = np.minimum(
-            best, norms + norms[twins] - 2 * best_overlaps(modes * view_hat[twins].conj(), grid)
-        )
+        for twin_hat in (view_hat[twins], view_hat[twins].conj()):
+            best = np.minimum(best, norms + norms[twins] - 2 * best_overlaps(modes * twin_hat, grid))
     return best
 
 

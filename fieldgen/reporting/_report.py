@@ -78,6 +78,7 @@ def _write_report(evaluation: Evaluation, folder: Path) -> None:
     page = templates.get_template("report.html.jinja").render(
         family=evaluation.family.path.resolve().name,
         verdict=verdict(table),
+        trial=evaluation.trial,
         checks={name: {c.claim: c for c in checks(scores)} for name, scores in split_scores(table).items()},
         notes=evaluation.notes,
         columns={score: label for score, label in SCORES.items() if score in set(table["score"])},
@@ -96,8 +97,11 @@ def _groups(table: pd.DataFrame, scope: str) -> Iterator[tuple[str, dict[str, di
     """For each split or task, its name and the text of its cells by generator and score."""
     for key, rows in table[table["scope"] == scope].groupby(["split", "task", "channel"], sort=False):
         cells: dict[str, dict[str, str]] = {}
-        for generator, score, value in rows[["generator", "score", "value"]].itertuples(index=False):
-            cells.setdefault(_GENERATORS[generator], {})[score] = shown(score, value)
+        for generator, score, value, spread in rows[["generator", "score", "value", "std"]].to_numpy():
+            row = cells.setdefault(_GENERATORS[generator], {})
+            row[score] = shown(score, value)
+            if spread > 0:
+                row[f"{score} spread"] = f"{spread:.1%}" if score == "copy_rate" else f"{spread:#.2g}"
         yield " · ".join(filter(None, key)), cells
 
 

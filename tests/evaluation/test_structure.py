@@ -131,3 +131,10 @@ def test_novelty_catches_the_blends_that_the_copy_rate_misses(smooth):
     assert novelty(smooth(40, seed=2), reference, context=context) == pytest.approx(1, abs=0.05)
     with pytest.raises(FieldgenError, match="no scale"):
         novelty(blends, reference, context=smooth(300, seed=3))
+
+
+def test_a_twin_is_found_in_every_reflection_and_turn(smooth):
+    fields, reference = smooth(3, shape=(10, 10)), smooth(6, seed=1, shape=(10, 10))
+    for turns in range(4):
+        for twins in (np.rot90(fields, turns, (1, 2)), np.rot90(fields[:, ::-1], turns, (1, 2))):
+            assert diversity(np.concatenate([fields, twins]), reference) == 0

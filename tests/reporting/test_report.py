@@ -23,7 +23,9 @@ def test_the_command_writes_a_self_contained_report(oracle, flows, tmp_path, mon
     assert re.findall(r'(?:src|href)="(.{14})', page) == ["data:image/png"] * 2
     assert re.search(r"<h1>(.*)</h1>", page)[1] in capsys.readouterr().out
     for value in table.query("score in ['jsd', 'flux_error', 'w2']")["value"]:
-        assert f"<td>{value:#.3g}</td>" in page
+        assert f"<td>{value:#.3g}<" in page
+    for spread in table.query("score == 'jsd'")["std"].dropna():
+        assert f"± {spread:#.2g}" in page
     assert Image.open(out / "overview.png").width > 600
     assert (out / "overview.png").stat().st_size < 300_000
 

@@ -44,7 +44,7 @@ def test_the_verdict_catches_a_model_that_ignores_its_context(oracle, flows):
     oracle.function = lambda context, n, seed: truthful(context / context.std(), n, seed)
     text = summary(score_run(oracle, flows, samples=16))
     assert "It fails “Uses the context”" in text
-    assert "On every split, the copied context has a lower weighted MELR" in text
+    assert "On every split, weighted MELR is lower for the copied context" in text
 
 
 @pytest.mark.parametrize(
