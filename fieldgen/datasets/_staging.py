@@ -6,7 +6,7 @@ The second is renamed into place last, so a chunk that has it is finished and is
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 
 import dask
@@ -20,6 +20,7 @@ from fieldgen.datasets._regions import Region
 _MOST_CHUNKS_AT_ONCE = 8
 # For one process. Decoding and cutting make about three copies.
 _BYTES_AT_ONCE = 320 * 2**20
+_BYTES_A_READ = 16 * 2**20
 
 
 @dataclass(frozen=True)
@@ -36,16 +37,13 @@ class Stage:
         """For each source chunk that holds wanted samples, which they are."""
         return _by_chunk(self.fields, self.wanted)
 
-    def _paths(self, chunk: int) -> tuple[Path, Path]:
-        return self.folder / f"values-{chunk}.npy", self.folder / f"valid-{chunk}.npy"
-
     def fill(
         self, probed: Mapping[int, np.ndarray], read_bytes: int, advance: Callable[[float], None]
     ) -> None:
         """Stage the chunks that are not there yet, a few at a time, on dask's current scheduler."""
         for chunk, values in probed.items():
-            _stage_chunk(values, self.chunks[chunk], self.regions, *self._paths(chunk))
-        missing = [chunk for chunk in self.chunks if not self._paths(chunk)[1].exists()]
+            _stage_chunk(values, self.chunks[chunk], self.regions, *_paths(self.folder, chunk))
+        missing = [chunk for chunk in self.chunks if not _paths(self.folder, chunk)[1].exists()]
         advance(len(self.chunks) - len(missing))
         stage = dask.delayed(_stage_chunk)
         regions = dask.delayed(self.regions, traverse=False)
@@ -55,7 +53,7 @@ class Stage:
             wave = missing[start : start + at_once]
             blocks = self.fields.data.blocks[wave].to_delayed().ravel()
             jobs = [
-                stage(block, self.chunks[chunk], regions, *self._paths(chunk))
+                stage(block, self.chunks[chunk], regions, *_paths(self.folder, chunk))
                 for chunk, block in zip(wave, blocks, strict=True)
             ]
             compute(*jobs)
@@ -63,7 +61,9 @@ class Stage:
 
     def valid_cells(self, region: int) -> np.ndarray:
         """For each staged sample, the number of cells with data in the region's emptiest channel."""
-        return np.concatenate([np.load(self._paths(chunk)[1], "r")[region].copy() for chunk in self.chunks])
+        return np.concatenate(
+            [np.load(_paths(self.folder, chunk)[1], "r")[region].copy() for chunk in self.chunks]
+        )
 
     def values(self, region: int, chosen: np.ndarray) -> dask.array.Array:
         """A region's fields, lazily. `chosen` is a mask over the staged samples."""
@@ -71,15 +71,20 @@ class Stage:
         offset = int(np.prod(channels)) * sum(np.prod(before.shape) for before in self.regions[:region])
         shape = (*channels, *self.regions[region].shape)
         masks = np.split(chosen, np.cumsum([mask.sum() for mask in self.chunks.values()])[:-1])
-        read = dask.delayed(_read_region)
-        parts = [
-            dask.array.from_delayed(
-                read(self._paths(chunk)[0], offset, shape, mask), (int(mask.sum()), *shape), np.float32
-            )
-            for chunk, mask in zip(self.chunks, masks, strict=True)
-            if mask.any()
-        ]
+        pieces = [(chunk, mask) for chunk, mask in zip(self.chunks, masks, strict=True) if mask.any()]
+        # Many small chunks are read as one, or dask's graph would grow with the length of the period.
+        together = max(1, _BYTES_A_READ // (4 * int(np.prod(shape)) * max(map(len, masks))))
+        parts = []
+        for start in range(0, len(pieces), together):
+            group = pieces[start : start + together]
+            read = dask.delayed(partial(_read_region, self.folder, group, offset, shape), traverse=False)
+            count = sum(int(mask.sum()) for _, mask in group)
+            parts.append(dask.array.from_delayed(read(), (count, *shape), np.float32))
         return dask.array.concatenate(parts)
+
+
+def _paths(folder: Path, chunk: int) -> tuple[Path, Path]:
+    return folder / f"values-{chunk}.npy", folder / f"valid-{chunk}.npy"
 
 
 def _by_chunk(fields: xr.DataArray, wanted: np.ndarray) -> dict[int, np.ndarray]:
@@ -130,7 +135,15 @@ def _stage_chunk(
     unfinished.replace(valid_path)
 
 
-def _read_region(path: Path, offset: int, shape: tuple[int, ...], chosen: np.ndarray) -> np.ndarray:
-    count = len(chosen)
-    values = np.load(path, "r")[count * offset : count * (offset + int(np.prod(shape)))]
-    return np.asarray(values.reshape(count, *shape)[chosen])
+def _read_region(
+    folder: Path, pieces: Sequence[tuple[int, np.ndarray]], offset: int, shape: tuple[int, ...]
+) -> np.ndarray:
+    """The chosen fields of some chunks. Each chunk has `offset` values a field before this region's."""
+    parts = []
+    for chunk, chosen in pieces:
+        count = len(chosen)
+        values = np.load(_paths(folder, chunk)[0], "r")[
+            count * offset : count * (offset + int(np.prod(shape)))
+        ]
+        parts.append(np.asarray(values.reshape(count, *shape)[chosen]))
+    return np.concatenate(parts)

@@ -72,7 +72,9 @@ class FamilyWriter:
         for coordinate in dataset.coords.values():
             coordinate.load()
         if fields.chunks:
-            dataset["fields"] = dataset["fields"].variable.chunk(dict(zip(fields.dims, chunks, strict=True)))
+            # A whole number of stored chunks, and no smaller than need be, which keeps dask's graph small.
+            blocks = (chunks[0] * max(1, max(fields.chunks[0]) // chunks[0]), *chunks[1:])
+            dataset["fields"] = dataset["fields"].variable.chunk(dict(zip(fields.dims, blocks, strict=True)))
         dataset.attrs = {
             **parameters,
             "task": name,
