@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 import pandas as pd
 import xarray as xr
+from numpy.typing import ArrayLike
 
 from fieldgen._errors import FieldgenError
 from fieldgen._outputs import PathLike
@@ -170,7 +171,7 @@ class Evaluation:
         drawn = baselines(
             trial.context(task, repeat), trial.samples, trial.seed_for("gaussian", task, repeat)
         )
-        sets = {"generated": generated, "floor": trial.floor(task, repeat), **drawn}
+        sets: dict[str, ArrayLike] = {"generated": generated, "floor": trial.floor(task, repeat), **drawn}
         if len(reference) < 2 or len(generated) < 2:
             self._note(task, "FID needs at least 2 samples and 2 references.")
             sets = {}
