@@ -5,11 +5,11 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Any, Literal
 
 import numpy as np
 import xarray as xr
-from pydantic import BeforeValidator, Field, field_validator, model_validator
+from pydantic import BeforeValidator, Field, field_validator
 
 from fieldgen._axes import is_geographic
 from fieldgen._errors import FieldgenError, unknown
@@ -71,8 +71,8 @@ class OwnDataSpecification(FilesSpecification):
             raise unknown("symmetry", name, SYMMETRIES)
         return names
 
-    @model_validator(mode="after")
-    def _check_together(self) -> Self:
+    def check_together(self) -> None:
+        """Refuse settings that clash. A file's settings may be completed by flags, so this comes last."""
         if self.task_by and self.by_region:
             raise FieldgenError(
                 "Tasks are either regions or groups of fields. Give --tile or --task-by, not both."
@@ -85,7 +85,6 @@ class OwnDataSpecification(FilesSpecification):
             raise FieldgenError(
                 "Part of a grid does not wrap round. Leave --periodic out, or use the whole grid."
             )
-        return self
 
 
 @dataclass(frozen=True)
@@ -179,9 +178,10 @@ def plan_files(
     if test:
         changes["splits"] = {**written.splits, "test": test}
     settings = OwnDataSpecification.parse({**written.model_dump(exclude={"paths"}), **changes})
+    settings.check_together()
     files = expand(paths or [relative_to_spec(spec, path) for path in written.paths])
     arrays = holding(read_arrays(files, settings.axes), settings.variable)
-    periodic = bool(_agreed(arrays, "periodic")) if settings.periodic is None else settings.periodic
+    periodic = _agreed(arrays, "periodic") == 1 if settings.periodic is None else settings.periodic
     pictures = _agreed(arrays, "value_range") is not None
     regrid = Regridding(
         settings.crop, settings.size, periodic and not (settings.crop or settings.box), pictures

@@ -10,6 +10,7 @@ import math
 import warnings
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
@@ -20,6 +21,7 @@ from safetensors import SafetensorError, safe_open
 from safetensors.torch import save_file
 from torch import Tensor
 from torch.nn.functional import cross_entropy, pad
+from torch.optim.swa_utils import update_bn
 
 from fieldgen._devices import choose_device, mixed_precision
 from fieldgen._errors import FieldgenError
@@ -34,6 +36,8 @@ _BATCH, _READING_BATCH = 64, 256
 _EPOCHS = {"cpu": 3, "cuda": 30}
 _LEARNING_RATE, _WEIGHT_DECAY = 3e-3, 0.05
 _SHIFT_SHARE = 1 / 14
+# Batch normalisation's running means lag behind a shorter training, and are then measured afresh.
+_SETTLING_STEPS, _CALIBRATION_BATCHES = 200, 8
 
 
 @dataclass(frozen=True)
@@ -183,6 +187,9 @@ def _train(classifier: Classifier, family: Family, steps: int | None, progress: 
             cross_entropy(scores.float(), labels[batch].to(device)).backward()
             optimiser.step()
             advance()
+    if steps < _SETTLING_STEPS:
+        batches = islice(_batches(len(labels), random), min(steps, _CALIBRATION_BATCHES))
+        update_bn((from_bytes._input(pictures[batch]) for batch in batches), network)
     return steps
 
 

@@ -264,6 +264,15 @@ def test_pictures_are_upright(tmp_path):
         open_fields(tmp_path)
 
 
+def test_a_truncated_file_deep_in_a_folder_is_not_passed_over(tmp_path, flow):
+    (tmp_path / "runs").mkdir()
+    for name in ("a", "b"):
+        np.savez(tmp_path / "runs" / name, w=flow[0])
+    (tmp_path / "runs/b.npz").write_bytes((tmp_path / "runs/b.npz").read_bytes()[:300])
+    with pytest.raises(FieldgenError, match=r"runs/b\.npz"):
+        open_fields(tmp_path)
+
+
 def test_plots_beside_data_are_passed_over(tmp_path, flow):
     np.save(tmp_path / "a.npy", flow[0])
     Image.new("L", (9, 9)).save(tmp_path / "plot.png")

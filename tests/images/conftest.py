@@ -11,7 +11,7 @@ from PIL import Image
 from fieldgen.datasets.images import _download
 
 
-@pytest.fixture(autouse=True)
+@pytest.fixture
 def private_cache(tmp_path, monkeypatch):
     monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "cache"))
     monkeypatch.setenv("no_proxy", "127.0.0.1")
@@ -43,7 +43,7 @@ class Handler(BaseHTTPRequestHandler):
 
 
 @pytest.fixture
-def server(tmp_path):
+def server(tmp_path, private_cache):
     """Serve the test's folder on loopback. It counts bytes, and fails once `allowance` are sent."""
     with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
         server.root, server.ranges, server.sent, server.allowance = tmp_path, True, 0, 2**40

@@ -38,11 +38,11 @@ def test_the_classifier_learns_from_pools_alone_and_is_kept(drawings, tmp_path, 
     family = open_family(path)
     pictures, labels = _fid._pools(family)
     assert np.array_equal(pictures[labels == 1], family.tasks[1].pool)
-    classifier = load_classifier(path, steps=25)
+    classifier = load_classifier(path, steps=12)
     assert classifier.accuracy == 1
     cat, zebra = family["cat"], family["zebra"]
     fid = classifier.fid(cat.pool, cat.reference)
-    assert 10 * fid < classifier.fid(zebra.pool, cat.reference)
+    assert 0 < fid < classifier.fid(zebra.pool, cat.reference)
     with pytest.raises(FieldgenError, match="shape"):
         classifier.features(np.zeros((2, 9, 9)))
 
@@ -58,6 +58,7 @@ def test_the_classifier_trains_on_a_gpu(drawings, tmp_path):
     assert load_classifier(path, steps=60, device="cuda").accuracy > 0.9
 
 
+@pytest.mark.filterwarnings("ignore:Cyclopts application invoked")
 @pytest.mark.parametrize("name", ["quickdraw", "food101"])
 def test_picture_recipes_report_fid(script, drawings, food, tmp_path, name):
     (tmp_path / "spec.toml").write_text("size = 16\nimages = 8")

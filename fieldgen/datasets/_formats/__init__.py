@@ -10,6 +10,7 @@ A format is a module with two functions, and an entry in `FORMATS`:
 
 import glob
 import os
+import zipfile
 from collections.abc import Iterable
 from pathlib import Path
 from types import ModuleType
@@ -50,7 +51,6 @@ FORMATS: dict[str, ModuleType] = {
     "picture": _pictures,
     "GRIB": _grib,
 }
-# In a folder, other files are passed over; but one that is named like data and is not must be reported.
 _SUFFIXES = (".npy", ".npz", ".pt", ".mat", ".nc", ".h5", ".hdf5", ".grib", ".png", ".jpg", ".jpeg")
 _HEAD_BYTES = 1024
 
@@ -117,6 +117,11 @@ def _from(source: str, kind: str, arrays: list[xr.DataArray]) -> list[xr.DataArr
     return arrays
 
 
+def _is_spoilt(entry: Path) -> bool:
+    """Whether a file that would be passed over is named like data, and so has to be reported."""
+    return entry.is_file() and entry.suffix.lower() in _SUFFIXES and not zipfile.is_zipfile(entry)
+
+
 def _read_folder(folder: Path, shown: str, skipped: tuple[str | None, ...]) -> list[xr.DataArray]:
     """Pictures count only where there is nothing else, since a folder of data often has plots in it."""
     if format_of(folder):
@@ -128,7 +133,7 @@ def _read_folder(folder: Path, shown: str, skipped: tuple[str | None, ...]) -> l
         kind = format_of(entry)
         if kind == "picture":
             pictures.append(entry)
-        elif kind not in skipped or (kind is None and entry.is_file() and entry.suffix.lower() in _SUFFIXES):
+        elif kind not in skipped or _is_spoilt(entry):
             arrays += read(entry, f"{shown}/{entry.name}")
         elif entry.is_dir() and not entry.is_symlink():
             arrays += _read_folder(entry, f"{shown}/{entry.name}", skipped)
