@@ -47,14 +47,14 @@ def plan_grids(
         warnings.warn(
             "There is only one task, so none is left unseen. See --task-by and --tile.", stacklevel=3
         )
-    tasks, descriptions = [], {}
+    tasks, descriptions = [], []
     for group in groups:
         fields, description = _with_blocks(group, specification)
         fields = fields.assign_attrs(attribution(fields.attrs, {"attribution": specification.credit}))
         parameters = {name: value for name, value in group.parameters.items() if name not in _RESERVED}
         tasks.append(Task(group.name, splits[group.name], parameters, fields))
-        descriptions[description] = None
-    return GridPlan(tasks, "; ".join(descriptions), periodic)
+        descriptions.append(description)
+    return GridPlan(tasks, "; ".join(dict.fromkeys(descriptions)), periodic)
 
 
 def _check_channels(groups: Sequence[Group]) -> None:
