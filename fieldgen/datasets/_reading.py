@@ -166,6 +166,7 @@ def _parts(arrays: Sequence[xr.DataArray], name: str) -> list[xr.DataArray]:
         or (short_name(array.name) == short_name(name) and array.encoding.get("source") not in sources)
     ]
     parts = parts or [array.rename(name) for array in arrays if str(array.name).endswith(f"/{name}")]
+    parts = parts or [array for array in arrays if _storable(str(array.name)) == name]
     labelled = [array for array in arrays if "channel" in array.indexes]
     parts = parts or [_channel(array, name) for array in labelled if name in array.indexes["channel"]]
     if not parts:

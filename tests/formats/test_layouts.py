@@ -125,7 +125,7 @@ def test_neuraloperator(tmp_path, flow, zipped):
     path = save_torch(tmp_path / "ns_train_5.pt", content, _use_new_zipfile_serialization=zipped)
     assert_flow(open_fields(path, "y"), flow[:, 0])
     assert_flow(open_fields(path, "x"), flow[:, 0] > 1020)
-    open_fields(path, "y").to_netcdf(tmp_path / "copy.nc")
+    open_fields(path, "y_field").to_netcdf(tmp_path / "copy.nc")
 
 
 def test_real_darcy(real_data):
