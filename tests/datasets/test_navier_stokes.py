@@ -4,6 +4,7 @@ import os
 import subprocess
 import sys
 import time
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
@@ -233,11 +234,12 @@ def test_a_cluster_that_loses_a_worker_gives_the_same_fields(family, tmp_path):
 
     class DieOnce(WorkerPlugin):
         def transition(self, key, start, finish, **_):
-            if finish == "executing" and key.startswith("snapshots") and not death.exists():
-                death.touch()
-                os._exit(1)
+            if finish == "executing" and key.startswith("snapshots"):
+                with suppress(FileExistsError):
+                    death.touch(exist_ok=False)
+                    os._exit(1)
 
-    with local_cluster(n_workers=1) as cluster:
+    with local_cluster(n_workers=2) as cluster:
         with Client(cluster) as client:
             client.register_plugin(DieOnce())
         built = build(tmp_path / "family.zarr", scheduler=cluster.scheduler_address)

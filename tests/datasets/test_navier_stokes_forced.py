@@ -90,7 +90,7 @@ def test_flows_that_are_not_stationary_turbulence_are_told_apart(frames, series,
 
 
 def test_a_short_spin_up_is_lengthened():
-    assert _pilot.run_pilot(simulation_of("kolmogorov", 0.015, grid=48, time=2)).time >= 6
+    assert _pilot.run_pilot(simulation_of("kolmogorov", 0.015, grid=48, time=2)).time >= 2 / 0.115
 
 
 def test_the_fno_flow_has_the_published_start_and_forcing(tmp_path):

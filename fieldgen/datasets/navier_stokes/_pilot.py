@@ -13,6 +13,7 @@ from typing import Any, Literal
 import numpy as np
 from scipy import fft
 
+from fieldgen.datasets.navier_stokes._flows import FLOWS
 from fieldgen.datasets.navier_stokes._simulation import Simulation
 from fieldgen.datasets.navier_stokes._specification import PlannedTask
 
@@ -72,10 +73,11 @@ class Pilot:
 def run_pilot(simulation: Simulation) -> Pilot:
     """Study a task on its own first trajectories."""
     settings = simulation.specification
-    fields = simulation.advance(simulation.start(range(_TRAJECTORIES)), settings.time)
+    first = max(settings.time, _relaxation(simulation)) if settings.stationary else settings.time
+    fields = simulation.advance(simulation.start(range(_TRAJECTORIES)), first)
     if not settings.stationary:
-        return _summary(simulation, "transient", settings.time, settings.time, _measure(simulation, fields))
-    for spin_up in (settings.time * 3**power for power in range(_ROUNDS)):
+        return _summary(simulation, "transient", first, first, _measure(simulation, fields))
+    for spin_up in (first * 3**power for power in range(_ROUNDS)):
         fields, pilot = _watch(simulation, fields, spin_up)
         if pilot.regime != "unsettled":
             break
@@ -89,6 +91,12 @@ def autocorrelation(frames: np.ndarray) -> np.ndarray:
     products = (flat @ flat.swapaxes(1, 2)).mean(axis=0)
     covariances = np.array([products.diagonal(lag).mean() for lag in range(len(products) // 2 + 1)])
     return covariances / covariances[0]
+
+
+def _relaxation(simulation: Simulation) -> float:
+    """Four e-foldings of the longest wave's energy. A shorter watch can mistake a pause for the end."""
+    solver, length = simulation.solver, FLOWS[simulation.specification.flow].length
+    return 2 / (solver.drag + solver.viscosity * (2 * np.pi / length) ** 2)
 
 
 def _watch(simulation: Simulation, fields: np.ndarray, spin_up: float) -> tuple[np.ndarray, Pilot]:
