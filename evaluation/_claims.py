@@ -1,7 +1,6 @@
 """What the scripts on models and claims share: their three sizes, resumable runs, and verdicts."""
 
 import argparse
-import json
 from collections.abc import Callable
 from pathlib import Path
 
@@ -34,8 +33,7 @@ def result_name(stem: str, size: str) -> str:
 
 def finished_run(family, out: Path, **options) -> Path:
     """Train, resume, or return the run that is there."""
-    description = out / "run.json"
-    if description.exists() and "result" in json.loads(description.read_text()):
+    if (out / "weights.safetensors").exists():
         return out
     return train(family, out, progress=False, **options)
 

@@ -100,6 +100,8 @@ def score(run, family, size: Size, uses_sde: bool) -> pd.DataFrame:
             floor=trial.floor(task, 0),
             periodic=family.periodic,
             vorticity=is_turbulence(family),
+            scores=[name for name in SCORES if name != "flux_error" or is_turbulence(family)],
+            resamples=0,
         )
         tables.append(comparison.to_dataframe().assign(split=task.split, milliseconds=milliseconds))
     return pd.concat(tables).assign(parameters=facts["parameters"], steps=facts["training steps"])

@@ -1,4 +1,4 @@
-"""What the recipes for pictures and for your own data share: the steps from a family to a report."""
+"""What the recipes share: the steps from a family to a report."""
 
 import shlex
 from pathlib import Path

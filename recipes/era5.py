@@ -10,19 +10,13 @@ Repeat the command after an interruption: finished parts are kept.
 from pathlib import Path
 
 import cyclopts
+from _steps import SPECIFICATIONS, run
 
 import fieldgen
-from fieldgen.cli import main
 from fieldgen.datasets import open_family
 
-SMALL = Path(__file__).resolve().parents[1] / "datasets" / "era5_small.toml"
+SMALL = SPECIFICATIONS / "era5_small.toml"
 CONTEXT_SIZE = 100
-
-
-def run(*arguments):
-    print("$ fieldgen", *arguments, flush=True)
-    if status := main([str(argument) for argument in arguments]):
-        raise SystemExit(status)
 
 
 def recipe(

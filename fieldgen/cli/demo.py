@@ -3,7 +3,7 @@
 from pathlib import Path
 
 
-def demo(*, out: Path = Path("out/demo"), minutes: float = 9.0, overwrite: bool = False) -> None:
+def demo(*, out: Path = Path("out/demo"), minutes: float = 6.0, overwrite: bool = False) -> None:
     """Simulate turbulence, train on it, sample unseen viscosities and score them.
 
     Repeat the command to go on after an interruption: finished parts are kept.
@@ -19,7 +19,7 @@ def demo(*, out: Path = Path("out/demo"), minutes: float = 9.0, overwrite: bool 
     """
     from fieldgen._outputs import check_free
     from fieldgen.datasets import build_navier_stokes
-    from fieldgen.reporting import evaluate
+    from fieldgen.reporting import evaluate, summary
     from fieldgen.training import train
 
     family, run, report = out / "family.zarr", out / "run", out / "report"
@@ -28,5 +28,5 @@ def demo(*, out: Path = Path("out/demo"), minutes: float = 9.0, overwrite: bool 
         build_navier_stokes(family, preset="quick", overwrite=overwrite)
     if overwrite or not (run / "weights.safetensors").exists():
         train(family, run, minutes=minutes, overwrite=overwrite)
-    evaluate(run, family, report, overwrite=overwrite)
+    print(summary(evaluate(run, family, report, overwrite=overwrite)))
     print(f"Open {report / 'report.html'}")

@@ -78,7 +78,7 @@ class Stage:
         for start in range(0, len(pieces), together):
             group = pieces[start : start + together]
             read = dask.delayed(partial(_read_region, self.folder, group, offset, shape), traverse=False)
-            count = sum(int(mask.sum()) for _, mask in group)
+            count = np.count_nonzero(np.concatenate([mask for _, mask in group]))
             parts.append(dask.array.from_delayed(read(), (count, *shape), np.float32))
         return dask.array.concatenate(parts)
 

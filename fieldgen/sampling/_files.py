@@ -8,6 +8,8 @@ import xarray as xr
 
 from fieldgen._errors import FieldgenError
 
+_MARKS = ("title", "source", "comment", "attribution")
+
 
 def _variables(samples: xr.DataArray) -> xr.Dataset:
     """CF gives a variable one unit, so each channel is a variable. `channel_index` rejoins them."""
@@ -23,12 +25,10 @@ def _variables(samples: xr.DataArray) -> xr.Dataset:
 def _dataset(samples: xr.DataArray) -> xr.Dataset:
     """Marks of provenance are global attributes too, where CF tools look for them."""
     dataset = _variables(samples) if "units" in samples.coords else samples.to_dataset()
-    marks = {
-        name: samples.attrs[name] for name in ("source", "comment", "attribution") if name in samples.attrs
-    }
+    marks = {name: samples.attrs[name] for name in _MARKS if name in samples.attrs}
     for coordinate in dataset.coords.values():
         coordinate.encoding["_FillValue"] = None
-    return dataset.assign_attrs(Conventions="CF-1.8", title="Synthetic fields", **marks)
+    return dataset.assign_attrs(Conventions="CF-1.8", **marks)
 
 
 def _write_netcdf(samples: xr.DataArray, path: Path) -> None:

@@ -134,7 +134,7 @@ class Generator:
         chunk = size * max(1, _VALUES_A_CHUNK // (size * int(np.prod(shape))))
         chunks = dask.array.core.normalize_chunks((chunk, *shape), (n, *shape))
         values = dask.array.map_blocks(
-            draw, chunks=chunks, meta=np.empty((0,) * fields.ndim, np.float32), name="samples", token=None
+            draw, chunks=chunks, meta=np.empty((0,) * fields.ndim, np.float32), name="samples"
         )
         source = (
             f"fieldgen {__version__}, model {self._description['model']}, {ensemble.sampler}, seed {seed}"
@@ -147,7 +147,11 @@ def _label(values: Any, context: xr.DataArray, family: Mapping[str, Any], source
     """Give samples the context's grid and units. They have no times: they are snapshots, not forecasts."""
     coords = {name: value.variable for name, value in context.coords.items() if "sample" not in value.dims}
     attrs = {name: context.attrs[name] for name in _KEPT_ATTRIBUTES if name in context.attrs}
-    attrs |= {"source": source, "comment": "Synthetic fields: not observations, a reanalysis or a forecast."}
+    attrs |= {
+        "title": "Synthetic fields",
+        "source": source,
+        "comment": "Synthetic fields: not observations, a reanalysis or a forecast.",
+    }
     name = family["variable"] if context.name in (None, "fields") else context.name
     return xr.DataArray(values, coords, context.dims, name, attrs).drop_encoding()
 
