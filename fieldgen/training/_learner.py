@@ -1,6 +1,7 @@
 """A model with its optimisers and averaged weights: everything that a checkpoint holds."""
 
 import copy
+import warnings
 from collections.abc import Mapping
 
 import torch
@@ -47,7 +48,10 @@ class Learner:
             model.compile_network()
         self._loss: nn.Module = model
         if torch.distributed.is_initialized():
-            self._loss = nn.parallel.DistributedDataParallel(model, broadcast_buffers=False)
+            # Buffers never change in training. Older releases of torch lack this argument's new name.
+            with warnings.catch_warnings():
+                warnings.filterwarnings("ignore", ".*broadcast_buffers")
+                self._loss = nn.parallel.DistributedDataParallel(model, broadcast_buffers=False)
 
     def learn(self, batch: Batch, rate: float) -> Tensor:
         """Take one step, and return its loss."""

@@ -2,7 +2,6 @@
 
 import math
 import sys
-
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from time import monotonic

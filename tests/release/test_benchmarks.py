@@ -16,4 +16,7 @@ SCRIPTS = Path(__file__).parents[2] / "evaluation"
 )
 def test_a_benchmark_prints_its_table(tmp_path, script, options, expected):
     command = [sys.executable, SCRIPTS / script, *options]
-    assert expected in subprocess.run(command, cwd=tmp_path, stdout=subprocess.PIPE, text=True, check=True).stdout
+    assert (
+        expected
+        in subprocess.run(command, cwd=tmp_path, stdout=subprocess.PIPE, text=True, check=True).stdout
+    )

@@ -60,7 +60,9 @@ def after_the_demo(tmp_path, monkeypatch, cli):
     monkeypatch.setattr(datasets, "build_navier_stokes", lambda out, **_: build(out, spec=TINY))
     tiny = {"minutes": None, "steps": 2}
     monkeypatch.setattr(training, "train", lambda *given, **options: train(*given, **options | tiny))
-    monkeypatch.setattr(reporting, "evaluate", lambda *given, **options: evaluate(*given, **options | {"samples": 8}))
+    monkeypatch.setattr(
+        reporting, "evaluate", lambda *given, **options: evaluate(*given, **options | {"samples": 8})
+    )
     monkeypatch.chdir(tmp_path)
     status, printed, _ = cli("demo")
     assert (status, printed.splitlines()[-1]) == (0, f"Open {Path('out/demo/report/report.html')}")

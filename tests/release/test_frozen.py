@@ -42,7 +42,9 @@ def thaw_run(frozen, folder):
     tensors = {name: np.asarray(pattern(name, *kind)) for name, kind in frozen["tensors"].items()}
     checksum = zlib.crc32(b"".join(tensors[name].tobytes() for name in sorted(tensors)))
     save_file(tensors, folder / "weights.safetensors", {"checksum": f"{checksum:08x}"})
-    samples = fieldgen.load(folder, device="cpu").sample(pattern("context", SHAPE), 1, sampler="multistep", steps=3)
+    samples = fieldgen.load(folder, device="cpu").sample(
+        pattern("context", SHAPE), 1, sampler="multistep", steps=3
+    )
     return samples.values[0, 2].tolist()
 
 
@@ -63,7 +65,11 @@ def test_a_frozen_family_opens(frozen, tmp_path):
     family = open_family(tmp_path)
     assert (list(family), family.splits, family.periodic) == (["a", "b", "c", "d"], ("train", "test"), True)
     task = family["d"]
-    assert (task.parameters, task.fields.name, task.fields.attrs["units"]) == ({"viscosity": 0.4}, "dye", "kg")
+    assert (task.parameters, task.fields.name, task.fields.attrs["units"]) == (
+        {"viscosity": 0.4},
+        "dye",
+        "kg",
+    )
     np.testing.assert_array_equal(task.reference, pattern("d", SHAPE)[4:])
     np.testing.assert_array_equal(task.pool["block"], [0, 0, 1, 1])
 
@@ -73,7 +79,9 @@ def test_frozen_runs_sample_the_same_fields(frozen, tmp_path):
     assert {"whitened", "whitened-regional", "icl"} <= set(frozen["runs"])
     for name, run in frozen["runs"].items():
         scale = np.abs(run["samples"]).max()
-        np.testing.assert_allclose(thaw_run(run, tmp_path / name), run["samples"], atol=2e-3 * scale, err_msg=name)
+        np.testing.assert_allclose(
+            thaw_run(run, tmp_path / name), run["samples"], atol=2e-3 * scale, err_msg=name
+        )
 
 
 def test_a_newer_family_is_refused_by_its_version(make_family):
@@ -104,9 +112,19 @@ def freeze(work):
     for name in [*MODELS, "whitened-regional"]:
         model = name.removesuffix("-regional")
         small = {"widths": [16], "depth": 1, "embedding": 8}
-        settings = {key: small[key] for key in small if key in MODELS[model].operator.settings_type.model_fields}
-        run = train(store if model == name else work / "regional", work / name, model=model, steps=1, settings=settings)
-        tensors = {key: [each.shape, each.dtype.name] for key, each in load_file(run / "weights.safetensors").items()}
+        settings = {
+            key: small[key] for key in small if key in MODELS[model].operator.settings_type.model_fields
+        }
+        run = train(
+            store if model == name else work / "regional",
+            work / name,
+            model=model,
+            steps=1,
+            settings=settings,
+        )
+        tensors = {
+            key: [each.shape, each.dtype.name] for key, each in load_file(run / "weights.safetensors").items()
+        }
         runs[name] = {"run.json": json.loads((run / "run.json").read_text()), "tensors": tensors}
         runs[name]["samples"] = thaw_run(runs[name], work / f"{name}-thawed")
     with FROZEN.with_name(f"version_{FORMAT_VERSION}.json").open("x") as file:

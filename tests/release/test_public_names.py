@@ -30,7 +30,11 @@ def python_names():
         for name in module.__all__:
             found = {f"{package}.{name}": (value := getattr(module, name))}
             if inspect.isclass(value) and value.__module__.startswith("fieldgen"):
-                found |= {f"{package}.{name}.{key}": each for key, each in vars(value).items() if key[0] != "_" or key == "__init__"}
+                found |= {
+                    f"{package}.{name}.{key}": each
+                    for key, each in vars(value).items()
+                    if key[0] != "_" or key == "__init__"
+                }
             for path, each in found.items():
                 if not path.endswith(".model_config"):
                     yield path
@@ -58,7 +62,9 @@ def test_no_public_name_goes_or_comes_unseen():
 
 def test_help_loads_no_numerical_library():
     script = "import sys; from fieldgen.cli import main; main(['train', '--help']); print(*sys.modules)"
-    words = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, check=True).stdout.split()
+    words = subprocess.run(
+        [sys.executable, "-c", script], capture_output=True, text=True, check=True
+    ).stdout.split()
     assert "--minutes" in words
     assert not {"numpy", "torch", "xarray", "pandas"} & set(words)
 

@@ -26,9 +26,9 @@ def records(run):
     return [json.loads(line) for line in (run / "log.jsonl").read_text().splitlines()]
 
 
-def assert_same_weights(run, other, tolerance=0.0):
+def assert_same_weights(run, other):
     weights = (load_file(folder / "weights.safetensors") for folder in (run, other))
-    torch.testing.assert_close(*weights, atol=tolerance, rtol=0)
+    torch.testing.assert_close(*weights, atol=0, rtol=0)
 
 
 def interrupt_at(monkeypatch, step, fault=lambda: os.kill(os.getpid(), signal.SIGINT)):
@@ -122,7 +122,7 @@ def test_damaged_tensors_are_refused(small_family, unfinished, unbroken, tmp_pat
         fieldgen.load(copy)
 
 
-def test_two_processes_train_what_one_does(small_family, tmp_path):
+def test_two_processes_train_what_one_does(small_family, skewed_fields, tmp_path):
     with socket.socket() as probe:
         probe.bind(("127.0.0.1", 0))
         port = probe.getsockname()[1]
@@ -151,7 +151,14 @@ def test_two_processes_train_what_one_does(small_family, tmp_path):
     )
     one = train(small_family, tmp_path / "one", steps=8, device="cpu", **SMALL)
     assert json.loads((tmp_path / "two/run.json").read_text())["result"]["processes"] == 2
-    assert_same_weights(tmp_path / "two", one, tolerance=1e-4)
+    # Not the weights: Adam turns round-off into whole steps for biases that have no effect on the output.
+    for shared, alone in zip(records(tmp_path / "two"), records(one), strict=True):
+        for name in ("loss", "validation_loss"):
+            assert shared[name] == pytest.approx(alone[name], rel=1e-5)
+    context = skewed_fields(8)
+    np.testing.assert_allclose(
+        *(fieldgen.load(run).sample(context, 2) for run in (tmp_path / "two", one)), atol=1e-3
+    )
 
 
 def test_streaming_from_the_store_trains_the_same_weights(small_family, unbroken, tmp_path):
