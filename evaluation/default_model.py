@@ -105,7 +105,7 @@ def targets(usual, few):
 
 
 def solver_cost(family, work):
-    """Milliseconds that the builder takes for an independent field, on the family's cheapest and dearest task."""
+    """What the builder takes for an independent field, on the family's cheapest and dearest task."""
     costs = []
     for pick in (max, min):
         viscosity = pick(task.parameters["viscosity"] for task in family.tasks)

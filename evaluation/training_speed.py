@@ -32,7 +32,8 @@ WARM_UP = 2
 
 def random_fields(count, side):
     values = np.random.default_rng(0).standard_normal((count, side, side), np.float32)
-    return xr.DataArray(values, {"is_reference": ("sample", np.zeros(count, bool))}, ("sample", "y", "x"))
+    coords = {"is_reference": ("sample", np.zeros(count, bool)), "block": ("sample", np.arange(count))}
+    return xr.DataArray(values, coords, ("sample", "y", "x"))
 
 
 def write_store(path, count, side):
@@ -98,7 +99,7 @@ def main():
         rows.append(measure(options, *((16, 16) if options.smoke else (128, 512))))
     publish(
         "Training from a store" if options.stream else "Training speed at the paper's size",
-        "A step has 4 episodes of 8 queries, with 4 to 64 context fields each. Memory is the training process's.",
+        "A step has 4 episodes of 8 queries and 4 to 64 context fields. The peak is the main process's.",
         pd.DataFrame(rows),
         name="training_stream" if options.stream else None,
         save=not options.smoke,

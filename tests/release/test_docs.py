@@ -14,7 +14,7 @@ from fieldgen.models import _registry
 
 ROOT = Path(__file__).parents[2]
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md")), *sorted(ROOT.glob("datasets/*.md"))]
-# These pages' examples are calls on files or downloads of the reader's own. The readers' tests make such calls.
+# These pages' examples need the user's own files. The tests of the readers make such calls.
 NEED_OWN_DATA = ("files.md", "images.md")
 TINY = {
     "resolution": 16,
