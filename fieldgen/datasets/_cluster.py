@@ -34,7 +34,7 @@ def compute_on(scheduler: str | None, workers: int | None) -> Iterator["Client |
     from distributed import KilledWorker
     from distributed.client import ClosedClientError, FutureCancelledError
 
-    with _connect(scheduler) as client:
+    with _connect(scheduler) as client, dask.config.set(scheduler=client.get):
         try:
             yield client
         except KilledWorker as error:
@@ -52,7 +52,8 @@ def _connect(scheduler: str) -> "Client":
     from distributed import Client
 
     try:
-        client = Client(scheduler, timeout=_SECONDS_TO_CONNECT)
+        # A default client that fails to connect leaves dask unusable for the rest of the process.
+        client = Client(scheduler, timeout=_SECONDS_TO_CONNECT, set_as_default=False)
     except (OSError, ValueError) as error:
         raise FieldgenError(
             f"No dask scheduler answers at {scheduler!r}. Give the address that `dask scheduler` prints, "

@@ -8,6 +8,7 @@ from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
+import dask
 import numpy as np
 import pytest
 import xarray as xr
@@ -267,6 +268,7 @@ def test_a_scheduler_that_is_empty_or_gone_is_named(tmp_path, monkeypatch):
     with pytest.raises(FieldgenError, match="No dask scheduler answers"):
         build(tmp_path / "family.zarr", scheduler=address)
     assert not list(tmp_path.iterdir())
+    assert dask.delayed(sum)([1, 2]).compute() == 3
 
 
 @pytest.mark.parametrize("device", ["cpu", pytest.param("cuda", marks=pytest.mark.gpu)])

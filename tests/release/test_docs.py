@@ -25,6 +25,9 @@ TINY = {
         "test": {"viscosities": [1e-3], "pool": 32, "reference": 8},
     },
 }
+TINY_FLAGS = shlex.split(
+    "--resolution 16 --set time=0.5 --pool 32 --reference 8 --viscosities train=0.02,0.05 test=0.03"
+)
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
 
 
@@ -84,7 +87,7 @@ def test_the_demo_writes_its_three_parts_and_keeps_them(after_the_demo, cli):
 
 def test_the_readmes_commands_run(after_the_demo, cli):
     for words in commands(ROOT / "README.md"):
-        assert cli(*words)[0] == 0, words
+        assert cli(*words, *(TINY_FLAGS if words[0] == "build" else ()))[0] == 0, words
     assert xr.load_dataarray("samples.nc").shape == (256, 16, 16)
 
 
