@@ -19,7 +19,8 @@ from fieldgen.models.frames._shells import WhiteningFrame
 
 STEPS = 16
 _STEP = math.pi / 2 / STEPS
-_RIDGE = 0.05
+_NEIGHBOURS = 4
+_RIDGE = 0.1
 _CELLS_A_CALL = 2**15
 
 
@@ -70,8 +71,21 @@ def _resample(values: Tensor, size: int) -> Tensor:
     )
 
 
+def _local_linear(known: Tensor, wanted: Tensor) -> Tensor:
+    """Weights (wanted, known) of a ridge regression that favours each wanted point's nearest neighbours."""
+    squares = (known - wanted[:, None]).square().sum(-1)
+    bandwidth = squares.sort().values[:, :_NEIGHBOURS][:, -1:] + 1e-6
+    nearness = torch.softmax(-squares / bandwidth, -1)
+    centre = nearness @ known
+    spread = known - centre[:, None]
+    moments = spread.mT @ (nearness[..., None] * spread)
+    ridge = _RIDGE * moments.diagonal(0, 1, 2).sum(-1) + 1e-3
+    moments = moments + ridge[:, None, None] * torch.eye(known.shape[1], device=known.device)
+    return nearness * (1 + (spread @ torch.linalg.solve(moments, (wanted - centre)[..., None]))[..., 0])
+
+
 class LearnedDrift(nn.Module):
-    """Rates that were measured on the training tasks, ridge-regressed on the shape of their spectra."""
+    """Rates that were measured on the training tasks, regressed locally on the shape of their spectra."""
 
     summaries: Tensor
     rates: Tensor
@@ -90,10 +104,6 @@ class LearnedDrift(nn.Module):
         known = self.summaries.double()
         least, greatest = known.aminmax(dim=0)
         reach = (greatest - least) / 4
-        offsets = frame.summary.double().clamp(least - reach, greatest + reach) - known.mean(0)
-        known = known - known.mean(0)
-        moments = known.T @ known
-        ridge = (_RIDGE * moments.trace() + 0.1) * torch.eye(len(moments), device=moments.device)
-        weights = 1 / len(known) + offsets @ torch.linalg.solve(moments + ridge, known.T)
+        weights = _local_linear(known, frame.summary.double().clamp(least - reach, greatest + reach))
         rates = torch.einsum("et,st...->se...", weights, self.rates.double())
         return Drift(_resample(rates.float(), frame.shells.count))

@@ -3,7 +3,7 @@ import torch
 
 from fieldgen.diffusion import multistep
 from fieldgen.models import Layout, create_model
-from fieldgen.models._drift import LearnedDrift, measure_drift
+from fieldgen.models._drift import LearnedDrift, _local_linear, measure_drift
 from fieldgen.models.frames import whitening_frame
 from fieldgen.training._run import RunFolder
 
@@ -75,3 +75,10 @@ def test_mixed_precision_keeps_the_whitening_in_full_precision(context, periodic
         loss, latents = model(*arguments), model.read(context).frame.encode(context)
     assert torch.equal(latents, model.read(context).frame.encode(context))
     torch.testing.assert_close(loss, model(*arguments), rtol=0.02, atol=0)
+
+
+def test_the_regression_of_drift_follows_a_hump():
+    known = torch.linspace(0, 1, 10, dtype=torch.float64)[:, None] * torch.ones(2)
+    wanted = torch.tensor([0.0, 0.5, 1.0], dtype=torch.float64)[:, None] * torch.ones(2)
+    hump = 4 * known[:, 0] * (1 - known[:, 0])
+    assert (_local_linear(known, wanted) @ hump).tolist() == pytest.approx([0, 1, 0], abs=0.15)
