@@ -108,7 +108,7 @@ def spoil(values, place, value):
     ("change", "message"),
     [
         (lambda values: values[0], "1 field"),
-        (lambda values: values.ravel(), "shape (6144,)"),
+        (lambda values: values.ravel(), "no fields on a 2-D grid"),
         (lambda values: values[:, :2], "grid of 2×16"),
         (lambda values: np.stack([values] * 3, 1), "3 channels"),
         (lambda values: spoil(values, (4, 2, 9), np.nan), "field 4 at y=2, x=9"),
