@@ -68,7 +68,7 @@ class Stage:
     def values(self, region: int, chosen: np.ndarray) -> dask.array.Array:
         """A region's fields, lazily. `chosen` is a mask over the staged samples."""
         channels = self.fields.shape[1:-2]
-        offset = int(np.prod(channels)) * sum(np.prod(before.shape) for before in self.regions[:region])
+        offset = int(np.prod(channels) * sum(np.prod(before.shape) for before in self.regions[:region]))
         shape = (*channels, *self.regions[region].shape)
         masks = np.split(chosen, np.cumsum([mask.sum() for mask in self.chunks.values()])[:-1])
         pieces = [(chunk, mask) for chunk, mask in zip(self.chunks, masks, strict=True) if mask.any()]
