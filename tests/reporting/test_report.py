@@ -59,3 +59,9 @@ def test_an_earlier_report_survives_a_refusal_and_a_failure(oracle, flows, tmp_p
         evaluate(oracle, flows, out, overwrite=True)
     assert (out / "scores.csv").read_text() == "earlier"
     assert list(tmp_path.iterdir()) == [out]
+
+
+def test_the_report_credits_the_data(small_run, make_family, tmp_path):
+    family = make_family(change=lambda fields: fields.assign_attrs(attribution="Data by <A & B>"))
+    evaluate(small_run, family, tmp_path / "report", samples=8, steps=2)
+    assert "Data by &lt;A &amp; B&gt;" in (tmp_path / "report" / "report.html").read_text()
