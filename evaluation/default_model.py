@@ -7,16 +7,17 @@ import argparse
 import json
 import shutil
 import time
+from functools import partial
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
+from _claims import finished_run, kept_table, middle_task
 from _results import ROOT, publish
 
 import fieldgen
 from fieldgen.datasets import build_navier_stokes, open_family
 from fieldgen.evaluation import compare
-from fieldgen.training import train
 
 SCORES = {
     "melr": "MELR",
@@ -57,14 +58,12 @@ def score_all(run, tasks, size, contexts, samples):
     """Means by split and generator. Each context's scores are saved beside the run."""
     generator, folder = fieldgen.load(run), run.with_name(f"{run.name}-scores")
     folder.mkdir(exist_ok=True)
-    files = []
+    tables = []
     for task in tasks:
         for repeat in range(contexts):
-            files.append(folder / f"{task.name}-{size}-{repeat}-{samples}.csv")
-            if not files[-1].exists():
-                score(generator, task, size, repeat, samples).to_csv(files[-1], index=False)
-    rows = pd.concat(map(pd.read_csv, files))
-    return rows.groupby(["split", "generator"], sort=False).mean(numeric_only=True)
+            file = folder / f"{task.name}-{size}-{repeat}-{samples}.csv"
+            tables.append(kept_table(file, partial(score, generator, task, size, repeat, samples)))
+    return pd.concat(tables).groupby(["split", "generator"], sort=False).mean(numeric_only=True)
 
 
 def variant(run, name, **settings):
@@ -131,14 +130,14 @@ def main():
     )
     if not (work / "family.zarr").exists():
         build_navier_stokes(work / "family.zarr", spec=SMOKE if options.smoke else options.spec)
-    family, run = open_family(work / "family.zarr"), work / "run"
-    if not (run / "weights.safetensors").exists():
-        train(family, run, **({"steps": 2} if options.smoke else {"minutes": options.minutes}))
+    family = open_family(work / "family.zarr")
+    budget = {"steps": 2} if options.smoke else {"minutes": options.minutes}
+    run = finished_run(family, work / "run", **budget)
 
     unseen = [task for task in family.tasks if task.split not in ("train", "validation")]
     usual = score_all(run, unseen, USUAL, contexts, samples)
     few = score_all(run, [task for task in unseen if task.split in FEW_SPLITS], FEW, contexts, samples)
-    middle = [tasks[len(tasks) // 2] for tasks in map(family.split, usual.index.unique("split"))]
+    middle = [middle_task(family, split) for split in usual.index.unique("split")]
     runs = {"as trained": run, "neither": variant(run, "plain", drift="off", guidance=1)}
     ablation = pd.concat(
         {
