@@ -21,12 +21,13 @@ def demo(*, out: Path = Path("out/demo"), minutes: float = 6.0, overwrite: bool 
     from fieldgen.datasets import build_navier_stokes
     from fieldgen.reporting import evaluate, summary
     from fieldgen.training import train
+    from fieldgen.training._run import RunFolder
 
     family, run, report = out / "family.zarr", out / "run", out / "report"
     check_free(report, overwrite)
     if overwrite or not family.exists():
         build_navier_stokes(family, preset="quick", overwrite=overwrite)
-    if overwrite or not (run / "weights.safetensors").exists():
+    if overwrite or not RunFolder(run).finished:
         train(family, run, minutes=minutes, overwrite=overwrite)
     print(summary(evaluate(run, family, report, overwrite=overwrite)))
     print(f"Open {report / 'report.html'}")

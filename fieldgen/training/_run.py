@@ -23,7 +23,7 @@ _CHECKSUM = "checksum"
 
 @dataclass(frozen=True)
 class RunFolder:
-    """The files of a run. It is finished once it has its weights, which are written last."""
+    """The files of a run."""
 
     path: Path
 
@@ -42,6 +42,11 @@ class RunFolder:
     @property
     def log(self) -> Path:
         return self.path / "log.jsonl"
+
+    @property
+    def finished(self) -> bool:
+        """Whether training has ended. The weights are written last."""
+        return self.weights.exists()
 
     def describe(self, description: Mapping[str, Any]) -> None:
         """Write the description."""
@@ -70,7 +75,7 @@ class RunFolder:
     def load(self) -> tuple[ScoreOperator, dict[str, Any]]:
         """The trained model, on the CPU, and the description."""
         description = self.read_description()
-        if not self.weights.exists():
+        if not self.finished:
             raise FieldgenError(
                 f"The training of {self.path} did not finish. Repeat its command to resume it."
             )
