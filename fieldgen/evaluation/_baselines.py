@@ -25,9 +25,14 @@ def gaussian(context: FieldSet, count: int, seed: int) -> FieldSet:
         mean = examples.mean()
         power = np.mean(np.abs(fft.rfft2(examples - mean, norm="ortho")) ** 2, axis=0)
         noise = random.standard_normal((count, *context.grid.shape))
-        anomalies = fft.irfft2(fft.rfft2(noise) * np.sqrt(power), context.grid.shape)
+        fields = mean + fft.irfft2(fft.rfft2(noise) * np.sqrt(power), context.grid.shape)
     else:
-        mean = examples.mean(axis=0)
-        weights = random.standard_normal((count, len(examples))) / np.sqrt(len(examples))
-        anomalies = np.tensordot(weights, examples - mean, axes=1)
-    return FieldSet(xr.Variable(context.data.dims, mean + anomalies), context.grid, "Gaussian")
+        fields = gaussian_blends(examples, count, random)
+    return FieldSet(xr.Variable(context.data.dims, fields), context.grid, "Gaussian")
+
+
+def gaussian_blends(examples: np.ndarray, count: int, random: np.random.Generator) -> np.ndarray:
+    """Draws from the Gaussian with the examples' mean, and their covariance between all values."""
+    mean = examples.mean(axis=0)
+    weights = random.standard_normal((count, len(examples))) / np.sqrt(len(examples))
+    return mean + np.tensordot(weights, examples - mean, axes=1)

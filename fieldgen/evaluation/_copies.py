@@ -12,10 +12,11 @@ import numpy as np
 from scipy import fft
 
 from fieldgen._errors import FieldgenError
-from fieldgen.evaluation._fields import FieldSet, concatenate, shared_pixels
+from fieldgen.evaluation._distances import amplitudes, best_overlaps, squared_distances, views
+from fieldgen.evaluation._fields import FieldSet, concatenate
 from fieldgen.evaluation._grid import Grid
 from fieldgen.evaluation._inputs import Fields, Score, read_inputs
-from fieldgen.evaluation._transport import squared_distances
+from fieldgen.evaluation._masks import shared_pixels
 
 _RATIO = 3.0**2  # all distances here are squared
 _IDENTICAL = 1e-10  # of a field's squared norm
@@ -51,24 +52,6 @@ def _copied(generated: FieldSet, context: FieldSet) -> np.ndarray:
         return (_RATIO * nearest < second) | (nearest <= _IDENTICAL * (batch**2).sum(axis=(1, 2)))
 
     return generated.reduce(copied, concatenate)
-
-
-def views(fields: np.ndarray) -> list[np.ndarray]:
-    """The fields in each reflection, and on a square grid in each quarter turn too."""
-    flips = [fields, fields[:, ::-1], fields[:, :, ::-1], fields[:, ::-1, ::-1]]
-    return flips + [flip.swapaxes(1, 2) for flip in flips if fields.shape[1] == fields.shape[2]]
-
-
-def amplitudes(modes: np.ndarray, grid: Grid) -> np.ndarray:
-    """Rows of Fourier amplitudes, scaled so that each has the norm of its field."""
-    scaled = np.abs(modes)
-    scaled *= np.sqrt(grid.multiplicity / np.prod(grid.shape))
-    return scaled.reshape(-1, modes.shape[-2] * modes.shape[-1])
-
-
-def best_overlaps(products: np.ndarray, grid: Grid) -> np.ndarray:
-    """The largest inner product of two fields over all shifts and both signs, given â conj(b̂)."""
-    return np.abs(fft.irfft2(products, grid.shape)).max(axis=(1, 2))
 
 
 def _two_nearest(distances: np.ndarray) -> np.ndarray:

@@ -8,7 +8,6 @@ from typing import Any, NamedTuple, Self, TypeVar
 import numpy as np
 import xarray as xr
 from numpy.typing import DTypeLike
-from scipy.ndimage import distance_transform_edt
 
 from fieldgen._errors import FieldgenError
 from fieldgen.evaluation._grid import Grid
@@ -39,6 +38,11 @@ class PixelSummary(NamedTuple):
         counts = len(batch) - missing.sum(0, np.int32), (values != 0).sum(0, np.int32)
         sums = values.sum(0), np.einsum("ijk,ijk->jk", values, values)
         return cls(*counts, *sums, np.fmin.reduce(batch), np.fmax.reduce(batch))
+
+    @property
+    def mean(self) -> np.ndarray:
+        """The mean map, with NaN where there are no values."""
+        return self.total / np.where(self.present, self.present, np.nan)
 
     def merge(self, other: "PixelSummary") -> "PixelSummary":
         rules = (np.add, np.add, np.add, np.add, np.fmin, np.fmax)
@@ -203,36 +207,3 @@ def _reduce_batches(
                 yield np.asarray(block[at : at + step], dtype=np.float64)
 
     return combine(map(function, batches()))
-
-
-def shared_pixels(*sets: FieldSet, complete: bool = False) -> np.ndarray:
-    """The pixels at which every set has data: in some of its fields, or with `complete` in all of them."""
-    shared = np.all([fields.summary.present >= (len(fields) if complete else 1) for fields in sets], axis=0)
-    if not shared.any():
-        which = "every field" if complete else "both sets"
-        raise FieldgenError(f"No pixel has data in {which}. Fill the gaps, or drop the fields with most NaN.")
-    return shared
-
-
-def share_mask(*sets: FieldSet) -> tuple[FieldSet, ...]:
-    """The sets, with NaN in all of them at each pixel that any of them masks throughout."""
-    valid = shared_pixels(*sets)
-    if valid.all():
-        return sets
-    return tuple(fields.then(lambda block: np.where(valid, block, np.nan)) for fields in sets)
-
-
-def fill_mask(*sets: FieldSet) -> tuple[FieldSet, ...]:
-    """The sets, with each pixel that any of them masks throughout taking its nearest valid pixel's value."""
-    valid = shared_pixels(*sets)
-    if valid.all():
-        return sets
-    _, (rows, columns) = distance_transform_edt(~valid, sets[0].grid.spacing, return_indices=True)
-    return tuple(fields.then(lambda block: block[:, rows, columns]) for fields in sets)
-
-
-def remove_mean_map(climate: FieldSet, *sets: FieldSet) -> tuple[FieldSet, ...]:
-    """The sets as anomalies from the mean map of `climate`."""
-    summary = climate.summary
-    mean = summary.total / np.where(summary.present, summary.present, np.nan)
-    return tuple(fields.then(lambda block: block - mean) for fields in sets)

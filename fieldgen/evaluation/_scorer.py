@@ -12,7 +12,7 @@ from fieldgen.evaluation._baselines import copies, gaussian
 from fieldgen.evaluation._bootstrap import half_width
 from fieldgen.evaluation._copies import share_copied
 from fieldgen.evaluation._densities import density_curves, divergence
-from fieldgen.evaluation._fields import FieldSet, fill_mask, remove_mean_map, share_mask
+from fieldgen.evaluation._fields import FieldSet
 from fieldgen.evaluation._flux import flux_curve, relative_flux_error
 from fieldgen.evaluation._increments import (
     flatness_curve,
@@ -20,6 +20,7 @@ from fieldgen.evaluation._increments import (
     structure_curve,
     structure_log_ratio,
 )
+from fieldgen.evaluation._masks import fill_mask, remove_mean_map, share_mask
 from fieldgen.evaluation._quantiles import marginal_distance, relative_tail_error
 from fieldgen.evaluation._spectra import spectral_log_ratio, spectrum_curve
 from fieldgen.evaluation._transport import sliced_distance, transport_distance

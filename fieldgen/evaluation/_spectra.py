@@ -12,9 +12,10 @@ import numpy as np
 import xarray as xr
 
 from fieldgen._errors import FieldgenError
-from fieldgen.evaluation._fields import FieldSet, fill_mask, remove_mean_map
+from fieldgen.evaluation._fields import FieldSet
 from fieldgen.evaluation._grid import Grid, Transform
 from fieldgen.evaluation._inputs import Fields, Score, as_score, read_inputs
+from fieldgen.evaluation._masks import fill_mask, remove_mean_map
 from fieldgen.evaluation._transforms import NAMES, shell_power
 
 Flow = Fields | tuple[Fields, Fields]

@@ -5,13 +5,14 @@ W2² = min over couplings π of Σ_ij π_ij |g_i − r_j|²
 
 import warnings
 from functools import partial
-from numbers import Integral
 
 import numpy as np
 
 from fieldgen._errors import FieldgenError
-from fieldgen.evaluation._fields import FieldSet, concatenate, shared_pixels
-from fieldgen.evaluation._inputs import Fields, Score, read_inputs
+from fieldgen.evaluation._distances import squared_distances
+from fieldgen.evaluation._fields import FieldSet, concatenate
+from fieldgen.evaluation._inputs import Fields, Score, check_seed, read_inputs
+from fieldgen.evaluation._masks import shared_pixels
 
 _MOST_PAIRS = 5000**2
 _MOST_VALUES = 2**28
@@ -38,13 +39,6 @@ def sliced_w2(generated: Fields, reference: Fields, *, area_weighted: bool = Fal
     """
     inputs = read_inputs(None, generated=generated, reference=reference)
     return inputs.using(area_weighted=area_weighted).score(partial(sliced_distance, seed=check_seed(seed)))
-
-
-def check_seed(seed: int) -> int:
-    """Return a seed that NumPy accepts."""
-    if not isinstance(seed, Integral) or seed < 0:
-        raise FieldgenError(f"seed is {seed!r}. Give a whole number from 0.")
-    return seed
 
 
 def transport_distance(generated: FieldSet, reference: FieldSet) -> float:
@@ -119,12 +113,6 @@ def couple_sorted(first: np.ndarray, second: np.ndarray) -> tuple[np.ndarray, np
     levels = [level / level[-1] for level in levels]
     merged = np.union1d(*levels)
     return levels[0].searchsorted(merged), levels[1].searchsorted(merged), np.diff(merged, prepend=0)
-
-
-def squared_distances(first: np.ndarray, second: np.ndarray) -> np.ndarray:
-    """|a − b|² for every row a of `first` and b of `second`. Centre them first, to keep digits."""
-    norms = [np.einsum("ij,ij->i", rows, rows) for rows in (first, second)]
-    return np.maximum(norms[0][:, None] + norms[1] - 2 * (first @ second.T), 0)
 
 
 def _couple(costs: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:

@@ -10,11 +10,11 @@ import numpy as np
 from scipy import fft, linalg
 
 from fieldgen._errors import FieldgenError
-from fieldgen.evaluation._copies import amplitudes, best_overlaps, views
-from fieldgen.evaluation._fields import FieldSet, concatenate, shared_pixels
+from fieldgen.evaluation._distances import amplitudes, best_overlaps, squared_distances, views
+from fieldgen.evaluation._fields import FieldSet, concatenate
 from fieldgen.evaluation._grid import Grid
 from fieldgen.evaluation._inputs import Fields, Score, read_inputs
-from fieldgen.evaluation._transport import squared_distances
+from fieldgen.evaluation._masks import shared_pixels
 
 _FIELDS = (16, 256)
 _MOST_VALUES = 2**24

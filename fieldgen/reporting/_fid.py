@@ -29,6 +29,7 @@ from fieldgen._outputs import PathLike, beside, new_output
 from fieldgen._progress import progress_bar
 from fieldgen.datasets import Family, open_family
 from fieldgen.evaluation import frechet_distance
+from fieldgen.evaluation._baselines import gaussian_blends
 from fieldgen.reporting._resnet import ResNet18
 
 _VERSION = 1
@@ -204,9 +205,7 @@ def _accuracy(classifier: Classifier, family: Family) -> float:
 def baselines(context: ArrayLike, count: int, seed: int) -> dict[str, np.ndarray]:
     """The context over and over, and a Gaussian with its mean and its covariance between all values."""
     examples = np.asarray(context, float)
-    mean = examples.mean(axis=0)
-    weights = np.random.default_rng(seed).standard_normal((count, len(examples))) / np.sqrt(len(examples))
     return {
         "copy": examples[np.arange(count) % len(examples)],
-        "gaussian": mean + np.tensordot(weights, examples - mean, axes=1),
+        "gaussian": gaussian_blends(examples, count, np.random.default_rng(seed)),
     }

@@ -14,7 +14,7 @@ from PIL import Image
 from fieldgen._axes import is_geographic
 from fieldgen.evaluation._labels import plain, with_units
 from fieldgen.evaluation._plots import LINES, curve_names
-from fieldgen.reporting._scoring import Exhibit
+from fieldgen.reporting._exhibits import Exhibit
 
 _ROWS = {"context": "Context", "generated": "Generated", "reference": "True"}
 _OVERVIEW_SPLITS = 4

@@ -13,8 +13,9 @@ from fieldgen._outputs import PathLike, new_output
 from fieldgen.datasets import Family
 from fieldgen.evaluation._result import write_csv
 from fieldgen.reporting._protocol import Generator, Trial
-from fieldgen.reporting._scoring import SCORES, Evaluation
-from fieldgen.reporting._verdict import checks, shown, split_scores, verdict
+from fieldgen.reporting._scoring import Evaluation
+from fieldgen.reporting._table import SCORES, shown, split_scores
+from fieldgen.reporting._verdict import checks, verdict
 
 _GENERATORS = {
     "generated": "Model",

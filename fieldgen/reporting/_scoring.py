@@ -16,7 +16,8 @@ from fieldgen._errors import FieldgenError
 from fieldgen._outputs import PathLike
 from fieldgen._progress import progress_bar
 from fieldgen.datasets import Family, Task, open_family
-from fieldgen.evaluation import Comparison, compare, melr
+from fieldgen.evaluation import compare, melr
+from fieldgen.reporting._exhibits import Exhibit, channel_names, exhibits
 from fieldgen.reporting._protocol import (
     ABOUT_TENFOLD,
     SEEN_SPLITS,
@@ -26,35 +27,10 @@ from fieldgen.reporting._protocol import (
     viscosity_ratio,
     wrong_task,
 )
+from fieldgen.reporting._table import SCORES, summarise
 
 if TYPE_CHECKING:
     from fieldgen.reporting._fid import Classifier
-
-SCORES = {
-    "melr_weighted": "Weighted MELR",
-    "melr": "Unweighted MELR",
-    "jsd": "JSD",
-    "w2": "W2",
-    "fid": "FID",
-    "tail_error": "Tail error",
-    "flatness_error": "Flatness error",
-    "flux_error": "Flux error",
-    "diversity": "Diversity",
-    "novelty": "Novelty",
-    "copy_rate": "Copy rate",
-}
-_PICTURED_FIELDS = 8
-_COLUMNS = ["scope", "split", "task", "channel", "generator", "score", "value", "std", "count"]
-
-
-@dataclass(frozen=True)
-class Exhibit:
-    """What is pictured of one channel of a task: a few fields of each kind, and the curves."""
-
-    task: Task
-    channel: str
-    fields: dict[str, xr.DataArray]
-    comparison: Comparison
 
 
 def score_run(
@@ -104,7 +80,7 @@ class Evaluation:
             from fieldgen.reporting._fid import has_classes, load_classifier
 
             evaluation.classifier = load_classifier(family) if has_classes(family) else None
-        evaluation.table = _summarise(pd.concat(evaluation._score_tasks(), ignore_index=True))
+        evaluation.table = summarise(pd.concat(evaluation._score_tasks(), ignore_index=True))
         for note in evaluation.notes:
             warnings.warn(note, stacklevel=3)
         return evaluation
@@ -153,7 +129,7 @@ class Evaluation:
         siblings = self.family.split(task.split)
         if repeat == 0 and task is siblings[len(siblings) // 2]:
             fields = {"context": context, "generated": generated, "reference": reference}
-            self.exhibits.extend(_exhibits(task, fields, comparison))
+            self.exhibits.extend(exhibits(task, fields, comparison))
         return _labelled(comparison.to_dataframe(), task)
 
     def _score_fid(
@@ -178,7 +154,7 @@ class Evaluation:
         rows = [(name, "fid", classifier.fid(pictures, reference)) for name, pictures in sets.items()]
         rows.append(("floor", "classifier_accuracy", classifier.accuracy))
         table = pd.DataFrame(rows, columns=["generator", "score", "value"])
-        return _labelled(table.merge(pd.DataFrame({"channel": _channels(reference)}), "cross"), task)
+        return _labelled(table.merge(pd.DataFrame({"channel": channel_names(reference)}), "cross"), task)
 
     def _score_wrong_context(
         self, task: Task, other: Task, generated: xr.DataArray, reference: xr.DataArray
@@ -189,7 +165,7 @@ class Evaluation:
         on_this_grid = xr.DataArray(generated.values, dims=reference.dims)
         scores = melr(on_this_grid, reference, periodic=self.family.periodic, fill=True)
         rows = pd.DataFrame(
-            {"melr": np.ravel(scores), "viscosity_ratio": ratio, "channel": _channels(reference)}
+            {"melr": np.ravel(scores), "viscosity_ratio": ratio, "channel": channel_names(reference)}
         )
         return _labelled(rows.melt("channel", var_name="score").assign(generator="wrong_context"), task)
 
@@ -240,40 +216,6 @@ class _Draws:
         return fields
 
 
-def _channels(fields: xr.DataArray) -> list[str]:
-    return [str(label) for label in fields["channel"].values] if "channel" in fields.dims else [""]
-
-
 def _labelled(rows: pd.DataFrame, task: Task) -> pd.DataFrame:
     channel = rows["channel"].astype(str) if "channel" in rows else ""
     return rows.assign(split=task.split, task=task.name, channel=channel)
-
-
-def _exhibits(task: Task, fields: dict[str, xr.DataArray], comparison: Comparison) -> Iterator[Exhibit]:
-    spaced = {
-        kind: a[:: max(1, len(a) // _PICTURED_FIELDS)][:_PICTURED_FIELDS].copy() for kind, a in fields.items()
-    }
-    for at, channel in enumerate(_channels(task.fields)):
-        chosen = {kind: array.isel(channel=at, missing_dims="ignore") for kind, array in spaced.items()}
-        labels = {"channel": task.fields["channel"].values[at]} if channel else {}
-        yield Exhibit(task, channel, chosen, comparison.sel(**labels))
-
-
-def _summarise(rows: pd.DataFrame) -> pd.DataFrame:
-    """Means over each split's tasks and contexts, then over each task's contexts."""
-    both = pd.concat([rows.assign(scope="split", task=""), rows.assign(scope="task")])
-    values = both.groupby(_COLUMNS[:6], sort=False)["value"]
-    # A score that is missing for one task is missing for its split: a mean of the rest would flatter.
-    mean = values.mean().where(values.count() == values.size())
-    table = pd.DataFrame({"value": mean, "std": values.std(), "count": values.size()}).reset_index()
-
-    keys, spectral = _COLUMNS[:4], table[table["score"] == "melr"]
-    right, wrong = (
-        spectral[spectral["generator"] == name].set_index(keys) for name in ("generated", "wrong_context")
-    )
-    ratios = wrong.assign(
-        score="melr_ratio", std=np.nan, value=wrong["value"] / right["value"].reindex(wrong.index)
-    )
-    table = pd.concat([table, ratios.reset_index()]) if len(ratios) else table
-    order = table.groupby(keys, sort=False).ngroup().to_numpy()
-    return table.iloc[np.argsort(order, kind="stable")].reset_index(drop=True)[_COLUMNS]

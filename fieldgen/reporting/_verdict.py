@@ -6,6 +6,8 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
+from fieldgen.reporting._table import shown, split_scores
+
 _MOST_WEIGHTED_MELR = 0.15
 _MOST_FLUX_ERROR = 0.6
 _MOST_FLATNESS_SHARE = 0.6
@@ -36,25 +38,6 @@ class Check:
     def answer(self) -> str:
         """The outcome in a word."""
         return {True: "Yes", False: "No", None: "Unclear"}[self.passed]
-
-
-def shown(score: str, value: float) -> str:
-    """A score as people read it."""
-    if np.isnan(value):
-        return "n/a"
-    if score == "copy_rate":
-        return f"{value:.1%}"
-    if score.endswith("_ratio"):
-        return f"{value:.1f}×"
-    return f"{value:.0f}" if value >= 99.95 else f"{value:#.3g}"
-
-
-def split_scores(table: pd.DataFrame) -> dict[str, pd.Series]:
-    """For each split and channel, the values by (score, generator)."""
-    groups = table[table["scope"] == "split"].groupby(["split", "channel"], sort=False)
-    return {
-        " · ".join(filter(None, key)): rows.set_index(["score", "generator"])["value"] for key, rows in groups
-    }
 
 
 def checks(scores: pd.Series) -> Iterator[Check]:

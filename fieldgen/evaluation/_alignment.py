@@ -1,0 +1,153 @@
+"""Bring what users pass to the axes (sample, *channel axes, y, x), on one grid with y and x rising."""
+
+from collections.abc import Hashable, Mapping
+from typing import Any
+
+import numpy as np
+import xarray as xr
+
+from fieldgen._axes import find_axis, is_geographic
+from fieldgen._errors import FieldgenError
+from fieldgen.evaluation._blocks import sample_coordinates
+
+_SAMPLE_NAMES = {"time", "valid_time", "step", "number", "member", "realization", "ensemble", "trajectory"}
+_CHANNEL_NAMES = {"channel", "variable", "level", "lev", "plev", "pressure_level", "isobaricinhpa", "depth"}
+_GEOGRAPHIC_NAMES = {"lat", "latitude", "xlat", "nav_lat"}
+_POSITIONAL = {2: ("y", "x"), 3: ("sample", "y", "x"), 4: ("sample", "channel", "y", "x")}
+
+
+def align(sets: Mapping[str, Any]) -> tuple[dict[str, xr.DataArray], xr.DataArray]:
+    """The sets by role, and the one whose coordinates stand for all. A bare array takes that one's order."""
+    arrays = {role: _standard_axes(_labelled(fields, role), role) for role, fields in sets.items()}
+    if len({array.dims for array in arrays.values()}) > 1:
+        arrays = {role: _without_single_channels(array) for role, array in arrays.items()}
+    lead = max(arrays, key=lambda role: ("y" in arrays[role].coords) + ("x" in arrays[role].coords))
+    template = arrays[lead]
+    ordered = _ascending(template)
+    arrays = {role: _aligned(array, role, template, ordered, lead) for role, array in arrays.items()}
+    _check_units(arrays)
+    return arrays, ordered
+
+
+def positions(array: xr.DataArray, axis: str) -> np.ndarray:
+    """The coordinate along an axis, with no jump where longitudes cross the date line or the meridian."""
+    values = array[axis].values.astype(np.float64)
+    return np.unwrap(values, period=360) if axis == "x" and array.attrs["in_degrees"] else values
+
+
+def _labelled(fields: Any, role: str) -> xr.DataArray:
+    if isinstance(fields, xr.Dataset):
+        names = ", ".join(map(str, fields.data_vars))
+        raise FieldgenError(f"The {role} fields are a Dataset. Pass one of its variables: {names}.")
+    if not isinstance(fields, xr.DataArray):
+        values = fields if hasattr(fields, "dask") else np.asanyarray(fields)
+        fields = xr.DataArray(values, dims=_POSITIONAL.get(values.ndim))
+        if fields.ndim > 4:
+            raise FieldgenError(
+                f"The {role} fields have shape {fields.shape}. Give (sample, [channel,] y, x)."
+            )
+    if fields.dtype.kind not in "fiub":
+        raise FieldgenError(f"The {role} fields have type {fields.dtype}. Pass an array of real numbers.")
+    if fields.size == 0:
+        raise FieldgenError(f"The {role} fields are empty, with shape {fields.shape}. Pass at least one.")
+    if fields.ndim < 2:
+        raise FieldgenError(f"The {role} fields have shape {fields.shape}. Give (sample, [channel,] y, x).")
+    return fields
+
+
+def _sample_dims(array: xr.DataArray, others: list[Hashable]) -> list[Hashable]:
+    """The dimensions that count fields. Those that remain are channels or levels, scored apart."""
+    named = [
+        d for d in others if d == "sample" or str(d).lower() in _SAMPLE_NAMES or array[d].dtype.kind == "M"
+    ]
+    vertical = [d for d in others if array[d].attrs.get("axis") == "Z" or "positive" in array[d].attrs]
+    rest = [d for d in others if d not in vertical and str(d).lower() not in _CHANNEL_NAMES]
+    return named or rest[:1]
+
+
+def _standard_axes(array: xr.DataArray, role: str) -> xr.DataArray:
+    """The array with axes (sample, *channel axes, y, x), and only the coordinates that matter here."""
+    y, x = find_axis(array, "y"), find_axis(array, "x")
+    if y is None or x is None or y == x:
+        y, x = array.dims[-2:]
+        if {str(y).lower(), str(x).lower()} & {"sample", *_SAMPLE_NAMES, *_CHANNEL_NAMES}:
+            raise FieldgenError(f"The {role} fields have dimensions {array.dims}. Name two of them y and x.")
+    others = [dim for dim in array.dims if dim not in (y, x)]
+    samples = _sample_dims(array, others)
+    channels = sorted((dim for dim in others if dim not in samples), key=str)
+    data = array.variable.transpose(*samples, *channels, y, x)
+    if len(samples) != 1:
+        data = data.stack(_folded=samples) if samples else data.set_dims(("_folded", *data.dims))
+        data = data.transpose("_folded", ...)
+    data = data.copy(deep=False)
+    data.dims = ("sample", *channels, "y", "x")
+    names = {y: "y", x: "x"} | {dim: dim for dim in channels}
+    coords: dict[Hashable, Any] = {
+        new: (new, array[d].values, array[d].attrs) for d, new in names.items() if d in array.coords
+    }
+    coords |= sample_coordinates(array, samples)
+    degrees = is_geographic(array)
+    on_earth = degrees or any(str(name).lower() in _GEOGRAPHIC_NAMES for name in array.coords)
+    attrs = {**array.attrs, "in_degrees": degrees, "on_earth": on_earth}
+    return xr.DataArray(data, coords=coords, attrs=attrs)
+
+
+def _without_single_channels(array: xr.DataArray) -> xr.DataArray:
+    return array.squeeze([dim for dim in array.dims[1:-2] if array.sizes[dim] == 1], drop=True)
+
+
+def _ascending(array: xr.DataArray) -> xr.DataArray:
+    for axis in ("y", "x"):
+        along = positions(array, axis)
+        if (np.diff(along) < 0).any():
+            array = array.isel({axis: np.argsort(along)})
+    return array
+
+
+def _aligned(
+    array: xr.DataArray, role: str, template: xr.DataArray, ordered: xr.DataArray, lead: str
+) -> xr.DataArray:
+    """`array` on the grid and channels of `ordered`, which is `template` with its axes rising."""
+    if array.shape[1:] != template.shape[1:]:
+        raise FieldgenError(
+            f"Each {role} field has shape {array.shape[1:]}, but each {lead} field {template.shape[1:]}. "
+            "Put both on one grid with the same channels, with axes (sample, [channel,] y, x)."
+        )
+    if array.dims != template.dims:
+        array = array.rename(dict(zip(array.dims, template.dims, strict=True)))
+    for dim in template.dims[1:]:
+        if dim in template.coords:
+            own = (array if dim in array.coords else template)[dim].values
+            order = _match(own, ordered, dim)
+            if order is None:
+                wanted = template[dim].values
+                raise FieldgenError(
+                    f"The {role} fields have {dim} from {own[0]} to {own[-1]}, which does not match the "
+                    f"{lead} fields' ({wanted[0]} to {wanted[-1]}). Select or interpolate the same points."
+                )
+            if (order != np.arange(len(order))).any():
+                array = array.isel({dim: order})
+    return array
+
+
+def _match(own: np.ndarray, ordered: xr.DataArray, dim: Hashable) -> np.ndarray | None:
+    """Where in `own` each of the wanted labels is, or None if they differ."""
+    wanted = ordered[dim].values
+    if np.array_equal(own, wanted):
+        return np.arange(len(own))
+    if dim not in ("y", "x"):
+        places = {label: at for at, label in enumerate(own.tolist())}
+        return np.array([places[label] for label in wanted.tolist()]) if set(wanted) == set(own) else None
+    wanted, own = positions(ordered, str(dim)), own.astype(np.float64)
+    tolerance = 0.02 * np.diff(wanted).min() if len(wanted) > 1 else 1e-6
+    if dim == "x" and ordered.attrs["in_degrees"]:
+        own = (own - wanted[0] + tolerance) % 360 + wanted[0] - tolerance
+    order = np.argsort(own)
+    return order if np.allclose(own[order], wanted, rtol=0, atol=tolerance) else None
+
+
+def _check_units(arrays: dict[str, xr.DataArray]) -> None:
+    units = {role: str(array.attrs["units"]) for role, array in arrays.items() if array.attrs.get("units")}
+    if len({text.translate(str.maketrans("", "", "*^ ")) for text in units.values()}) > 1:
+        found = ", ".join(f"{role} in {text}" for role, text in units.items())
+        raise FieldgenError(f"The units differ: {found}. Convert to one, and set the `units` attribute.")

@@ -1,0 +1,39 @@
+"""Give sets one mask, and one mean map to be measured from."""
+
+import numpy as np
+from scipy.ndimage import distance_transform_edt
+
+from fieldgen._errors import FieldgenError
+from fieldgen.evaluation._fields import FieldSet
+
+
+def shared_pixels(*sets: FieldSet, complete: bool = False) -> np.ndarray:
+    """The pixels at which every set has data: in some of its fields, or with `complete` in all of them."""
+    shared = np.all([fields.summary.present >= (len(fields) if complete else 1) for fields in sets], axis=0)
+    if not shared.any():
+        which = "every field" if complete else "both sets"
+        raise FieldgenError(f"No pixel has data in {which}. Fill the gaps, or drop the fields with most NaN.")
+    return shared
+
+
+def share_mask(*sets: FieldSet) -> tuple[FieldSet, ...]:
+    """The sets, with NaN in all of them at each pixel that any of them masks throughout."""
+    valid = shared_pixels(*sets)
+    if valid.all():
+        return sets
+    return tuple(fields.then(lambda block: np.where(valid, block, np.nan)) for fields in sets)
+
+
+def fill_mask(*sets: FieldSet) -> tuple[FieldSet, ...]:
+    """The sets, with each pixel that any of them masks throughout taking its nearest valid pixel's value."""
+    valid = shared_pixels(*sets)
+    if valid.all():
+        return sets
+    _, (rows, columns) = distance_transform_edt(~valid, sets[0].grid.spacing, return_indices=True)
+    return tuple(fields.then(lambda block: block[:, rows, columns]) for fields in sets)
+
+
+def remove_mean_map(climate: FieldSet, *sets: FieldSet) -> tuple[FieldSet, ...]:
+    """The sets as anomalies from the mean map of `climate`."""
+    mean = climate.summary.mean
+    return tuple(fields.then(lambda block: block - mean) for fields in sets)
