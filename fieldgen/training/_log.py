@@ -12,14 +12,20 @@ from fieldgen.models import ScoreOperator
 from fieldgen.training._run import RunFolder, write_whole
 
 
+def _is_record(line: bytes, last_step: int) -> bool:
+    try:
+        return json.loads(line)["step"] <= last_step
+    except (ValueError, KeyError, TypeError):
+        return False
+
+
 class Log:
-    """Starts at `step`. Records past it, which a kill left with no checkpoint, are dropped."""
+    """Starts at `step`. Records past it, which have no checkpoint, and damaged ones are dropped."""
 
     def __init__(self, folder: RunFolder, step: int, tensorboard: bool) -> None:
         self._path = folder.log
-        lines = self._path.read_text().splitlines(keepends=True) if self._path.exists() and step else []
-        kept = [line for line in lines if line.endswith("\n") and json.loads(line)["step"] <= step]
-        write_whole(self._path, "".join(kept).encode())
+        lines = self._path.read_bytes().splitlines() if self._path.exists() else []
+        write_whole(self._path, b"".join(line + b"\n" for line in lines if _is_record(line, step)))
         self._board = None
         if tensorboard:
             try:

@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 import safetensors.torch
+from pydantic import BaseModel, Field, ValidationError
 from safetensors import SafetensorError
 from torch import Tensor
 
@@ -19,6 +20,39 @@ from fieldgen.models import Layout, ScoreOperator, create_model
 FORMAT = "fieldgen-run"
 FORMAT_VERSION = 1
 _CHECKSUM = "checksum"
+_RESTORE = "Restore it, or train again with --overwrite."
+
+
+class _Versioned(BaseModel):
+    format_version: int
+
+
+class _Started(BaseModel):
+    """The keys of run.json that are read back. It may hold more."""
+
+    model: str
+    settings: dict[str, Any]
+    layout: dict[str, Any]
+    family: dict[str, Any]
+
+
+class _Family(BaseModel):
+    variable: str
+    units: Any
+    channels: list[str] | None
+    tasks: list[str]
+    spectral_shapes: list[list[float]] = Field(min_length=1)
+
+
+class _Result(BaseModel):
+    steps: int
+    seconds: float
+    device: str
+
+
+class _Finished(_Started):
+    family: _Family  # type: ignore[assignment]
+    result: _Result
 
 
 @dataclass(frozen=True)
@@ -51,7 +85,15 @@ class RunFolder:
     def describe(self, description: Mapping[str, Any]) -> None:
         """Write the description."""
         text = json.dumps({"format": FORMAT, "format_version": FORMAT_VERSION, **description}, indent=2)
-        write_whole(self.description, text.encode())
+        if self.description.exists():
+            write_whole(self.description, text.encode())
+            return
+        # In place, because a folder that a kill left with only a partial file would not be known for a run.
+        try:
+            self.description.write_text(text)
+        except OSError:
+            self.description.unlink(missing_ok=True)
+            raise
 
     def read_description(self) -> dict[str, Any]:
         """Read the description, and refuse what is not a run that this version can read."""
@@ -60,17 +102,25 @@ class RunFolder:
             raise FieldgenError(f"{self.path} {found}. Give a folder that `fieldgen train` wrote.")
         try:
             description = json.loads(self.description.read_bytes())
-            version = description["format_version"]
-        except (ValueError, KeyError, TypeError) as error:
+        except ValueError as error:
+            raise FieldgenError(f"{self.description} is not valid JSON ({error}). {_RESTORE}") from None
+        self._check(description, _Versioned)
+        if description["format_version"] > FORMAT_VERSION:
             raise FieldgenError(
-                f"{self.description} is damaged ({error}). Restore it, or train again."
-            ) from None
-        if version > FORMAT_VERSION:
-            raise FieldgenError(
-                f"{self.path} has run format version {version}, and this fieldgen reads up to version "
-                f"{FORMAT_VERSION}. Upgrade fieldgen."
+                f"{self.path} has run format version {description['format_version']}, and this fieldgen "
+                f"reads up to version {FORMAT_VERSION}. Upgrade fieldgen."
             )
+        self._check(description, _Finished if self.finished else _Started)
         return description
+
+    def _check(self, description: Any, schema: type[BaseModel]) -> None:
+        try:
+            schema.model_validate(description, strict=True)
+        except ValidationError as error:
+            fault = error.errors()[0]
+            place = ".".join(map(str, fault["loc"])) or "its content"
+            found = "is missing" if fault["type"] == "missing" else f"cannot be {fault['input']!r:.40}"
+            raise FieldgenError(f"{self.description} is damaged: {place} {found}. {_RESTORE}") from None
 
     def load(self) -> tuple[ScoreOperator, dict[str, Any]]:
         """The trained model, on the CPU, and the description."""
@@ -79,10 +129,12 @@ class RunFolder:
             raise FieldgenError(
                 f"The training of {self.path} did not finish. Repeat its command to resume it."
             )
-        model = create_model(
-            description["model"], Layout.parse(description["layout"]), description["settings"]
-        )
-        restore(model, read_tensors(self.weights, "Restore it, or train again."))
+        try:
+            layout = Layout.parse(description["layout"])
+            model = create_model(description["model"], layout, description["settings"])
+        except FieldgenError as error:
+            raise FieldgenError(f"{self.description} cannot be used. {error}") from None
+        restore(model, read_tensors(self.weights, _RESTORE))
         return model.eval().requires_grad_(False), description
 
 

@@ -238,3 +238,29 @@ def test_a_run_from_the_gpu_samples_alike_on_both_devices(
     )
     cpu, cuda = (fieldgen.load(run, device=name).sample(skewed_fields(16), n=8) for name in ("cpu", "cuda"))
     assert np.std(cpu - cuda) < 0.1 * np.std(cpu)
+
+
+def test_a_description_saved_by_a_windows_editor_loads(unbroken, tmp_path):
+    file = shutil.copytree(unbroken, tmp_path / "run") / "run.json"
+    file.write_text(file.read_text(), encoding="utf-8-sig", newline="\r\n")
+    assert fieldgen.load(file.parent).describe() == fieldgen.load(unbroken).describe()
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "message"),
+    [
+        ('"format_version": 1', '"format_version": "1"', "format_version cannot be '1'"),
+        ('"format_version": 1,', '"format_version": 1', "not valid JSON.*line 4"),
+        ('"model": "whitened"', '"model": ["whitened"]', r"model cannot be \['whitened'\]"),
+        ('"layout":', '"Layout":', "layout is missing"),
+        ('"channels": null', '"channels": 1', "family.channels cannot be 1"),
+        ('"device": "', '"devices": "', "result.device is missing"),
+        ('"channels": 1', '"channels": "one"', "channels is 'one'"),
+        ('"widths":', '"width":', "Did you mean 'widths'"),
+    ],
+)
+def test_a_description_edited_by_hand_is_refused_by_its_key(unbroken, tmp_path, old, new, message):
+    file = shutil.copytree(unbroken, tmp_path / "run") / "run.json"
+    file.write_text(file.read_text().replace(old, new))
+    with pytest.raises(FieldgenError, match=rf"run\.json.*{message}"):
+        fieldgen.load(file.parent)
