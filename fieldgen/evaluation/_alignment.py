@@ -86,6 +86,8 @@ def _standard_axes(array: xr.DataArray, role: str) -> xr.DataArray:
         new: (new, array[d].values, array[d].attrs) for d, new in names.items() if d in array.coords
     }
     coords |= sample_coordinates(array, samples)
+    by_channel = "units" in array.coords and {*array["units"].dims} <= {*channels}
+    coords["units"] = array["units"].variable if by_channel else str(array.attrs.get("units") or "")
     degrees = is_geographic(array)
     on_earth = degrees or any(str(name).lower() in _GEOGRAPHIC_NAMES for name in array.coords)
     attrs = {**array.attrs, "in_degrees": degrees, "on_earth": on_earth}
@@ -93,7 +95,8 @@ def _standard_axes(array: xr.DataArray, role: str) -> xr.DataArray:
 
 
 def _without_single_channels(array: xr.DataArray) -> xr.DataArray:
-    return array.squeeze([dim for dim in array.dims[1:-2] if array.sizes[dim] == 1], drop=True)
+    single = [dim for dim in array.dims[1:-2] if array.sizes[dim] == 1]
+    return array.squeeze(single).drop_vars(single, errors="ignore")
 
 
 def _ascending(array: xr.DataArray) -> xr.DataArray:
@@ -147,7 +150,8 @@ def _match(own: np.ndarray, ordered: xr.DataArray, dim: Hashable) -> np.ndarray 
 
 
 def _check_units(arrays: dict[str, xr.DataArray]) -> None:
-    units = {role: str(array.attrs["units"]) for role, array in arrays.items() if array.attrs.get("units")}
-    if len({text.translate(str.maketrans("", "", "*^ ")) for text in units.values()}) > 1:
-        found = ", ".join(f"{role} in {text}" for role, text in units.items())
-        raise FieldgenError(f"The units differ: {found}. Convert to one, and set the `units` attribute.")
+    for channel in np.broadcast(*(array["units"].values for array in arrays.values())):
+        units = {role: str(text) for role, text in zip(arrays, channel, strict=True) if text}
+        if len({text.translate(str.maketrans("", "", "*^ ")) for text in units.values()}) > 1:
+            found = ", ".join(f"{role} in {text}" for role, text in units.items())
+            raise FieldgenError(f"The units differ: {found}. Convert to one, and set the `units` attribute.")

@@ -74,8 +74,9 @@ def compare(
 
     results = inputs.map(scorer)
     bounds = results[scorer.names].rename(scored="generator")
+    values = bounds.sel(bound="value", drop=True).assign_attrs(_conventions(inputs, scorer))
     return Comparison(
-        scores=bounds.sel(bound="value", drop=True).assign_attrs(_conventions(inputs, scorer)),
+        scores=values.assign_coords(units=inputs.units) if inputs.units.ndim else values,
         intervals=bounds.sel(bound=["low", "high"]),
         curves=results.drop_dims(["scored", "bound"]),
         notes=tuple(dict.fromkeys(scorer.notes)),
@@ -102,7 +103,7 @@ def _conventions(inputs: Inputs, scorer: Scorer) -> dict[str, str | int]:
     blocks = {role: len(np.unique(labels)) for role, labels in inputs.labels.items() if labels is not None}
     return {
         "quantity": str(first.attrs.get("long_name", "value")),
-        "units": inputs.units,
+        "units": ", ".join(inputs.units.values.flat),
         "grid": f"{grid.shape[0]} × {grid.shape[1]}, {'periodic' if grid.periodic else 'not periodic'}",
         "fields": "anomalies from the reference's mean map" if scorer.anomalies else "whole",
         "pixel_weights": "area" if grid.area_weighted else "equal",

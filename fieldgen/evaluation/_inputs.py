@@ -51,9 +51,10 @@ class Inputs:
         return replace(self, labels=block_labels(self.arrays, block))
 
     @property
-    def units(self) -> str:
-        """The units of the values, or an empty string."""
-        return next((str(a.attrs["units"]) for a in self.arrays.values() if a.attrs.get("units")), "")
+    def units(self) -> xr.Variable:
+        """The units of the values: one text, which may be empty, or one for each channel."""
+        stated = (array["units"].variable for array in self.arrays.values())
+        return max(stated, key=lambda units: all(units.values.flat))
 
     def map(self, function: Callable[..., Any]) -> Any:
         """Call `function` on each channel's sets, and join its results along the channel axes."""

@@ -1,4 +1,4 @@
-"""Give sets one mask, and one mean map to be measured from."""
+"""What sets must share pixel by pixel: a mask, and a mean map."""
 
 import numpy as np
 from scipy.ndimage import distance_transform_edt
@@ -37,3 +37,12 @@ def remove_mean_map(climate: FieldSet, *sets: FieldSet) -> tuple[FieldSet, ...]:
     """The sets as anomalies from the mean map of `climate`."""
     mean = climate.summary.mean
     return tuple(fields.then(lambda block: block - mean) for fields in sets)
+
+
+def is_upside_down(fields: FieldSet, reference: FieldSet) -> bool:
+    """Whether a set's mean map misses the reference's by more than chance, and fits it with y reversed."""
+    own, truth = fields.summary, reference.summary
+    variance = np.nanmean(truth.squares / np.maximum(truth.present, 1) - truth.mean**2)
+    chance = variance * (1 / len(fields) + 1 / len(reference))
+    as_given, flipped = (np.ma.masked_invalid(mean - truth.mean).var() for mean in (own.mean, own.mean[::-1]))
+    return bool(as_given > 10 * chance and flipped < as_given / 4)

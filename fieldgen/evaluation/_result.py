@@ -11,7 +11,9 @@ import pandas as pd
 import xarray as xr
 
 from fieldgen._errors import FieldgenError
+from fieldgen._netcdf import write_netcdf
 from fieldgen._outputs import PathLike, new_output
+from fieldgen._text import printable
 from fieldgen.evaluation import _plots
 
 if TYPE_CHECKING:
@@ -49,6 +51,12 @@ class Comparison:
         parts = {
             name: getattr(self, name).sel(labels, drop=True) for name in ("scores", "intervals", "curves")
         }
+        if "units" in self.scores.coords and "units" not in parts["scores"].coords:
+            units = self.scores["units"]
+            channel = {dim: labels[str(dim)] for dim in units.dims}
+            parts["scores"] = parts["scores"].assign_attrs(
+                quantity=", ".join(map(str, channel.values())), units=units.sel(channel).item()
+            )
         return replace(self, **parts)
 
     def to_dataframe(self) -> pd.DataFrame:
@@ -80,13 +88,13 @@ class Comparison:
             else:
                 root = self.scores.assign_attrs(notes="\n".join(self.notes))
                 curves = self.curves.rename(generator="fields")  # a group may not change its parent's axes
-                xr.DataTree.from_dict({"/": root, "intervals": self.intervals, "curves": curves}).to_netcdf(
-                    partial
-                )
+                groups = {"/": root, "intervals": self.intervals, "curves": curves}
+                write_netcdf(xr.DataTree.from_dict(groups), partial)
 
     def plot_curve(self, name: str = "spectrum", ax: "Axes | None" = None) -> "Axes":
         """Draw one of the `curves`, or `spectrum_ratio`, for each generator and the reference."""
-        return _plots.plot_curve(self._single().curves, self.scores.attrs, name, ax)
+        single = self._single()
+        return _plots.plot_curve(single.curves, single.scores.attrs, name, ax)
 
     def plot_score(self, name: str, ax: "Axes | None" = None) -> "Axes":
         """Draw one score of each generator, with its interval."""
@@ -118,7 +126,8 @@ class Comparison:
             + (" Brackets hold 95% intervals." if attrs["resamples"] else "")
         )
         paragraphs = [textwrap.fill(text, _WIDTH) for text in (legend, *self.notes)]
-        return "\n".join([pd.DataFrame(columns).to_string(index_names=False), "", *paragraphs])
+        shown = pd.DataFrame(columns).rename(index=printable).to_string(index_names=False)
+        return "\n".join([shown, "", *paragraphs])
 
 
 def _cell(value: float, low: float, high: float) -> str:

@@ -20,7 +20,7 @@ from fieldgen.evaluation._increments import (
     structure_curve,
     structure_log_ratio,
 )
-from fieldgen.evaluation._masks import fill_mask, remove_mean_map, share_mask
+from fieldgen.evaluation._masks import fill_mask, is_upside_down, remove_mean_map, share_mask
 from fieldgen.evaluation._quantiles import marginal_distance, relative_tail_error
 from fieldgen.evaluation._spectra import spectral_log_ratio, spectrum_curve
 from fieldgen.evaluation._transport import sliced_distance, transport_distance
@@ -59,6 +59,7 @@ _MOST_HELD_VALUES = 2**26
 _MOST_RESAMPLED_PAIRS = 10**7
 _FEWEST_TRANSPORT_RESAMPLES = 10
 _ENOUGH_BLOCKS = 8
+_OVERLAP = 0.5
 
 Pair = tuple[FieldSet, FieldSet]
 
@@ -97,16 +98,27 @@ class Scorer:
                 pair = (name == "novelty" and _halves(reference, len(reference))) or (reference, reference)
             return self._estimate(name, pair, context=context)
 
-        scores = {
-            name: (("scored", "bound"), [estimate(name, each) for each in pairs]) for name in self.names
-        }
+        found = {(name, each): estimate(name, each) for name in self.names for each in pairs}
+        if found.get(("copy_rate", "floor"), [0])[0] > _OVERLAP:
+            self.notes.append(
+                "Most reference fields are in the context, or close to one that is. So the floor's copy rate "
+                "is no control, and the other scores favour copies."
+            )
+        scores = {name: (("scored", "bound"), [found[name, each] for each in pairs]) for name in self.names}
         shown = {generator: pair[0] for generator, pair in pairs.items()} | {"reference": reference}
         coords = {"scored": list(pairs), "bound": ["value", "low", "high"]}
         return xr.Dataset(scores, coords).merge(self._curves(shown, filled))
 
     def _prepare(self, given: tuple[FieldSet, ...]) -> dict[str, FieldSet]:
         """The sets by role, under one mask. Those that fit are read once, since each score makes a pass."""
-        held = (replace(s, data=s.data.compute()) if s.data.size <= _MOST_HELD_VALUES else s for s in given)
+        held = [replace(s, data=s.data.compute()) if s.data.size <= _MOST_HELD_VALUES else s for s in given]
+        reference = next(fields for fields in held if fields.role == "reference")
+        self.notes += [
+            f"The {fields.role} fields seem to be upside down: their mean map fits the reference's only with "
+            "y reversed. Flip them, or give them coordinates."
+            for fields in held
+            if not fields.grid.periodic and is_upside_down(fields, reference)
+        ]
         sets = share_mask(*held)
         if self.anomalies:
             sets = remove_mean_map(next(s for s in sets if s.role == "reference"), *sets)

@@ -71,3 +71,21 @@ def test_blank_fields_are_not_flattered(smooth):
     comparison = compare(np.zeros((8, 12, 20)), smooth(8), resamples=2)
     assert comparison.scores["melr"].sel(generator="generated") == np.inf
     assert any(note.startswith("flatness_error is missing") for note in comparison.notes)
+
+
+def test_fields_that_are_upside_down_are_noted(smooth, region):
+    def notes(generated, reference):
+        return " ".join(compare(generated, region(reference), scores="jsd", resamples=0).notes)
+
+    mean = 280 + 5 * smooth(1, seed=9)
+    generated, reference = (mean + smooth(16, seed) for seed in range(2))
+    reference[:, :3, :5] = np.nan
+    assert "generated fields seem to be upside down" in notes(generated[:, ::-1], reference)
+    for upright in (generated, generated + 3, 2 * mean - generated[:1], 280 + smooth(16)):
+        assert "upside down" not in notes(upright, reference)
+
+
+def test_a_reference_that_holds_the_context_is_noted(smooth):
+    for reference, noted in [(smooth(8, seed=1), True), (smooth(8, seed=2), False)]:
+        comparison = compare(smooth(8), reference, smooth(8, seed=1), scores="copy_rate", resamples=0)
+        assert ("no control" in " ".join(comparison.notes)) == noted

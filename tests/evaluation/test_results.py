@@ -7,7 +7,7 @@ import xarray as xr
 from matplotlib.figure import Figure
 
 from fieldgen import FieldgenError
-from fieldgen.evaluation import compare, energy_spectrum
+from fieldgen.evaluation import compare, energy_spectrum, melr
 
 
 @pytest.fixture
@@ -54,3 +54,18 @@ def test_plots_draw_the_numbers_on_the_given_axes(levels, smooth):
     for name in ("spectrum_ratio", "density", "structure_function", "flatness", "flux", "energy_flux"):
         spare.clear()
         assert len(one.plot_curve(name, spare).lines) == 3
+
+
+def test_each_channel_has_its_own_units_and_its_name_stays_text(smooth, tmp_path):
+    names, values = ["t2m", "\x1b[2Jmsl"], np.stack([smooth(6), smooth(6, seed=1)], axis=1)
+    coords = {"channel": names, "units": ("channel", ["K", "Pa"])}
+    reference = xr.DataArray(values, coords, ("sample", "channel", "y", "x"))
+    result = compare(values, reference, scores=["melr", "jsd"], resamples=0)
+    panel = result.sel(channel="t2m").plot_curve("density", Figure().subplots())
+    assert (panel.get_xlabel(), result.sel(channel=names[1]).scores.attrs["units"]) == ("t2m [K]", "Pa")
+    assert r"\x1b[2Jmsl" in str(result)
+    result.save(tmp_path / "scores.nc")
+
+    assert melr(reference[:, ::-1], reference).max() == 0
+    with pytest.raises(FieldgenError, match="generated in hPa, reference in Pa"):
+        melr(reference.assign_coords(units=("channel", ["K", "hPa"])), reference)
