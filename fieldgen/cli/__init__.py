@@ -8,6 +8,7 @@ from collections.abc import Sequence
 from cyclopts import App, Parameter
 
 from fieldgen import FieldgenError, __version__
+from fieldgen._text import printable
 from fieldgen.cli.build_era5 import era5
 from fieldgen.cli.build_files import files
 from fieldgen.cli.build_images import food101, quickdraw
@@ -19,6 +20,8 @@ from fieldgen.cli.info import info
 from fieldgen.cli.sample import sample
 from fieldgen.cli.score import score
 from fieldgen.cli.train import train
+
+_NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 
 app = App(
     name="fieldgen",
@@ -37,20 +40,24 @@ for command in (build, info, train, sample, evaluate, score, denoise, demo):
     app.command(command)
 
 
+def _tell(message: str) -> None:
+    print(printable(message), file=sys.stderr)
+
+
 def main(arguments: Sequence[str] | None = None) -> int:
     """Run a command and return its exit status. A fault that the user can mend prints no traceback."""
     try:
         with warnings.catch_warnings():
-            warnings.showwarning = lambda message, *_, **__: print(f"Warning: {message}", file=sys.stderr)
+            warnings.showwarning = lambda message, *_, **__: _tell(f"Warning: {message}")
             app(arguments)
     except FieldgenError as error:
-        print(f"Error: {error}", file=sys.stderr)
+        _tell(f"Error: {error}")
         return 1
     except OSError as error:
-        remedy = " Free some space and repeat the command." if error.errno == errno.ENOSPC else ""
-        print(f"Error: {error}.{remedy}", file=sys.stderr)
+        remedy = " Free some space and repeat the command." if error.errno in _NO_ROOM else ""
+        _tell(f"Error: {error}.{remedy}")
         return 1
     except KeyboardInterrupt:
-        print("Interrupted. Repeat the command to continue.", file=sys.stderr)
+        _tell("Interrupted. Repeat the command to continue.")
         return 130
     return 0

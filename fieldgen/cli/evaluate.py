@@ -36,7 +36,7 @@ def evaluate(
     context_size
         Fields in each context.
     samples
-        Fields generated from each context.
+        Fields generated from each context, up to 100,000.
     contexts
         Random contexts for each task. Scores are averaged over them.
     seed

@@ -37,7 +37,7 @@ def sample(
     out
         The file to write: .nc, .zarr or .npy.
     count
-        How many fields to generate.
+        How many fields to generate, up to 10,000,000.
     variable
         The variable to read, where the context has several. Repeat it for several channels.
     level
@@ -63,20 +63,14 @@ def sample(
     overwrite
         Replace an existing output.
     """
-    from fieldgen import FieldgenError, load
+    from fieldgen import load
+    from fieldgen.cli._sets import part, thinned
     from fieldgen.datasets import open_fields
 
     generator = load(run, device=device)
     fields = open_fields(context, variable=variable, level=level, box=box, axes=axes)
-    if "is_reference" in fields.coords:
-        fields = fields.isel(sample=~fields["is_reference"].values)
-    if context_size is not None:
-        held = fields.sizes["sample"]
-        if not 2 <= context_size <= held:
-            raise FieldgenError(f"--context-size is {context_size}. Give from 2 to the {held} fields found.")
-        fields = fields.isel(sample=[index * held // context_size for index in range(context_size)])
     generator.save(
-        fields,
+        thinned(part(fields, "context"), context_size),
         out,
         count,
         seed,

@@ -5,6 +5,8 @@ from typing import Annotated, Literal
 
 from cyclopts import Parameter
 
+from fieldgen._errors import FieldgenError
+
 
 def score(
     generated: str,
@@ -12,6 +14,7 @@ def score(
     /,
     *,
     context: Annotated[list[str] | None, Parameter(consume_multiple=True)] = None,
+    context_size: int | None = None,
     floor: Annotated[list[str] | None, Parameter(consume_multiple=True)] = None,
     variable: list[str] | None = None,
     level: float | None = None,
@@ -42,6 +45,8 @@ def score(
         True fields on the same grid. FAMILY/TASK gives that task's held-out fields.
     context
         The fields that the generator was shown. They add the copy rate, novelty and two baselines.
+    context_size
+        Use only this many of them: the same ones as `fieldgen sample` does.
     floor
         Other true fields, ideally as many as were generated. By default the reference is split.
     variable
@@ -82,10 +87,12 @@ def score(
         Replace an existing output.
     """
     from fieldgen._outputs import check_free
+    from fieldgen.cli._sets import open_sets, thinned
     from fieldgen.evaluation import compare
     from fieldgen.evaluation._result import check_suffix
-    from fieldgen.reporting._files import open_sets
 
+    if context_size is not None and not context:
+        raise FieldgenError("--context-size chooses among the fields of --context. Give that too.")
     if out is not None:
         check_suffix(out)
         check_free(out, overwrite)
@@ -94,7 +101,7 @@ def score(
     comparison = compare(
         sets["generated"],
         sets["reference"],
-        sets.get("context"),
+        thinned(sets["context"], context_size) if context else None,
         floor=sets.get("floor"),
         scores=scores and [name.strip() for names in scores for name in names.split(",")],
         periodic=periodic,

@@ -15,6 +15,7 @@ from fieldgen._axes import is_geographic
 from fieldgen.evaluation._labels import plain, with_units
 from fieldgen.evaluation._plots import LINES, curve_names
 from fieldgen.reporting._exhibits import Exhibit
+from fieldgen.reporting._protocol import viscosity
 
 _ROWS = {"context": "Context", "generated": "Generated", "reference": "True"}
 _OVERVIEW_SPLITS = 4
@@ -23,8 +24,7 @@ _OVERVIEW_BYTES = 300_000
 
 def title(exhibit: Exhibit) -> str:
     """The task that is pictured, by its viscosity if it has one."""
-    viscosity = exhibit.task.parameters.get("viscosity")
-    name = exhibit.task.name if viscosity is None else f"ν = {viscosity:.3g}"
+    name = f"ν = {viscosity(exhibit.task):.3g}" if viscosity(exhibit.task) else exhibit.task.name
     return " · ".join(filter(None, [exhibit.task.split, name, exhibit.channel]))
 
 
@@ -45,7 +45,7 @@ def split_picture(exhibit: Exhibit) -> bytes:
 def overview_picture(exhibits: Sequence[Exhibit]) -> bytes:
     """The first channel of up to four splits, side by side, small enough for a README."""
     chosen = [each for each in exhibits if each.channel == exhibits[0].channel][:_OVERVIEW_SPLITS]
-    chosen.sort(key=lambda exhibit: exhibit.task.parameters.get("viscosity", 0))
+    chosen.sort(key=lambda exhibit: viscosity(exhibit.task))
     alone = len(chosen) == 1
     figure = Figure(figsize=(3.1 * max(2, len(chosen)), 6.1), layout="constrained")
     parts = figure.subfigures(2, len(chosen), squeeze=False, height_ratios=(1.75, 1))
@@ -83,9 +83,8 @@ def _png(figure: Figure, curves: Axes) -> bytes:
 
 def _quantity(exhibit: Exhibit) -> str:
     fields = exhibit.task.fields
-    return with_units(
-        exhibit.channel or str(fields.attrs.get("long_name", fields.name)), fields.attrs.get("units")
-    )
+    name = exhibit.channel or str(fields.attrs.get("long_name", fields.name))
+    return with_units(name, exhibit.comparison.scores.attrs["units"])
 
 
 def _colour_scale(exhibit: Exhibit) -> dict[str, Any]:

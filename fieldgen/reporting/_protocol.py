@@ -7,6 +7,7 @@ from typing import Any, Protocol
 
 import numpy as np
 import xarray as xr
+from numpy.typing import ArrayLike
 from pydantic import Field
 
 from fieldgen._errors import FieldgenError
@@ -25,7 +26,7 @@ class Generator(Protocol):
 
     def sample(
         self, context: xr.DataArray, n: int, seed: int, *, sampler: Any, steps: int | None
-    ) -> xr.DataArray:
+    ) -> ArrayLike:
         """`n` fields like the context, in its units and on its grid."""
 
     def describe(self) -> Mapping[str, Any]:
@@ -36,7 +37,7 @@ class Trial(Settings):
     """How each task is sampled."""
 
     context_size: int = Field(ge=2)
-    samples: int = Field(ge=1)
+    samples: int = Field(ge=1, le=100_000)
     contexts: int = Field(ge=1)
     seed: int = Field(ge=0)
     steps: int | None = Field(ge=1)
@@ -79,9 +80,15 @@ def choose_tasks(family: Family, splits: str | Sequence[str] | None) -> list[Tas
     return tasks
 
 
+def viscosity(task: Task) -> float:
+    """A task's viscosity, or 0 if it gives no number for one."""
+    value = task.parameters.get("viscosity")
+    return float(value) if isinstance(value, int | float) else 0.0
+
+
 def viscosity_ratio(task: Task, other: Task) -> float:
     """The larger of two tasks' viscosities over the smaller, or 1 unless both have one."""
-    low, high = sorted(float(each.parameters.get("viscosity", 0)) for each in (task, other))
+    low, high = sorted(map(viscosity, (task, other)))
     return high / low if low > 0 else 1.0
 
 

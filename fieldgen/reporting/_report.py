@@ -9,6 +9,7 @@ import jinja2
 import pandas as pd
 
 from fieldgen import __version__
+from fieldgen._errors import FieldgenError
 from fieldgen._outputs import PathLike, new_output
 from fieldgen.datasets import Family
 from fieldgen.evaluation._result import write_csv
@@ -17,6 +18,7 @@ from fieldgen.reporting._scoring import Evaluation
 from fieldgen.reporting._table import SCORES, shown, split_scores
 from fieldgen.reporting._verdict import checks, verdict
 
+_REPLACED = {"scores.csv", "report.html", "overview.png", ".DS_Store", "Thumbs.db"}
 _GENERATORS = {
     "generated": "Model",
     "floor": "True fields (floor)",
@@ -63,12 +65,21 @@ def evaluate(
     """
     options = {"context_size": context_size, "samples": samples, "contexts": contexts, "seed": seed}
     trial = Trial.parse({**options, "steps": steps, "sampler": sampler})
+    _check_holds_only_a_report(Path(out))
     with new_output(out, overwrite) as folder:
         evaluation = Evaluation.of(run, family, splits, trial)
         folder.mkdir()
         write_csv(evaluation.table, folder / "scores.csv")
         _write_report(evaluation, folder)
     return evaluation.table
+
+
+def _check_holds_only_a_report(out: Path) -> None:
+    """A report replaces its whole folder, so that must not be the run, or hold the user's own work."""
+    if others := sorted({entry.name for entry in out.glob("*")} - _REPLACED):
+        raise FieldgenError(
+            f"{out} holds {others[0]}, which is no part of a report. Choose a folder for the report alone."
+        )
 
 
 def _write_report(evaluation: Evaluation, folder: Path) -> None:
@@ -112,9 +123,12 @@ def _facts(evaluation: Evaluation) -> dict[str, Any]:
     credit = fields.attrs.get("attribution")
     return {
         "tasks scored": len(evaluation.tasks),
-        "grid": f"{fields.sizes['y']} × {fields.sizes['x']}, {kind}",
+        "grid scored": f"{fields.sizes['y']} × {fields.sizes['x']}, {kind}",
         "references per task": f"{counts[0]} to {counts[-1]}" if counts[1:] else counts[0],
-        **evaluation.trial.model_dump(exclude_none=True),
+        **{
+            "sampling steps" if name == "steps" else name: value
+            for name, value in evaluation.trial.model_dump(exclude_none=True).items()
+        },
         "fieldgen version": __version__,
         **({"data credit": credit} if credit else {}),
     }

@@ -205,10 +205,12 @@ class _Draws:
             context, n=trial.samples, seed=seed, sampler=trial.sampler, steps=trial.steps
         )
         expected = (trial.samples, *context.shape[1:])
-        if fields.shape != expected:
+        if np.shape(fields) != expected:
             raise FieldgenError(
-                f"The samples for task {task.name} have shape {fields.shape}, not {expected}."
+                f"The samples for task {task.name} have shape {np.shape(fields)}, not {expected}."
             )
+        if not isinstance(fields, xr.DataArray):
+            fields = xr.DataArray(np.asarray(fields), dims=context.dims)
         if not np.isfinite(fields.values[:, np.isfinite(context.values).all(axis=0)]).all():
             raise FieldgenError(
                 f"The samples for task {task.name} are not finite. Sample with more steps, or train again."

@@ -1,11 +1,12 @@
 """Put the table into plain words. The baselines are always quoted beside the bars."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pandas as pd
 
+from fieldgen._text import printable
 from fieldgen.reporting._table import shown, split_scores
 
 _MOST_WEIGHTED_MELR = 0.15
@@ -13,6 +14,7 @@ _MOST_FLUX_ERROR = 0.6
 _MOST_FLATNESS_SHARE = 0.6
 _MOST_COPY_RATE = 0.01
 _LEAST_MELR_RATIO = 3.0
+_LEAST_VISCOSITY_RATIO = 3.0
 _LEAST_DIVERSITY = 0.5
 _ALLOWANCE = 1.25  # over what true fields score, where they miss a bar too
 
@@ -83,7 +85,10 @@ def checks(scores: pd.Series) -> Iterator[Check]:
         ratio, off = scores["melr_ratio", "wrong_context"], scores["viscosity_ratio", "wrong_context"]
         bar = f"MELR at least {_LEAST_MELR_RATIO:g}× worse with a wrong context"
         passed = bool(ratio >= _LEAST_MELR_RATIO)
-        yield Check("Uses the context", bar, passed, f"{ratio:.1f}×", f"viscosity {off:.1f}× off")
+        check = Check("Uses the context", bar, passed, f"{ratio:.1f}×", f"viscosity {off:.1f}× off")
+        if not passed and off < _LEAST_VISCOSITY_RATIO:
+            check = replace(check, passed=None, remark="the tasks are too alike, so this cannot be judged")
+        yield check
 
 
 def verdict(table: pd.DataFrame) -> list[str]:
@@ -130,4 +135,4 @@ def summary(table: pd.DataFrame) -> str:
             f"  {c.claim:<21}{c.answer:<7}{c.value:>8}  ({'; '.join(filter(None, [c.beside, c.remark]))})"
             for c in checks(scores)
         ]
-    return "\n".join([*lines, *verdict(table)])
+    return "\n".join(map(printable, [*lines, *verdict(table)]))

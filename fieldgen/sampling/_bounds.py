@@ -15,7 +15,9 @@ from torch import Tensor
 from fieldgen.models import Layout
 from fieldgen.models.frames._regional import find_intermittent
 
-_PRECIPITATION = re.compile(r"^(tp|cp|lsp|pr|prc|prate|mtpr|sf)$|precip|rain|snowfall", re.IGNORECASE)
+_PRECIPITATION = re.compile(
+    r"^(tp|cp|lsp|pr|prc|prate|mtpr|sf)$|precip|(?<![a-z])rain|snowfall", re.IGNORECASE
+)
 _LEVELS = np.concatenate([np.linspace(0, 0.99, 991), 1 - np.logspace(-2.1, -4, 20)])
 
 
@@ -49,7 +51,6 @@ class Bounds:
             values = samples[:, channel]
             # Past the last quantile, values grow as the root of their excess, so new extremes are possible.
             excess = np.maximum((values - target[0]) / max(source[-1] - target[0], 1e-30), 1)
-            samples[:, channel] = target[0] + (np.interp(values, source, target) - target[0]) * np.sqrt(
-                excess
-            )
+            mapped = np.interp(values, source, target)
+            samples[:, channel] = target[0] + (mapped - target[0]) * np.sqrt(excess)
         return np.clip(samples, self._least, self._greatest).astype(np.float32)

@@ -15,7 +15,7 @@ from fieldgen.datasets._canonical import as_fields
 from fieldgen.models import Layout
 from fieldgen.models.frames import spectral_shape
 
-MOST_CONTEXT_FIELDS = 4096
+_MOST_CONTEXT_FIELDS = 4096
 _LEAST_SIDE = 4
 _MOST_SIDE = 2048
 # Beyond the training tasks' range, in the units of `spectral_shape`. Near the peak of a spectrum
@@ -57,10 +57,10 @@ def _match_channels(fields: xr.DataArray, layout: Layout, names: list[str] | Non
 
 def _check_grid(fields: xr.DataArray, layout: Layout) -> None:
     count, sides = fields.sizes["sample"], fields.shape[-2:]
-    if not 2 <= count <= MOST_CONTEXT_FIELDS:
+    if not 2 <= count <= _MOST_CONTEXT_FIELDS:
         raise FieldgenError(
             f"The context has shape {fields.shape}, which is {count} field(s). Give from 2 to "
-            f"{MOST_CONTEXT_FIELDS} fields, as (sample, [channel,] y, x)."
+            f"{_MOST_CONTEXT_FIELDS} fields, as (sample, [channel,] y, x)."
         )
     if min(sides) < _LEAST_SIDE or max(sides) > _MOST_SIDE:
         raise FieldgenError(
@@ -98,6 +98,9 @@ def _differences(
     found = []
     if fields.shape[-2:] != layout.shape:
         found.append("its grid is {}×{}, not {}×{}".format(*fields.shape[-2:], *layout.shape))
+    names = [str(name) for name in fields.indexes.get("channel", [])]
+    if names and family["channels"] and names != family["channels"]:
+        found.append(f"its channels are {', '.join(names)}, not {', '.join(family['channels'])}")
     units = fields.attrs.get("units")
     if units and family["units"] and units != family["units"]:
         found.append(f"its units are {units}, not {family['units']}")

@@ -1,12 +1,15 @@
 """Stream lazy samples to a file, a batch at a time."""
 
+import shutil
 from collections.abc import Callable
 from pathlib import Path
 
 import numpy as np
 import xarray as xr
+from rich.filesize import decimal
 
 from fieldgen._errors import FieldgenError
+from fieldgen._netcdf import write_netcdf
 
 _MARKS = ("title", "source", "comment", "attribution")
 
@@ -32,7 +35,7 @@ def _dataset(samples: xr.DataArray) -> xr.Dataset:
 
 
 def _write_netcdf(samples: xr.DataArray, path: Path) -> None:
-    _dataset(samples).to_netcdf(path, engine="netcdf4")
+    write_netcdf(_dataset(samples), path)
 
 
 def _write_zarr(samples: xr.DataArray, path: Path) -> None:
@@ -55,3 +58,13 @@ def writer_for(path: Path) -> Callable[[xr.DataArray, Path], None]:
     if path.suffix.lower() not in _WRITERS:
         raise FieldgenError(f"Cannot tell the format of {path}. End its name in {', '.join(_WRITERS)}.")
     return _WRITERS[path.suffix.lower()]
+
+
+def check_room(samples: xr.DataArray, path: Path) -> None:
+    """Refuse samples that cannot fit, before the time to draw them is spent."""
+    free = shutil.disk_usage(path.parent).free
+    if samples.nbytes > free:
+        raise FieldgenError(
+            f"{len(samples):,} samples need {decimal(samples.nbytes)}, and {path.parent} has {decimal(free)} "
+            "free. Ask for fewer, or write them elsewhere."
+        )

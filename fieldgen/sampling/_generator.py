@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
+from numbers import Integral
 from pathlib import Path
 from typing import Any
 
@@ -15,14 +16,15 @@ from fieldgen._devices import choose_device
 from fieldgen._errors import FieldgenError
 from fieldgen._outputs import PathLike, new_output
 from fieldgen._progress import progress_bar
+from fieldgen.evaluation._inputs import check_seed
 from fieldgen.models import ScoreOperator
 from fieldgen.sampling._bounds import Bounds
 from fieldgen.sampling._context import read_context
 from fieldgen.sampling._ensemble import Ensemble
-from fieldgen.sampling._files import writer_for
+from fieldgen.sampling._files import check_room, writer_for
 from fieldgen.training._run import RunFolder
 
-MOST_SAMPLES = 10_000_000
+_MOST_SAMPLES = 10_000_000
 _VALUES_A_CHUNK = 2**18
 _KEPT_ATTRIBUTES = ("units", "standard_name", "long_name", "attribution")
 
@@ -67,9 +69,8 @@ class Generator:
         `sampler` is "multistep" or "euler-maruyama", by default whichever suits the model's recipe.
         A stack of score-denoising layers can be cut short after `layers`, or run each one `loops` times.
         """
-        with self._lazily(
-            self._restacked(layers, loops), context, n, seed, sampler, steps, progress=False
-        ) as samples:
+        model = self._restacked(layers, loops)
+        with self._lazily(model, context, n, seed, sampler, steps, progress=False) as samples:
             return samples.compute()
 
     def save(
@@ -88,13 +89,12 @@ class Generator:
     ) -> Path:
         """Write what `sample` would return to a .nc, .zarr or .npy file, in flat memory."""
         out = Path(out)
-        write = writer_for(out)
+        write, model = writer_for(out), self._restacked(layers, loops)
         with (
             new_output(out, overwrite) as partial,
-            self._lazily(
-                self._restacked(layers, loops), context, n, seed, sampler, steps, progress
-            ) as samples,
+            self._lazily(model, context, n, seed, sampler, steps, progress) as samples,
         ):
+            check_room(samples, partial)
             write(samples, partial)
         return out
 
@@ -113,10 +113,11 @@ class Generator:
         progress: bool,
     ) -> Iterator[xr.DataArray]:
         """Yield the samples as a dask array, whose chunks are drawn one after another in this thread."""
-        if not 1 <= n <= MOST_SAMPLES:
-            raise FieldgenError(f"n is {n}. Ask for 1 to {MOST_SAMPLES:,} samples at a time.")
-        if seed < 0:
-            raise FieldgenError(f"seed is {seed}. Give a whole number from 0 up.")
+        if not isinstance(n, Integral) or not 1 <= n <= _MOST_SAMPLES:
+            raise FieldgenError(
+                f"n is {n!r}. Ask for a whole number of samples, from 1 to {_MOST_SAMPLES:,}."
+            )
+        check_seed(seed)
         layout = self._model.layout
         fields, tensor = read_context(context, layout, self._description["family"])
         ensemble = Ensemble(model, tensor.to(self._device), sampler, steps)
@@ -140,7 +141,8 @@ class Generator:
             f"fieldgen {__version__}, model {self._description['model']}, {ensemble.sampler}, seed {seed}"
         )
         with progress_bar("Sampling", n, progress) as advance, dask.config.set(scheduler="synchronous"):
-            yield _label(values, fields, self._description["family"], source)
+            samples = _label(values, fields, self._description["family"], source)
+            yield samples.assign_attrs(periodic=int(layout.periodic))
 
 
 def _label(values: Any, context: xr.DataArray, family: Mapping[str, Any], source: str) -> xr.DataArray:

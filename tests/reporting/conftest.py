@@ -39,17 +39,20 @@ def flows(tmp_path_factory):
 
 @pytest.fixture(scope="session")
 def coast(tmp_path_factory):
-    """A small regional family with two channels, a sea mask and an awkward task name."""
+    """A small regional family with two channels, a sea mask, and names that could be taken for markup."""
     path, name = tmp_path_factory.mktemp("coast") / "coast.zarr", "=1+1 <b>$_$"
     values = 280 + np.stack([draw(20, 1, seed=0), draw(20, 3, seed=1)], axis=1)
     values[..., :3, :4] = np.nan
     coords = {
-        "channel": ["t2m", "skt"],
+        "channel": ["t2m", "@<i>$\\nope$"],
+        "units": ("channel", ["K", "$^$"]),
         "y": ("y", 50 + np.arange(12) / 4, {"units": "degrees_north"}),
         "x": ("x", np.arange(16) / 4, {"units": "degrees_east"}),
     }
     with write_family(path, tasks=[name], specification={}, periodic=False) as writer:
-        writer.write(name, "test", stored(values, ("sample", "channel", "y", "x"), coords, "K"), {})
+        writer.write(
+            name, "test", stored(values, ("sample", "channel", "y", "x"), coords, ""), {"viscosity": "high"}
+        )
     return path
 
 

@@ -34,7 +34,7 @@ def test_a_small_masked_region_with_channels(copier, coast, tmp_path):
     with pytest.warns(UserWarning, match="pool|floor|Masked"):
         table = evaluate(copier, coast, tmp_path / "report", samples=20)
     assert np.isfinite(table["value"]).all()
-    assert set(table["channel"]) == {"t2m", "skt"}
+    assert set(table["channel"]) == {"t2m", "@<i>$\\nope$"}
     assert "flux_error" not in set(table["score"])
     assert "wrong_context" not in set(table["generator"])
 
@@ -43,6 +43,7 @@ def test_a_small_masked_region_with_channels(copier, coast, tmp_path):
     assert "10 fields, not 20" in page
     assert "&lt;known&gt;" in page
     assert "1+1 <b>" not in page
+    assert "@<i>" not in page
     assert set(pd.read_csv(tmp_path / "report" / "scores.csv")["task"].dropna()) == {"'=1+1 <b>$_$"}
 
 
@@ -65,3 +66,11 @@ def test_the_report_credits_the_data(small_run, make_family, tmp_path):
     family = make_family(change=lambda fields: fields.assign_attrs(attribution="Data by <A & B>"))
     evaluate(small_run, family, tmp_path / "report", samples=8, steps=2)
     assert "Data by &lt;A &amp; B&gt;" in (tmp_path / "report" / "report.html").read_text()
+
+
+def test_a_folder_with_other_work_is_never_replaced(oracle, flows, tmp_path):
+    for name in ("scores.csv", "run.json"):
+        (tmp_path / name).write_text("mine")
+    with pytest.raises(FieldgenError, match=r"holds run\.json, which is no part of a report"):
+        evaluate(oracle, flows, tmp_path, overwrite=True)
+    assert (tmp_path / "run.json").read_text() == "mine"

@@ -1,3 +1,5 @@
+from types import SimpleNamespace
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -54,6 +56,7 @@ def test_the_verdict_catches_a_model_that_ignores_its_context(oracle, flows):
         ({"splits": []}, "no unseen task"),
         ({"context_size": 1}, "context_size is 1"),
         ({"samples": 0}, "samples is 0"),
+        ({"samples": 10**6}, "100000"),
         ({"seed": -1}, "seed is -1"),
     ],
 )
@@ -69,14 +72,39 @@ def test_the_verdict_catches_a_stuck_generator(oracle, flows):
     assert "It fails “Varies its fields”" in summary(score_run(oracle, flows, samples=16, splits="ood_high"))
 
 
-def verdict_on(**scores):
+def verdict_on(*more, channel="", **scores):
     """The summary of scores given as (generated, floor, copy, gaussian)."""
     usual = {"melr_weighted": [0.1] * 4, "flatness_error": [0.1, 0.1, 0.1, 1], "copy_rate": [0, 0, 1, 0]}
     table = pd.DataFrame(
         {**usual, "diversity": [1] * 4, **scores}, ["generated", "floor", "copy", "gaussian"]
     )
     rows = table.reset_index(names="generator").melt("generator", var_name="score")
-    return summary(rows.assign(scope="split", split="test", channel=""))
+    rows = pd.DataFrame([*rows.to_numpy(), *more], columns=rows.columns)
+    return summary(rows.assign(scope="split", split="test", channel=channel))
+
+
+@pytest.mark.parametrize(("off", "expected"), [(1.5, "1 more cannot be judged"), (10, "fails 1 of 5")])
+def test_tasks_that_are_alike_cannot_show_that_the_context_is_ignored(off, expected):
+    assert expected in verdict_on(
+        ("wrong_context", "melr_ratio", 1.2), ("wrong_context", "viscosity_ratio", off)
+    )
+
+
+def test_a_name_cannot_steer_the_terminal(cli, tmp_path):
+    name = "\x1b]0;title\x07"
+    for text in (
+        verdict_on(channel=name),
+        cli("evaluate", "run", tmp_path / name, "--out", tmp_path / "out")[2],
+    ):
+        assert r"\x1b]0;title\x07" in text
+        assert "\x1b" not in text
+
+
+def test_a_generator_may_return_plain_arrays(oracle, flows):
+    plain = SimpleNamespace(sample=lambda *given, **options: oracle.sample(*given, **options).values)
+    pd.testing.assert_frame_equal(
+        *(score_run(each, flows, samples=8, splits="ood_high") for each in (plain, oracle))
+    )
 
 
 @pytest.mark.parametrize(

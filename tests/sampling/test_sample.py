@@ -1,3 +1,5 @@
+import json
+
 import numpy as np
 import pytest
 import torch
@@ -6,8 +8,9 @@ from scipy.stats import skew
 
 import fieldgen
 from fieldgen import FieldgenError
-from fieldgen.evaluation import copy_rate, melr
+from fieldgen.evaluation import compare, copy_rate, melr
 from fieldgen.sampling import _ensemble
+from fieldgen.sampling._bounds import Bounds
 from fieldgen.training import train
 
 
@@ -78,14 +81,14 @@ def test_files_in_and_out(cli, small_run, generator, context, tmp_path, given, w
 
 def test_a_task_as_context_leaves_out_its_references(cli, small_run, small_family, generator, tmp_path):
     out = tmp_path / "s.npy"
-    assert (
-        cli("sample", small_run, "--context", small_family / "t", "--context-size", 8, "-n", 2, "--out", out)[
-            0
-        ]
-        == 0
-    )
+    options = "--context", small_family / "t", "--context-size", 8
+    assert cli("sample", small_run, *options, "-n", 2, "--out", out)[0] == 0
     pool = fieldgen.datasets.open_family(small_family)["t"].pool
     np.testing.assert_array_equal(np.load(out), generator.sample(pool[::8], 2))
+
+    np.save(out, pool[:8])
+    printed = cli("score", out, small_family / "t", *options, "--scores", "copy_rate", "--json")[1]
+    assert json.loads(printed)["scores"][0]["value"] == 1 / 8
 
 
 def test_an_output_is_kept_unless_overwrite_is_given_and_sampling_succeeds(generator, context, tmp_path):
@@ -173,3 +176,23 @@ def test_named_channels_are_matched_and_a_mask_is_kept(make_family, context, tmp
         280 - 3 * float(context.mean()), abs=0.3
     )
     assert xr.corr(samples[:, 0], samples[:, 1]) < -0.3
+    assert "not periodic" in compare(samples, samples.values, scores="jsd", resamples=0).scores.attrs["grid"]
+    with pytest.warns(UserWarning, match="channels are heat, salt, not dye, heat"):
+        generator.sample(pair(context).assign_coords(channel=["heat", "salt"]), 1)
+
+
+@pytest.mark.parametrize(
+    ("name", "clipped"), [("convective_rain_rate", True), ("RAINNC", True), ("terrain_height", False)]
+)
+def test_only_precipitation_is_kept_above_zero(context, generator, name, clipped):
+    tensor, layout = torch.tensor(context.values)[None, :, None], generator._model.layout
+    bounds = Bounds(context.rename(name), tensor, layout, pilot=pytest.fail)
+    assert bounds(np.full((1, 1, 12, 16), -1.0)).min() == (0 if clipped else -1)
+
+
+@pytest.mark.parametrize(
+    ("options", "message"), [({"n": 1e3}, "n is 1000.0"), ({"seed": 0.5}, "seed is 0.5")]
+)
+def test_counts_are_whole_numbers(generator, context, options, message):
+    with pytest.raises(FieldgenError, match=message):
+        generator.sample(context, **options)

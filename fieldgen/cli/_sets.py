@@ -1,4 +1,4 @@
-"""Open the sets of a comparison from files that need not name or label their fields alike."""
+"""Open the sets of fields that commands name, from files that need not name or label their fields alike."""
 
 import warnings
 from collections.abc import Mapping, Sequence
@@ -16,7 +16,7 @@ def open_sets(
     box: Sequence[float] | None,
     axes: Mapping[str, str | None],
 ) -> dict[str, xr.DataArray]:
-    """Lazy fields by role. Of a family's task, the reference is its held-out fields and all else its pool."""
+    """Lazy fields by role."""
     files = {role: [path] if isinstance(path, str) else path for role, path in paths.items() if path}
     labelled = [role for role, names in files.items() if not all(name.endswith(".npy") for name in names)]
     sets, refusals = {}, {}
@@ -32,7 +32,7 @@ def open_sets(
         raise next(iter(refusals.values()))
     for role in refusals:
         warnings.warn(f"The {role} fields are {sets[role].name}, the only ones in their file.", stacklevel=2)
-    return {role: _part(fields, role) for role, fields in sets.items()}
+    return {role: part(fields, role) for role, fields in sets.items()}
 
 
 def _only_variable(
@@ -44,8 +44,19 @@ def _only_variable(
         raise refusal from None
 
 
-def _part(fields: xr.DataArray, role: str) -> xr.DataArray:
+def part(fields: xr.DataArray, role: str) -> xr.DataArray:
+    """Of a family's task, the reference is its held-out fields and all else its pool."""
     if "is_reference" not in fields.coords:
         return fields
     chosen = fields["is_reference"].values == (role == "reference")
     return fields.isel(sample=chosen) if chosen.any() else fields
+
+
+def thinned(context: xr.DataArray, size: int | None) -> xr.DataArray:
+    """The evenly spaced fields that --context-size chooses."""
+    held = context.sizes["sample"]
+    if size is None:
+        return context
+    if not 2 <= size <= held:
+        raise FieldgenError(f"--context-size is {size}. Give from 2 to the {held} fields found.")
+    return context.isel(sample=[index * held // size for index in range(size)])
