@@ -11,6 +11,7 @@ class FieldgenError(ValueError):
 def unknown(kind: str, name: object, options: Iterable[object]) -> FieldgenError:
     """The error for a name that is not among `options`. It lists them and suggests the nearest."""
     names = [str(option) for option in options]
-    nearest = difflib.get_close_matches(str(name), names, n=1)
-    hint = f" Did you mean {nearest[0]!r}?" if nearest else ""
+    folded = {option.casefold(): option for option in names}
+    nearest = difflib.get_close_matches(str(name).casefold(), folded, n=1)
+    hint = f" Did you mean {folded[nearest[0]]!r}?" if nearest else ""
     return FieldgenError(f"Unknown {kind} {name!r}.{hint} Choose from: {', '.join(names)}.")

@@ -1,15 +1,29 @@
 """Typed settings, and the TOML files that people write them in."""
 
 import codecs
+import re
 import tomllib
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Callable, Collection, Iterable, Mapping
 from pathlib import Path
-from typing import Any, Self
+from typing import Any, Self, get_args
 
 from pydantic import BaseModel, ConfigDict, ValidationError, model_validator
 
 from fieldgen._errors import FieldgenError, unknown
 from fieldgen._outputs import PathLike
+
+Spec = PathLike | Mapping[str, Any] | None
+"""Settings as a user gives them: a TOML file, a mapping, or none."""
+
+_TOML_RULES = (
+    "Write each NAME = VALUE once, with text in straight quotes, lists in [ ], / in paths, numbers as 0.5 "
+    "or 5e-1, and true and false in lower case."
+)
+_IN_PLAIN_WORDS = {
+    "tuple": "list",
+    " after validation": "",
+    r"valid dictionary( or instance of \w+)?": "table of settings",
+}
 
 
 def setting_name(key: object, known: Collection[str]) -> str:
@@ -20,23 +34,39 @@ def setting_name(key: object, known: Collection[str]) -> str:
     return name
 
 
+def renamed(values: Mapping[Any, Any], name_of: Callable[[Any], str]) -> dict[str, Any]:
+    """`values` under the names that their keys stand for. Two keys for one name are refused."""
+    result = {}
+    for key, value in values.items():
+        if (name := name_of(key)) in result:
+            raise FieldgenError(f"{name!r} is given twice. Keep one.")
+        result[name] = value
+    return result
+
+
+def read_spec(spec: Spec, known: Collection[str]) -> dict[str, Any]:
+    """The values in `spec`, under the names of the `known` settings."""
+    values = spec if isinstance(spec, Mapping) else read_toml(spec) if spec else {}
+    return renamed(values, lambda key: setting_name(key, known))
+
+
 class Settings(BaseModel):
-    """Frozen settings. Keys may come in any letter case, with hyphens; an unknown key is refused."""
+    """Frozen settings. Keys and choices may come in any letter case; an unknown key is refused."""
 
     model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False, str_strip_whitespace=True)
 
     @model_validator(mode="before")
     @classmethod
-    def _match_keys(cls, values: Any) -> Any:
+    def _match_spelling(cls, values: Any) -> Any:
         if not isinstance(values, Mapping):
             return values
-        matched = {}
-        for key, value in values.items():
-            name = setting_name(key, cls.model_fields)
-            if name in matched:
-                raise FieldgenError(f"The setting {name!r} is given twice. Keep one.")
-            matched[name] = value
-        return matched
+        fields = cls.model_fields
+        return {
+            name: _choices(fields[name].annotation).get(value.strip().casefold(), value)
+            if isinstance(value, str)
+            else value
+            for name, value in read_spec(values, fields).items()
+        }
 
     @classmethod
     def parse(cls, values: Mapping[str, Any]) -> Self:
@@ -44,7 +74,17 @@ class Settings(BaseModel):
         try:
             return cls.model_validate(values)
         except ValidationError as error:
-            raise FieldgenError(" ".join(_describe(fault) for fault in error.errors())) from None
+            # pydantic also calls a list too short when it has only dropped the wrong items.
+            holders = {fault["loc"][:-1] for fault in error.errors()}
+            faults = (fault for fault in error.errors() if fault["loc"] not in holders - {()})
+            raise FieldgenError(" ".join(map(_describe, faults))) from None
+
+
+def _choices(annotation: Any) -> dict[str, str]:
+    """The words that a `Literal` allows, by their lower case."""
+    if isinstance(annotation, str):
+        return {annotation.casefold(): annotation}
+    return {folded: word for part in get_args(annotation) for folded, word in _choices(part).items()}
 
 
 def _describe(fault: Mapping[str, Any]) -> str:
@@ -53,7 +93,10 @@ def _describe(fault: Mapping[str, Any]) -> str:
         return f"{place}: {fault['ctx']['error']}" if place else str(fault["ctx"]["error"])
     if fault["type"] == "missing":
         return f"The setting {place} is missing."
-    return f"{place} is {fault['input']!r}: {fault['msg'][0].lower()}{fault['msg'][1:]}."
+    wanted = fault["msg"][0].lower() + fault["msg"][1:]
+    for jargon, plain in _IN_PLAIN_WORDS.items():
+        wanted = re.sub(jargon, plain, wanted)
+    return f"{place} is {fault['input']!r}: {wanted}."
 
 
 def read_toml(path: PathLike) -> dict[str, Any]:
@@ -61,13 +104,16 @@ def read_toml(path: PathLike) -> dict[str, Any]:
     try:
         raw = Path(path).read_bytes()
         utf16 = raw.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
-        return tomllib.loads("\n".join(raw.decode("utf-16" if utf16 else "utf-8-sig").splitlines()))
+        lines = re.split(r"\r\n?|\n", raw.decode("utf-16" if utf16 else "utf-8-sig"))
+        return tomllib.loads("\n".join([*lines, ""]))
     except OSError as error:
         raise FieldgenError(f"Cannot read {path}: {error.strerror}. Check the path.") from None
     except UnicodeDecodeError:
         raise FieldgenError(f"{path} is not UTF-8 text. Save it as UTF-8.") from None
     except tomllib.TOMLDecodeError as error:
-        raise FieldgenError(f"{path} is not valid TOML: {error}.") from None
+        number = re.search(r"at line (\d+)", str(error))
+        line = f" in {lines[int(number[1]) - 1].strip()[:100]!r}" if number else ""
+        raise FieldgenError(f"{path} is not valid TOML: {error}{line}. {_TOML_RULES}") from None
 
 
 def parse_assignments(assignments: Iterable[str]) -> dict[str, Any]:
