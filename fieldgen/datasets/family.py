@@ -7,12 +7,18 @@ from typing import Any
 
 import numpy as np
 import xarray as xr
+import zarr
 
 from fieldgen._errors import FieldgenError, unknown
 from fieldgen._outputs import PathLike, beside
 
 FORMAT = "fieldgen-family"
 FORMAT_VERSION = 1
+# Lists a task's metadata files and the chunks of its coordinates. Zarr would read a lost one as zeros, which
+# turns held-out fields into ones to train on. It lies in an array's folder, where Zarr ignores other files.
+MANIFEST = "fields/.manifest"
+READ_FAULTS = (OSError, ValueError, KeyError, RuntimeError)
+_DAMAGED = "The store is damaged: restore it, or build it again."
 
 
 @dataclass(frozen=True)
@@ -52,13 +58,12 @@ class Task:
 
     def load(self, fields: xr.DataArray) -> xr.DataArray:
         """Read some of this task's fields into memory, and refuse a chunk that is damaged or missing."""
-        remedy = "The store is damaged: restore it, or build it again."
         try:
             fields = fields.compute()
         except (RuntimeError, ValueError) as error:
-            raise FieldgenError(f"Task {self.name} cannot be read ({error}). {remedy}") from error
+            raise FieldgenError(f"Task {self.name} cannot be read ({error}). {_DAMAGED}") from error
         if np.isnan(fields.values).all(axis=(-2, -1)).any():
-            raise FieldgenError(f"Task {self.name} has fields with no data. {remedy}")
+            raise FieldgenError(f"Task {self.name} has fields with no data. {_DAMAGED}")
         return fields
 
 
@@ -106,25 +111,42 @@ def open_family(path: PathLike) -> Family:
         if beside(path, "partial").exists():
             raise FieldgenError(f"The build of {path} did not finish. Repeat its command to resume it.")
         raise FieldgenError(f"{path} does not exist. Check the path, or make it with `fieldgen build`.")
+    attrs = _root_attrs(path)
     try:
         tree = xr.open_datatree(path, engine="zarr", chunks=None, cache=False, consolidated=False)
-    except (OSError, ValueError, KeyError, RuntimeError) as error:
+        groups = {group: child.to_dataset() for group, child in tree.children.items()}
+        tasks = (read_task(groups.get(group, xr.Dataset()), path / group) for group in attrs["tasks"])
+        return Family(path, attrs, tuple(tasks))
+    except READ_FAULTS as error:
+        raise FieldgenError(f"{path} is not a readable family ({error}). {_DAMAGED}") from error
+
+
+def _root_attrs(path: Path) -> dict[str, Any]:
+    """These come first, so that a newer format is refused by its version whatever its groups hold."""
+    try:
+        attrs: dict[str, Any] = dict(zarr.open_group(path, mode="r", use_consolidated=False).attrs)
+    except (OSError, ValueError) as error:
         raise FieldgenError(f"{path} is not a readable family ({error}). Use `fieldgen build`.") from error
-    if tree.attrs.get("format") != FORMAT:
+    if attrs.get("format") != FORMAT:
         raise FieldgenError(f"{path} is not a finished family. Make one with `fieldgen build`.")
-    if tree.attrs["format_version"] > FORMAT_VERSION:
+    if attrs["format_version"] > FORMAT_VERSION:
         raise FieldgenError(
-            f"{path} has family format version {tree.attrs['format_version']}, and this fieldgen reads up "
+            f"{path} has family format version {attrs['format_version']}, and this fieldgen reads up "
             f"to version {FORMAT_VERSION}. Upgrade fieldgen."
         )
-    attrs = {str(name): value for name, value in tree.attrs.items()}
-    return Family(path, attrs, tuple(_task(tree, group, path) for group in tree.attrs["tasks"]))
+    return attrs
 
 
-def _task(tree: xr.DataTree, group: str, path: Path) -> Task:
-    if group not in tree.children or "fields" not in tree[group]:
-        raise FieldgenError(f"{path} has lost its task {group}. Restore the store, or build it again.")
-    dataset = tree.children[group].to_dataset()
+def read_task(dataset: xr.Dataset, folder: Path) -> Task:
+    """The task in the group at `folder`, with its coordinates in memory. Damage raises one of READ_FAULTS."""
+    manifest = folder / MANIFEST
+    for name in manifest.read_text("utf-8").splitlines() if manifest.exists() else ():
+        if not (folder / name).exists():
+            raise ValueError(f"it has lost {folder.name}/{name}")
+    if "fields" not in dataset:
+        raise ValueError(f"it has lost its task {folder.name}")
+    for coordinate in dataset.coords.values():
+        coordinate.load()
     parameters = dict(dataset.attrs)
     name, split = parameters.pop("task"), parameters.pop("split")
     del parameters["periodic"], parameters["format_version"]
