@@ -1,12 +1,11 @@
 """Task families, and the readers and builders that make them."""
 
-from typing import Any
-
 from fieldgen.datasets._files import build_files
 from fieldgen.datasets._reading import open_fields
 from fieldgen.datasets.era5 import build_era5
 from fieldgen.datasets.family import Family, Task, open_family
 from fieldgen.datasets.images import build_food101, build_quickdraw
+from fieldgen.datasets.navier_stokes import build_navier_stokes
 
 __all__ = [
     "Family",
@@ -19,12 +18,3 @@ __all__ = [
     "open_family",
     "open_fields",
 ]
-
-
-def __getattr__(name: str) -> Any:
-    """Import the Navier–Stokes builder on first use, because it loads torch."""
-    if name == "build_navier_stokes":
-        from fieldgen.datasets.navier_stokes import build_navier_stokes
-
-        return build_navier_stokes
-    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

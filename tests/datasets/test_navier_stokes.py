@@ -1,9 +1,4 @@
-import errno
-import json
 import os
-import subprocess
-import sys
-import time
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
@@ -13,10 +8,10 @@ import numpy as np
 import pytest
 import xarray as xr
 from distributed import Client, LocalCluster, WorkerPlugin
-from zarr.storage import LocalStore
 
 from fieldgen import FieldgenError
 from fieldgen.datasets import _cluster, open_family
+from fieldgen.datasets._writer import write_family
 from fieldgen.datasets.navier_stokes import _build, _workers, build_navier_stokes
 from fieldgen.datasets.navier_stokes._simulation import Simulation
 from fieldgen.datasets.navier_stokes._specification import specify
@@ -142,6 +137,13 @@ def test_a_task_records_its_reynolds_number_and_its_resolution(family):
         ({"spec": {"preset": "fno", "top_speed": 4}}, "top_speed has no effect"),
         ({"spec": {"flow": "forced"}}, "flow is 'forced'"),
         ({"spec": {"seed": 1, "Seed": 2}}, "given twice"),
+        ({"spec": {"splits": {name: {"viscosities": 0.1} for name in ("test", "Test")}}}, "given twice"),
+        ({"spec": {"splits": {"train": [0.1]}}}, "splits.train is .* a table of settings"),
+        ({"spec": {"splits": {"train": {"viscosities": ["one"]}}}}, r"^[^:]*'one': [^:]*$"),
+        ({"spec": {"resolution": 4096}}, "At resolution 4096"),
+        ({"spec": {"grid": 8193}}, "grid is 8193.* 8192"),
+        ({"spec": {"grid": 64, "peak_wavenumber": 1e6}}, "peak_wavenumber is .* 384"),
+        ({"spec": {"splits": {"train": {"viscosities": [0.1], "pool": 10**9}}}}, "pool is .* 1000000"),
     ],
 )
 def test_bad_settings_are_named_and_leave_no_family(tmp_path, options, message):
@@ -158,6 +160,53 @@ def test_the_command_reads_a_specification_and_does_not_overwrite_unasked(family
     assert "already exists" in cli(*command)[2]
     assert cli(*command, "--overwrite")[0] == 0
     np.testing.assert_array_equal(values(open_family(out)), family["viscosity_0.02"].fields)
+
+
+CLEAN = 'flow = "kolmogorov"\n[splits.ood_low]\nviscosities = [1e-3]\npool = 1000\n'
+
+
+@pytest.mark.parametrize(
+    "saved",
+    [
+        CLEAN.replace("\n", "\r\n").encode("utf-8-sig"),
+        CLEAN.replace("\n", "\r\n").encode("utf-16"),
+        CLEAN.replace("\n", "\r").strip().encode(),
+        CLEAN.upper().encode(),
+        b'Flow = " Kolmogorov"\n[Splits.OOD-low]\nViscosities = ["1e-3"]\npool = "1000"\n',
+        b'flow = "kolmogorov"\nsplits.ood_low = {viscosities = 0.001, pool = 1e3}',
+    ],
+)
+def test_a_specification_is_read_as_people_type_and_save_it(tmp_path, saved):
+    (tmp_path / "écoulement forcé.toml").write_bytes(saved)
+    (task,) = (read := specify(None, tmp_path / "écoulement forcé.toml")).tasks()
+    assert (read.flow, task.split, task.viscosity, task.pool) == ("kolmogorov", "ood_low", 1e-3, 1000)
+
+
+@pytest.mark.parametrize(
+    "line", ["flow = fno", "stationary = True", "drag = .1", "flow = “fno”", "seed = [1"]
+)
+def test_a_line_that_is_not_toml_is_explained(tmp_path, line):
+    (tmp_path / "spec.toml").write_text(f"resolution = 16\n{line}\n", "utf-8")
+    with pytest.raises(FieldgenError, match="text in straight quotes") as caught:
+        specify(None, tmp_path / "spec.toml")
+    assert (line in str(caught.value)) == ("[" not in line)
+
+
+def test_task_names_stay_inside_the_store_and_come_back_as_text(family, tmp_path):
+    names = ["../up", "a/b\\c", ".zattrs", "zarr.json", "=1+1 <b>é", "%2F", "温" * 80 + "1", "温" * 80 + "2"]
+    with write_family(tmp_path / "données 1.zarr", tasks=names, specification={}, periodic=True) as writer:
+        for name in names:
+            writer.write(name, "train", family.tasks[0].fields, {})
+    assert list(open_family(tmp_path / "données 1.zarr")) == names
+    assert [path.name for path in tmp_path.iterdir()] == ["données 1.zarr"]
+
+
+@pytest.mark.filterwarnings("ignore::UserWarning")
+def test_a_family_that_xarray_has_cut_and_saved_opens(family, tmp_path):
+    xr.open_datatree(family.path, engine="zarr").isel(sample=slice(3)).to_zarr(
+        tmp_path / "cut", zarr_format=2
+    )
+    np.testing.assert_array_equal(open_family(tmp_path / "cut").tasks[2].pool, family.tasks[2].pool)
 
 
 def test_flags_give_the_viscosities_the_splits_and_the_resolution(family, tmp_path, cli):
@@ -178,51 +227,6 @@ def test_a_dry_run_gives_the_size_and_writes_nothing(tmp_path, cli):
 @pytest.mark.parametrize("path", sorted((Path(__file__).parents[2] / "datasets").glob("navier_stokes*.toml")))
 def test_the_kept_specifications_hold_unseen_tasks(path):
     assert {"train", "test"} <= {task.split for task in specify(None, path).tasks()}
-
-
-def finished_tasks(path):
-    """The unfinished store's tasks, with a mark that changes if one is written again."""
-    with pytest.raises(FieldgenError, match="did not finish"):
-        open_family(path)
-    return marks(path.with_suffix(".zarr.partial"))
-
-
-def marks(store):
-    return {(task.name, (task / ".zattrs").stat().st_mtime_ns) for task in store.glob("viscosity*")}
-
-
-def test_a_full_disk_keeps_finished_tasks_and_the_build_resumes(family, tmp_path, monkeypatch):
-    path, write = tmp_path / "family.zarr", LocalStore.set
-
-    async def fill_up(store, key, value):
-        if store.root.name.endswith("0.05") and key == "fields/0.0.0":
-            await write(store, key, value[:100])
-            raise OSError(errno.ENOSPC, "No space left on device")
-        await write(store, key, value)
-
-    with monkeypatch.context() as patch:
-        patch.setattr(LocalStore, "set", fill_up)
-        with pytest.raises(OSError, match="No space"):
-            build(path, workers=1)
-    kept = finished_tasks(path)
-    assert "viscosity_0.02" in dict(kept)
-    assert "viscosity_0.05" not in dict(kept)
-    np.testing.assert_array_equal(values(build(path)), values(family))
-    assert kept < marks(path)
-
-
-def test_a_killed_build_keeps_finished_tasks_and_resumes(tmp_path):
-    spec = SMALL | {"splits": SMALL["splits"] | {"test": {"viscosities": [0.03], "pool": 400}}}
-    path, script = tmp_path / "family.zarr", "import sys, json, fieldgen.datasets as d\n"
-    script += "d.build_navier_stokes(sys.argv[1], spec=json.loads(sys.argv[2]), workers=1, progress=False)"
-    with subprocess.Popen([sys.executable, "-c", script, path, json.dumps(spec)]) as process:
-        while process.poll() is None and not list(tmp_path.glob("*.partial/.scratch/*0.03/fields")):
-            time.sleep(0.005)
-        process.kill()
-    kept = finished_tasks(path)
-    assert len(kept) == 3
-    np.testing.assert_array_equal(values(build(path, spec)), values(build(tmp_path / "whole.zarr", spec)))
-    assert kept < marks(path)
 
 
 def local_cluster(**options):

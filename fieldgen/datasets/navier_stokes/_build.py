@@ -1,12 +1,11 @@
 """Simulate a family. A task is a dask array of blocks of trajectories, streamed into the store."""
 
 import math
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
-from typing import Any
 
 import dask.array as da
 import numpy as np
@@ -14,6 +13,7 @@ import xarray as xr
 
 from fieldgen._outputs import PathLike
 from fieldgen._progress import progress_bar
+from fieldgen._settings import Spec
 from fieldgen.datasets._writer import FamilyWriter, write_family
 from fieldgen.datasets.navier_stokes._flows import FLOWS
 from fieldgen.datasets.navier_stokes._pilot import Pilot, run_pilot
@@ -31,7 +31,7 @@ def build_navier_stokes(
     out: PathLike,
     *,
     preset: str | None = None,
-    spec: PathLike | Mapping[str, Any] | None = None,
+    spec: Spec = None,
     seed: int | None = None,
     workers: int | None = None,
     scheduler: str | None = None,

@@ -7,8 +7,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
+import numpy as np
 from pydantic import (
-    AfterValidator,
     BeforeValidator,
     Field,
     NonNegativeFloat,
@@ -19,26 +19,29 @@ from pydantic import (
 )
 
 from fieldgen._errors import FieldgenError, unknown
-from fieldgen._outputs import PathLike
-from fieldgen._settings import Settings, read_toml, setting_name
-from fieldgen.datasets._writer import check_split
+from fieldgen._settings import Settings, Spec, read_spec, read_toml
+from fieldgen.datasets._writer import by_split
 from fieldgen.datasets.navier_stokes._flows import FLOWS
 
 _PRESETS = Path(__file__).parent / "presets"
 # The sides that the compiled solver is fastest on.
 _GRIDS = sorted(base * 2**power for base in (48, 64) for power in range(7))
-
-
-def _folded(name: Any) -> Any:
-    return name.strip().lower() if isinstance(name, str) else name
+_LARGEST_SIDE = 8192
+_MOST_FIELDS = 1_000_000
+# The initial field is drawn on 64 points for every 3 of its peak wavenumber.
+_HIGHEST_PEAK = 3 * _LARGEST_SIDE // 64
 
 
 class Split(Settings):
     """The tasks of one split, and how many fields each has."""
 
-    viscosities: Annotated[tuple[PositiveFloat, ...], Field(min_length=1)]
-    pool: Annotated[int, Field(ge=2)] = 256
-    reference: NonNegativeInt = 256
+    viscosities: Annotated[
+        tuple[PositiveFloat, ...],
+        Field(min_length=1),
+        BeforeValidator(lambda given: [given] if np.isscalar(given) else given),
+    ]
+    pool: Annotated[int, Field(ge=2, le=_MOST_FIELDS)] = 256
+    reference: Annotated[int, Field(ge=0, le=_MOST_FIELDS)] = 256
 
 
 @dataclass(frozen=True)
@@ -68,16 +71,16 @@ class PlannedTask:
 class Specification(Settings):
     """Everything that fixes the stored values."""
 
-    resolution: Annotated[int, Field(ge=8)]
-    splits: Annotated[dict[Annotated[str, AfterValidator(check_split)], Split], Field(min_length=1)]
-    flow: Annotated[Literal["decaying", "kolmogorov", "fno"], BeforeValidator(_folded)] = "decaying"
+    resolution: Annotated[int, Field(ge=8, le=_LARGEST_SIDE)]
+    splits: Annotated[dict[str, Split], Field(min_length=1), BeforeValidator(by_split)]
+    flow: Literal["decaying", "kolmogorov", "fno"] = "decaying"
     drag: NonNegativeFloat = 0.0
-    grid: int | None = None
+    grid: Annotated[int, Field(le=_LARGEST_SIDE)] | None = None
     time: PositiveFloat = 2.945
     stationary: bool = False
     snapshots: PositiveInt = 16
     top_speed: PositiveFloat = 2.0
-    peak_wavenumber: Annotated[float, Field(ge=1)] = 3.0
+    peak_wavenumber: Annotated[float, Field(ge=1, le=_HIGHEST_PEAK)] = 3.0
     cfl: PositiveFloat = 2.5
     seed: NonNegativeInt = 0
 
@@ -120,15 +123,16 @@ class Specification(Settings):
         needed = max(FLOWS[self.flow].points(self, viscosity), 2 * self.resolution)
         if needed > _GRIDS[-1]:
             raise FieldgenError(
-                f"The viscosity {viscosity:g} needs a grid of side {needed:.0f}, and the largest "
-                f"chosen unasked is {_GRIDS[-1]}. Raise the viscosity, lower the resolution, or set grid."
+                f"At resolution {self.resolution}, the viscosity {viscosity:g} needs a grid of side "
+                f"{needed:.0f}, and the largest chosen unasked is {_GRIDS[-1]}. Raise the viscosity, lower "
+                "the resolution, or set grid."
             )
         return next(side for side in _GRIDS if side >= needed)
 
 
 def specify(
     preset: str | None,
-    spec: PathLike | Mapping[str, Any] | None,
+    spec: Spec,
     changes: Mapping[str, Any] | None = None,
     *,
     viscosities: Mapping[str, Sequence[Any]] | None = None,
@@ -136,13 +140,16 @@ def specify(
     reference: int | None = None,
 ) -> Specification:
     """A preset, overridden by `spec`, then by the `changes` that are not None, then by the rest."""
-    own = _named({} if spec is None else spec if isinstance(spec, Mapping) else read_toml(spec))
-    own |= _named({name: value for name, value in (changes or {}).items() if value is not None})
+    known = ["preset", *Specification.model_fields]
+    given = {name: value for name, value in (changes or {}).items() if value is not None}
+    own = read_spec(spec, known) | read_spec(given, known)
     named = own.pop("preset", "quick")
     values = Specification.parse(_read_preset(preset or named) | own).model_dump()
     splits = values["splits"]
     if viscosities is not None:
-        splits = {name: splits.get(name, {}) | {"viscosities": each} for name, each in viscosities.items()}
+        splits = {
+            name: splits.get(name, {}) | {"viscosities": each} for name, each in by_split(viscosities).items()
+        }
     for name, split in splits.items():
         if pool is not None:
             split["pool"] = pool
@@ -153,14 +160,6 @@ def specify(
 
 def _read_preset(name: Any) -> dict[str, Any]:
     presets = {path.stem: path for path in sorted(_PRESETS.glob("*.toml"))}
-    if (stem := _folded(str(name))) not in presets:
+    if (stem := str(name).strip().lower()) not in presets:
         raise unknown("preset", name, presets)
     return read_toml(presets[stem])
-
-
-def _named(values: Mapping[str, Any]) -> dict[str, Any]:
-    names = [setting_name(key, ["preset", *Specification.model_fields]) for key in values]
-    for name in names:
-        if names.count(name) > 1:
-            raise FieldgenError(f"The setting {name!r} is given twice. Keep one.")
-    return dict(zip(names, values.values(), strict=True))

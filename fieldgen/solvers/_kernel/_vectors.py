@@ -63,11 +63,6 @@ class Value:
         larger = self.builder.fcmp_ordered(">", self.raw, other.raw)
         return Value(self.builder, self.builder.select(larger, self.raw, other.raw))
 
-    def minimum(self, other: "Value") -> "Value":
-        """The smaller of two integers."""
-        smaller = self.builder.icmp_signed("<", self.raw, other.raw)
-        return Value(self.builder, self.builder.select(smaller, self.raw, other.raw))
-
     def shuffle(self, other: "Value", lanes: Sequence[int]) -> "Value":
         """Pick `lanes` from this vector followed by `other`."""
         mask = ir.Constant(ir.VectorType(_INT32, LANES), list(lanes))
@@ -86,9 +81,6 @@ class Pack:
 
     def __sub__(self, other: "Pack") -> "Pack":
         return Pack(self.real - other.real, self.imag - other.imag)
-
-    def __neg__(self) -> "Pack":
-        return Pack(-self.real, -self.imag)
 
     def __mul__(self, other: Any) -> "Pack":
         if isinstance(other, Pack | complex):
