@@ -1,3 +1,4 @@
+import re
 import runpy
 import sys
 from pathlib import Path
@@ -52,13 +53,20 @@ def test_the_classifier_learns_from_pools_alone_and_is_kept(drawings, tmp_path, 
     assert load_classifier(path).steps == 0
 
 
+def test_the_manuals_examples_run(drawings, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    drawings.rename("FOLDER")
+    text = "".join(re.findall(r"^```python\n(.*?)^```", (ROOT / "docs/images.md").read_text(), re.S | re.M))
+    exec(text.replace("steps=2000", "steps=2").replace("size=64", "size=8"), names := {})
+    assert (names["classifier"].steps, names["fid"] > 0) == (2, True)
+
+
 @pytest.mark.gpu
 def test_the_classifier_trains_on_a_gpu(drawings, tmp_path):
     path = build_quickdraw(drawings, tmp_path / "a.zarr")
     assert load_classifier(path, steps=60, device="cuda").accuracy > 0.9
 
 
-@pytest.mark.filterwarnings("ignore:Cyclopts application invoked")
 @pytest.mark.parametrize("name", ["quickdraw", "food101"])
 def test_picture_recipes_report_fid(script, drawings, food, tmp_path, name):
     (tmp_path / "spec.toml").write_text("size = 16\nimages = 8")

@@ -7,6 +7,7 @@ from numpy.testing import assert_array_equal
 
 from fieldgen import FieldgenError
 from fieldgen.datasets import build_quickdraw, open_family
+from fieldgen.datasets.images import _quickdraw
 from fieldgen.datasets.images._food101 import FoodSpecification
 from fieldgen.datasets.images._quickdraw import QuickDrawSpecification
 from fieldgen.datasets.images._strokes import draw
@@ -77,7 +78,7 @@ def test_a_broken_download_resumes(build, drawings, server, ranges, strokes):
 
 
 def test_a_wrong_download_is_not_kept(build, drawings, server):
-    with pytest.raises(FieldgenError, match=r"unicorn\.npy.*404"):
+    with pytest.raises(FieldgenError, match=r"unicorn\.npy.*404.*spelling"):
         build(f"{server.url}/quickdraw", classes=["unicorn"])
     file = drawings / "numpy_bitmap" / "cat.npy"
     right = file.read_bytes()
@@ -99,6 +100,8 @@ def test_a_truncated_file_is_named(build, drawings, name):
     ("options", "message"),
     [
         ({"classes": ["cats"]}, "Did you mean 'cat'"),
+        ({"classes": "ZEBRA, cat"}, "Did you mean 'zebra'"),
+        ({"size": 1025}, "1024"),
         ({"train_classes": 5}, "4 classes"),
         ({"size": 2}, "size"),
     ],
@@ -106,6 +109,21 @@ def test_a_truncated_file_is_named(build, drawings, name):
 def test_bad_settings(build, drawings, options, message):
     with pytest.raises(FieldgenError, match=message):
         build(drawings, **options)
+
+
+@pytest.mark.parametrize("strokes", [True, False])
+def test_a_class_too_large_for_memory_is_refused(build, drawings, monkeypatch, strokes):
+    monkeypatch.setattr(_quickdraw, "_MOST_VALUES", 59 * 32**2)
+    with pytest.raises(FieldgenError, match=r"60 drawings at 32×32 .* may hold 59"):
+        build(drawings, size=32, strokes=strokes)
+
+
+def test_a_source_starts_from_the_folder_of_its_specification(build, drawings, tmp_path):
+    drawings.rename(tmp_path / "mes dessins [été]")
+    (tmp_path / "spec.toml").write_text(
+        'Source = "mes dessins [été]"\nclasses = "cat, alarm clock"', "utf-8-sig"
+    )
+    assert sorted(build(None, spec=tmp_path / "spec.toml")) == ["alarm clock", "cat"]
 
 
 @pytest.mark.parametrize(

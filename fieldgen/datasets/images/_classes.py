@@ -11,10 +11,8 @@ from pydantic import BeforeValidator, Field, NonNegativeInt, PositiveInt
 
 from fieldgen._errors import FieldgenError, unknown
 from fieldgen._outputs import PathLike
-from fieldgen._settings import Settings, read_toml
-from fieldgen.datasets._files import Specification
+from fieldgen._settings import Settings, Spec, read_spec
 from fieldgen.datasets._formats._pictures import COLOURS
-from fieldgen.datasets._regions import Names
 from fieldgen.datasets._writer import FamilyWriter, write_family
 
 _VALUE_RANGE = [0, 255]
@@ -23,11 +21,16 @@ _MOST_TEST_CLASSES, _MOST_VALIDATION_CLASSES = 10, 2
 Side = Annotated[int, Field(ge=8, le=1024)]
 
 
+def _parted(names: Any) -> Any:
+    """Let text with commas stand for a list."""
+    return [name for name in names.split(",") if name.strip()] if isinstance(names, str) else names
+
+
 class ImageSpecification(Settings):
     """See docs/images.md."""
 
     source: Annotated[str, BeforeValidator(str)] | None = None
-    classes: Names = ()
+    classes: Annotated[tuple[str, ...], BeforeValidator(_parted)] = ()
     train_classes: PositiveInt | None = None
     test_classes: NonNegativeInt | None = None
     validation_classes: NonNegativeInt | None = None
@@ -36,9 +39,9 @@ class ImageSpecification(Settings):
     seed: NonNegativeInt = 0
 
     @classmethod
-    def resolve(cls, spec: Specification, **given: Any) -> Self:
+    def resolve(cls, spec: Spec, **given: Any) -> Self:
         """Read `spec`, and let `given` outrank it. A `source` in a file starts from that file's folder."""
-        written = cls.parse(spec if isinstance(spec, Mapping) else read_toml(spec) if spec else {})
+        written = cls.parse(read_spec(spec, cls.model_fields))
         values = written.model_dump()
         if written.source and not written.url and spec and not isinstance(spec, Mapping):
             values["source"] = Path(spec).parent / Path(written.source).expanduser()

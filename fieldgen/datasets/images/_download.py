@@ -20,6 +20,7 @@ from fieldgen._errors import FieldgenError
 _BLOCK_BYTES = 2**16
 _TIMEOUT_SECONDS = 60
 _PAUSES_SECONDS = (0.0, 1.0, 4.0)
+_NETWORK_FAULTS = (urllib.error.URLError, HTTPException, ConnectionError, TimeoutError, SSLError)
 
 
 @dataclass(frozen=True)
@@ -59,18 +60,17 @@ class Download:
             while not self.is_whole and self.held < size:
                 try:
                     self._request(size, advance)
-                except (
-                    urllib.error.URLError,
-                    HTTPException,
-                    ConnectionError,
-                    TimeoutError,
-                    SSLError,
-                ) as error:
+                except _NETWORK_FAULTS as error:
                     failures, furthest = (0, self.held) if self.held > furthest else (failures, furthest)
                     if failures == len(_PAUSES_SECONDS) or _is_final(error):
+                        remedy = (
+                            "Check the address, and the spelling and letter case of any class in it"
+                            if _is_final(error)
+                            else "Repeat the command to resume"
+                        )
                         raise FieldgenError(
-                            f"Cannot download {self.url}: {error}. Repeat the command to resume, or give a "
-                            "copy of the data as the source."
+                            f"Cannot download {self.url}: {error}. {remedy}, or give a copy of the data as "
+                            "the source."
                         ) from error
                     time.sleep(_PAUSES_SECONDS[failures])
                     failures += 1

@@ -7,23 +7,24 @@ import re
 from collections.abc import Iterator, Mapping, Sequence
 from io import BytesIO
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
 from fieldgen._errors import FieldgenError
 from fieldgen._outputs import PathLike, check_free
 from fieldgen._progress import progress_bar
-from fieldgen.datasets._files import Specification
+from fieldgen._settings import Spec
 from fieldgen.datasets._formats._pictures import decode
 from fieldgen.datasets.images import _tar
-from fieldgen.datasets.images._classes import ImageSpecification, Side, as_task, write_images
+from fieldgen.datasets.images._classes import ImageSpecification, Side, as_task, describe, write_images
 from fieldgen.datasets.images._download import Download
 
 CREDIT = (
     "Food-101 (Bossard, Guillaumin and Van Gool 2014). The photographs are from Foodspotting and have no "
     "open licence: any use beyond scientific fair use needs their owners' agreement."
 )
-URL = "http://data.vision.ee.ethz.ch/cvl/food-101.tar.gz"
+_URL = "http://data.vision.ee.ethz.ch/cvl/food-101.tar.gz"
 _MOST_BYTES = 5_100_000_000
 _REFERENCE_SHARE = 0.25
 _LISTS = ("food-101/meta/train.json", "food-101/meta/test.json")
@@ -48,7 +49,7 @@ def build_food101(
     size: int | None = None,
     images: int | None = None,
     seed: int | None = None,
-    spec: Specification = None,
+    spec: Spec = None,
     overwrite: bool = False,
     progress: bool = True,
 ) -> Path:
@@ -68,8 +69,8 @@ def build_food101(
     check_free(Path(out), overwrite)
     given = {"classes": classes, "train_classes": train_classes, "size": size, "images": images}
     settings = FoodSpecification.resolve(spec, source=source, seed=seed, **given)
-    path = settings.path or _download(Download(settings.url or URL), settings.md5, progress)
-    train, test = read_lists(path)
+    path = settings.path or _download(Download(settings.url or _URL), settings.md5, progress)
+    train, test = _read_lists(path)
     splits = settings.splits(list(train))
     references = round(_REFERENCE_SHARE * settings.images)
     held_out = {name: test.get(name, [])[:references] for name in splits}
@@ -81,6 +82,14 @@ def build_food101(
                 writer.write(name, splits[name], as_task(pictures, len(held_out[name]), name, CREDIT), {})
                 advance(note=name)
     return Path(out)
+
+
+def plan_food101(source: PathLike | None, *, spec: Spec, **given: Any) -> dict[str, str]:
+    """What a build would write, or else what it would download."""
+    settings = FoodSpecification.resolve(spec, source=source, **given)
+    if path := settings.path:
+        return describe(settings.splits(list(_read_lists(path)[0])), settings, channels=3)
+    return {"download": f"{settings.url or _URL}, 5 GB", "MD5": settings.md5}
 
 
 def _download(download: Download, md5: str, progress: bool) -> Path:
@@ -114,7 +123,7 @@ def _files(path: Path, names: Sequence[str]) -> Iterator[tuple[str, bytes]]:
         raise FieldgenError(f"{path} has no {min(left)}. Give food-101.tar.gz, or all that it unpacks to.")
 
 
-def read_lists(path: Path) -> tuple[Listing, Listing]:
+def _read_lists(path: Path) -> tuple[Listing, Listing]:
     """The training pictures and the test pictures."""
     contents = dict(_files(path, _LISTS))
     train, test = (_listing(contents[name], f"{name} in {path}") for name in _LISTS)
@@ -147,10 +156,8 @@ def _classes(
     yield from ((name, np.empty((0, 3, size, size))) for name in wanted if not left[name])
     for file, content in _files(path, list(places)):
         name, index = places[file]
-        picture, staged = (
-            decode(BytesIO(content), "RGB", size, f"{file} in {path}"),
-            scratch / f"{name}.bytes",
-        )
+        picture = decode(BytesIO(content), "RGB", size, f"{file} in {path}")
+        staged = scratch / f"{name}.bytes"
         staged.touch()
         with staged.open("r+b") as stream:
             stream.seek(index * picture.nbytes)

@@ -4,6 +4,7 @@ import json
 from collections.abc import Sequence
 from itertools import islice
 from pathlib import Path
+from typing import Any
 from urllib.parse import quote
 
 import numpy as np
@@ -12,8 +13,8 @@ from PIL import Image
 from fieldgen._errors import FieldgenError
 from fieldgen._outputs import PathLike, check_free
 from fieldgen._progress import progress_bar
-from fieldgen.datasets._files import Specification
-from fieldgen.datasets.images._classes import ImageSpecification, Side, as_task, write_images
+from fieldgen._settings import Spec
+from fieldgen.datasets.images._classes import ImageSpecification, Side, as_task, describe, write_images
 from fieldgen.datasets.images._download import Download
 from fieldgen.datasets.images._strokes import draw
 
@@ -25,6 +26,8 @@ _BITMAP_SIDE = 28
 _REFERENCE_SHARE = 0.3
 _HEADER_BYTES, _LIST_BYTES = 256, 2**16
 _USUAL_LINE_BYTES, _LONGEST_LINE_BYTES = 400, 2**16
+# A class is held in memory.
+_MOST_VALUES = 2**32
 
 
 class QuickDrawSpecification(ImageSpecification):
@@ -44,7 +47,7 @@ def build_quickdraw(
     images: int | None = None,
     strokes: bool | None = None,
     seed: int | None = None,
-    spec: Specification = None,
+    spec: Spec = None,
     overwrite: bool = False,
     progress: bool = True,
 ) -> Path:
@@ -78,7 +81,7 @@ def build_quickdraw(
     check_free(Path(out), overwrite)
     given = {"classes": classes, "train_classes": train_classes, "size": size, "images": images}
     settings = QuickDrawSpecification.resolve(spec, source=source, strokes=strokes, seed=seed, **given)
-    files = find_classes(settings)
+    files = _find_classes(settings)
     splits = settings.splits(list(files))
     with (
         write_images(out, splits, settings, CREDIT, overwrite) as writer,
@@ -93,7 +96,13 @@ def build_quickdraw(
     return Path(out)
 
 
-def find_classes(settings: QuickDrawSpecification) -> dict[str, Path | Download]:
+def plan_quickdraw(source: PathLike | None, *, spec: Spec, **given: Any) -> dict[str, str]:
+    """What a build would write. Only the list of classes is downloaded."""
+    settings = QuickDrawSpecification.resolve(spec, source=source, **given)
+    return describe(settings.splits(list(_find_classes(settings))), settings, channels=1)
+
+
+def _find_classes(settings: QuickDrawSpecification) -> dict[str, Path | Download]:
     """The file of each class that the source has. A folder that has only strokes is drawn from them."""
     if folder := settings.path:
         for subfolder, suffix in [_STROKES] if settings.strokes else [_BITMAPS, _STROKES]:
@@ -123,7 +132,9 @@ def _read(file: Path | Download, settings: QuickDrawSpecification) -> np.ndarray
     shown = file.url if isinstance(file, Download) else str(file)
     try:
         if shown.endswith(".ndjson"):
-            return _draw_lines(_lines(file, settings.images), settings.size)
+            lines = _lines(file, settings.images)
+            _check_size(len(lines), settings.size)
+            return _draw_lines(lines, settings.size)
         bitmaps = _bitmaps(file, settings.images)
     except FieldgenError:
         raise
@@ -133,8 +144,17 @@ def _read(file: Path | Download, settings: QuickDrawSpecification) -> np.ndarray
         raise FieldgenError(f"Cannot read {shown}: {error}. Fetch the file again.") from error
     if settings.size == _BITMAP_SIDE:
         return bitmaps
+    _check_size(len(bitmaps), settings.size)
     sides = (settings.size, settings.size)
     return np.array([Image.fromarray(bitmap).resize(sides, Image.Resampling.BICUBIC) for bitmap in bitmaps])
+
+
+def _check_size(count: int, size: int) -> None:
+    if count * size**2 > _MOST_VALUES:
+        raise FieldgenError(
+            f"{count:,} drawings at {size}×{size} are too many for one class, which may hold "
+            f"{_MOST_VALUES // size**2:,} at that size. Lower images or size."
+        )
 
 
 def _start(file: Path | Download, size: int) -> Path:
