@@ -4,67 +4,39 @@
     python recipes/era5.py uk_t2m.grib          # files of your own
     python recipes/era5.py --spec datasets/era5.toml --minutes 600 --out out/era5-full
 
-Repeat the command after an interruption: finished parts are kept.
+It also writes samples.nc, an ensemble for one of those regions.
 """
 
-from pathlib import Path
-
-import cyclopts
-from _steps import SPECIFICATIONS, run
+from _steps import SPECIFICATIONS, build_train_evaluate, common_flags, folder
 
 import fieldgen
 from fieldgen.datasets import open_family
 
-SMALL = SPECIFICATIONS / "era5_small.toml"
 CONTEXT_SIZE = 100
 
 
-def recipe(
-    *files: str,
-    out: Path = Path("out/era5"),
-    spec: Path | None = None,
-    variable: str | None = None,
-    tile: int | None = None,
-    minutes: float = 5.0,
-    smoke: bool = False,
-):
-    """Build a family, train on it, sample an unseen region, and score every unseen region.
+def main():
+    parser = common_flags(__doc__)
+    parser.add_argument("files", nargs="*", help="ERA5 files to use in place of a download")
+    parser.add_argument("--spec", help="the family's settings; without files, datasets/era5_small.toml")
+    parser.add_argument("--variable", help="needed if the files hold several")
+    parser.add_argument("--tile", type=int, help="a region's side in grid points; for files with no spec, 16")
+    options = parser.parse_intermixed_args()
+    spec, tile, out = options.spec, options.tile, folder(options, "era5")
+    if spec is None:
+        spec, tile = (None, tile or 16) if options.files else (SPECIFICATIONS / "era5_small.toml", tile)
+    given = {"--spec": spec, "--variable": options.variable, "--tile": tile}
+    flags = [f"{flag}={value}" for flag, value in given.items() if value]
+    build_train_evaluate(["era5", *options.files, *flags], out, options, ("--context-size", CONTEXT_SIZE))
 
-    Parameters
-    ----------
-    files
-        ERA5 files to use in place of a download.
-    out
-        The folder for family.zarr, run, samples.nc and report.
-    spec
-        The family's specification. Without files, by default datasets/era5_small.toml.
-    variable
-        Needed if the files hold several.
-    tile
-        The side of a region, in grid points. For files with no specification, by default 16.
-    minutes
-        How long to train.
-    smoke
-        Train and sample for a few steps, to check that everything runs.
-    """
-    family, model, samples, report = (out / name for name in ("family.zarr", "run", "samples.nc", "report"))
-    count, steps = (8, 2) if smoke else (256, None)
-    if not family.exists():
-        if spec is None:
-            spec, tile = (None, tile or 16) if files else (SMALL, tile)
-        flags = {"--spec": spec, "--variable": variable, "--tile": tile, "--out": family}
-        run("build", "era5", *files, *(f"{flag}={value}" for flag, value in flags.items() if value))
-    if not (model / "weights.safetensors").exists():
-        run("train", family, "--out", model, *(("--steps", 2) if smoke else ("--minutes", minutes)))
-    if not report.exists():
-        sizes = ("--context-size", CONTEXT_SIZE, "--samples", count, *(("--steps", steps) if smoke else ()))
-        run("evaluate", model, family, "--out", report, *sizes)
+    samples = out / "samples.nc"
     if not samples.exists():
-        unseen = open_family(family).split("test")[0]
+        unseen = open_family(out / "family.zarr").split("test")[0]
         context = unseen.context(min(CONTEXT_SIZE, len(unseen.pool)))
-        fieldgen.load(model).save(context, samples, count, steps=steps)
-    print(f"The ensemble is {samples}. Open {report / 'report.html'}")
+        count, steps = (8, 2) if options.smoke else (256, None)
+        fieldgen.load(out / "run").save(context, samples, count, steps=steps)
+    print(f"The ensemble is {samples}")
 
 
 if __name__ == "__main__":
-    cyclopts.run(recipe)
+    raise SystemExit(main())
