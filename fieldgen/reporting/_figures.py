@@ -30,11 +30,14 @@ def title(exhibit: Exhibit) -> str:
 
 def split_picture(exhibit: Exhibit) -> bytes:
     """Context, generated and true fields on one colour scale, above their curves."""
-    figure = Figure(figsize=(13, 7.9), layout="constrained")
-    top, bottom = figure.subfigures(2, 1, squeeze=False, height_ratios=(1.7, 1))[:, 0]
+    rows, width = exhibit.task.fields.shape[-2:]
+    columns = int(np.clip(round(8 * rows / width), 3, 8))
+    heights = np.clip(0.5 + 35 * rows / (width * columns), 2, 9), 2.9
+    figure = Figure(figsize=(13, sum(heights)), layout="constrained")
+    top, bottom = figure.subfigures(2, 1, squeeze=False, height_ratios=heights)[:, 0]
     panel = top.subplots()
-    image = _draw_fields(panel, exhibit, columns=8, interpolation="nearest")
-    panel.set_xlabel(_extent(exhibit.fields["reference"]), fontsize=9)
+    image = _draw_fields(panel, exhibit, columns, interpolation="nearest")
+    panel.set_xlabel(_extent(exhibit.fields["reference"]))
     top.colorbar(image, panel.inset_axes((1.01, 0, 0.014, 1)), label=_quantity(exhibit), extend="both")
     _draw_curves(
         bottom, exhibit, _available(exhibit, "spectrum", "spectrum_ratio", "density", "flatness", "flux")
@@ -132,7 +135,7 @@ def _draw_curves(figure: FigureBase, exhibit: Exhibit, names: list[str]) -> None
         exhibit.comparison.plot_curve(name, panel).legend().remove()
         if name == "density":
             panel.set_xlabel(_quantity(exhibit))
-        panel.tick_params(which="both", labelsize=8)
-        panel.yaxis.get_offset_text().set_fontsize(8)
+        panel.tick_params(which="both", labelsize=9)
+        panel.yaxis.get_offset_text().set_fontsize(9)
         for label in (panel.xaxis.label, panel.yaxis.label):
-            label.set_fontsize(9)
+            label.set_fontsize(10)

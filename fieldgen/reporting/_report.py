@@ -119,11 +119,11 @@ def _groups(table: pd.DataFrame, scope: str) -> Iterator[tuple[str, dict[str, di
 
 def _facts(evaluation: Evaluation) -> dict[str, Any]:
     counts = sorted({task.reference.sizes["sample"] for task in evaluation.tasks})
-    fields, kind = evaluation.tasks[0].fields, "periodic" if evaluation.family.periodic else "regional"
+    fields, kind = evaluation.tasks[0].fields, "periodic" if evaluation.family.periodic else "not periodic"
     credit = fields.attrs.get("attribution")
     return {
         "tasks scored": len(evaluation.tasks),
-        "grid scored": f"{fields.sizes['y']} × {fields.sizes['x']}, {kind}",
+        "grid scored": f"{fields.sizes['y']}×{fields.sizes['x']}, {kind}",
         "references per task": f"{counts[0]} to {counts[-1]}" if counts[1:] else counts[0],
         **{
             "sampling steps" if name == "steps" else name: value

@@ -46,16 +46,18 @@ def checks(scores: pd.Series) -> Iterator[Check]:
     """The checks that apply to one split. A missing score fails."""
 
     def at_most(claim: str, bar: str, score: str, limit: float, **others: str) -> Check:
-        value, floor, remark = scores[score, "generated"], scores[score, "floor"], ""
+        value, floor = scores[score, "generated"], scores[score, "floor"]
         beside = ", ".join(f"{label} {shown(score, scores[score, name])}" for name, label in others.items())
-        if floor > limit:
-            # A model knows no more than its context, so the copied context is a fair mark too.
-            limit = _ALLOWANCE * (floor if score == "copy_rate" else max(floor, scores[score, "copy"]))
-            remark = f"true fields miss the bar too, so it is {shown(score, limit)} here"
-        if score in _AGAINST_GAUSSIAN and limit >= scores[score, "gaussian"] and remark:
+        check = Check(claim, bar, bool(value <= limit), shown(score, value), beside)
+        if not floor > limit:
+            return check
+        # A model knows no more than its context, so the copied context is a fair mark too.
+        wider = _ALLOWANCE * (floor if score == "copy_rate" else max(floor, scores[score, "copy"]))
+        if score in _AGAINST_GAUSSIAN and max(value, scores[score, "gaussian"]) <= wider:
             remark = "true fields do not beat the Gaussian clearly, so this cannot be judged"
-            return Check(claim, bar, None, shown(score, value), beside, remark)
-        return Check(claim, bar, bool(value <= limit), shown(score, value), beside, remark)
+            return replace(check, passed=None, remark=remark)
+        remark = f"true fields miss the bar too, so it is {shown(score, wider)} here"
+        return check if check.passed else replace(check, passed=bool(value <= wider), remark=remark)
 
     usual = {"floor": "true", "copy": "copied", "gaussian": "Gaussian"}
     bar = f"weighted MELR at most {_MOST_WEIGHTED_MELR}"
@@ -97,10 +99,13 @@ def verdict(table: pd.DataFrame) -> list[str]:
     results = [(name, check) for name, scores in splits.items() for check in checks(scores)]
     judged = [(name, check) for name, check in results if check.passed is not None]
     failures: dict[str, list[str]] = {}
+    eased: dict[str, list[str]] = {}
     for name, check in judged:
         if not check.passed:
             place = f"{name} ({'; '.join(filter(None, [check.value, check.remark]))})"
             failures.setdefault(f"“{check.claim}” ({check.bar})", []).append(place)
+        elif check.remark:
+            eased.setdefault(check.claim, []).append(name)
     failed, unclear = sum(map(len, failures.values())), len(results) - len(judged)
     outcome = f"fails {failed} of" if failed else "passes all"
     lines = [
@@ -108,10 +113,11 @@ def verdict(table: pd.DataFrame) -> list[str]:
         + (f"; {unclear} more cannot be judged." if unclear else ".")
     ]
     lines += [f"It fails {claim} on {', '.join(places)}." for claim, places in failures.items()]
-    if eased := [f"“{c.claim}” on {name}" for name, c in judged if c.passed and c.remark]:
-        lines.append(
-            f"It passes {', '.join(eased)} only at a wider bar, because true fields miss the usual one."
-        )
+    lines += [
+        f"It passes “{claim}” on {', '.join(places)} only at a wider bar, because true fields miss the "
+        "usual one."
+        for claim, places in eased.items()
+    ]
     return [*lines, *_better_rivals(splits)]
 
 

@@ -119,6 +119,8 @@ def test_a_generator_may_return_plain_arrays(oracle, flows):
             "(0.550; true fields miss the bar too, so it is 0.500 here)",
         ),
         ({"melr_weighted": [0.2, 0.1, 0.4, 0.4]}, "fails 1 of 4"),
+        ({"melr_weighted": [0.1, 0.3, 0.4, 0.4]}, "(true 0.300, copied 0.400, Gaussian 0.400)"),
+        ({"flatness_error": [0.3, 0.1, 0.1, 0.11]}, "fails 1 of 4"),
         ({"copy_rate": [0.5, 0.04, 1, 0]}, "so it is 5.0% here"),
         ({"flatness_error": [0.1, 0.1, 0.1, 0.11]}, "passes all 3 checks; 1 more cannot be judged"),
     ],
