@@ -5,6 +5,7 @@ from numbers import Integral
 
 import numpy as np
 
+from fieldgen import __version__
 from fieldgen._errors import FieldgenError, unknown
 from fieldgen.evaluation._bootstrap import CONFIDENCE
 from fieldgen.evaluation._grid import Transform
@@ -114,6 +115,7 @@ def _conventions(inputs: Inputs, scorer: Scorer) -> dict[str, str | int]:
         "interval": f"{CONFIDENCE:.0%}, bootstrap standard error" if scorer.resamples else "none",
         "resamples": int(scorer.resamples),
         "seed": int(scorer.seed),
+        "created_by": f"fieldgen {__version__}",
         **{f"{role}_fields": array.sizes["sample"] for role, array in inputs.arrays.items()},
         **{f"{role}_blocks": count for role, count in blocks.items()},
     }

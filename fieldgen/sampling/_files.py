@@ -21,7 +21,7 @@ def _variables(samples: xr.DataArray) -> xr.Dataset:
         zip(samples["channel"].values, samples["units"].values, strict=True)
     ):
         attrs = {"long_name": str(name), "channel_index": index} | ({"units": str(units)} if units else {})
-        variables[str(name)] = samples.isel(channel=index, drop=True).assign_attrs(attrs)
+        variables[str(name).replace("/", "_")] = samples.isel(channel=index, drop=True).assign_attrs(attrs)
     return xr.Dataset(variables)
 
 

@@ -179,6 +179,9 @@ def test_named_channels_are_matched_and_a_mask_is_kept(make_family, context, tmp
     assert "not periodic" in compare(samples, samples.values, scores="jsd", resamples=0).scores.attrs["grid"]
     with pytest.warns(UserWarning, match="channels are heat, salt, not dye, heat"):
         generator.sample(pair(context).assign_coords(channel=["heat", "salt"]), 1)
+    grouped = pair(context).assign_coords(channel=["a/dye", "a/heat"], units=("channel", ["kg", "K"]))
+    written = xr.load_dataset(generator.save(grouped, tmp_path / "s.nc", 1, steps=2, progress=False))
+    assert {name: each.attrs["units"] for name, each in written.items()} == {"a_dye": "kg", "a_heat": "K"}
 
 
 @pytest.mark.parametrize(
