@@ -6,6 +6,7 @@ from typing import Annotated, Any, Literal
 from cyclopts import Parameter
 
 from fieldgen import FieldgenError
+from fieldgen.cli._flags import Overwrite, Scheduler, Spec
 
 
 def era5(
@@ -17,6 +18,7 @@ def era5(
     start: str | None = None,
     end: str | None = None,
     step_hours: int | None = None,
+    season: list[str] | None = None,
     box: Annotated[tuple[float, float, float, float] | None, Parameter(allow_leading_hyphen=True)] = None,
     region: list[str] | None = None,
     tile: int | None = None,
@@ -26,11 +28,11 @@ def era5(
     land: bool = False,
     monthly: bool = False,
     cache: Path | None = None,
-    spec: Path | None = None,
-    scheduler: str | None = None,
+    spec: Spec = None,
+    scheduler: Scheduler = None,
     workers: int | None = None,
     dry_run: bool = False,
-    overwrite: bool = False,
+    overwrite: Overwrite = False,
 ) -> None:
     """Download ERA5, or read it from files, and cut it into regions, with one task for each.
 
@@ -54,6 +56,8 @@ def era5(
         The last year, month or day, included.
     step_hours
         Hours between fields. By default 6 for a download, and every field of local files.
+    season
+        Initials of months, such as DJF. Each region gives one task a season. Repeat it for more.
     box
         The area to tile, as NORTH WEST SOUTH EAST. By default the whole grid.
     region
@@ -72,16 +76,10 @@ def era5(
         cds only: monthly means.
     cache
         cds only: where downloads are kept. By default ~/.cache/fieldgen/era5.
-    spec
-        A TOML file with these settings, and splits, seasons or blocks. Flags outrank it.
-    scheduler
-        The address of a dask scheduler, whose workers share this file system.
     workers
-        Threads on this machine, when there is no scheduler.
+        Threads to work on here. By default 8 for a Zarr store, and else one a core.
     dry_run
         Print the requests, the download's volume, the store's size and the tasks, and fetch no field.
-    overwrite
-        Replace a family that is already there.
     """
     from fieldgen.datasets import build_era5, open_family
     from fieldgen.datasets._summary import print_facts, print_family, print_plan
@@ -95,6 +93,7 @@ def era5(
         "start": start,
         "end": end,
         "step_hours": step_hours,
+        "seasons": season,
         "box": box,
         "regions": _named_boxes(region) if region else None,
         "tile": tile,
@@ -117,7 +116,7 @@ def era5(
     print_family(open_family(out))
 
 
-def _named_boxes(regions: list[str]) -> dict[str, list[str]]:
+def _named_boxes(regions: list[str]) -> dict[str, str]:
     boxes = {}
     for region in regions:
         name, equals, edges = region.partition("=")
@@ -125,5 +124,5 @@ def _named_boxes(regions: list[str]) -> dict[str, list[str]]:
             raise FieldgenError(
                 f"Cannot use --region {region}. Write NAME=NORTH,WEST,SOUTH,EAST, and use each name once."
             )
-        boxes[name] = edges.split(",")
+        boxes[name] = edges
     return boxes

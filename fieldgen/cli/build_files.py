@@ -6,6 +6,7 @@ from typing import Annotated, Any, Literal
 from cyclopts import Parameter
 
 from fieldgen import FieldgenError
+from fieldgen.cli._flags import DryRun, Overwrite, Scheduler, Spec, Workers
 
 
 def files(
@@ -22,11 +23,11 @@ def files(
     symmetries: str | None = None,
     quantity: Literal["vorticity"] | None = None,
     test: list[str] | None = None,
-    spec: Path | None = None,
-    scheduler: str | None = None,
-    workers: int | None = None,
-    dry_run: bool = False,
-    overwrite: bool = False,
+    spec: Spec = None,
+    scheduler: Scheduler = None,
+    workers: Workers = None,
+    dry_run: DryRun = False,
+    overwrite: Overwrite = False,
 ) -> None:
     """Make tasks of your own data: one for each file, folder, parameter value or tile.
 
@@ -45,7 +46,7 @@ def files(
     axes
         The stored axes in order, such as trajectory,time,x,y, where a file does not name them.
     task_by
-        file (the default), folder, or an attribute or coordinate such as viscosity. Repeat it for more.
+        file (the default), folder, group, or an attribute or coordinate such as viscosity. May be repeated.
     tile
         Make a task of each square tile with this side, in grid points.
     crop
@@ -60,16 +61,6 @@ def files(
         Say that the variable is vorticity, which changes sign in a mirror and gets the scores of turbulence.
     test
         A task to hold out for testing, such as r0c1 or 'r0*'. Repeat it for more. By default a tenth are.
-    spec
-        A TOML file with these settings, or named regions, splits, seasons or blocks. Flags outrank it.
-    scheduler
-        The address of a dask scheduler, whose workers share this file system.
-    workers
-        Threads on this machine, when there is no scheduler. By default one a core.
-    dry_run
-        Print the tasks and the store's size, and write nothing.
-    overwrite
-        Replace a family that is already there.
     """
     from fieldgen.datasets import _summary, build_files, open_family
     from fieldgen.datasets._files import plan_files
@@ -82,9 +73,9 @@ def files(
         "task_by": task_by,
         "tile": tile,
         "crop": crop,
-        "size": size and size.lower().split("x"),
+        "size": size,
         "periodic": periodic,
-        "symmetries": symmetries and symmetries.replace(",", " ").split(),
+        "symmetries": symmetries,
         "quantity": quantity,
         "test": test,
         "spec": spec,

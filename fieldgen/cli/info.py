@@ -24,6 +24,7 @@ def info(
     from fieldgen.datasets import _summary, open_family
     from fieldgen.datasets._formats._zarr import is_family
     from fieldgen.datasets._reading import read_arrays
+    from fieldgen.datasets._validation import validate
 
     if plot:
         check_free(plot, overwrite)
@@ -35,7 +36,7 @@ def info(
     if is_family(path) or (not path.exists() and beside(path, "partial").exists()):
         family = open_family(path)
         _summary.print_family(family)
-        print(f"\nValid: all {_summary.validate(family)} fields were read.")
+        print(f"\nValid: all {validate(family)} fields were read.")
         rows = {f"{task.name}\n{task.split}": task.fields for task in family.tasks}
     else:
         rows = _summary.print_file(path, read_arrays(path, axes))

@@ -11,10 +11,19 @@ import numpy as np
 import xarray as xr
 
 from fieldgen._axes import is_geographic
-from fieldgen.datasets._grid import TOLERANCE, spacing
+from fieldgen.datasets._grid import TOLERANCE, spacing, take
 
 _NEVER_NEGATIVE = {"tp", "sf", "ro", "sro", "ssro", "smlt", "ssr", "ssrd", "strd"}
 _SIGNED = {"e", "pev", "es", "evabs", "evaow", "evatc", "evavt", "slhf", "sshf", "str"}
+# A download keeps the long name that it was asked for by, if `SHORT_NAMES` does not list it.
+_SIGNED |= {
+    "total_evaporation",
+    "snow_evaporation",
+    "evaporation_from_bare_soil",
+    "evaporation_from_open_water_surfaces_excluding_oceans",
+    "evaporation_from_the_top_of_canopy",
+    "evaporation_from_vegetation_transpiration",
+}
 _DAY = np.timedelta64(1, "D")
 _STEPS_INSPECTED = 96
 
@@ -23,16 +32,18 @@ def per_step(fields: xr.DataArray, short_name: str) -> xr.DataArray:
     """Difference a running daily total, and return anything else as it is."""
     if short_name not in _NEVER_NEGATIVE | _SIGNED or not _could_be_era5_land(fields):
         return fields
-    time = fields["time"].values
-    step = np.diff(time).min()
-    if not np.timedelta64(0) < step < _DAY:
+    time, firsts = np.unique(fields["time"].values, return_index=True)  # Downloads may overlap.
+    step = np.diff(time, append=time[-1] + _DAY).min()
+    if step >= _DAY:
         return fields
-    opens_day = time - step == (time - step).astype("datetime64[D]")
-    follows = np.r_[False, np.diff(time) == step] & ~opens_day
-    if not _accumulates(fields, follows, signed=short_name in _SIGNED):
+    totals = take(fields, "sample", firsts)
+    since_midnight = time - step - (time - step).astype("datetime64[D]")
+    opens_day = since_midnight == np.timedelta64(0)
+    follows = np.r_[False, np.diff(time) == step] & ~opens_day & (since_midnight + step <= _DAY)
+    if not _accumulates(totals, follows, signed=short_name in _SIGNED):
         return fields
-    before = fields.variable.shift(sample=1).where(xr.Variable("sample", follows), 0)
-    amounts = fields.variable - before
+    before = totals.variable.shift(sample=1).where(xr.Variable("sample", follows), 0)
+    amounts = totals.variable - before
     if short_name in _NEVER_NEGATIVE:
         amounts = amounts.clip(min=0)
     known = opens_day | follows
@@ -42,7 +53,7 @@ def per_step(fields: xr.DataArray, short_name: str) -> xr.DataArray:
         f"Times left out for want of the step before: {np.count_nonzero(~known)}.",
         stacklevel=2,
     )
-    fields = fields.copy(data=amounts.data).assign_attrs(accumulation_hours=hours)
+    fields = totals.copy(data=amounts.data).assign_attrs(accumulation_hours=hours)
     return fields.isel(sample=np.flatnonzero(known))
 
 
@@ -51,7 +62,8 @@ def _could_be_era5_land(fields: xr.DataArray) -> bool:
         "accumulation_hours" not in fields.attrs
         and "time" in fields.coords
         and fields["time"].dtype.kind == "M"
-        and fields["time"].size > 1
+        and "member" not in fields.coords
+        and "start" not in fields.coords
         and is_geographic(fields)
         and abs(spacing(fields["x"].values) - 0.1) < TOLERANCE
     )

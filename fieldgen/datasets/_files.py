@@ -1,90 +1,34 @@
 """Build a family from local files. A task is a file, a folder, a value, or a region of the grid."""
 
-import glob
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import Any
 
 import numpy as np
 import xarray as xr
-from pydantic import BeforeValidator, Field, field_validator
 
 from fieldgen._axes import is_geographic
-from fieldgen._errors import FieldgenError, unknown
+from fieldgen._errors import FieldgenError
 from fieldgen._outputs import PathLike, check_free
-from fieldgen._settings import read_toml
+from fieldgen._settings import Spec
 from fieldgen.datasets._cluster import compute_on
-from fieldgen.datasets._formats import Paths, expand
-from fieldgen.datasets._formats._unnamed import Axes, parse_axes
+from fieldgen.datasets._formats._unnamed import Axes
 from fieldgen.datasets._grouping import BY_PATH, group_fields
-from fieldgen.datasets._reading import Levels, Variables, holding, read_arrays, select_fields
+from fieldgen.datasets._paths import Paths, check_apart, expand, fingerprints
+from fieldgen.datasets._reading import (
+    Levels,
+    Variables,
+    choose_variables,
+    holding,
+    read_arrays,
+    select_fields,
+)
 from fieldgen.datasets._regional import Plan, build_regions, plan_regions
-from fieldgen.datasets._regions import Edges, Names, RegionalSpecification, listed
 from fieldgen.datasets._regridding import Regridding
+from fieldgen.datasets._specification import OwnDataSpecification
 from fieldgen.datasets._whole_grids import GridPlan, build_grids, plan_grids
-from fieldgen.datasets._writer import SYMMETRIES
-
-Specification = PathLike | Mapping[str, Any] | None
-_Side = Annotated[int, Field(ge=2, le=8192)]
-
-
-def _sides(size: Any) -> Any:
-    """Let one number stand for a square."""
-    return [*listed(size)] * 2 if len(listed(size)) == 1 else size
-
-
-class FilesSpecification(RegionalSpecification):
-    """A regional specification, and the arguments of `open_fields`."""
-
-    paths: Names = ()
-    variable: Names = ()
-    level: Annotated[tuple[float, ...], BeforeValidator(listed)] = ()
-    box: Edges | None = None
-
-
-class OwnDataSpecification(FilesSpecification):
-    """The other ways to make tasks, and what the files do not say. See docs/files.md."""
-
-    axes: Annotated[tuple[str, ...], BeforeValidator(parse_axes)] = ()
-    task_by: Names = ()
-    crop: tuple[int, int, int, int] | None = None
-    size: Annotated[tuple[_Side, _Side], BeforeValidator(_sides)] | None = None
-    periodic: bool | None = None
-    symmetries: Names = ()
-    quantity: Literal["vorticity"] | None = None
-
-    @property
-    def by_region(self) -> bool:
-        return bool(self.tile or self.regions)
-
-    @property
-    def is_cut(self) -> bool:
-        """Whether a task has only part of the grid."""
-        return bool(self.by_region or self.crop or self.box)
-
-    @field_validator("symmetries")
-    @classmethod
-    def _check_symmetries(cls, names: Names) -> Names:
-        for name in set(names) - set(SYMMETRIES):
-            raise unknown("symmetry", name, SYMMETRIES)
-        return names
-
-    def check_together(self) -> None:
-        """Refuse settings that clash. A file's settings may be completed by flags, so this comes last."""
-        if self.task_by and self.by_region:
-            raise FieldgenError(
-                "Tasks are either regions or groups of fields. Give --tile or --task-by, not both."
-            )
-        if len(self.task_by) > 1 and {"file", "folder"} & set(self.task_by):
-            raise FieldgenError("--task-by file and --task-by folder each stand alone. Leave the others out.")
-        if self.seasons and not self.by_region:
-            raise FieldgenError("Seasons divide regions. Give --tile or `regions`, or leave the seasons out.")
-        if self.periodic and self.is_cut:
-            raise FieldgenError(
-                "Part of a grid does not wrap round. Leave --periodic out, or use the whole grid."
-            )
 
 
 @dataclass(frozen=True)
@@ -112,7 +56,7 @@ def build_files(
     symmetries: Sequence[str] | None = None,
     quantity: str | None = None,
     test: str | Sequence[str] | None = None,
-    spec: Specification = None,
+    spec: Spec = None,
     scheduler: str | None = None,
     workers: int | None = None,
     overwrite: bool = False,
@@ -127,7 +71,7 @@ def build_files(
     out
         The Zarr store to write.
     task_by
-        "file" (the default), "folder", or the names of attributes or coordinates whose values make a task.
+        "file" (the default), "folder", an HDF5 "group", or the names of attributes or coordinates.
     tile
         Make a task of each square tile with this side, in grid points.
     crop
@@ -167,28 +111,19 @@ def build_files(
     return Path(out)
 
 
-def plan_files(
-    paths: Paths | None, *, test: str | Sequence[str] | None = None, spec: Specification = None, **given: Any
-) -> FilesPlan:
+def plan_files(paths: Paths | None, *, spec: Spec = None, **given: Any) -> FilesPlan:
     """Plan a build. `given` settings outrank those of `spec`."""
-    written = OwnDataSpecification.parse(
-        spec if isinstance(spec, Mapping) else read_toml(spec) if spec else {}
-    )
-    changes = {name: value for name, value in given.items() if value is not None}
-    if test:
-        changes["splits"] = {**written.splits, "test": test}
-    settings = OwnDataSpecification.parse({**written.model_dump(exclude={"paths"}), **changes})
-    settings.check_together()
-    files = expand(paths or [relative_to_spec(spec, path) for path in written.paths])
-    arrays = holding(read_arrays(files, settings.axes), settings.variable)
+    settings = OwnDataSpecification.resolve(spec, {"paths": paths or None, **given})
+    files = expand(settings.paths)
+    arrays = read_arrays(files, settings.axes)
+    names = choose_variables(arrays, settings.variable)
+    arrays = holding(arrays, names)
     periodic = _agreed(arrays, "periodic") == 1 if settings.periodic is None else settings.periodic
     pictures = _agreed(arrays, "value_range") is not None
     regrid = Regridding(
         settings.crop, settings.size, periodic and not (settings.crop or settings.box), pictures
     )
-    select = partial(
-        select_fields, variable=settings.variable, level=settings.level, box=settings.box, regrid=regrid
-    )
+    select = partial(select_fields, variable=names, level=settings.level, box=settings.box, regrid=regrid)
     tasks: Plan | GridPlan
     if settings.by_region:
         tasks = plan_regions(select(arrays).assign_attrs(periodic=0), settings)
@@ -231,33 +166,3 @@ def _family_attrs(
         attrs["kind"] = "images" if are_pictures and attrs["value_range"] else "files"
         attrs["credit"] = fields.attrs.get("attribution")
     return {name: value for name, value in attrs.items() if value}
-
-
-def check_apart(files: Sequence[Path], out: PathLike) -> None:
-    """Refuse an output that would replace an input, or lie inside one."""
-    for file in files:
-        if file.resolve().is_relative_to(Path(out).resolve()):
-            raise FieldgenError(f"{out} would replace the input {file}. Choose another path.")
-        if Path(out).resolve().is_relative_to(file.resolve()):
-            raise FieldgenError(f"{out} lies inside the input {file}. Choose another path.")
-
-
-def fingerprints(files: Sequence[Path]) -> dict[str, Any]:
-    """JSON data that changes when the files do."""
-    return {"files": [_fingerprint(file) for file in files]}
-
-
-def relative_to_spec(spec: Specification, path: str) -> Path:
-    """A path in a specification file starts from that file's folder."""
-    folder = Path() if spec is None or isinstance(spec, Mapping) else Path(spec).parent
-    given = Path(path).expanduser()
-    return folder / given if (folder / given).exists() else glob.escape(str(folder)) / given
-
-
-def _fingerprint(path: Path) -> dict[str, Any]:
-    statuses = [file.stat() for file in (path.rglob("*") if path.is_dir() else [path]) if file.is_file()]
-    return {
-        "name": path.name,
-        "bytes": sum(status.st_size for status in statuses),
-        "modified": max(status.st_mtime_ns for status in statuses),
-    }

@@ -24,10 +24,10 @@ class Box(NamedTuple):
     east: float
 
     @classmethod
-    def parse(cls, edges: Sequence[float]) -> "Box":
-        """Check four numbers."""
+    def parse(cls, edges: Sequence[float] | str) -> "Box":
+        """Check four numbers, which may be written as text such as "48,5,44,16"."""
         try:
-            box = cls(*map(float, edges))
+            box = cls(*map(float, edges.replace(",", " ").split() if isinstance(edges, str) else edges))
         except (TypeError, ValueError):
             raise FieldgenError(f"A box is four numbers (north, west, south, east), not {edges!r}.") from None
         if not (-90 <= box.south <= box.north <= 90 and abs(box.west) <= 360 and abs(box.east) <= 540):

@@ -13,6 +13,7 @@ import xarray as xr
 
 from fieldgen._errors import FieldgenError, unknown
 from fieldgen.datasets._grid import take
+from fieldgen.datasets._paths import naturally
 from fieldgen.datasets._reading import numeric_parameters
 
 Select = Callable[[Sequence[xr.DataArray]], xr.DataArray]
@@ -68,7 +69,7 @@ def _text(value: Any) -> str:
 
 
 def _order(value: Any) -> tuple[bool, Any]:
-    return isinstance(value, str), value
+    return (True, naturally(value)) if isinstance(value, str) else (False, value)
 
 
 def _by_coordinates(
@@ -99,7 +100,7 @@ def _by_path(arrays: Sequence[xr.DataArray], key: str, select: Select) -> list[G
         source = Path(os.path.abspath(array.encoding["source"]))  # noqa: PTH100  A link keeps its own name.
         in_folder = key == "folder" and not (array.encoding["format"] == "picture" and not source.is_file())
         buckets.setdefault(source.parent if in_folder else source, []).append(array)
-    paths = sorted(buckets, key=_naturally)
+    paths = sorted(buckets, key=naturally)
     groups = []
     for name, path in zip(_names(paths), paths, strict=True):
         try:
@@ -107,11 +108,6 @@ def _by_path(arrays: Sequence[xr.DataArray], key: str, select: Select) -> list[G
         except FieldgenError as error:
             raise FieldgenError(f"Task {name}: {error}") from error
     return groups
-
-
-def _naturally(path: Path) -> list[Any]:
-    """Sorts run2 before run10."""
-    return [int(part) if index % 2 else part for index, part in enumerate(re.split(r"(\d+)", str(path)))]
 
 
 def _names(paths: Sequence[Path]) -> list[str]:

@@ -43,6 +43,7 @@ def end_to_end(parts: Sequence[tuple[str, xr.DataArray]]) -> xr.DataArray:
     (first_name, first), *others = parts
     for name, part in others:
         for kind, ours, theirs in (
+            ("channels", channel_labels(first), channel_labels(part)),
             ("units", _units(first), _units(part)),
             ("calendar", _calendar(first), _calendar(part)),
         ):
@@ -65,6 +66,11 @@ def end_to_end(parts: Sequence[tuple[str, xr.DataArray]]) -> xr.DataArray:
     if has_dates(joined) and labels in (["time"], ["member", "time"]):
         return take(joined, "sample", _index(joined, labels).argsort())
     return joined
+
+
+def channel_labels(fields: xr.DataArray) -> str:
+    """The names of the channels in order, if they have any."""
+    return ", ".join(map(str, fields.indexes.get("channel", ())))
 
 
 def _units(fields: xr.DataArray) -> str:
@@ -134,6 +140,11 @@ def _align(channels: Mapping[str, xr.DataArray]) -> dict[str, xr.DataArray]:
         if len({fields.sizes["sample"] for fields in arrays}) > 1:
             raise FieldgenError(f"{', '.join(channels)} differ in length. Open them separately.")
         return dict(channels)
+    if "file" in labels and len({int(fields["file"].max()) for fields in arrays}) > 1:
+        raise FieldgenError(
+            f"{', '.join(channels)} are in different numbers of files or groups, and cannot be paired. Leave "
+            "out the runs that lack one of them."
+        )
     # ERA5 stamps monthly means of different variables with different hours of the month's first day.
     if all(has_dates(fields) and _is_monthly(fields) for fields in arrays):
         arrays = [fields.assign_coords(time=_months(fields).variable) for fields in arrays]

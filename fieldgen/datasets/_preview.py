@@ -10,7 +10,6 @@ from matplotlib.figure import Figure
 
 from fieldgen._errors import unknown
 from fieldgen._outputs import new_output
-from fieldgen.datasets._staging import compute
 
 _MOST_ROWS, _MOST_COLUMNS = 12, 5
 
@@ -29,7 +28,7 @@ def save_preview(rows: Mapping[str, xr.DataArray], path: Path, overwrite: bool) 
     figure = Figure(figsize=(1.8 * columns + 1.4, 1.8 * len(labels)), layout="constrained")
     for label, axes in zip(labels, figure.subplots(len(labels), columns, squeeze=False), strict=True):
         fields = rows[label].isel(channel=0, missing_dims="ignore")
-        (values,) = compute(fields[_spread(len(fields), columns)].data)
+        values = fields[_spread(len(fields), columns)].values
         finite = values[np.isfinite(values)]
         low, high = np.percentile(finite, [0.5, 99.5]) if finite.size else (0, 1)
         signed = min(-low, high) > 0.25 * max(-low, high)
@@ -40,8 +39,8 @@ def save_preview(rows: Mapping[str, xr.DataArray], path: Path, overwrite: bool) 
             )
         for panel in axes:
             panel.set(xticks=[], yticks=[], facecolor="0.85")
-        axes[0].set_ylabel(label, fontsize="small")
+        axes[0].set_ylabel(label, fontsize="small", parse_math=False)
         units = fields["units"].item() if "units" in fields.coords else fields.attrs.get("units", "")
-        figure.colorbar(image, ax=axes, label=units, shrink=0.9)
+        figure.colorbar(image, ax=axes, shrink=0.9).set_label(units, parse_math=False)
     with new_output(path, overwrite) as partial:
         figure.savefig(partial, format=kind, dpi=100)

@@ -1,7 +1,9 @@
 """Open files as fields: choose variables and levels, cut a box, and join what comes of each file."""
 
+import math
 import numbers
 import warnings
+from collections import Counter
 from collections.abc import Callable, Hashable, Iterable, Sequence
 
 import numpy as np
@@ -16,7 +18,10 @@ from fieldgen.datasets._era5_names import short_name
 from fieldgen.datasets._formats._unnamed import Axes, check_named, is_unnamed, parse_axes, settle
 from fieldgen.datasets._grid import Box, cut
 from fieldgen.datasets._joining import end_to_end, side_by_side
+from fieldgen.datasets._paths import Paths, expand
 
+_MOST_FIELDS, _MOST_SIDE = 10_000_000, 16_384
+_MOST_GROUPS_LISTED = 4
 _CHUNK_VALUES = 2**22
 _NOT_PHYSICAL = ("_", "GRIB_", "valid_", "format_version", "periodic")
 
@@ -26,7 +31,7 @@ Regrid = Callable[[xr.DataArray], xr.DataArray]
 
 
 def open_fields(
-    paths: _formats.Paths,
+    paths: Paths,
     variable: Variables = None,
     level: Levels = None,
     box: Sequence[float] | None = None,
@@ -57,10 +62,10 @@ def open_fields(
     return select_fields(read_arrays(paths, axes), variable, level, box)
 
 
-def read_arrays(paths: _formats.Paths, axes: Axes = None) -> list[xr.DataArray]:
+def read_arrays(paths: Paths, axes: Axes = None) -> list[xr.DataArray]:
     """The arrays in some files that hold fields, as the files have them but for unnamed axes."""
     arrays, names = [], parse_axes(axes)
-    for path in _formats.expand(paths):
+    for path in expand(paths):
         found = [settle(array, names) for array in _formats.read(path)]
         gridded = [array for array in found if array.dtype.kind in "biuf" and array.size and grid_dims(array)]
         named = [
@@ -94,11 +99,11 @@ def select_fields(
     """`open_fields` for arrays that are open already. `regrid` acts on each file before they join."""
     edges = None if box is None else Box.parse(box)
     levels = _levels(level)
-    names = [variable] if isinstance(variable, str) else list(dict.fromkeys(variable or _unasked(arrays)))
+    names = choose_variables(arrays, variable)
     channels = {}
     levelled = False
     for name in names:
-        parts = [name_axes(check_named(part)) for part in _parts(arrays, name)]
+        parts = [name_axes(check_named(part)) for part in parts_of(arrays, name)]
         levelled |= any("level" in part.coords or "level" in part.dims for part in parts)
         for label, chosen in _by_level(parts, levels).items():
             channels[label] = _assemble(chosen, edges, regrid)
@@ -132,8 +137,11 @@ def _levels(level: Levels) -> list[float]:
 
 
 def variables_of(arrays: Iterable[xr.DataArray]) -> list[str]:
-    """The names of some arrays, each once."""
-    return list(dict.fromkeys(str(array.name) for array in arrays))
+    """The names of some arrays, each once. One that many HDF5 groups hold goes by its last part alone."""
+    lasts = {str(array.name): str(array.name).rpartition("/")[2] for array in arrays}
+    counts = Counter(lasts.values())
+    shared = {last for last, count in counts.items() if count > _MOST_GROUPS_LISTED and last not in lasts}
+    return list(dict.fromkeys(last if last in shared else name for name, last in lasts.items()))
 
 
 def numeric_parameters(array: xr.DataArray) -> dict[str, float]:
@@ -145,17 +153,22 @@ def numeric_parameters(array: xr.DataArray) -> dict[str, float]:
     }
 
 
-def _unasked(arrays: Sequence[xr.DataArray]) -> list[str]:
-    """The only variable, or all those that fieldgen wrote as the channels of samples."""
+def choose_variables(arrays: Sequence[xr.DataArray], variable: Variables) -> list[str]:
+    """Those asked for; or else the only one, or all that fieldgen wrote as the channels of samples."""
+    if variable:
+        return [variable] if isinstance(variable, str) else list(dict.fromkeys(variable))
     if all("channel_index" in array.attrs for array in arrays):
         return variables_of(sorted(arrays, key=lambda array: array.attrs["channel_index"]))
     names = variables_of(arrays)
     if len(names) > 1:
-        raise FieldgenError(f"There are several variables. Choose with --variable from: {', '.join(names)}.")
+        hint = " The last part of a path alone joins every group that has it." * ("/" in names[-1])
+        raise FieldgenError(
+            f"There are several variables. Choose with --variable from: {', '.join(names)}.{hint}"
+        )
     return names
 
 
-def _parts(arrays: Sequence[xr.DataArray], name: str) -> list[xr.DataArray]:
+def parts_of(arrays: Sequence[xr.DataArray], name: str) -> list[xr.DataArray]:
     """The arrays of a variable, under its own name or ERA5's other, or else in any HDF5 group or channel."""
     exact = [array for array in arrays if array.name == name]
     sources = {array.encoding.get("source") for array in exact}
@@ -176,8 +189,8 @@ def _parts(arrays: Sequence[xr.DataArray], name: str) -> list[xr.DataArray]:
 
 
 def holding(arrays: Sequence[xr.DataArray], names: Sequence[str]) -> list[xr.DataArray]:
-    """The arrays that the named variables are read from, or those of the only variable."""
-    wanted = {part.encoding["place"] for name in names or _unasked(arrays) for part in _parts(arrays, name)}
+    """The arrays that the named variables are read from."""
+    wanted = {part.encoding["place"] for name in names for part in parts_of(arrays, name)}
     return [array for array in arrays if array.encoding["place"] in wanted]
 
 
@@ -202,10 +215,10 @@ def _by_level(parts: list[xr.DataArray], levels: list[float]) -> dict[str, list[
         raise FieldgenError(f"{name} is on several levels. Choose with --level from: {listed}.")
     chosen = {}
     for level in levels or options:
-        holding = [part for part in parts if float(f"{level:g}") in levels_of([part])]
-        if not holding:
+        found = [part for part in parts if float(f"{level:g}") in levels_of([part])]
+        if not found:
             raise unknown(f"level of {name}", f"{level:g}", (f"{option:g}" for option in options))
-        chosen[f"{name}_{level:g}" if len(levels) > 1 else name] = [_at(part, level) for part in holding]
+        chosen[f"{name}_{level:g}" if len(levels) > 1 else name] = [_at(part, level) for part in found]
     return chosen
 
 
@@ -217,6 +230,7 @@ def _at(part: xr.DataArray, level: float) -> xr.DataArray:
 
 def _assemble(parts: list[xr.DataArray], box: Box | None, regrid: Regrid | None) -> xr.DataArray:
     sources = [part.encoding.get("source", str(part.name)) for part in parts]
+    _check_size(sources, parts, box)
     folded = [fold(cut(part, box, _chunks(part))) for part in parts]
     folded = [regrid(part) for part in folded] if regrid else folded
     fields = end_to_end(list(zip(sources, folded, strict=True)))
@@ -225,6 +239,21 @@ def _assemble(parts: list[xr.DataArray], box: Box | None, regrid: Regrid | None)
     if "member" in fields.coords and len(np.unique(fields["member"])) == 1:
         fields = fields.drop_vars("member")
     return per_step(fields, short_name(fields.name))
+
+
+def _check_size(sources: Sequence[str], parts: Sequence[xr.DataArray], box: Box | None) -> None:
+    count = sum(math.prod(n for dim, n in part.sizes.items() if dim not in FIELD_DIMS) for part in parts)
+    if count > _MOST_FIELDS:
+        raise FieldgenError(
+            f"{parts[0].name} in {sources[0]} has {count:,} fields, and the limit is {_MOST_FIELDS:,}. Check "
+            "its axes, or use fewer files."
+        )
+    for source, part in zip(sources, parts, strict=True):
+        if not box and max(part.sizes["y"], part.sizes["x"]) > _MOST_SIDE:
+            raise FieldgenError(
+                f"{source} has a grid of {part.sizes['y']:,}×{part.sizes['x']:,}, and the limit is "
+                f"{_MOST_SIDE:,} a side. Check its axes, or cut a box from it."
+            )
 
 
 def _chunks(part: xr.DataArray) -> dict[Hashable, int]:

@@ -19,8 +19,9 @@ from fieldgen._progress import progress_bar
 from fieldgen.datasets._blocks import Blocks, in_season, split_in_time
 from fieldgen.datasets._credit import attribution
 from fieldgen.datasets._grid import Box
+from fieldgen.datasets._masks import has_data, warn_of_moving_mask
 from fieldgen.datasets._regions import Region, RegionalSpecification, assign_splits, find_regions
-from fieldgen.datasets._staging import Stage, first_chunks, has_data
+from fieldgen.datasets._staging import Stage, first_chunks
 from fieldgen.datasets._writer import FamilyWriter, write_family
 from fieldgen.datasets.family import Family, open_family
 
@@ -176,8 +177,9 @@ def build_regions(
         overwrite=overwrite,
     ) as writer:
         stage = Stage(writer.scratch, plan.fields.assign_attrs(credit), plan.wanted, plan.regions)
-        with progress_bar("Reading", len(stage.chunks), progress) as advance:
-            stage.fill(plan.probed, read_bytes, advance)
+        if not all(writer.has(task.name) for task in plan.tasks):
+            with progress_bar("Reading", len(stage.chunks), progress) as advance:
+                stage.fill(plan.probed, read_bytes, advance)
         with progress_bar("Writing", len(plan.tasks), progress) as advance:
             for task in plan.tasks:
                 if not writer.has(task.name):
@@ -207,11 +209,7 @@ def _write_task(writer: FamilyWriter, stage: Stage, blocks: Blocks, task: Planne
         "empty_fields": int(task.samples.sum() - len(samples)),
     }
     if np.ptp(valid[chosen]):
-        warnings.warn(
-            "The missing cells differ from one time to another. They stay NaN, but a context needs the same "
-            "mask in every field.",
-            stacklevel=3,
-        )
+        warn_of_moving_mask()
     writer.write(task.name, task.split, fields, parameters)
 
 

@@ -2,9 +2,8 @@
 
 import re
 import warnings
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from fnmatch import fnmatchcase
 from typing import Annotated, Any
 
 import numpy as np
@@ -12,22 +11,28 @@ import xarray as xr
 from pydantic import BeforeValidator, Field, NonNegativeFloat, PositiveFloat, PositiveInt, field_validator
 
 from fieldgen._axes import is_geographic
-from fieldgen._errors import FieldgenError, unknown
+from fieldgen._errors import FieldgenError
 from fieldgen._settings import Settings
 from fieldgen.datasets._blocks import months_of
 from fieldgen.datasets._grid import Box, locate, on_sphere
-from fieldgen.datasets._writer import check_split
+from fieldgen.datasets._splits import splits_by_name
+from fieldgen.datasets._writer import by_split
 
-_HELD_OUT_SHARE = 0.1
-_GOLDEN = (5**0.5 - 1) / 2
+_MOST_TILES = 50_000
 
 
 def listed(value: Any) -> Any:
     """Let one value stand for a list of one."""
-    return value if isinstance(value, list | tuple) else [value]
+    return list(value) if isinstance(value, Iterable) and not isinstance(value, str | Mapping) else [value]
+
+
+def _words(value: Any) -> list[str]:
+    return ",".join(map(str, listed(value))).replace(",", " ").lower().split()
 
 
 Names = Annotated[tuple[str, ...], BeforeValidator(listed)]
+# Words of our own, in any letter case, as a list or as text with commas.
+Words = Annotated[tuple[str, ...], BeforeValidator(_words)]
 Edges = Annotated[tuple[float, float, float, float], BeforeValidator(Box.parse)]
 
 
@@ -36,8 +41,8 @@ class RegionalSpecification(Settings):
 
     tile: Annotated[int, Field(ge=2)] | None = None
     regions: dict[str, Edges] = Field(default_factory=dict)
-    splits: dict[str, Names] = Field(default_factory=dict)
-    seasons: Names = ()
+    splits: Annotated[dict[str, Names], BeforeValidator(by_split)] = Field(default_factory=dict)
+    seasons: Words = ()
     block_days: PositiveFloat | None = None
     gap_days: NonNegativeFloat | None = None
     pool_blocks: PositiveInt | None = None
@@ -52,14 +57,9 @@ class RegionalSpecification(Settings):
                 raise FieldgenError(f"{name!r} cannot name a region. Use letters, digits, - and _.")
         return regions
 
-    @field_validator("splits")
-    @classmethod
-    def _check_splits(cls, splits: dict[str, Names]) -> dict[str, Names]:
-        return {check_split(split): names for split, names in splits.items()}
-
     @field_validator("seasons")
     @classmethod
-    def _check_seasons(cls, seasons: Names) -> Names:
+    def _check_seasons(cls, seasons: Words) -> Words:
         return tuple(dict.fromkeys(season.upper() for season in seasons if months_of(season)))
 
 
@@ -91,6 +91,11 @@ class Region:
             raise FieldgenError(
                 f"No {size}×{size} tile fits in {self.name}, which has {self.shape[0]}×{self.shape[1]} "
                 "points. Choose a smaller --tile."
+            )
+        if (count := (self.shape[0] // size) * (self.shape[1] // size)) > _MOST_TILES:
+            raise FieldgenError(
+                f"{count:,} tiles fit in {self.name}, and the limit is {_MOST_TILES:,}. Choose a larger "
+                "--tile, or a smaller area."
             )
         rows, columns = ([slice(i * size, (i + 1) * size) for i in range(n // size)] for n in self.shape)
         return [
@@ -136,27 +141,6 @@ def assign_splits(regions: Sequence[Region], named: Mapping[str, Sequence[str]])
         warnings.warn("There is only one region, so none is left unseen. Cut smaller ones.", stacklevel=2)
     _warn_of_overlap(regions, splits)
     return splits
-
-
-def splits_by_name(names: Sequence[str], named: Mapping[str, Sequence[str]], kind: str) -> dict[str, str]:
-    """Each name's split. Unless a pattern says otherwise, a tenth go to test and a tenth to validation."""
-    splits: dict[str, str] = {}
-    for split, patterns in named.items():
-        for pattern in patterns:
-            matches = [name for name in names if name == pattern or fnmatchcase(name, pattern)]
-            if not matches:
-                raise unknown(kind, pattern, names)
-            for name in matches:
-                if splits.setdefault(name, split) != split:
-                    raise FieldgenError(f"The {kind} {name} is in both {splits[name]} and {split}. Keep one.")
-    free = [name for name in names if name not in splits]
-    spare = 0 if "train" in splits.values() else 1
-    wanted = [split for split in ("test", "validation") if split not in named]
-    # Golden-ratio steps scatter the held-out regions without lining up with the rows of a tiling.
-    for turn, split in enumerate(wanted * max(1, round(_HELD_OUT_SHARE * len(free)))):
-        if len(free) > spare:
-            splits[free.pop(int((0.25 + turn * _GOLDEN) % 1 * len(free)))] = split
-    return splits | dict.fromkeys(free, "train")
 
 
 def _warn_of_overlap(regions: Sequence[Region], splits: Mapping[str, str]) -> None:

@@ -1,6 +1,6 @@
-"""Describe a family, a plan or a file in tables, and check that a family is sound."""
+"""Describe a family, a plan or a file in tables."""
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -11,21 +11,22 @@ from rich.table import Column, Table
 
 from fieldgen._axes import is_geographic
 from fieldgen._errors import FieldgenError
+from fieldgen._text import printable
 from fieldgen.datasets._canonical import has_dates, name_axes
 from fieldgen.datasets._formats import format_of
 from fieldgen.datasets._grid import Box, spacing
-from fieldgen.datasets._reading import levels_of, numeric_parameters, select_fields, variables_of
+from fieldgen.datasets._reading import levels_of, numeric_parameters, parts_of, select_fields, variables_of
 from fieldgen.datasets._regional import Plan
 from fieldgen.datasets._whole_grids import GridPlan
-from fieldgen.datasets._writer import check_split
 from fieldgen.datasets.family import Family, Task
 
-_VALUES_AT_ONCE = 2**22
 _WIDEST = 200
+# For parameters that are named like a column of every table.
+_HEADINGS = {"grid": "solver grid", "pool": "parameter pool", "reference": "parameter reference"}
 
 
 def _text(value: Any) -> str:
-    return f"{value:.6g}" if isinstance(value, float) else str(value)
+    return f"{value:.6g}" if isinstance(value, float) else printable(str(value).replace("\n", " "))
 
 
 def _size(shape: Iterable[int]) -> str:
@@ -41,11 +42,11 @@ def print_facts(facts: Mapping[str, Any]) -> None:
 
 def _print_rows(rows: Sequence[Mapping[str, Any]]) -> None:
     names = list(dict.fromkeys(name for row in rows for name in row))
-    table = Table(*(Column(name, overflow="fold") for name in names), box=None, pad_edge=False)
+    table = Table(*(Column(_text(name), overflow="fold") for name in names), box=None, pad_edge=False)
     for row in rows:
         table.add_row(*(_text(row.get(name, "")) for name in names))
-    console = Console(markup=False, highlight=False, width=None if Console().is_terminal else _WIDEST)
-    console.print("", table)
+    width = None if Console().is_terminal else _WIDEST
+    Console(markup=False, emoji=False, highlight=False, width=width).print("", table)
 
 
 def _task_row(
@@ -60,7 +61,7 @@ def _task_row(
         row["valid"] = f"{rest.pop('valid_fraction'):.1%}"
     if "empty_fields" in rest:
         row["dropped"] = rest.pop("empty_fields")
-    return row | {("solver grid" if key == "grid" else key): value for key, value in rest.items()}
+    return row | {_HEADINGS.get(key, key): value for key, value in rest.items()}
 
 
 def _quantities(fields: xr.DataArray) -> str:
@@ -133,32 +134,6 @@ def print_plan(plan: Plan) -> None:
     )
 
 
-def validate(family: Family) -> int:
-    """Read every field, raise an error for the first fault, and otherwise return how many there are."""
-    for task in family.tasks:
-        check_split(task.split)
-        for fault in _faults(task, family.tasks[0]):
-            raise FieldgenError(f"Task {task.name} of {family.path} {fault}. Build the family again.")
-    return sum(task.fields.sizes["sample"] for task in family.tasks)
-
-
-def _faults(task: Task, first: Task) -> Iterator[str]:
-    fields = task.fields
-    if fields.dims not in (("sample", "y", "x"), ("sample", "channel", "y", "x")):
-        yield f"has axes {fields.dims}, not (sample, [channel,] y, x)"
-    if fields.shape[1:-2] != first.fields.shape[1:-2]:
-        yield f"has other channels than task {first.name}"
-    for name in ("is_reference", "block"):
-        if name not in fields.coords:
-            yield f"has no coordinate {name}"
-    if np.intersect1d(task.pool["block"], task.reference["block"]).size:
-        yield "has a block in both its pool and its reference"
-    step = max(1, _VALUES_AT_ONCE * fields.sizes["sample"] // fields.size)
-    for start in range(0, fields.sizes["sample"], step):
-        if np.isinf(task.load(fields[start : start + step]).values).any():
-            yield "has infinite values"
-
-
 def print_file(path: Path, arrays: Sequence[xr.DataArray]) -> dict[str, xr.DataArray]:
     """Print how each variable is read. Return their fields, on the last level where there are several."""
     print_facts(
@@ -170,10 +145,10 @@ def print_file(path: Path, arrays: Sequence[xr.DataArray]) -> dict[str, xr.DataA
     )
     opened = {}
     for name in variables_of(arrays):
-        parts = [array for array in arrays if array.name == name]
-        levels = levels_of(map(name_axes, parts))
+        parts = parts_of(arrays, name)
         print()
         try:
+            levels = levels_of(map(name_axes, parts))
             fields = select_fields(arrays, name, levels[-1:], None)
         except FieldgenError as error:
             print_facts({"variable": name, "not readable": error})
@@ -184,10 +159,11 @@ def print_file(path: Path, arrays: Sequence[xr.DataArray]) -> dict[str, xr.DataA
                 "variable": " ".join([_quantities(fields), str(fields.attrs.get("long_name", ""))]).strip(),
                 "stored as": _axes(parts[0])
                 + (f" ({how})" if (how := parts[0].encoding.get("axes")) else ""),
+                **({"joined from": f"{len(parts)} files or groups"} if parts[1:] else {}),
                 "read as": _axes(fields),
                 **({"levels": ", ".join(f"{level:g}" for level in levels)} if levels else {}),
                 **_extent(fields),
-                **_declared(parts[0]),
+                **_declared(parts),
             }
         )
     if not opened:
@@ -195,12 +171,22 @@ def print_file(path: Path, arrays: Sequence[xr.DataArray]) -> dict[str, xr.DataA
     return opened
 
 
-def _declared(array: xr.DataArray) -> dict[str, str]:
-    """What the file says of its boundaries, and the numbers by which it could be made a task."""
-    facts = {"periodic": "yes" if array.attrs["periodic"] else "no"} if "periodic" in array.attrs else {}
-    if numbers := numeric_parameters(array):
-        facts["parameters"] = ", ".join(f"{name} {_text(value)}" for name, value in numbers.items())
+def _declared(parts: Sequence[xr.DataArray]) -> dict[str, str]:
+    """What the files say of their boundaries, and the numbers by which they could be made tasks."""
+    attrs = parts[0].attrs
+    facts = {"periodic": "yes" if attrs["periodic"] else "no"} if "periodic" in attrs else {}
+    values: dict[str, set[float]] = {}
+    for part in parts:
+        for name, value in numeric_parameters(part).items():
+            values.setdefault(name, set()).add(value)
+    if values:
+        facts["parameters"] = ", ".join(f"{name} {_span(found)}" for name, found in values.items())
     return facts
+
+
+def _span(values: set[float]) -> str:
+    low, high = _text(min(values)), _text(max(values))
+    return low if len(values) == 1 else f"{low} to {high} ({len(values)} values)"
 
 
 def _axes(array: xr.DataArray) -> str:

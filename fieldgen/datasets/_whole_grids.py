@@ -3,7 +3,6 @@
 import warnings
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from fnmatch import fnmatchcase
 from typing import Any
 
 import numpy as np
@@ -16,7 +15,10 @@ from fieldgen.datasets._blocks import split_in_time
 from fieldgen.datasets._credit import attribution
 from fieldgen.datasets._grid import take
 from fieldgen.datasets._grouping import Group
-from fieldgen.datasets._regions import RegionalSpecification, splits_by_name
+from fieldgen.datasets._joining import channel_labels
+from fieldgen.datasets._masks import warn_of_moving_mask
+from fieldgen.datasets._regions import RegionalSpecification
+from fieldgen.datasets._splits import matching, splits_by_name
 from fieldgen.datasets._writer import write_family
 from fieldgen.datasets.family import Task
 
@@ -39,8 +41,8 @@ def plan_grids(
     _check_channels(groups)
     names, named = [group.name for group in groups], dict(specification.splits)
     if ordered and len(names) > 2:
-        patterns = [pattern for listed in named.values() for pattern in listed]
-        ends = [end for end in (names[0], names[-1]) if not any(fnmatchcase(end, p) for p in patterns)]
+        placed = {name for patterns in named.values() for p in patterns for name in matching(names, p)}
+        ends = [end for end in (names[0], names[-1]) if end not in placed]
         named["train"] = (*named.get("train", ()), *ends)
     splits = splits_by_name(names, named, "task")
     if len(names) == 1:
@@ -61,7 +63,7 @@ def _check_channels(groups: Sequence[Group]) -> None:
     def held(group: Group) -> str:
         fields = group.fields
         channels = f" in {fields.sizes['channel']} channels" if "channel" in fields.dims else ""
-        return f"{fields.name}{channels}"
+        return channel_labels(fields) or f"{fields.name}{channels}"
 
     for group in groups:
         if held(group) != held(groups[0]):
@@ -126,4 +128,6 @@ def _checked(values: np.ndarray, task: str, periodic: bool) -> np.ndarray:
         raise FieldgenError(
             f"Task {task} has infinite or missing values that are no mask. Mend its files, or leave them out."
         )
+    if (missing != missing[0]).any():
+        warn_of_moving_mask()
     return values

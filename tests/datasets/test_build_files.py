@@ -146,6 +146,11 @@ def test_bad_settings_write_nothing(build, month, tmp_path, options, message):
     assert [path.name for path in tmp_path.iterdir()] == ["data.nc"]
 
 
+def test_too_many_tiles_are_refused(build):
+    with pytest.raises(FieldgenError, match="62,500 tiles"):
+        build(xr.DataArray(np.zeros((1, 500, 500), np.int8), dims=("t", "y", "x"), name="w"), tile=2)
+
+
 def test_overlap_with_training_regions_is_reported(build, month):
     with pytest.warns(UserWarning, match="sharing points with training regions: b"):
         build(month, test="b", spec={"regions": {"a": [52, 0, 50, 2], "b": [54, 2, 52, 3]}})

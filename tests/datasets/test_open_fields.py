@@ -180,6 +180,23 @@ def test_running_totals_are_differenced_and_amounts_are_not(weather, save, hours
     assert_array_equal(open_fields(save(totals.assign_coords(longitude=np.arange(7) / 4), "c.nc")), totals)
 
 
+@pytest.mark.parametrize(("name", "start"), [("tp", "00"), ("total_evaporation", "03")])
+def test_running_totals_in_downloads_that_overlap(weather, save, name, start):
+    """At 03:00, the step before lies in another day's total."""
+    data = weather(12, longitude=np.arange(7) / 10, name=name, start=f"2020-01-01T{start}", step="6h")
+    data[:] = ((data.time.dt.hour.values - 1) % 24 + 1)[:, None, None]
+    with pytest.warns(UserWarning, match="running daily total"), pytest.warns(UserWarning, match="several"):
+        fields = open_fields([save(data[:5], "a.nc"), save(data[4:], "b.nc")])
+    assert_array_equal(fields.time, [t for t in data.time[1:].values if pd.Timestamp(t).hour != 3])
+    assert_array_equal(fields, np.full(fields.shape, 6))
+
+
+def test_files_whose_channels_differ_are_refused(weather, save):
+    data = weather().expand_dims(channel=["u", "v"])
+    with pytest.raises(FieldgenError, match="channels v, u"):
+        open_fields([save(data, "a.nc"), save(data[::-1], "b.nc")])
+
+
 def test_grib_variables_with_different_time_axes(save_grib):
     instants = [({"paramId": 167, "dataDate": 20200101, "dataTime": 100 * h}, PATTERN + h) for h in (5, 6, 7)]
     forecasts = [

@@ -1,8 +1,11 @@
 """The same asymmetric flow, written to each published layout, must come back the same."""
 
 import pickle
+import shutil
+from types import SimpleNamespace
 
 import h5py
+import netCDF4
 import numpy as np
 import pytest
 import xarray as xr
@@ -215,6 +218,98 @@ def test_hdf5_dimension_labels(hdf5, flow):
         for dim, label in zip(file["w"].dims, ["run", "time", "x", "y"], strict=True):
             dim.label = label
     assert_flow(open_fields(path), flow)
+
+
+def test_hdf5_dimension_scales_in_a_group(hdf5, flow):
+    scales = {"scales/t": [0, 2, 4], "scales/x": np.arange(7), "scales/y": -np.arange(5)}
+    path = hdf5("a.h5", {"tasks/w": flow[0].swapaxes(-1, -2), **scales})
+    with h5py.File(path, "a") as file:
+        for dim, name in zip(file["tasks/w"].dims, scales, strict=True):
+            file[name].make_scale()
+            dim.attach_scale(file[name])
+    fields = open_fields(path)
+    assert_flow(fields, flow[0, :, ::-1])
+    assert_array_equal(fields.time, [0, 2, 4])
+
+
+@pytest.mark.parametrize("evidence", [{"x": np.arange(5)}, {"grid/t": np.arange(7)}, {}])
+def test_no_convention_is_used_against_what_the_file_says(hdf5, flow, evidence):
+    path = hdf5("a.h5", {"w": flow[0], **evidence})
+    with h5py.File(path, "a") as file:
+        for dim, label in zip(file["w"].dims, "" if evidence else "txz", strict=False):
+            dim.label = label
+    with pytest.raises(FieldgenError, match="--axes"):
+        open_fields(path)
+
+
+def test_a_static_field_takes_the_given_order_of_x_and_y(hdf5, flow):
+    path = hdf5("a.h5", {"w": flow.swapaxes(-1, -2), "bed": flow[0, 0].T, "x": [0, 5, 1, 4, 2, 3, 6]})
+    fields = open_fields(path, ["w", "bed"], axes="trajectory,time,x,y")
+    assert_flow(fields[:, 0], flow)
+    assert_array_equal(fields[-1, 1], flow[0, 0])
+
+
+def test_hdf5_packing_and_missing_values(hdf5, flow):
+    path = hdf5("a.h5", {"packed": flow[0].astype("i2"), "float": flow[0] - 9.9})
+    with h5py.File(path, "a") as file:
+        file["packed"].attrs.update(scale_factor=0.5, add_offset=3.0, _FillValue=np.int16(0))
+        file["float"].attrs.update(scale_factor=0.5, missing_value=np.float32(-9.9))
+    expected = np.where(flow[0] == 0, np.nan, flow[0])
+    assert_flow(open_fields(path, "packed"), expected / 2 + 3)
+    assert_flow(open_fields(path, "float"), expected - 9.9)
+
+
+@pytest.mark.parametrize("kind", ["f4", "f8"])
+def test_netcdf_as_a_simulation_writes_it(tmp_path, flow, kind):
+    """Masked cells with no declared fill value, and times that are no dates."""
+    with netCDF4.Dataset(tmp_path / "a.nc", "w") as file:
+        for dim, size in zip(("time", "y", "x"), flow[0].shape, strict=True):
+            file.createDimension(dim, size)
+        file.createVariable("w", kind, ("time", "y", "x"))[:] = np.ma.masked_equal(flow[0], 0)
+        file.createVariable("time", kind, "time")[:] = [0, 2, 4]
+        file["time"].units = "seconds since start"
+    assert_flow(open_fields(tmp_path / "a.nc"), np.where(flow[0] == 0, np.nan, flow[0]))
+
+
+def test_snapshots_are_in_the_order_of_their_numbers_and_each_once(tmp_path):
+    times = [0.25, 0.5, 2, 10]
+    for time in times:
+        np.save(tmp_path / f"t{time}.npy", np.full((4, 5), time))
+    for paths in (tmp_path, tmp_path / "*.npy", tmp_path / "**", [tmp_path / "t2.npy", tmp_path]):
+        assert_array_equal(open_fields(paths)[:, 0, 0], times)
+
+
+def test_runs_are_not_paired_across_a_missing_variable(hdf5, flow):
+    path = hdf5("a.h5", {f"{run}/{name}": flow[0] for run in "abc" for name in "uv" if run + name != "av"})
+    with pytest.raises(FieldgenError, match="different numbers of files or groups"):
+        open_fields(path, ["u", "v"], axes="time,y,x")
+
+
+@pytest.mark.parametrize(
+    ("shape", "message"), [((10**11, 8, 8), "limit is 10,000,000"), ((4, 10**6, 10**6), "16,384 a side")]
+)
+def test_absurd_sizes_are_refused(tmp_path, shape, message):
+    with h5py.File(tmp_path / "a.h5", "w") as file:
+        file.create_dataset("w", shape, "f4", chunks=(1, 8, 8))
+    with pytest.raises(FieldgenError, match=message):
+        open_fields(tmp_path / "a.h5")
+
+
+@pytest.mark.parametrize("kind", ["npz", "5"])
+def test_nothing_is_unpacked_into_a_disk_that_it_might_fill(tmp_path, flow, monkeypatch, kind):
+    path = tmp_path / f"a.{kind}"
+    np.savez(path, w=flow) if kind == "npz" else save_matlab(path, kind, {"w": flow})
+    monkeypatch.setattr(_matlab, "_SMALL", 10)
+    monkeypatch.setattr(shutil, "disk_usage", lambda _: SimpleNamespace(free=flow.nbytes))
+    with pytest.raises(FieldgenError, match=r"over half the free space.*TMPDIR"):
+        open_fields(path, axes="trajectory,time,y,x").load()
+
+
+def test_a_stack_of_frames_is_not_cut_to_one_in_silence(tmp_path):
+    frame = Image.new("L", (7, 5))
+    frame.save(tmp_path / "a.tif", save_all=True, append_images=[frame])
+    with pytest.warns(UserWarning, match="Only the first frame"):
+        assert len(open_fields(tmp_path / "a.tif")) == 1
 
 
 @pytest.mark.parametrize("axes", ["sample,y,y", "sample,row,x", "sample,time"])

@@ -8,7 +8,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from PIL import Image
 
 from fieldgen import FieldgenError
-from fieldgen.datasets import build_files, open_family
+from fieldgen.datasets import build_files, open_family, open_fields
 from fieldgen.datasets._regridding import resample
 from fieldgen.datasets._writer import FamilyWriter
 
@@ -71,6 +71,51 @@ def test_a_task_is_an_attribute_of_a_group(build, hdf5, flow):
     family = build(path, variable="w", axes="time,y,x", task_by="forcing")
     assert_array_equal(family["forcing_on"].reference, flow[2])
     assert_array_equal(family["forcing_on"].pool, flow[3])
+
+
+def test_a_task_is_a_group_and_numbers_come_from_other_groups(build, hdf5, flow, cli):
+    datasets = {"grid/y": [4, 3, 2, 1, 0], "drag": 0.5}
+    for number in (10, 2, 1, 3, 4):
+        datasets |= {f"run{number}/out/w": flow + number, f"run{number}/params/nu": number / 8}
+    path = hdf5("a.h5", datasets)
+    family = build(path, axes=AXES, task_by="group")
+    assert list(family) == [f"group_run{number}_out" for number in (1, 2, 3, 4, 10)]
+    assert family.tasks[1].parameters == {"group": "run2_out", "drag": 0.5, "nu": 0.25}
+    assert_array_equal(build(path, axes=AXES, task_by="nu")["nu_1.25"].fields[:3], flow[0, :, ::-1] + 10)
+    printed = cli("info", path, "--axes", AXES)[1]
+    assert (printed.count("read as"), "5 files or groups" in printed) == (1, True)
+    assert "drag 0.5, nu 0.125 to 1.25 (5 values)" in printed
+
+
+def test_names_and_attributes_stay_text(build, hdf5, flow, cli, tmp_path):
+    names = ["[red]é 1[1]", ":smile: $\\x$", "run[1]", "run1"]
+    attrs = {"[/b]\x1b[2J": 1.5, "pool": 77}
+    paths = [hdf5(f"données [old]/{name}.h5", {"w": flow}, **attrs) for name in names]
+    family = build(paths[0].parent / "*.h5", axes=AXES, test="run[1]")
+    assert [task.name for task in family.split("test")] == ["run[1]"]
+    status, printed, _ = cli("info", family.path, "--plot", tmp_path / "a.png")
+    assert (status, "\x1b" in printed) == (0, False)
+    for text in (*names, "[/b]\\x1b[2J", "parameter pool"):
+        assert text in printed
+    assert_array_equal(open_fields(family.path / names[0]), flow.reshape(-1, 5, 7))
+    with pytest.raises(FieldgenError, match=r"Unknown task 'run11'. Did you mean 'run1'"):
+        open_fields(family.path / "run11")
+
+
+def test_a_specification_takes_what_the_flags_take(build, runs, tmp_path):
+    (tmp_path / "a.toml").write_text(
+        f'paths = "run*.h5"\naxes = "{AXES}"\nSize = "4 x 6"\nperiodic = "true"\nquantity = "Vorticity"\n'
+        'symmetries = "Shift_X, flip_y"\ntest = "run10"\n[splits]\nValidation = "run1"\n'
+    )
+    family = build(None, spec=tmp_path / "a.toml")
+    assert [task.split for task in family.tasks] == ["validation", "train", "test"]
+    assert (family["run1"].fields.shape[1:], family.attrs["symmetries"]) == ((4, 6), ["shift_x", "flip_y"])
+
+
+def test_a_mask_that_moves_is_reported_with_its_remedy(build, runs, hdf5, flow):
+    flow[2, 1, 0, 0] = np.nan
+    with pytest.warns(UserWarning, match="Mask every cell that is ever missing"):
+        build([*runs, hdf5("wet.h5", {"w": flow})], axes=AXES)
 
 
 def test_folders_of_pictures_of_any_size(build, tmp_path):

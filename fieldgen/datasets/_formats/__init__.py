@@ -8,17 +8,14 @@ A format is a module with two functions, and an entry in `FORMATS`:
 `_lazy.on_disk` makes such an array, and `_unnamed` says what to do where the file does not name its axes.
 """
 
-import glob
-import os
+import re
 import zipfile
-from collections.abc import Iterable
 from pathlib import Path
 from types import ModuleType
 
 import xarray as xr
 
 from fieldgen._errors import FieldgenError
-from fieldgen._outputs import PathLike
 from fieldgen.datasets._formats import (
     _archive,
     _grib,
@@ -34,8 +31,7 @@ from fieldgen.datasets._formats import (
     _zarr,
 )
 from fieldgen.datasets._formats._lazy import unreadable
-
-Paths = PathLike | Iterable[PathLike]
+from fieldgen.datasets._paths import naturally
 
 # The first that matches is used.
 FORMATS: dict[str, ModuleType] = {
@@ -51,23 +47,8 @@ FORMATS: dict[str, ModuleType] = {
     "picture": _pictures,
     "GRIB": _grib,
 }
-_SUFFIXES = (".npy", ".npz", ".pt", ".mat", ".nc", ".h5", ".hdf5", ".grib", ".png", ".jpg", ".jpeg")
+_DATA_SUFFIX = re.compile(r"\.(np[yz]|pt|mat|nc4?|h(df)?5|gri?b2?|png|jpe?g|tiff?)", re.IGNORECASE)
 _HEAD_BYTES = 1024
-
-
-def expand(paths: Paths) -> list[Path]:
-    """The files and folders that some paths and globs name, each once, in order."""
-    found: dict[Path, Path] = {}
-    for given in [paths] if isinstance(paths, str | os.PathLike) else paths:
-        path = Path(given).expanduser()
-        matches = [path] if path.exists() else sorted(glob.glob(str(path), recursive=True))  # noqa: PTH207
-        if not matches:
-            fault = "matches no file" if glob.has_magic(str(path)) else "does not exist"
-            raise FieldgenError(f"{given} {fault}. Check the path.")
-        found.update({Path(match).resolve(): Path(match) for match in matches})
-    if not found:
-        raise FieldgenError("No file was given. Name at least one.")
-    return list(found.values())
 
 
 def _head(path: Path) -> bytes:
@@ -93,7 +74,7 @@ def read(path: Path, label: str | None = None) -> list[xr.DataArray]:
         if kind == "zip":
             return _read_folder(_archive.unpack(path), shown, skipped=(None, "zip"))
         if kind is None and path.is_dir():
-            return _read_folder(path, shown, skipped=(None, "zip") if label else (None,))
+            return _read_folder(path, shown, skipped=(None,))
         if kind is None:
             raise _unknown_format(path, shown)
         arrays = FORMATS[kind].read(path)
@@ -119,7 +100,7 @@ def _from(source: str, kind: str, arrays: list[xr.DataArray]) -> list[xr.DataArr
 
 def _is_spoilt(entry: Path) -> bool:
     """Whether a file that would be passed over is named like data, and so has to be reported."""
-    return entry.is_file() and entry.suffix.lower() in _SUFFIXES and not zipfile.is_zipfile(entry)
+    return entry.is_file() and bool(_DATA_SUFFIX.fullmatch(entry.suffix)) and not zipfile.is_zipfile(entry)
 
 
 def _read_folder(folder: Path, shown: str, skipped: tuple[str | None, ...]) -> list[xr.DataArray]:
@@ -127,7 +108,7 @@ def _read_folder(folder: Path, shown: str, skipped: tuple[str | None, ...]) -> l
     if format_of(folder):
         return read(folder, shown)
     arrays, pictures = [], []
-    for entry in sorted(folder.iterdir()):
+    for entry in sorted(folder.iterdir(), key=naturally):
         if entry.name.startswith((".", "__MACOSX")):
             continue
         kind = format_of(entry)

@@ -17,6 +17,16 @@ def temporary_folder() -> Path:
     return Path(folder)
 
 
+def check_room(path: Path, size: int) -> None:
+    """Refuse to unpack `size` bytes of a file where they might fill the disk."""
+    folder = tempfile.gettempdir()
+    if size > shutil.disk_usage(folder).free / 2:
+        raise FieldgenError(
+            f"{path} unpacks to {size / 1e9:.1f} GB, over half the free space in {folder}. Set TMPDIR to a "
+            "larger disk."
+        )
+
+
 def unpack(path: Path) -> Path:
     """The folder with the archive's members. `zipfile` keeps them inside it, and to their stated sizes."""
     status = path.stat()
@@ -27,11 +37,6 @@ def unpack(path: Path) -> Path:
 def _unpack(path: Path, version: tuple[int, int]) -> Path:
     folder = temporary_folder()
     with zipfile.ZipFile(path) as archive:
-        size = sum(member.file_size for member in archive.infolist())
-        if size > shutil.disk_usage(folder).free / 2:
-            raise FieldgenError(
-                f"{path} unpacks to {size / 1e9:.1f} GB, over half the free space in {folder.parent}. "
-                "Unzip it yourself, or set TMPDIR to a larger disk."
-            )
+        check_room(path, sum(member.file_size for member in archive.infolist()))
         archive.extractall(folder)
     return folder

@@ -11,6 +11,7 @@ import xarray as xr
 
 from fieldgen.datasets._credit import credited
 from fieldgen.datasets._formats._archive import temporary_folder
+from fieldgen.datasets._formats._lazy import guarded
 
 _VARIABLE_KEYS = ["paramId", "typeOfLevel", "stepType"]
 _VALID_KEYS = ["validityDate", "validityTime"]
@@ -53,5 +54,5 @@ def read(path: Path) -> list[xr.DataArray]:
             filter_by_keys=headers[_VARIABLE_KEYS].head(1).to_dict("records")[0],
             time_dims=("time", "step") if overlapping else ("valid_time",),
         )
-        arrays += credited(dataset).data_vars.values()
+        arrays += [guarded(path, array) for array in credited(dataset).data_vars.values()]
     return arrays

@@ -1,7 +1,10 @@
-"""An array that stays on disk. It holds no open file, so it can be pickled and memory stays flat."""
+"""An array that stays on disk. It can be pickled, and a fault in reading it names its file."""
 
+import errno
+import tempfile
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -18,7 +21,11 @@ Reader = Callable[[Path, Key], np.ndarray]
 def unreadable(shown: object, error: Exception) -> FieldgenError:
     """The error for a file that a library could not read."""
     cause = getattr(error, "strerror", None) or str(error).partition("\n")[0] or type(error).__name__
-    remedy = "Check its permissions." if isinstance(error, PermissionError) else "It may be cut short."
+    remedy = "It may be damaged or cut short."
+    if isinstance(error, PermissionError):
+        remedy = "Check its permissions."
+    elif getattr(error, "errno", None) in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
+        remedy = f"It is unpacked in {tempfile.gettempdir()}: free some space there, or set TMPDIR."
     return FieldgenError(f"Cannot read {shown}: {cause.rstrip('.')}. {remedy}")
 
 
@@ -57,6 +64,19 @@ def on_disk(
             "Copy it to a plain file, and name its axes with --axes."
         )
     return xr.DataArray(xr.Variable(dims or unnamed_dims(len(shape)), data), name=name)
+
+
+def guarded(path: Path, array: xr.DataArray, missing: float | None = None) -> xr.DataArray:
+    """An array that xarray has opened, read as the others are. A float that equals `missing` becomes NaN."""
+    if array.ndim < 2 or array.dtype.kind not in "biuf":
+        return array
+    data = _OnDisk(path.resolve(), partial(_part, array.variable, missing), array.shape, array.dtype)
+    return array.copy(deep=False, data=indexing.LazilyIndexedArray(data))
+
+
+def _part(variable: xr.Variable, missing: float | None, _: Path, key: Key) -> np.ndarray:
+    values = variable[key].values
+    return np.where(values == missing, np.nan, values) if missing and values.dtype.kind == "f" else values
 
 
 def unnamed_dims(count: int) -> tuple[str, ...]:

@@ -5,6 +5,7 @@ array always has MATLAB's order. One trajectory is scattered over the whole file
 copies the variable to a temporary .npy file in which each is in one piece.
 """
 
+import math
 import struct
 from collections.abc import Iterator
 from contextlib import nullcontext
@@ -17,9 +18,10 @@ import xarray as xr
 from filelock import FileLock
 
 from fieldgen.datasets._formats import _hdf5, _npy
-from fieldgen.datasets._formats._archive import temporary_folder
+from fieldgen.datasets._formats._archive import check_room, temporary_folder
+from fieldgen.datasets._formats._companions import with_companions
 from fieldgen.datasets._formats._lazy import Key, on_disk
-from fieldgen.datasets._formats._unnamed import settle, with_companions
+from fieldgen.datasets._formats._unnamed import settle
 
 _HEADER_BYTES = 128
 _SLAB_VALUES = 2**24
@@ -101,6 +103,7 @@ def _take(name: str, shape: tuple[int, ...], dtype: np.dtype, copy: Path, path: 
         return _load(name, path)[key]
     with FileLock(copy.with_suffix(".lock")):
         if not copy.exists():
+            check_room(path, math.prod(shape) * dtype.itemsize)
             unfinished = copy.with_suffix(".partial")
             np.lib.format.open_memmap(unfinished, "w+", dtype, (shape[0], *shape[:0:-1]))
             for place, slab in _slabs(name, path):

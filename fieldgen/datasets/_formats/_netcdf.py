@@ -1,14 +1,19 @@
 """NetCDF, classic or HDF5-based. Each file is unpacked with its own scale and offset."""
 
 from pathlib import Path
+from typing import Any
 
 import h5py
 import numpy as np
 import xarray as xr
 
 from fieldgen.datasets._credit import credited
+from fieldgen.datasets._formats._companions import variables_with_parameters
 from fieldgen.datasets._formats._hdf5 import has_layout
-from fieldgen.datasets._formats._unnamed import variables_with_parameters
+from fieldgen.datasets._formats._lazy import guarded
+
+# What the library puts in masked and unwritten cells of a variable that declares no fill value.
+_DEFAULT_FILL = 9.969209968386869e36
 
 
 def matches(path: Path, head: bytes) -> bool:
@@ -22,9 +27,13 @@ def _is_netcdf4(file: h5py.File) -> bool:
 
 
 def read(path: Path) -> list[xr.DataArray]:
-    dataset = xr.open_dataset(path, engine="netcdf4", cache=False, decode_timedelta=False)
+    options: dict[str, Any] = {"engine": "netcdf4", "cache": False, "decode_timedelta": False}
+    try:
+        dataset = xr.open_dataset(path, **options)
+    except ValueError:  # Times in "seconds since start", say, are no dates.
+        dataset = xr.open_dataset(path, decode_times=False, **options)
     _check_whole(path, dataset)
-    return variables_with_parameters(credited(dataset))
+    return [guarded(path, array, _DEFAULT_FILL) for array in variables_with_parameters(credited(dataset))]
 
 
 def _check_whole(path: Path, dataset: xr.Dataset) -> None:

@@ -6,7 +6,8 @@ from pathlib import Path
 import xarray as xr
 
 from fieldgen.datasets._formats import _archive, _npy
-from fieldgen.datasets._formats._unnamed import plain_order, with_companions
+from fieldgen.datasets._formats._companions import with_companions
+from fieldgen.datasets._formats._unnamed import plain_order
 
 
 def matches(path: Path, head: bytes) -> bool:

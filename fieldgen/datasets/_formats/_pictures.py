@@ -5,6 +5,7 @@ are, and RGB otherwise.
 """
 
 import re
+import warnings
 from collections.abc import Sequence
 from functools import partial
 from pathlib import Path
@@ -51,6 +52,8 @@ def _header(path: Path) -> tuple[str, tuple[int, int]]:
             shape = picture.size[::-1]
             # Pillow itself reports a TIFF's size upright.
             turned = picture.format != "TIFF" and picture.getexif().get(ExifTags.Base.Orientation, 1) > 4
+            if picture.format != "MPO" and getattr(picture, "is_animated", False):
+                warnings.warn(f"Only the first frame of {path} is read. Save a stack as .npy.", stacklevel=2)
     except _FAULTS as error:
         raise unreadable(path, error) from error
     return mode, shape[::-1] if turned else shape

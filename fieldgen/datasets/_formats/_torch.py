@@ -11,8 +11,9 @@ import numpy as np
 import xarray as xr
 
 from fieldgen._errors import FieldgenError
+from fieldgen.datasets._formats._companions import single_values, with_companions
 from fieldgen.datasets._formats._lazy import Key, on_disk
-from fieldgen.datasets._formats._unnamed import plain_order, single_values, with_companions
+from fieldgen.datasets._formats._unnamed import plain_order
 
 _LEGACY_MAGIC = b"\x8a\x0a\x6c\xfc\x9c\x46\xf9\x20\x6a\xa8\x50\x19"
 

@@ -1,14 +1,10 @@
 """Settle the axes of arrays whose file does not name them: by the user's word, or by a plain convention.
 
-A reader leaves such axes unnamed, and may put in the array's encoding:
-
-    convention   the axes that the format's files have, if this array fits them
-    vectors      the file's 1-D arrays, which become coordinates once the axes are known
-    parameters   the file's single values, such as a viscosity
+A reader leaves such axes unnamed. If the array fits the axes that its format's files have, the reader puts
+those in its encoding, as `convention`.
 """
 
-from collections.abc import Mapping, Sequence
-from typing import Any
+from collections.abc import Sequence
 
 import numpy as np
 import xarray as xr
@@ -21,13 +17,18 @@ Axes = str | Sequence[str] | None
 _AXES = ("sample", "trajectory", "time", "level", "channel", "y", "x")
 _ALIASES = {"t": "time", "z": "level"}
 _MOST_CHANNELS = 4
-_LONGEST_VECTOR = 2**22
+
+
+def axis_name(label: str) -> str:
+    """Our name for what a file or a user calls an axis."""
+    name = label.lower().removesuffix("-coordinate")
+    return _ALIASES.get(name, name)
 
 
 def parse_axes(axes: Axes) -> tuple[str, ...]:
     """Check names given as a list, or as text such as "trajectory,time,x,y"."""
-    given = (axes if isinstance(axes, str) else ",".join(axes or ())).replace(",", " ").lower().split()
-    names = [_ALIASES.get(name, name) for name in given]
+    given = (axes if isinstance(axes, str) else ",".join(axes or ())).replace(",", " ").split()
+    names = [axis_name(name) for name in given]
     for name in names:
         if name not in _AXES:
             raise unknown("axis", name, _AXES)
@@ -56,46 +57,6 @@ def plain_order(shape: Sequence[int]) -> tuple[str, ...] | None:
     )
 
 
-def single_values(values: Mapping[Any, Any]) -> dict[str, Any]:
-    """The entries that are one finite number or one short text, as plain Python values."""
-    found = {}
-    for name, value in values.items():
-        array = np.asarray(value)
-        item = array.item() if array.size == 1 else None
-        if isinstance(item, bytes):
-            item = item.decode(errors="replace")
-        if isinstance(item, float):
-            item = float(str(array.flat[0])) if np.isfinite(item) else None  # A float32 0.1 stays 0.1.
-        if isinstance(item, int | float) or (isinstance(item, str) and len(item) <= 80):
-            found[str(name)] = item
-    return found
-
-
-def variables_with_parameters(dataset: xr.Dataset) -> list[xr.DataArray]:
-    """A dataset's variables, each told of the attributes and the scalars that apply to it."""
-    scalars = {
-        name: item.values
-        for name, item in dataset.variables.items()
-        if item.dtype.kind in "iuf" and not item.ndim
-    }
-    arrays = list(dataset.data_vars.values())
-    for array in arrays:
-        array.encoding["parameters"] = single_values({**dataset.attrs, **scalars, **array.attrs})
-    return arrays
-
-
-def with_companions(arrays: Sequence[xr.DataArray], parameters: Mapping[str, Any]) -> list[xr.DataArray]:
-    """The arrays with two or more axes, each told of the single values and the vectors beside it."""
-    lines = [array for array in arrays if 0 < array.size == max(array.shape, default=1) <= _LONGEST_VECTOR]
-    vectors = {str(array.name).rpartition("/")[2]: array.values.ravel() for array in lines}
-    parameters = {**parameters, **single_values(vectors)}
-    grids = [array for array in arrays if not any(array is line for line in lines)]
-    for array in grids:
-        array.encoding["vectors"] = {name: values for name, values in vectors.items() if values.size > 1}
-        array.encoding["parameters"] = {**parameters, **array.encoding.get("parameters", {})}
-    return grids or lines
-
-
 def is_unnamed(array: xr.DataArray) -> bool:
     """Whether the meaning of an array's axes is still open."""
     return array.dims == unnamed_dims(array.ndim)
@@ -104,23 +65,43 @@ def is_unnamed(array: xr.DataArray) -> bool:
 def settle(array: xr.DataArray, axes: tuple[str, ...]) -> xr.DataArray:
     """Name an array's axes if that can be done. `encoding["axes"]` then says on what grounds."""
     if not is_unnamed(array):
-        return array
-    if len(axes) == array.ndim:
-        dims, grounds = axes, "as given"
-    elif array.encoding.get("convention") and (not axes or array.ndim == 2):
-        dims, grounds = array.encoding["convention"], "by convention; --axes changes them"
+        return _with_vectors(array)
+    if len(axes) == array.ndim or (axes and array.ndim == 2):
+        dims = [axis for axis in axes if len(axes) == array.ndim or axis in ("y", "x")]
+        grounds = "as given"
+    elif not axes and (dims := array.encoding.get("convention") or []) and not _is_belied(array, dims):
+        grounds = "by convention; --axes changes them"
     else:
         return array
     named = array.rename(dict(zip(array.dims, dims, strict=True)))
     named.encoding = {**array.encoding, "axes": grounds}
-    runs = next((dim for dim in ("trajectory", "sample", "time") if dim in dims), None)
+    return _with_vectors(named)
+
+
+def _is_belied(array: xr.DataArray, dims: Sequence[str]) -> bool:
+    """Whether the file's x, y or t has the length of another axis than the one it would run along."""
+    sizes = dict(zip(dims, array.shape, strict=True))
+    expected = {"y": sizes["y"], "x": sizes["x"], "time": sizes.get("sample")}
+    return any(
+        len(values) in array.shape and expected.get(axis_name(name)) not in (None, len(values))
+        for name, values in array.encoding.get("vectors", {}).items()
+    )
+
+
+def _with_vectors(array: xr.DataArray) -> xr.DataArray:
+    """A vector labels the axis that it is named after, or else the slowest one, if it has that length."""
+    leading = [dim for dim in array.dims if dim not in ("level", "channel", "y", "x")]
+    slowest = min(leading, key=lambda dim: dim == "time", default=None)
     for name, values in array.encoding.get("vectors", {}).items():
-        axis = name.lower().removesuffix("-coordinate")
-        axis = _ALIASES.get(axis, axis)
-        label, dim = (axis, axis) if axis in _AXES else (name, runs)
-        if dim and named.sizes.get(dim) == len(values):
-            named = named.assign_coords({label: (dim, values)})
-    return named
+        axis = axis_name(name)
+        label, dim = (axis, axis) if axis in _AXES else (name, slowest)
+        if array.sizes.get(dim) == len(values) and (dim not in ("y", "x") or _is_monotonic(values)):
+            array = array.assign_coords({label: (dim, values)})
+    return array
+
+
+def _is_monotonic(values: np.ndarray) -> bool:
+    return bool((values[1:] > values[:-1]).all() or (values[1:] < values[:-1]).all())
 
 
 def check_named(array: xr.DataArray) -> xr.DataArray:

@@ -9,7 +9,7 @@ import xarray as xr
 
 from fieldgen._errors import FieldgenError
 from fieldgen.datasets._formats import _hdf5
-from fieldgen.datasets._formats._unnamed import single_values
+from fieldgen.datasets._formats._companions import single_values
 
 _SPACE = ("x", "y", "level")
 

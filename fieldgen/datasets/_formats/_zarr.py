@@ -1,13 +1,15 @@
 """A Zarr group, format 2 or 3. One task of a family is such a group."""
 
 from pathlib import Path
+from urllib.parse import unquote
 
 import xarray as xr
 import zarr
 
 from fieldgen._errors import FieldgenError
 from fieldgen.datasets._credit import credited
-from fieldgen.datasets._formats._unnamed import variables_with_parameters
+from fieldgen.datasets._formats._companions import variables_with_parameters
+from fieldgen.datasets._formats._lazy import guarded
 from fieldgen.datasets.family import FORMAT
 
 
@@ -28,12 +30,12 @@ def read(path: Path) -> list[xr.DataArray]:
         path.resolve(), engine="zarr", cache=False, consolidated=False, decode_timedelta=False
     )
     if dataset.attrs.get("format") == FORMAT:
-        tasks = dataset.attrs["tasks"]
+        tasks = [unquote(group) for group in dataset.attrs["tasks"]]
         raise FieldgenError(
             f"{path} is a whole family. Name one task, as in {path / tasks[0]}. "
             f"Choose from: {', '.join(tasks)}."
         )
     return [
-        array.rename(array.attrs.get("variable", array.name))
+        guarded(path, array).rename(array.attrs.get("variable", array.name))
         for array in variables_with_parameters(credited(dataset))
     ]

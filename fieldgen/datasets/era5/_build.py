@@ -8,13 +8,11 @@ from typing import Any
 import xarray as xr
 
 from fieldgen._outputs import PathLike, check_free
-from fieldgen._settings import read_toml, setting_name
+from fieldgen._settings import Spec
 from fieldgen.datasets._cluster import compute_on
 from fieldgen.datasets._credit import COPERNICUS, attribution
-from fieldgen.datasets._files import Specification, check_apart, relative_to_spec
-from fieldgen.datasets._formats import expand
+from fieldgen.datasets._paths import check_apart, expand
 from fieldgen.datasets._regional import Plan, build_regions, plan_regions
-from fieldgen.datasets._regions import listed
 from fieldgen.datasets.era5._cds import cds_source
 from fieldgen.datasets.era5._local import local_source
 from fieldgen.datasets.era5._source import Source
@@ -27,7 +25,7 @@ _DOWNLOAD_THREADS = 8
 def build_era5(
     out: PathLike,
     *,
-    spec: Specification = None,
+    spec: Spec = None,
     scheduler: str | None = None,
     workers: int | None = None,
     overwrite: bool = False,
@@ -53,7 +51,7 @@ def build_era5(
         for local files. `test` names the regions to hold out.
     """
     check_free(Path(out), overwrite)
-    specification = _resolve(spec, settings)
+    specification = Era5Specification.resolve(spec, settings)
     if specification.paths:
         check_apart(expand(specification.paths), out)
     if workers is None and scheduler is None and specification.origin in ("weatherbench2", "arco"):
@@ -66,10 +64,8 @@ def build_era5(
         fields = source.fetch()
         _report_preliminary(fields)
         fields = fields.assign_attrs(attribution({"attribution": COPERNICUS}, fields.attrs))
-        # What is left out says where the data lie and not what they are, and may hold a password.
-        recorded = specification.model_copy(update={"paths": (), "url": None, "cache": None})
         build_regions(
-            plan_regions(fields, recorded),
+            plan_regions(fields, specification),
             out,
             source={"era5": specification.origin, **source.provenance},
             read_bytes=source.read_bytes,
@@ -79,27 +75,12 @@ def build_era5(
     return Path(out)
 
 
-def plan_era5(spec: Specification, settings: Mapping[str, Any]) -> tuple[Mapping[str, str], Plan]:
+def plan_era5(spec: Spec, settings: Mapping[str, Any]) -> tuple[Mapping[str, str], Plan]:
     """What a build would download, and what it would write. No job is sent, and no field downloaded."""
-    specification = _resolve(spec, settings)
+    specification = Era5Specification.resolve(spec, settings)
     source = _open(specification, progress=False)
     plan = plan_regions(source.outline, specification, probe=specification.origin == "files")
     return source.facts(plan.wanted), plan
-
-
-def _resolve(spec: Specification, settings: Mapping[str, Any]) -> Era5Specification:
-    table = spec if isinstance(spec, Mapping) else read_toml(spec) if spec else {}
-    written = {setting_name(key, Era5Specification.model_fields): value for key, value in table.items()}
-    given = {name: value for name, value in settings.items() if value is not None}
-    if "paths" in given:
-        given["paths"] = [str(path) for path in listed(given["paths"])]
-    elif "paths" in written:
-        given["paths"] = [str(relative_to_spec(spec, str(path))) for path in listed(written["paths"])]
-    test = given.pop("test", None)
-    specification = Era5Specification.parse({**written, **given})
-    if test:
-        return Era5Specification.parse({**written, **given, "splits": {**specification.splits, "test": test}})
-    return specification
 
 
 def _open(specification: Era5Specification, progress: bool) -> Source:

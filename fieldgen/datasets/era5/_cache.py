@@ -1,9 +1,10 @@
 """Keep what the Climate Data Store delivers, so that no request is ever sent twice.
 
-For a request NAME, the folder NAME holds its verified files, NAME.job the id of its unfinished job,
-and NAME.split says that it was refused on cost.
+For a request NAME, the folder NAME holds its verified files and their checksum, NAME.job the id of its
+unfinished job, and NAME.split says that it was refused on cost.
 """
 
+import hashlib
 import os
 import warnings
 import zipfile
@@ -12,20 +13,22 @@ from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
+import dask
 import numpy as np
 import pandas as pd
 import xarray as xr
 
 from fieldgen._errors import FieldgenError
-from fieldgen._outputs import remove, sole_writer
+from fieldgen._outputs import publish, remove, sole_writer
 from fieldgen._progress import progress_bar
 from fieldgen.datasets._canonical import has_dates, name_axes
 from fieldgen.datasets._era5_names import short_name
 from fieldgen.datasets._formats import format_of
 from fieldgen.datasets._reading import read_arrays, select_fields, variables_of
-from fieldgen.datasets._staging import compute
 from fieldgen.datasets.era5._jobs import Jobs, TooCostlyError
 from fieldgen.datasets.era5._requests import Request
+
+_CHECKSUM = ".sha256"
 
 
 def default_folder() -> Path:
@@ -55,8 +58,8 @@ class Cache:
         return parts
 
     def read(self, requests: Sequence[Request], progress: bool) -> list[xr.DataArray]:
-        """The arrays of some requests. Those that are missing are downloaded first, one at a time."""
-        if missing := [request for request in self.parts(requests) if not self.has(request)]:
+        """The arrays of some requests. Those that are missing or damaged are downloaded first, in turn."""
+        if missing := [request for request in self.parts(requests) if not self._is_whole(request)]:
             jobs, total = Jobs(), sum(request.fields for request in missing)
             with (
                 sole_writer(self.folder / "downloads"),
@@ -65,6 +68,13 @@ class Cache:
                 for request in missing:
                     self._download(request, jobs, advance)
         return [array for request in self.parts(requests) for array in _arrays(self._path(request), request)]
+
+    def _is_whole(self, request: Request) -> bool:
+        folder = self._path(request)
+        if (folder / _CHECKSUM).exists() and (folder / _CHECKSUM).read_bytes() != _checksum(folder):
+            warnings.warn(f"{folder} has been damaged, and is downloaded again.", stacklevel=2)
+            return False
+        return folder.exists()
 
     def _download(self, request: Request, jobs: Jobs, advance: Callable[..., None]) -> None:
         partial, ticket = self._path(request, ".partial"), self._path(request, ".job")
@@ -77,7 +87,8 @@ class Cache:
             except FieldgenError:
                 ticket.unlink()  # The same job would deliver the same file.
                 raise
-            partial.rename(self._path(request))
+            (partial / _CHECKSUM).write_bytes(_checksum(partial))
+            publish(partial, self._path(request))
             ticket.unlink()
             advance(request.fields)
         except TooCostlyError:
@@ -88,6 +99,14 @@ class Cache:
                 self._download(half, jobs, advance)
         finally:
             remove(partial)
+
+
+def _checksum(folder: Path) -> bytes:
+    digests = []
+    for path in sorted(folder.rglob("*.nc")):
+        with path.open("rb") as file:
+            digests.append(hashlib.file_digest(file, "sha256").hexdigest())
+    return "\n".join(digests).encode()
 
 
 def _halves(request: Request) -> list[Request]:
@@ -112,7 +131,7 @@ def _verify(folder: Path, request: Request) -> None:
         with warnings.catch_warnings():
             warnings.simplefilter("ignore", UserWarning)  # They come again when the fields are opened.
             variables = [select_fields(arrays, name, levels, None) for name in request.inputs["variable"]]
-        found = compute(*(np.isfinite(fields.data).any() for fields in variables))
+        found = dask.compute(*(np.isfinite(fields.data).any() for fields in variables))
     except (FieldgenError, zipfile.BadZipFile, zlib.error) as error:
         raise FieldgenError(f"The download of {request} is faulty, and is not kept: {error}") from error
     _check_times(arrays, request)

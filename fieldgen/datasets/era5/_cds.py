@@ -1,7 +1,6 @@
 """The Climate Data Store as a source: one box around every region, cut up locally."""
 
 from datetime import UTC, date, datetime, timedelta
-from pathlib import Path
 
 import dask.array
 import numpy as np
@@ -25,7 +24,7 @@ def cds_source(specification: Era5Specification, progress: bool) -> Source:
     holder, first = ("ERA5-Land", date(1950, 1, 1)) if specification.land else ("ERA5", date(1940, 1, 1))
     times = specification.times(first, datetime.now(UTC).date() - _LAG, holder)
     requests = plan_requests(specification, times)
-    cache = Cache(Path(specification.cache or default_folder()).expanduser().resolve())
+    cache = Cache((specification.cache or default_folder()).expanduser().resolve())
     names = list(dict.fromkeys(map(short_name, specification.variable)))
     blank = _blank(specification, times, names)
 

@@ -78,7 +78,8 @@ class Jobs:
 
     def _collect_earlier(self, ticket: Path, target: Path, report: Callable[[str], None]) -> bool:
         """Whether the job of an earlier run was collected. It may have vanished, or its result expired."""
-        if job_id := ticket.read_text().strip():
+        job_id = ticket.read_text(errors="replace").strip()
+        if re.fullmatch(r"[\w-]+", job_id, re.ASCII):
             try:
                 _collect(patiently(lambda: self._client.client.get_remote(job_id)), target, report)
                 return True

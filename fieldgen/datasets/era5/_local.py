@@ -9,8 +9,8 @@ import xarray as xr
 
 from fieldgen._errors import FieldgenError
 from fieldgen.datasets._canonical import has_dates
-from fieldgen.datasets._files import fingerprints
 from fieldgen.datasets._grid import take
+from fieldgen.datasets._paths import fingerprints
 from fieldgen.datasets._reading import open_fields
 from fieldgen.datasets.era5._source import Source
 from fieldgen.datasets.era5._specification import Era5Specification

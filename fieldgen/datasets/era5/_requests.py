@@ -23,21 +23,8 @@ from fieldgen.datasets.era5._specification import Era5Specification
 _COST_LIMITS = {"single-levels": 121_000, "pressure-levels": 60_000, "land": 12_000}
 _NETCDF_COST = 6
 _TIME_KEYS = ("year", "month", "day", "time")
-_LEVELS = (
-    1,
-    2,
-    3,
-    5,
-    7,
-    10,
-    20,
-    30,
-    50,
-    70,
-    *range(100, 250, 25),
-    *range(250, 750, 50),
-    *range(750, 1001, 25),
-)
+_UPPER_LEVELS = (1, 2, 3, 5, 7, 10, 20, 30, 50, 70)
+_LEVELS = (*_UPPER_LEVELS, *range(100, 250, 25), *range(250, 750, 50), *range(750, 1001, 25))
 _ON_LEVELS = {
     "divergence",
     "fraction_of_cloud_cover",

@@ -1,19 +1,29 @@
 """Say which part of ERA5 is wanted, and from where."""
 
-from datetime import date
+import re
+import warnings
+from contextlib import suppress
+from datetime import date, datetime
+from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
 import numpy as np
 import pandas as pd
 import xarray as xr
-from pydantic import BeforeValidator, model_validator
+from pydantic import BeforeValidator, Field, PositiveInt, model_validator
 
 from fieldgen._errors import FieldgenError
 from fieldgen.datasets._blocks import months_of
-from fieldgen.datasets._files import FilesSpecification
 from fieldgen.datasets._grid import Box
+from fieldgen.datasets._specification import FilesSpecification
 
 _DEFAULT_STEP_HOURS = 6
+# The year comes first or the month is a word, so that no spelling can be read in two ways.
+_SPELLINGS = {
+    "Y": ("%Y",),
+    "M": ("%Y %m", "%Y %b", "%b %Y", "%B %Y"),
+    "D": ("%Y %m %d", "%Y %b %d", "%d %b %Y", "%d %B %Y", "%b %d %Y", "%B %d %Y"),
+}
 _SOURCES_OF = {
     "paths": ("files",),
     "resolution": ("weatherbench2",),
@@ -27,14 +37,18 @@ _SOURCES_OF = {
 
 def _period(value: Any) -> pd.Period:
     text = str(value).strip()
-    parts = text.split("-")
-    try:
-        if len(parts[0]) == 4 and len(parts) <= 3:
-            first = date(*(*map(int, parts), 1, 1)[:3])
-            return pd.Period(first, "YMD"[len(parts) - 1])
-    except ValueError:
-        pass
-    raise FieldgenError(f"{text!r} is not a date. Write it as 2019, 2019-03 or 2019-03-21.")
+    words = re.sub(r"[T ]00(:00){0,2}(\.0+)?(Z|\+00:00)?$", "", text)
+    # Dots only in a whole date: TOML reads 2019.10 as the number 2019.1.
+    words = re.sub(r"^(\d{4})\.?(\d\d)\.?(\d\d)$", r"\1 \2 \3", words)
+    words = re.sub(r"[-–/,\s]+", " ", words)
+    for length, spellings in _SPELLINGS.items():
+        for spelling in spellings:
+            with suppress(ValueError):
+                return pd.Period(datetime.strptime(words, spelling), length)
+    raise FieldgenError(
+        f"{text!r} is not a date that can be read in only one way. Write a year, a month or a day, with the "
+        "year first: 2019, 2019-03 or 2019-03-21."
+    )
 
 
 FirstDay = Annotated[date, BeforeValidator(lambda value: str(_period(value).asfreq("D", "start")))]
@@ -47,12 +61,12 @@ class Era5Specification(FilesSpecification):
     source: Literal["weatherbench2", "arco", "cds", "files"] | None = None
     start: FirstDay | None = None
     end: LastDay | None = None
-    step_hours: Literal[1, 2, 3, 4, 6, 8, 12, 24] | None = None
+    step_hours: PositiveInt | None = None
     resolution: float | None = None
-    url: str | None = None
+    url: Annotated[str | None, Field(exclude=True)] = None  # It may hold a password.
     land: bool = False
     monthly: bool = False
-    cache: Annotated[str, BeforeValidator(str)] | None = None
+    cache: Annotated[Path | None, Field(exclude=True)] = None
 
     @model_validator(mode="after")
     def _check_together(self) -> Self:
@@ -64,6 +78,10 @@ class Era5Specification(FilesSpecification):
                 )
         if self.start and self.end and self.start > self.end:
             raise FieldgenError(f"The period ends ({self.end}) before it starts ({self.start}).")
+        if 24 % (self.step_hours or 1):
+            raise FieldgenError(f"step_hours is {self.step_hours}. Give 1, 2, 3, 4, 6, 8, 12 or 24.")
+        if self.box and self.regions:
+            warnings.warn("There are named regions, so the box is not used.", stacklevel=2)
         if self.monthly and self.step_hours:
             raise FieldgenError("Monthly means have no step in hours. Leave step_hours out.")
         return self
@@ -88,24 +106,29 @@ class Era5Specification(FilesSpecification):
         """The months of the seasons, or all twelve."""
         return sorted({month for season in self.seasons for month in months_of(season)} or range(1, 13))
 
-    def times(self, first: date, last: date, holder: str) -> pd.DatetimeIndex:
-        """The times to download from a `holder` whose data run from `first` to `last`."""
+    def period(self) -> tuple[date, date]:
+        """The first and last day of a download, which must say what it is of."""
         if not (self.variable and self.start and self.end):
             raise FieldgenError("A download needs --variable, --start and --end. Or else name some files.")
-        if self.start < first or self.end > last:
+        return self.start, self.end
+
+    def times(self, first: date, last: date, holder: str) -> pd.DatetimeIndex:
+        """The times to download from a `holder` whose data run from `first` to `last`."""
+        start, end = self.period()
+        if start < first or end > last:
             raise FieldgenError(
-                f"{holder} has data from {first} to {last}, and the period is {self.start} to {self.end}. "
+                f"{holder} has data from {first} to {last}, and the period is {start} to {end}. "
                 "Change --start and --end."
             )
         times = pd.date_range(
-            self.start.replace(day=1) if self.monthly else self.start,
-            f"{self.end} 23:00",
+            start.replace(day=1) if self.monthly else start,
+            f"{end} 23:00",
             freq="MS" if self.monthly else f"{self.step_hours or _DEFAULT_STEP_HOURS}h",
             unit="ns",
         )
         times = times[times.month.isin(self.months)]
         if times.empty:
-            raise FieldgenError(f"No day from {self.start} to {self.end} is in the seasons. Change either.")
+            raise FieldgenError(f"No day from {start} to {end} is in the seasons. Change either.")
         return times
 
     def includes(self, time: xr.DataArray) -> np.ndarray:

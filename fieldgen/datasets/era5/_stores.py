@@ -36,6 +36,7 @@ _BYTES_A_READ = 2**24
 
 def store_source(specification: Era5Specification) -> Source:
     """The wanted fields of a store, with one dask chunk for every few stored ones."""
+    specification.period()  # Refuse an incomplete command before any request.
     url = specification.url or _address(specification)
     store = open_store(url)
     if "time" not in store.indexes:
@@ -151,7 +152,13 @@ class _Reader:
         steps = self.steps[key[0]]
         channels = []
         for variable in self.variables:
-            values = variable.isel(time=steps, missing_dims="ignore").compute()
+            try:
+                values = variable.isel(time=steps, missing_dims="ignore").compute()
+            except RuntimeError as error:  # The codec's word for a damaged chunk.
+                raise FieldgenError(
+                    f"A chunk arrived damaged ({error}). Repeat the command to resume. If it is damaged "
+                    "again, use another source or period."
+                ) from error
             channels.append(
                 values.set_dims({"time": len(steps), "level": 1, "y": 0, "x": 0} | dict(values.sizes)).values
             )

@@ -1,5 +1,9 @@
 """Build, train, sample and evaluate, as a user would."""
 
+import re
+import shlex
+from pathlib import Path
+
 import netCDF4
 import numpy as np
 import pandas as pd
@@ -101,6 +105,37 @@ def test_masked_channels_with_rain(ensemble, scores, save, coast):
     table = scores()
     assert set(table.channel) == {"t2m", "tp"}
     assert np.isfinite(table.value).all()
+
+
+def test_the_guide_to_a_seasonal_ensemble(cli, stores, tmp_path, monkeypatch):
+    time = pd.date_range("2018-01-01", "2019-12-31 18:00", freq="6h")
+    coords = {"time": time, "latitude": np.arange(37.5, 61, 1.5), "longitude": np.arange(0, 180, 1.5)}
+    noise = np.random.default_rng(0).standard_normal([len(axis) for axis in coords.values()], np.float32)
+    values = noise + np.where(time.month.isin([12, 1, 2]), 270, 290).astype(np.float32)[:, None, None]
+    name = "weatherbench2/datasets/era5/1959-2023_01_10-6h-240x121_equiangular_with_poles_conservative.zarr"
+    store = xr.DataArray(values, coords, tuple(coords), "2m_temperature", {"units": "K"})
+    store.chunk(time=500).to_zarr(tmp_path / name, zarr_format=2)
+    stores.folder = tmp_path
+    monkeypatch.chdir(tmp_path)
+    page = (Path(__file__).parents[3] / "docs/era5.md").read_text()
+    script = re.search(r"```sh\n(.*?)```", page, re.DOTALL)[1].replace("\\\n", " ")
+    script = script.replace("--minutes 10", "--steps 2").replace("-n 256", "-n 16 --steps 2")
+    for line in script.splitlines()[:-1]:  # The tests above cover the report.
+        status, _, errors = cli(*shlex.split(line)[1:])
+        assert status == 0, errors
+    winter = open_fields("winter.nc")
+    assert (winter.shape, winter.y[-1], winter.x[-1]) == ((16, 16, 16), 60, 22.5)
+    assert_allclose(winter.mean(), 270, atol=1)
+
+
+def test_a_mask_that_moves_is_mended_as_the_manual_says(ensemble, save, coast):
+    data = coast[["t2m"]].rename(valid_time="time")
+    data["t2m"][5] = data["t2m"][30:90, 0, :4] = np.nan
+    page = (Path(__file__).parents[3] / "docs/regions.md").read_text()
+    first, second = re.findall(r"`(data[ .][^`]*)`", page)
+    exec(f"{first}; data = {second}", names := {"data": data})
+    context, out = ensemble(save(names["data"]), "r0c0", "--tile", 8, count=4)
+    assert_same_mask(open_fields(out), context)
 
 
 def test_iberia_stays_masked(ensemble, scores, real_data, tmp_path):

@@ -143,6 +143,11 @@ def test_offline(build, closed_port):
         build(**WINTER)
 
 
+def test_an_incomplete_command_is_refused_before_any_request(build):
+    with pytest.raises(FieldgenError, match="needs --variable, --start and --end"):
+        build(tile=4)
+
+
 def test_on_a_cluster(stores, cli, assert_true, small_reads, bucket, tmp_path):
     from distributed import LocalCluster
 
