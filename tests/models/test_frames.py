@@ -108,6 +108,32 @@ class TestSpectrumPrior:
         corrected, own = self.errors(prior, spectra, level - slope * self.shells)
         assert corrected < bound * own
 
+    @pytest.mark.parametrize("place", [0.55, 1.15])
+    def test_follows_a_bent_sweep_between_its_tasks_and_past_them(self, generator, place):
+        def bend(place):
+            return torch.sin(3 * place * self.shells / 9 + self.shells) * place / 2
+
+        def spectra(place, count):
+            return self.spectra(place, count, generator) * bend(place).exp()
+
+        prior = SpectrumPrior()
+        prior.fit([spectra(known, 2000) for known in np.linspace(0, 1, 10)])
+        contexts, truth = (
+            torch.stack([spectra(place, 8) for _ in range(100)]),
+            bend(place) - place * self.shells,
+        )
+        with_sweep = self.errors(prior, contexts, truth)[0]
+        prior.sweep = torch.empty(0)
+        one_number_from_all_values = 0.4 / np.sqrt(8 * 10)
+        assert with_sweep < one_number_from_all_values
+        assert with_sweep < self.errors(prior, contexts, truth)[0]
+
+    def test_tasks_that_are_all_alike_make_a_sweep_of_one_point(self, generator):
+        prior, task = SpectrumPrior(), self.spectra(0.6, 500, generator)
+        prior.fit([task] * 3)
+        corrected, own = self.errors(prior, self.spectra(0.6, 4, generator)[None], -0.6 * self.shells)
+        assert corrected < own / 2
+
     def test_leaves_an_unrelated_task_alone(self, prior, generator):
         spectra = self.spectra(0.6, 4, generator)[None] * torch.exp(3 * torch.cos(2 * self.shells))
         torch.testing.assert_close(

@@ -6,20 +6,27 @@ to task as N(μ, B). The mean log spectrum G of n context fields then gives
     M̂ = μ + B (B + W/n)⁻¹ (G − μ).
 
 W, and the gap between the mean of logs and the log of the mean, come from the nearest training tasks.
-Three hypotheses are averaged by their evidence: the task is like the training tasks; it is, but for a
-constant factor; it is unrelated, and the context's own spectrum stands.
+Four hypotheses are averaged by their evidence: the task is like the training tasks; it is, but for a
+constant factor; it is unrelated, and the context's own spectrum stands; or the training tasks sweep one
+parameter, and M lies on the curve through them, so that the context has only one number to settle.
 """
 
+import math
 from collections.abc import Sequence
+from typing import Any
 
 import torch
 from torch import Tensor, nn
+
+from fieldgen.models.frames._sweep import sweep_weights
 
 _LEAST_TASKS = 3
 _WORTH_IN_FIELDS = 256
 """The context's own spectrum gets half the weight at this many fields."""
 _EXTRA_VARIANCE = torch.tensor([[0.0, 1e-3], [100.0, 1e-3], [100.0, 1.0]], dtype=torch.float64)
-"""What each hypothesis adds to B: in the overall level, and in each shell alone."""
+"""What each of the first three hypotheses adds to B: in the overall level, and in each shell alone."""
+_OFF_THE_CURVE = 3e-4
+"""The variance of each shell of M about the curve."""
 
 
 def _log(power: Tensor) -> Tensor:
@@ -33,11 +40,13 @@ class SpectrumPrior(nn.Module):
     means: Tensor
     gaps: Tensor
     scatter: Tensor
+    sweep: Tensor
 
     def __init__(self) -> None:
         super().__init__()
-        for name in ("means", "gaps", "scatter"):
+        for name in ("means", "gaps", "scatter", "sweep"):
             self.register_buffer(name, torch.empty(0, dtype=torch.float64))
+        self.register_load_state_dict_pre_hook(_allow_no_sweep)
 
     def fit(self, tasks: Sequence[Tensor]) -> None:
         """Learn from the spectra of each training task's fields."""
@@ -47,6 +56,7 @@ class SpectrumPrior(nn.Module):
         self.means = torch.stack([values.mean(0) for values in logs], 1)
         self.gaps = torch.stack([_log(spectra.mean(0)) for spectra in tasks], 1) - self.means
         self.scatter = torch.stack([_covariance(values.transpose(0, 1)) for values in logs], 1)
+        self.sweep = torch.stack([sweep_weights(means) for means in self.means])
 
     def forward(self, spectra: Tensor) -> Tensor:
         """The factor, (episode, channel, shell), by which to correct each context's mean spectrum."""
@@ -55,22 +65,42 @@ class SpectrumPrior(nn.Module):
             return torch.ones_like(own)
         count, observed = spectra.shape[1], _log(spectra).mean(1)
         identity = torch.eye(own.shape[-1], dtype=own.dtype, device=own.device)
+        within = torch.einsum("ect,ctij->ecij", self._nearness(observed), self.scatter)
+        noise = (within + 1e-3 * identity) / count
+
         level, alone = _EXTRA_VARIANCE.to(own.device).T[..., None, None, None, None]
         between = _covariance(self.means) + level + alone * identity
-        within = torch.einsum("ect,ctij->ecij", self._nearness(observed), self.scatter)
-        factor = torch.linalg.cholesky_ex(between + (within + 1e-3 * identity) / count).L
-        offset = (observed - self.means.mean(1))[..., None]
-        solved = torch.cholesky_solve(offset.expand(3, *offset.shape), factor)
-        evidence = -(offset * solved).sum((-2, -1)) / 2 - factor.diagonal(0, -2, -1).log().sum(-1)
+        solved, evidence = _weigh((observed - self.means.mean(1))[..., None], between + noise)
         means = self.means.mean(1) + (between @ solved)[:2, ..., 0]
-        estimates = means + torch.einsum("hect,cti->heci", self._nearness(means), self.gaps)
-        correction = (evidence.softmax(0)[:2, ..., None] * (estimates - own)).sum(0)
+        estimates = [*(means + torch.einsum("hect,cti->heci", self._nearness(means), self.gaps)), own]
+        evidences = list(evidence[..., 0])
+
+        if self.sweep.numel():
+            offsets = observed[..., None] - (self.sweep @ self.means).mT
+            _, by_place = _weigh(offsets, noise + _OFF_THE_CURVE * identity)
+            curve = self.sweep @ (self.means + self.gaps)
+            estimates.append(torch.einsum("ecp,cpi->eci", by_place.softmax(-1), curve))
+            evidences.append(by_place.logsumexp(-1) - math.log(by_place.shape[-1]))
+
+        correction = (torch.stack(evidences).softmax(0)[..., None] * (torch.stack(estimates) - own)).sum(0)
         return torch.exp(correction * _WORTH_IN_FIELDS / (_WORTH_IN_FIELDS + count))
 
     def _nearness(self, log_spectrum: Tensor) -> Tensor:
         """Weights over training tasks, by inverse squared distance in the shape of the spectrum."""
         weights = 1 / ((log_spectrum[..., None, :] - self.means).var(-1, correction=0) + 1e-3)
         return weights / weights.sum(-1, keepdim=True)
+
+
+def _allow_no_sweep(prior: SpectrumPrior, state: dict[str, Tensor], prefix: str, *_: Any) -> None:
+    """A run that was saved without a sweep opens, and samples as it did, on the first three hypotheses."""
+    state.setdefault(f"{prefix}sweep", prior.sweep)
+
+
+def _weigh(offsets: Tensor, covariance: Tensor) -> tuple[Tensor, Tensor]:
+    """C⁻¹ x, and the log density of N(0, C) at x but for a constant, for each column x of `offsets`."""
+    factor = torch.linalg.cholesky_ex(covariance).L
+    solved = torch.cholesky_solve(offsets.expand(*factor.shape[:-1], -1), factor)
+    return solved, -(offsets * solved).sum(-2) / 2 - factor.diagonal(0, -2, -1).log().sum(-1, keepdim=True)
 
 
 def _covariance(values: Tensor) -> Tensor:
