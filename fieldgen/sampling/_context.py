@@ -12,6 +12,7 @@ from torch import Tensor
 from fieldgen._axes import is_geographic
 from fieldgen._errors import FieldgenError
 from fieldgen.datasets._canonical import as_fields
+from fieldgen.datasets._masks import ONE_MASK
 from fieldgen.models import Layout
 from fieldgen.models.frames import spectral_shape
 
@@ -81,9 +82,7 @@ def _check_values(values: np.ndarray, layout: Layout) -> None:
     faults = np.isinf(values) | (missing & ~is_mask)
     if faults.any():
         field, _, row, column = np.argwhere(faults)[0]
-        masks = (
-            "" if layout.periodic else " Only a mask, with NaN in the same cells of every field, is allowed."
-        )
+        masks = "" if layout.periodic else f" Only a mask, the same in every field, is allowed. {ONE_MASK}."
         raise FieldgenError(
             f"The context has {faults.sum()} NaN or infinite values, the first in field {field} at "
             f"y={row}, x={column}. Drop or mend those fields.{masks}"

@@ -15,6 +15,7 @@ from torch.utils.data import Dataset
 
 from fieldgen._errors import FieldgenError
 from fieldgen.datasets import Task
+from fieldgen.datasets._masks import ONE_MASK
 from fieldgen.models import Layout
 from fieldgen.training._settings import TrainingSettings
 
@@ -55,6 +56,12 @@ class Pool:
             values = self.task.load(self.fields.isel(sample=wanted)).values[order]
         else:
             values = self._values[indices]
+        missing = np.isnan(values)
+        if (missing != missing[0]).any():
+            raise FieldgenError(
+                f"The missing cells of task {self.task.name} differ from one field to another. {ONE_MASK}, "
+                "and build again."
+            )
         return values.reshape(len(indices), -1, *self.shape)
 
     def draw(self, queries: int, random: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:

@@ -150,7 +150,7 @@ def _start(folder: RunFolder, description: Mapping[str, Any], overwrite: bool) -
     """Leave an unfinished run with the same description to be resumed. Otherwise start afresh."""
     if folder.description.exists() and not overwrite:
         found = folder.read_description()
-        if not folder.weights.exists():
+        if not folder.finished:
             found["family"].pop("spectral_shapes", None)
             changed = [name for name, value in description.items() if found.get(name) != value]
             if not changed:

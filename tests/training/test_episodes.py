@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 import torch
 
+from fieldgen import FieldgenError
 from fieldgen.datasets import open_family
 from fieldgen.models import Layout
 from fieldgen.training._episodes import Episodes, augment
@@ -44,6 +45,14 @@ def test_tasks_of_different_shapes_are_never_in_one_batch(make_family):
     widths = iter((16, 10, 16, 16, 16))
     source = episodes(make_family(False, lambda fields: fields[..., : next(widths)]))
     assert {source[step].queries.shape[-1] for step in range(20)} == {10, 16}
+
+
+def test_a_mask_must_be_the_same_in_every_field(make_family):
+    fixed = make_family(False, lambda fields: fields.where(fields["x"] > 0))
+    assert episodes(fixed)[0].queries[..., 0].isnan().all()
+    moving = make_family(False, lambda fields: fields.where(fields["x"] != fields["sample"] % 16))
+    with pytest.raises(FieldgenError, match=r"missing cells of task [abc] differ.*ever missing"):
+        episodes(moving)[0]
 
 
 @pytest.mark.parametrize("symmetry", ["flip_x", "flip_y", "transpose"])
