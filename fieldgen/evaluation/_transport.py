@@ -21,6 +21,8 @@ _SINGLE_RANGE = (1e-20, 1e30)  # of costs that float32 holds with all its digits
 _SINGLE_SHARE = 0.01  # of the mean cost: below it, float32 rounding could choose the wrong pairs
 _DIRECTIONS = (16, 256)
 _MOST_DIRECTION_VALUES = 2**25
+# Fields made from the noise of the same seed, as the Gaussian baseline is, would each lie along a direction.
+_DIRECTION_STREAM = 2015
 
 
 def w2(generated: Fields, reference: Fields, *, area_weighted: bool = False) -> Score:
@@ -101,7 +103,7 @@ def _project(sets: tuple[FieldSet, FieldSet], seed: int) -> list[np.ndarray]:
     """Each set along the same random unit vectors, as (direction, sample)."""
     pixels = shared_pixels(*sets, complete=True)
     count = np.clip(_MOST_DIRECTION_VALUES // pixels.size, *_DIRECTIONS)
-    directions = np.random.default_rng(seed).standard_normal((count, pixels.sum()))
+    directions = np.random.default_rng([seed, _DIRECTION_STREAM]).standard_normal((count, pixels.sum()))
     directions /= np.linalg.norm(directions, axis=1, keepdims=True)
     directions *= np.sqrt(sets[0].grid.weigh(pixels)[pixels])
     return [s.reduce(lambda batch: batch[:, pixels] @ directions.T, concatenate).T for s in sets]

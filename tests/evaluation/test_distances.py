@@ -153,3 +153,9 @@ def test_frechet_distance_at_low_and_full_rank():
     for bad, message in [(first[:1], "at least 2"), (first[:, :3], "one extractor"), (first * np.nan, "NaN")]:
         with pytest.raises(FieldgenError, match=message):
             frechet_distance(bad, second)
+
+
+def test_sliced_w2_owes_nothing_to_the_seed_that_made_the_fields(smooth):
+    reference = smooth(64, seed=9)
+    same_seed, other_seed = (sliced_w2(smooth(64, seed), reference, seed=0) for seed in (0, 1))
+    assert same_seed == pytest.approx(other_seed, rel=0.1)
