@@ -34,7 +34,7 @@ def split_picture(exhibit: Exhibit) -> bytes:
     columns = int(np.clip(round(8 * rows / width), 3, 8))
     heights = np.clip(0.5 + 35 * rows / (width * columns), 2, 9), 2.9
     figure = Figure(figsize=(13, sum(heights)), layout="constrained")
-    top, bottom = figure.subfigures(2, 1, squeeze=False, height_ratios=heights)[:, 0]
+    top, bottom = figure.subfigures(2, 1, squeeze=False, height_ratios=heights, hspace=0.03)[:, 0]
     panel = top.subplots()
     image = _draw_fields(panel, exhibit, columns, interpolation="nearest")
     panel.set_xlabel(_extent(exhibit.fields["reference"]))
@@ -138,4 +138,4 @@ def _draw_curves(figure: FigureBase, exhibit: Exhibit, names: list[str]) -> None
         panel.tick_params(which="both", labelsize=9)
         panel.yaxis.get_offset_text().set_fontsize(9)
         for label in (panel.xaxis.label, panel.yaxis.label):
-            label.set_fontsize(10)
+            label.set_fontsize(9.5)

@@ -113,7 +113,7 @@ def _groups(table: pd.DataFrame, scope: str) -> Iterator[tuple[str, dict[str, di
             row = cells.setdefault(_GENERATORS[generator], {})
             row[score] = shown(score, value)
             if spread > 0:
-                row[f"{score} spread"] = f"{spread:.1%}" if score == "copy_rate" else f"{spread:#.2g}"
+                row[f"{score} spread"] = shown(score, spread, digits=2)
         yield " · ".join(filter(None, key)), cells
 
 

@@ -47,7 +47,7 @@ def split_scores(table: pd.DataFrame) -> dict[str, pd.Series]:
     }
 
 
-def shown(score: str, value: float) -> str:
+def shown(score: str, value: float, digits: int = 3) -> str:
     """A score as people read it."""
     if np.isnan(value):
         return "n/a"
@@ -55,4 +55,4 @@ def shown(score: str, value: float) -> str:
         return f"{value:.1%}"
     if score.endswith("_ratio"):
         return f"{value:.1f}×"
-    return f"{value:.0f}" if value >= 99.95 else f"{value:#.3g}"
+    return f"{value:.0f}" if value >= 10 ** (digits - 1) - 0.05 else f"{value:#.{digits}g}"
