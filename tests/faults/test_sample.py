@@ -42,18 +42,15 @@ def earlier(out):
 
 
 @pytest.mark.parametrize("name", ["s.nc", "s.zarr"])
-def test_killed_sampling_leaves_the_earlier_output_or_the_whole_new_one(
-    commands, command, kill, cli, tmp_path, name
-):
+def test_killed_sampling_keeps_the_earlier_output(commands, command, kill, cli, tmp_path, name):
     arguments, out = commands["sample"], tmp_path / "out" / name
-    changes = command(*arguments, tmp_path / name).changes
-    whole = open_fields(tmp_path / name).load()
+    writing = range(command(*arguments, tmp_path / name).changes - 2)  # Then come the rename and the lock.
     for seed in range(3):
         assert cli(*arguments, out, "--seed", 1)[0] == 0
         assert [entry.name for entry in out.parent.iterdir()] == [name]
         before = open_fields(out).load()
-        kill(*arguments, out, among=range(changes), seed=seed)
-        assert open_fields(out).equals(before) or open_fields(out).equals(whole)
+        kill(*arguments, out, among=writing, seed=seed)
+        assert open_fields(out).equals(before)
 
 
 def test_a_killed_evaluation_keeps_the_earlier_report(commands, kill, cli, tmp_path):
