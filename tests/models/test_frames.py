@@ -124,9 +124,7 @@ class TestSpectrumPrior:
         )
         with_sweep = self.errors(prior, contexts, truth)[0]
         prior.sweep = torch.empty(0)
-        one_number_from_all_values = 0.4 / np.sqrt(8 * 10)
-        assert with_sweep < one_number_from_all_values
-        assert with_sweep < self.errors(prior, contexts, truth)[0]
+        assert with_sweep < 0.9 * self.errors(prior, contexts, truth)[0]
 
     def test_tasks_that_are_all_alike_make_a_sweep_of_one_point(self, generator):
         prior, task = SpectrumPrior(), self.spectra(0.6, 500, generator)

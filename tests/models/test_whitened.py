@@ -77,6 +77,17 @@ def test_mixed_precision_keeps_the_whitening_in_full_precision(context, periodic
     torch.testing.assert_close(loss, model(*arguments), rtol=0.02, atol=0)
 
 
+@pytest.mark.filterwarnings("error::UserWarning")
+def test_the_backbone_compiles_to_one_graph(small_run, context):
+    model, graphs = RunFolder(small_run).load()[0], []
+    arguments = context, context[:, :2], torch.randn(1, 2, 1, 12, 16), torch.rand(1, 2)
+    plain = model(*arguments)
+    model.compile_network()
+    with torch.compiler.set_stance(force_backend=lambda graph, _: graphs.append(graph) or graph.forward):
+        torch.testing.assert_close(model(*arguments), plain)
+    assert len(graphs) == 1
+
+
 def test_the_regression_of_drift_follows_a_hump():
     known = torch.linspace(0, 1, 10, dtype=torch.float64)[:, None] * torch.ones(2)
     wanted = torch.tensor([0.0, 0.5, 1.0], dtype=torch.float64)[:, None] * torch.ones(2)

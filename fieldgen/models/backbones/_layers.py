@@ -24,7 +24,6 @@ def normalise(features: Tensor) -> Tensor:
     return functional.layer_norm(features, features.shape[-1:])
 
 
-@lru_cache(maxsize=64)
 def _padded_places(
     height: int, width: int, margins: tuple[int, int, int], periodic: bool, device: torch.device
 ) -> Tensor:
@@ -36,9 +35,13 @@ def _padded_places(
     return sides[0][:, None] * width + sides[1]
 
 
+_remembered_places = lru_cache(maxsize=64)(_padded_places)
+
+
 def _pad(maps: Tensor, margins: tuple[int, int, int], periodic: bool) -> Tensor:
     """Wrap round, or repeat the edge. One gather is much cheaper to differentiate than torch's padding."""
-    places = _padded_places(maps.shape[1], maps.shape[2], margins, periodic, maps.device)
+    find = _padded_places if torch.compiler.is_compiling() else _remembered_places
+    places = find(maps.shape[1], maps.shape[2], margins, periodic, maps.device)
     return maps.flatten(1, 2).index_select(1, places.flatten()).unflatten(1, places.shape)
 
 
