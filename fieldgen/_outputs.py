@@ -12,8 +12,12 @@ from fieldgen._errors import FieldgenError
 
 PathLike = str | os.PathLike[str]
 
-# A folder is replaced only if one of these shows that it is an output, and not the user's own work.
-_OUTPUT_MARKERS = (".zgroup", "zarr.json", "run.json", "checkpoint.safetensors", "scores.csv")
+# A folder is replaced only if one of these files shows that it is of the kind that is to be written.
+_MARKERS = {
+    "Zarr store": (".zgroup", "zarr.json"),
+    "run": ("run.json", "checkpoint.safetensors"),
+    "report": ("scores.csv",),
+}
 
 
 def remove(path: Path) -> None:
@@ -24,16 +28,14 @@ def remove(path: Path) -> None:
         path.unlink(missing_ok=True)
 
 
-def check_free(path: Path, overwrite: bool) -> None:
+def check_free(path: Path, overwrite: bool, kind: str = "Zarr store") -> None:
     """Refuse a path that is taken, unless the user asked to replace it. An empty folder is free."""
     if not path.exists() or (path.is_dir() and not any(path.iterdir())):
         return
     if not overwrite:
         raise FieldgenError(f"{path} already exists. Choose another path, or pass --overwrite to replace it.")
-    if path.is_dir() and not any((path / marker).exists() for marker in _OUTPUT_MARKERS):
-        raise FieldgenError(
-            f"{path} is a folder that fieldgen did not write, so it is not replaced. Choose another path."
-        )
+    if path.is_dir() and not any((path / marker).exists() for marker in _MARKERS[kind]):
+        raise FieldgenError(f"{path} is a folder but no {kind}, so it is not replaced. Choose another path.")
 
 
 def beside(path: Path, suffix: str) -> Path:
@@ -73,11 +75,11 @@ def publish(finished: Path, path: Path) -> None:
 
 
 @contextmanager
-def new_output(path: PathLike, overwrite: bool = False) -> Iterator[Path]:
+def new_output(path: PathLike, overwrite: bool = False, kind: str = "Zarr store") -> Iterator[Path]:
     """Yield a temporary path to write a file or folder at, and move it to `path` on success."""
     path = Path(path)
     with sole_writer(path):
-        check_free(path, overwrite)
+        check_free(path, overwrite, kind)
         partial = beside(path, "partial")
         remove(partial)
         try:

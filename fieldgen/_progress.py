@@ -7,6 +7,8 @@ from contextlib import contextmanager
 from rich.console import Console
 from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, TimeElapsedColumn
 
+from fieldgen._text import printable
+
 _SECONDS_BETWEEN_LINES = 30.0
 
 
@@ -27,7 +29,7 @@ def progress_bar(description: str, total: float, shown: bool = True) -> Iterator
 
         def advance(amount: float = 1, note: str = "") -> None:
             nonlocal last_line
-            bar.update(task, advance=amount, note=note)
+            bar.update(task, advance=amount, note=printable(note))
             if shown and not console.is_terminal and time.monotonic() - last_line > _SECONDS_BETWEEN_LINES:
                 last_line = time.monotonic()
                 console.print(bar.make_tasks_table(bar.tasks))

@@ -24,7 +24,7 @@ def demo(*, out: Path = Path("out/demo"), minutes: float = 6.0, overwrite: bool 
     from fieldgen.training._run import RunFolder
 
     family, run, report = out / "family.zarr", out / "run", out / "report"
-    check_free(report, overwrite)
+    check_free(report, overwrite, "report")
     if overwrite or not family.exists():
         build_navier_stokes(family, preset="quick", overwrite=overwrite)
     if overwrite or not RunFolder(run).finished:

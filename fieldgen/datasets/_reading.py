@@ -123,8 +123,10 @@ def _storable(name: str) -> str:
 
 
 def _components(label: str, fields: xr.DataArray) -> dict[str, xr.DataArray]:
-    """A variable's labelled channels one by one, or else the variable."""
+    """A variable's labelled channels one by one, or else the variable. Samples keep a label as long_name."""
     names = fields.indexes.get("channel", [])
+    if "channel_index" in fields.attrs:
+        label = fields.attrs.get("long_name", label)
     return {str(name): _channel(fields, name) for name in names} or {label: fields}
 
 
@@ -179,7 +181,7 @@ def parts_of(arrays: Sequence[xr.DataArray], name: str) -> list[xr.DataArray]:
         or (short_name(array.name) == short_name(name) and array.encoding.get("source") not in sources)
     ]
     parts = parts or [array.rename(name) for array in arrays if str(array.name).endswith(f"/{name}")]
-    parts = parts or [array for array in arrays if _storable(str(array.name)) == name]
+    parts = parts or [array for array in arrays if _storable(str(array.name)) == _storable(name)]
     labelled = [array for array in arrays if "channel" in array.indexes]
     parts = parts or [_channel(array, name) for array in labelled if name in array.indexes["channel"]]
     if not parts:

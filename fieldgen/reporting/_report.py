@@ -66,7 +66,7 @@ def evaluate(
     options = {"context_size": context_size, "samples": samples, "contexts": contexts, "seed": seed}
     trial = Trial.parse({**options, "steps": steps, "sampler": sampler})
     _check_holds_only_a_report(Path(out))
-    with new_output(out, overwrite) as folder:
+    with new_output(out, overwrite, "report") as folder:
         evaluation = Evaluation.of(run, family, splits, trial)
         folder.mkdir()
         write_csv(evaluation.table, folder / "scores.csv")

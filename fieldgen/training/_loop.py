@@ -29,7 +29,11 @@ def batches(episodes: Episodes, first_step: int, device: torch.device) -> Iterat
     cuda = device.type == "cuda"
     workers = 4 if cuda else int(not episodes.in_memory)
     steps = range(first_step, sys.maxsize)
-    return iter(DataLoader(episodes, batch_size=None, sampler=steps, num_workers=workers, pin_memory=cuda))
+    try:
+        yield from DataLoader(episodes, batch_size=None, sampler=steps, num_workers=workers, pin_memory=cuda)
+    except FieldgenError as error:
+        # torch puts a worker's whole traceback before the message.
+        raise FieldgenError(str(error).rpartition("FieldgenError: ")[2].strip()) from None
 
 
 @dataclass

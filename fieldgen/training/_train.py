@@ -161,9 +161,10 @@ def _start(folder: RunFolder, description: Mapping[str, Any], overwrite: bool) -
                     "Repeat that run's command to finish it, or pass --overwrite to discard it."
                 )
             overwrite = True  # It ended before it had saved any work.
-    check_free(folder.path, overwrite)
+    check_free(folder.path, overwrite, "run")
     folder.path.mkdir(parents=True, exist_ok=True)
-    for entry in folder.path.iterdir():
+    # The description stays until it is replaced, so that a kill leaves a folder that is still a run.
+    for entry in set(folder.path.iterdir()) - {folder.description}:
         remove(entry)
     folder.describe(description)
 

@@ -15,6 +15,8 @@ from typing import NamedTuple
 
 import pytest
 
+CHILD = str(Path(__file__).with_name("_child.py"))
+
 
 class Outcome(NamedTuple):
     status: int
@@ -32,7 +34,7 @@ def command(tmp_path_factory):
         job = {"arguments": list(map(str, arguments)), "root": tmp_path_factory.getbasetemp(), **options}
         receiver, report = context.Pipe(duplex=False)
         given = {"job": job | {"environment": dict(os.environ)}, "report": report}
-        process = context.Process(target=runpy.run_path, args=(Path(__file__).with_name("_child.py"), given))
+        process = context.Process(target=runpy.run_path, args=(CHILD, given))
         outcome = None
         with receiver:
             with report:

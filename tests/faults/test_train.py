@@ -3,14 +3,20 @@
 import json
 import shutil
 
+import numpy as np
 import pytest
+import torch
 
+from fieldgen import FieldgenError
+from fieldgen.datasets import open_family
+from fieldgen.models import Layout
 from fieldgen.training import train
+from fieldgen.training._episodes import Episodes
+from fieldgen.training._loop import batches
+from fieldgen.training._settings import TrainingSettings
 
 NETWORK = ("--steps", 3, "--set", "widths=[8]")
-# An optimiser makes torch read every module's __file__ as text, and that of the child's script is a Path.
-START = "import sys; child = sys.modules['<run_path>']; child.__file__ = str(child.__file__)"
-KILL_IN_THE_SECOND_CHECKPOINT = f"""{START}
+KILL_IN_THE_SECOND_CHECKPOINT = """
 import os, signal
 from fieldgen.training import _loop
 _loop._SECONDS_A_CHECKPOINT = 0
@@ -61,7 +67,7 @@ def test_a_kill_that_leaves_half_a_checkpoint_and_a_damaged_log(unbroken, comman
 @pytest.mark.parametrize("file_bytes", [100, 5000], ids=["description", "checkpoint"])
 def test_a_file_that_is_cut_short(unbroken, full_disk, cli, tmp_path, file_bytes):
     arguments, whole = unbroken
-    outcome = full_disk(*arguments, tmp_path / "run", file_bytes=file_bytes, setup=START)
+    outcome = full_disk(*arguments, tmp_path / "run", file_bytes=file_bytes)
     assert (outcome.status, "Free some space" in outcome.stderr) == (1, True)
     assert resume(cli, arguments, tmp_path / "run") == whole
 
@@ -74,3 +80,36 @@ def test_a_damaged_chunk_is_named(small_family, cli, tmp_path, task):
     chunk.write_bytes(stored[:1000] + bytes(8) + stored[1008:])
     status, _, error = cli("train", family, *NETWORK, "--out", tmp_path / "run")
     assert (status, f"Task {task} cannot be read" in error) == (1, True)
+
+
+def test_a_damaged_chunk_that_a_worker_meets_is_named_without_a_traceback(small_family, tmp_path):
+    family = shutil.copytree(small_family, tmp_path / "family.zarr")
+    layout, settings = (
+        Layout(channels=1, shape=(12, 16), periodic=True),
+        TrainingSettings(steps=1, memory_gb=0),
+    )
+    episodes = Episodes(open_family(family).split("train"), layout, settings)
+    (family / "b" / "fields" / "0.0.0").write_bytes(b"damaged")
+    with pytest.raises(FieldgenError, match=r"^Task b cannot be read"):
+        next(batches(episodes, 0, torch.device("cpu")))
+
+
+def test_a_kill_at_any_moment_of_replacing_a_run(command, kill, cli, small_family, tmp_path):
+    arguments = "train", small_family, "--model", "gaussian", "--overwrite", "--out"
+    cli(*arguments, tmp_path / "whole")
+    for moment in range(command(*arguments, tmp_path / "whole").changes):
+        run = shutil.copytree(tmp_path / "whole", tmp_path / str(moment))
+        kill(*arguments, run, among=[moment], seed=0)
+        assert cli(*arguments, run)[0] == 0
+        assert weights(run) == weights(tmp_path / "whole")
+
+
+def test_a_run_never_replaces_a_family_nor_samples_a_run(small_family, small_run, cli, tmp_path):
+    family, run = (
+        shutil.copytree(each, tmp_path / f"{each.stem}.zarr") for each in (small_family, small_run)
+    )
+    np.save(tmp_path / "context.npy", open_family(family)["t"].context(4))
+    assert "is a folder but no run" in cli("train", family, *NETWORK, "--out", family, "--overwrite")[2]
+    sample = "sample", run, "--context", tmp_path / "context.npy", "-n", 2
+    assert "is a folder but no Zarr store" in cli(*sample, "--out", run, "--overwrite")[2]
+    assert (len(open_family(family)), weights(run)) == (5, weights(small_run))

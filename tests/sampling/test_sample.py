@@ -8,6 +8,7 @@ from scipy.stats import skew
 
 import fieldgen
 from fieldgen import FieldgenError
+from fieldgen.datasets import open_fields
 from fieldgen.evaluation import compare, copy_rate, melr
 from fieldgen.sampling import _ensemble
 from fieldgen.sampling._bounds import Bounds
@@ -182,6 +183,8 @@ def test_named_channels_are_matched_and_a_mask_is_kept(make_family, context, tmp
     grouped = pair(context).assign_coords(channel=["a/dye", "a/heat"], units=("channel", ["kg", "K"]))
     written = xr.load_dataset(generator.save(grouped, tmp_path / "s.nc", 1, steps=2, progress=False))
     assert {name: each.attrs["units"] for name, each in written.items()} == {"a_dye": "kg", "a_heat": "K"}
+    for variable in (None, ["a/dye", "a/heat"]):
+        assert open_fields(tmp_path / "s.nc", variable)["channel"].values.tolist() == ["a/dye", "a/heat"]
 
 
 @pytest.mark.parametrize(

@@ -183,7 +183,7 @@ def test_nothing_is_overwritten_unasked(small_family, unbroken, tmp_path):
     with sole_writer(run), pytest.raises(FieldgenError, match="Another process"):
         train(small_family, run, steps=1, overwrite=True, **SMALL)
     (tmp_path / "thesis.txt").write_text("mine")
-    with pytest.raises(FieldgenError, match="did not write"):
+    with pytest.raises(FieldgenError, match="is a folder but no run"):
         train(small_family, tmp_path, steps=1, overwrite=True, **SMALL)
     assert_same_weights(run, unbroken)
     assert (
