@@ -9,6 +9,7 @@ import pandas as pd
 from _results import ROOT
 
 from fieldgen.training import train
+from fieldgen.training._run import RunFolder
 
 
 def sized_parser(description: str) -> argparse.ArgumentParser:
@@ -33,7 +34,7 @@ def result_name(stem: str, size: str) -> str:
 
 def finished_run(family, out: Path, **options) -> Path:
     """Train, resume, or return the run that is there."""
-    if (out / "weights.safetensors").exists():
+    if RunFolder(out).finished:
         return out
     return train(family, out, progress=False, **options)
 

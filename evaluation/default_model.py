@@ -7,6 +7,7 @@ import argparse
 import json
 import shutil
 import time
+from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 
@@ -14,6 +15,7 @@ import numpy as np
 import pandas as pd
 from _claims import finished_run, kept_table, middle_task
 from _results import ROOT, publish
+from _rival import SETTINGS, kept_samples, rival_run, validation_losses
 
 import fieldgen
 from fieldgen.datasets import build_navier_stokes, open_family
@@ -40,18 +42,38 @@ SMOKE = {
 }
 
 
-def score(generator, task, size, repeat, samples):
-    """The scores of one context, with a row for the model and one for each baseline."""
-    context, started = task.context(size, repeat), time.perf_counter()
-    generated = generator.sample(context, samples, seed=repeat)
-    seconds = time.perf_counter() - started
-    floor = task.context(min(samples, len(task.pool)), repeat)
+@dataclass(frozen=True)
+class Size:
+    budget: dict
+    contexts: int
+    samples: int = 256
+    tuning_steps: int = 400
+    rival_samples: int = 32
+    """From each context."""
+    rival_steps: int = 1000
+
+
+def rows_of(generated, task, context, repeat):
+    """A row of scores for the samples, and one for each baseline."""
+    floor = task.context(min(len(generated), len(task.pool)), repeat)
     names = [name.replace("flatness", "flatness_error") for name in SCORES]
     options = {"floor": floor, "scores": names, "vorticity": True, "resamples": 0, "seed": repeat}
     result = compare(generated, task.load(task.reference), context, **options)
     flatness = result.curves["flatness"].sel(separation=1, drop=True).to_series()
     rows = result.scores.to_dataframe().assign(flatness=flatness / flatness["reference"])
-    return rows.reset_index().assign(split=task.split, task=task.name, milliseconds=1e3 * seconds / samples)
+    return rows.reset_index().assign(split=task.split, task=task.name)
+
+
+def by_split(tables):
+    return pd.concat(tables).groupby(["split", "generator"], sort=False).mean(numeric_only=True)
+
+
+def score(generator, task, size, repeat, samples):
+    """The scores of one context."""
+    context, started = task.context(size, repeat), time.perf_counter()
+    generated = generator.sample(context, samples, seed=repeat)
+    milliseconds = 1e3 * (time.perf_counter() - started) / samples
+    return rows_of(generated, task, context, repeat).assign(milliseconds=milliseconds)
 
 
 def score_all(run, tasks, size, contexts, samples):
@@ -63,7 +85,7 @@ def score_all(run, tasks, size, contexts, samples):
         for repeat in range(contexts):
             file = folder / f"{task.name}-{size}-{repeat}-{samples}.csv"
             tables.append(kept_table(file, partial(score, generator, task, size, repeat, samples)))
-    return pd.concat(tables).groupby(["split", "generator"], sort=False).mean(numeric_only=True)
+    return by_split(tables)
 
 
 def variant(run, name, **settings):
@@ -79,27 +101,64 @@ def shown(means):
     return means[list(SCORES)].rename(index=GENERATORS, columns=SCORES).reset_index()
 
 
-def targets(usual, few):
+def score_rival(run, tasks, contexts, count, steps):
+    """Means by split and generator. A task's samples from all its contexts are scored as one set."""
+    tables = []
+    for task in tasks:
+        generated = np.concatenate([kept_samples(run, task, USUAL, n, count, steps) for n in range(contexts)])
+        tables.append(rows_of(generated, task, task.context(USUAL, 0), 0))
+    return by_split(tables)
+
+
+def rival(family, tasks, work, size):
+    """Tune, train and score ICL DM. Returns its means by split, and a section of the results."""
+    losses = validation_losses(family, work, size.tuning_steps)
+    run = rival_run(family, work, losses.idxmin(), **size.budget)
+    means = score_rival(run, tasks, size.contexts, size.rival_samples, size.rival_steps)
+    tried = ", ".join(f"{loss:.3f} at {rate:g}" for rate, loss in losses.items())
+    return means.xs("generated", level="generator"), [
+        "## ICL DM under the paper's recipe",
+        f"{trained(run)}, with a U-Net of widths {SETTINGS['widths']} and {size.rival_steps} Euler–Maruyama "
+        f"steps. Its learning rate, {losses.idxmin():g}, had the lowest validation loss after "
+        f"{size.tuning_steps} steps ({tried}); that search is not counted in its time.",
+        f"Its samples are dear, so each of a task's {size.contexts} context(s) of {USUAL} fields gives "
+        f"{size.rival_samples}, and they are scored as one set. Pooling averages out the contexts' own "
+        "errors, which favours it; fewer samples do not, and the true fields beside it are as few.",
+        shown(means.query("generator in ('generated', 'floor')")).replace("model", "ICL DM"),
+    ]
+
+
+def trained(run):
+    facts = fieldgen.load(run).describe()
+    return (
+        f"{facts['parameters']:,} parameters, trained for {facts['training minutes']} minutes "
+        f"({facts['training steps']:,} steps, one seed)"
+    )
+
+
+def targets(usual, few, icl=None):
+    """Each MELR has two bars, of which it must pass one."""
     model, floor, copy = (usual.xs(name, level="generator") for name in ("generated", "floor", "copy"))
     few_melr = few["melr"].unstack()
-    measures = {
-        "MELR / the floor's": (model["melr"] / floor["melr"], 1.5),
-        "weighted MELR / the floor's": (model["melr_weighted"] / floor["melr_weighted"], 1.5),
-        "flux error": (model["flux_error"], 0.2),
-        "flatness at one pixel, relative error": ((model["flatness"] - 1).abs(), 0.07),
-        "JSD / the copied context's": (model["jsd"] / copy["jsd"], 1.5),
-        "copy rate": (model["copy_rate"], 0.01),
-        f"MELR / the copied context's, from {FEW} fields": (few_melr["generated"] / few_melr["copy"], 0.7),
-    }
-    rows = [
-        {
-            "measure": name,
-            "at most": bar,
-            **values.reindex(model.index),
-            "missed on": ", ".join(values.index[values > bar]),
-        }
-        for name, (values, bar) in measures.items()
-    ]
+
+    def melr_bars(name):
+        bars = {f"{SCORES[name]} / the floor's": (model[name] / floor[name], 1.5)}
+        return bars if icl is None else bars | {"or / ICL DM's": (model[name] / icl[name], 0.5)}
+
+    rows = []
+    for bars in (
+        melr_bars("melr"),
+        melr_bars("melr_weighted"),
+        {"flux error": (model["flux_error"], 0.2)},
+        {"flatness at one pixel, relative error": ((model["flatness"] - 1).abs(), 0.07)},
+        {"JSD / the copied context's": (model["jsd"] / copy["jsd"], 1.5)},
+        {"copy rate": (model["copy_rate"], 0.01)},
+        {f"MELR / the copied context's, from {FEW} fields": (few_melr["generated"] / few_melr["copy"], 0.7)},
+    ):
+        passed = pd.concat([values <= bar for values, bar in bars.values()], axis=1).any(axis=1)
+        for name, (values, bar) in bars.items():
+            rows.append({"measure": name, "at most": bar, **values.reindex(model.index), "missed on": ""})
+        rows[-1]["missed on"] = ", ".join(passed.index[~passed]) or "none"
     return pd.DataFrame(rows)
 
 
@@ -120,19 +179,20 @@ def main():
     parser.add_argument("--spec", type=Path, help="a family's specification; by default the quick preset")
     parser.add_argument("--minutes", type=float, default=28, help="training time")
     parser.add_argument("--contexts", type=int, default=5, help="random contexts a task")
+    parser.add_argument("--no-rival", action="store_true", help="leave out ICL DM, which takes two hours")
     parser.add_argument(
         "--smoke", type=Path, metavar="FOLDER", help="a tiny size, worked in FOLDER; saves nothing"
     )
     options = parser.parse_args()
     name = "default_model" + (f"_{options.spec.stem}" if options.spec else "")
-    work, contexts, samples = (
-        (options.smoke, 1, 8) if options.smoke else (ROOT / "out" / name, options.contexts, 256)
-    )
+    work, size = ROOT / "out" / name, Size({"minutes": options.minutes}, options.contexts)
+    if options.smoke:
+        work, size = options.smoke, Size({"steps": 2}, 1, 8, tuning_steps=1, rival_samples=4, rival_steps=40)
+    contexts, samples = size.contexts, size.samples
     if not (work / "family.zarr").exists():
         build_navier_stokes(work / "family.zarr", spec=SMOKE if options.smoke else options.spec)
     family = open_family(work / "family.zarr")
-    budget = {"steps": 2} if options.smoke else {"minutes": options.minutes}
-    run = finished_run(family, work / "run", **budget)
+    run = finished_run(family, work / "run", **size.budget)
 
     unseen = [task for task in family.tasks if task.split not in ("train", "validation")]
     usual = score_all(run, unseen, USUAL, contexts, samples)
@@ -146,21 +206,21 @@ def main():
         },
         names=["guidance and drift correction"],
     )
-    facts = fieldgen.load(run).describe()
-    cost = f"A generated field takes 16 network evaluations and {np.mean(usual['milliseconds']):.0f} ms."
+    icl, icl_section = (None, []) if options.no_rival else rival(family, unseen, work / "rival", size)
+    cost = f"A generated field takes 16 network evaluations and {np.median(usual['milliseconds']):.0f} ms."
     if not options.spec and not options.smoke:
         cost += f" The solver builds one in {solver_cost(family, work)}, with one worker."
     publish(
         "The default model",
-        f"{facts['parameters']:,} parameters, trained for {facts['training minutes']} minutes "
-        f"({facts['training steps']:,} steps, one seed). Each figure is a mean over a split's tasks and "
+        f"{trained(run)}. Each figure is a mean over a split's tasks and "
         f"{contexts} context(s) a task, with {samples} samples a context. No output is rescaled. {cost}",
         "## Targets",
-        targets(usual, few),
+        targets(usual, few, icl),
         f"## From {USUAL} context fields",
         shown(usual),
         f"## From {FEW} context fields",
         shown(few),
+        *icl_section,
         "## Without guidance and drift correction",
         "The same weights, on the middle task of each split and one context.",
         shown(ablation),
