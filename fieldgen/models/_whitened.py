@@ -57,7 +57,7 @@ class WhitenedOperator(NetworkOperator):
         super().__init__(layout, settings.for_grid(layout))
         self.prior, self.drift = SpectrumPrior(), LearnedDrift()
         self.gains = ShellGains(layout.channels, settings.embedding) if layout.periodic else None
-        self.calibration_share = 0.06 if self.settings.drift == "training" else 0.0
+        self.calibration_share = 0.12 if self.settings.drift == "training" else 0.0
 
     def _frame_sizes(self) -> FrameSizes:
         return whitening_frame(self.layout).sizes(self.layout)
