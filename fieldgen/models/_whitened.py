@@ -13,7 +13,7 @@ from torch import Tensor
 from fieldgen._devices import mixed_precision
 from fieldgen.diffusion import Denoiser
 from fieldgen.models._base import FrameSizes, Layout, Reading
-from fieldgen.models._drift import STEPS, Drift, LearnedDrift, measure_drift
+from fieldgen.models._drift import STEPS, Drift, LearnedDrift, measure_drift, with_unit_power
 from fieldgen.models._network import NetworkOperator, NetworkSettings
 from fieldgen.models._shell_gains import ShellGains
 from fieldgen.models.frames import PeriodicFrame, RegionalFrame, whitening_frame
@@ -95,7 +95,8 @@ class WhitenedOperator(NetworkOperator):
             with mixed_precision(device):
                 reading = self.read(context[None].to(device))
                 frames.append(_whitening(reading))
-                drifts.append(measure_drift(self._guided(reading), frames[-1], noise.to(device), False))
+                noise = with_unit_power(noise.to(device), frames[-1])
+                drifts.append(measure_drift(self._guided(reading), frames[-1], noise, False))
         self.drift.fit(frames, drifts)
 
     def denoiser(self, reading: Reading) -> Denoiser:

@@ -3,7 +3,13 @@ import torch
 
 from fieldgen.diffusion import multistep
 from fieldgen.models import Layout, create_model
-from fieldgen.models._drift import LearnedDrift, _local_linear, measure_drift
+from fieldgen.models._drift import (
+    LearnedDrift,
+    _best_smoothing,
+    _local_linear,
+    measure_drift,
+    with_unit_power,
+)
 from fieldgen.models.frames import whitening_frame
 from fieldgen.training._run import RunFolder
 
@@ -53,6 +59,16 @@ def test_the_drift_correction_restores_variance_that_a_denoiser_loses(context, p
     assert (held.mean(), held.var()) == pytest.approx((0, 1), abs=0.02)
 
 
+@pytest.mark.parametrize("periodic", [True, False])
+def test_the_noise_of_a_calibration_has_unit_power_in_each_live_shell(context, periodic):
+    layout = Layout(channels=1, shape=(12, 16), periodic=periodic)
+    frame = whitening_frame(layout)(context - context.mean((-2, -1), keepdim=True) * periodic, layout)
+    noise = with_unit_power(torch.randn(1, 4, 1, 12, 16), frame)
+    power = frame.shell_power(noise).mean(1).flatten()
+    assert noise.isfinite().all()
+    torch.testing.assert_close(power[1:], torch.ones_like(power[1:]))
+
+
 @pytest.mark.parametrize("symmetries", [(), ("shift_x", "shift_y", "transpose")])
 def test_no_tensor_is_left_on_the_cpu(skewed_fields, symmetries):
     """The meta device refuses to mix with the CPU, as a GPU does."""
@@ -92,4 +108,19 @@ def test_the_regression_of_drift_follows_a_hump():
     known = torch.linspace(0, 1, 10, dtype=torch.float64)[:, None] * torch.ones(2)
     wanted = torch.tensor([0.0, 0.5, 1.0], dtype=torch.float64)[:, None] * torch.ones(2)
     hump = 4 * known[:, 0] * (1 - known[:, 0])
-    assert (_local_linear(known, wanted) @ hump).tolist() == pytest.approx([0, 1, 0], abs=0.15)
+    assert (_local_linear(known, wanted, 4, 0.1) @ hump).tolist() == pytest.approx([0, 1, 0], abs=0.15)
+
+
+def test_the_drift_is_smoothed_as_much_as_its_noise_needs():
+    known = torch.linspace(0, 1, 10, dtype=torch.float64)[:, None]
+    noise = torch.randn(10, 200, dtype=torch.float64, generator=torch.Generator().manual_seed(0))
+    assert _best_smoothing(known, known**2) == (2, 0.003)
+    assert _best_smoothing(known, noise) == (6, 1.0)
+    assert _best_smoothing(known[:3], noise[:3]) == (4, 0.1)
+
+
+def test_a_run_without_a_smoothing_opens_with_the_usual_one():
+    drift = LearnedDrift()
+    drift.smoothing += 1
+    drift.load_state_dict({"summaries": torch.empty(0), "rates": torch.empty(0)})
+    assert drift.smoothing.tolist() == [4, 0.1]

@@ -13,11 +13,11 @@ parameter, and M lies on the curve through them, so that the context has only on
 
 import math
 from collections.abc import Sequence
-from typing import Any
 
 import torch
 from torch import Tensor, nn
 
+from fieldgen.models._buffers import optional_buffer
 from fieldgen.models.frames._sweep import sweep_weights
 
 _LEAST_TASKS = 3
@@ -44,9 +44,9 @@ class SpectrumPrior(nn.Module):
 
     def __init__(self) -> None:
         super().__init__()
-        for name in ("means", "gaps", "scatter", "sweep"):
+        for name in ("means", "gaps", "scatter"):
             self.register_buffer(name, torch.empty(0, dtype=torch.float64))
-        self.register_load_state_dict_pre_hook(_allow_no_sweep)
+        optional_buffer(self, "sweep", torch.empty(0, dtype=torch.float64))
 
     def fit(self, tasks: Sequence[Tensor]) -> None:
         """Learn from the spectra of each training task's fields."""
@@ -89,11 +89,6 @@ class SpectrumPrior(nn.Module):
         """Weights over training tasks, by inverse squared distance in the shape of the spectrum."""
         weights = 1 / ((log_spectrum[..., None, :] - self.means).var(-1, correction=0) + 1e-3)
         return weights / weights.sum(-1, keepdim=True)
-
-
-def _allow_no_sweep(prior: SpectrumPrior, state: dict[str, Tensor], prefix: str, *_: Any) -> None:
-    """A run that was saved without a sweep opens, and samples as it did, on the first three hypotheses."""
-    state.setdefault(f"{prefix}sweep", prior.sweep)
 
 
 def _weigh(offsets: Tensor, covariance: Tensor) -> tuple[Tensor, Tensor]:
