@@ -48,7 +48,7 @@ class Size:
     contexts: int
     samples: int = 256
     tuning_steps: int = 400
-    rival_samples: int = 32
+    rival_samples: int = 16
     """From each context."""
     rival_steps: int = 1000
 
@@ -70,10 +70,16 @@ def by_split(tables):
 
 def score(generator, task, size, repeat, samples):
     """The scores of one context."""
-    context, started = task.context(size, repeat), time.perf_counter()
-    generated = generator.sample(context, samples, seed=repeat)
-    milliseconds = 1e3 * (time.perf_counter() - started) / samples
-    return rows_of(generated, task, context, repeat).assign(milliseconds=milliseconds)
+    context = task.context(size, repeat)
+    return rows_of(generator.sample(context, samples, seed=repeat), task, context, repeat)
+
+
+def milliseconds(run, task, count, **options):
+    """What a field takes, with the reading of its context."""
+    generator, context = fieldgen.load(run), task.context(USUAL, 0)
+    started = time.perf_counter()
+    generator.sample(context, count, **options)
+    return 1e3 * (time.perf_counter() - started) / count
 
 
 def score_all(run, tasks, size, contexts, samples):
@@ -115,11 +121,13 @@ def rival(family, tasks, work, size):
     losses = validation_losses(family, work, size.tuning_steps)
     run = rival_run(family, work, losses.idxmin(), **size.budget)
     means = score_rival(run, tasks, size.contexts, size.rival_samples, size.rival_steps)
+    cost = milliseconds(run, tasks[0], size.rival_samples, steps=size.rival_steps)
     tried = ", ".join(f"{loss:.3f} at {rate:g}" for rate, loss in losses.items())
     return means.xs("generated", level="generator"), [
         "## ICL DM under the paper's recipe",
         f"{trained(run)}, with a U-Net of widths {SETTINGS['widths']} and {size.rival_steps} Euler–Maruyama "
-        f"steps. Its learning rate, {losses.idxmin():g}, had the lowest validation loss after "
+        f"steps, which take {cost:,.0f} ms a field. "
+        f"Its learning rate, {losses.idxmin():g}, had the lowest validation loss after "
         f"{size.tuning_steps} steps ({tried}); that search is not counted in its time.",
         f"Its samples are dear, so each of a task's {size.contexts} context(s) of {USUAL} fields gives "
         f"{size.rival_samples}, and they are scored as one set. Pooling averages out the contexts' own "
@@ -179,7 +187,7 @@ def main():
     parser.add_argument("--spec", type=Path, help="a family's specification; by default the quick preset")
     parser.add_argument("--minutes", type=float, default=28, help="training time")
     parser.add_argument("--contexts", type=int, default=5, help="random contexts a task")
-    parser.add_argument("--no-rival", action="store_true", help="leave out ICL DM, which takes two hours")
+    parser.add_argument("--no-rival", action="store_true", help="leave out ICL DM, which takes 90 minutes")
     parser.add_argument(
         "--smoke", type=Path, metavar="FOLDER", help="a tiny size, worked in FOLDER; saves nothing"
     )
@@ -207,7 +215,8 @@ def main():
         names=["guidance and drift correction"],
     )
     icl, icl_section = (None, []) if options.no_rival else rival(family, unseen, work / "rival", size)
-    cost = f"A generated field takes 16 network evaluations and {np.median(usual['milliseconds']):.0f} ms."
+    field_cost = milliseconds(run, unseen[0], samples)
+    cost = f"A generated field takes 16 network evaluations and {field_cost:.0f} ms."
     if not options.spec and not options.smoke:
         cost += f" The solver builds one in {solver_cost(family, work)}, with one worker."
     publish(

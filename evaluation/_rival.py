@@ -1,0 +1,41 @@
+"""The default model's rival: ICL DM under the recipe of Xu et al., with a tuned learning rate.
+
+At the paper's width, half an hour on a CPU would buy a few hundred steps, so the U-Net is narrowed to about
+the default's number of parameters. The paper's 32 queries a step come from 4 contexts, as the default's do.
+"""
+
+import json
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+from _claims import finished_run
+
+import fieldgen
+
+MODEL = "icl-paper"
+SETTINGS = {"widths": [16, 32, 64], "embedding": 64, "episodes": 4, "queries": 8}
+RATES = (3e-4, 1e-3, 3e-3, 1e-2)
+
+
+def validation_losses(family, work: Path, steps: int) -> pd.Series:
+    """After a short run at each learning rate."""
+    losses = {}
+    for rate in RATES:
+        settings = {**SETTINGS, "learning_rate": rate}
+        run = finished_run(family, work / f"rate-{rate:g}", model=MODEL, settings=settings, steps=steps)
+        losses[rate] = json.loads((run / "run.json").read_text())["result"]["validation_loss"]
+    return pd.Series(losses)
+
+
+def rival_run(family, work: Path, rate: float, **budget) -> Path:
+    settings = {**SETTINGS, "learning_rate": rate}
+    return finished_run(family, work / "run", model=MODEL, settings=settings, **budget)
+
+
+def kept_samples(run: Path, task, size: int, repeat: int, count: int, steps: int) -> np.ndarray:
+    """Samples from one context. They are dear, so they are saved beside the run."""
+    file = run.with_name("samples") / f"{task.name}-{size}-{repeat}-{count}-{steps}.npy"
+    if not file.exists():
+        fieldgen.load(run).save(task.context(size, repeat), file, count, repeat, steps=steps, progress=False)
+    return np.load(file)
