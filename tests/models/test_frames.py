@@ -51,6 +51,16 @@ def test_shell_gains_scale_shell_power(skewed_fields, kind):
     )
 
 
+def test_the_periodic_loss_is_one_for_white_errors_and_favours_large_scales():
+    noise = np.random.default_rng(0).standard_normal((512, 16, 16), np.float32)
+    frame, point = fit(PeriodicFrame, noise, ISOTROPIC), torch.zeros(1, 1, 1, 16, 16)
+    point[..., 0, 0] = 16
+    assert frame.mean_square(point) == pytest.approx(1)
+    slow, fast = (torch.cos(2 * torch.pi * k * torch.arange(16) / 16).expand_as(point) for k in (1, 4))
+    flat = 0.4 / 2  # The share of the loss that ignores scale, for a wave of variance 1/2.
+    assert (frame.mean_square(slow) - flat) / (frame.mean_square(fast) - flat) == pytest.approx(16, rel=0.02)
+
+
 def test_modes_that_the_context_lacks_stay_empty(skewed_fields):
     hat = np.fft.rfft2(skewed_fields(16).astype(float))
     hat[:, 0, 0] = hat[:, 6] = hat[:, :, 8] = 0

@@ -16,8 +16,9 @@ _ROUND_OFF = 1e-14
 _SIGNIFICANT = 8.0
 """A mode of the mean is kept if its power is this many times what chance would give it."""
 _ISOTROPY_IN_FIELDS = 8
-_LARGE_SCALE_WEIGHT = 0.3
-"""The share of the loss that is measured in physical units, where the large scales dominate."""
+_LOSS_SHARES = (0.3, 0.1, 0.6)
+"""How much of the loss weighs the modes alike, by their physical power, and alike in each octave. Without
+the last, the few largest modes are hardly learned, though in a viscous flow they carry all the flux."""
 _OUTPUT_GAINS = (1.0, 0.3, 0.3, 0.3, 0.2, 0.2)
 
 
@@ -93,8 +94,11 @@ class PeriodicFrame(WhiteningFrame):
         filters = torch.stack(
             [self.live + 0j, field, along_x, along_y, along_y * inverse, -along_x * inverse], 2
         )
-        variance = (_power(filters) * shells.weight).sum((-2, -1), keepdim=True) / self.shape.numel()
-        return (filters / variance.clamp_min(1e-300).sqrt()).to(torch.complex64)
+        return (filters / self._field_variance(_power(filters)).clamp_min(1e-300).sqrt()).to(torch.complex64)
+
+    def _field_variance(self, power: Tensor) -> Tensor:
+        """Of a field whose modes have this power."""
+        return (power * self.shells.weight).sum((-2, -1), keepdim=True) / self.shape.numel()
 
     def _back(self, hat: Tensor) -> Tensor:
         return torch.fft.irfft2(hat, self.shape, norm="ortho")
@@ -124,5 +128,7 @@ class PeriodicFrame(WhiteningFrame):
 
     def mean_square(self, errors: Tensor) -> Tensor:
         white, physical = _power(self._filters[:, :, :2]).unbind(2)
-        weight = white.lerp(physical, _LARGE_SCALE_WEIGHT)
-        return (_power(_transform(errors)) * weight * self.shells.weight).sum() / errors.numel()
+        octaves = white / self.shells.wavenumber.clamp_min(1).square().float()
+        octaves = octaves / self._field_variance(octaves).clamp_min(1e-30)
+        weight = sum(share * one for share, one in zip(_LOSS_SHARES, (white, physical, octaves), strict=True))
+        return self._field_variance(_power(_transform(errors)) * weight).mean()
