@@ -13,6 +13,7 @@ from torch.utils.data import DataLoader
 from fieldgen._devices import mixed_precision
 from fieldgen._errors import FieldgenError
 from fieldgen._progress import progress_bar
+from fieldgen.models import ScoreOperator
 from fieldgen.training._episodes import Batch, Episodes
 from fieldgen.training._learner import Learner
 from fieldgen.training._log import Log
@@ -49,12 +50,14 @@ class Loop:
 
     def run(self, tensorboard: bool, show_progress: bool) -> None:
         """Spend the budget. After Ctrl-C or SIGTERM, save a checkpoint and raise KeyboardInterrupt."""
+        learner = self.learner
         if self.folder.checkpoint.exists():
-            self.learner.resume(
-                read_tensors(self.folder.checkpoint, "Pass --overwrite to train from the start.")
-            )
+            learner.resume(read_tensors(self.folder.checkpoint, "Pass --overwrite to train from the start."))
+            if self.validation and math.isfinite(learner.best_loss):
+                # Another release or device may have measured it, on a scale that later losses cannot beat.
+                learner.best_loss = self._validation_loss(learner.best)
         if self.team.leads:
-            self.log = Log(self.folder, self.learner.step, tensorboard)
+            self.log = Log(self.folder, learner.step, tensorboard)
         try:
             self._take_steps(show_progress)
         finally:
@@ -101,7 +104,7 @@ class Loop:
         (loss,) = self.team.mean(float(torch.stack(losses).mean()))
         values = {"seconds": round(learner.seconds, 2), "loss": loss, "learning_rate": rate}
         if validating and self.validation:
-            values["validation_loss"] = self._validation_loss()
+            values["validation_loss"] = self._validation_loss(learner.average)
         weights = torch.nn.utils.get_total_norm(learner.model.parameters())
         if not all(map(math.isfinite, [*values.values(), float(weights)])):
             raise FieldgenError(
@@ -118,9 +121,7 @@ class Loop:
         return f"step {learner.step}, loss {loss:.4f}"
 
     @torch.no_grad()
-    def _validation_loss(self) -> float:
+    def _validation_loss(self, model: ScoreOperator) -> float:
         device = self.learner.device
         with mixed_precision(device):
-            return float(
-                torch.stack([self.learner.average(*batch.to(device)) for batch in self.validation]).mean()
-            )
+            return float(torch.stack([model(*batch.to(device)) for batch in self.validation]).mean())

@@ -18,6 +18,7 @@ from fieldgen import FieldgenError
 from fieldgen._outputs import sole_writer
 from fieldgen.training import _loop, train
 from fieldgen.training._learner import Learner
+from fieldgen.training._run import RunFolder, read_tensors, write_tensors
 
 SMALL = {"settings": {"widths": [16]}, "progress": False}
 
@@ -83,6 +84,14 @@ def test_an_interrupted_run_resumes_to_the_same_weights_and_log(small_family, un
         for run in (unfinished, unbroken)
     )
     assert resumed == whole
+
+
+def test_a_checkpoint_whose_loss_was_on_another_scale_does_not_win(small_family, unfinished, unbroken):
+    checkpoint = RunFolder(unfinished).checkpoint
+    state = read_tensors(checkpoint, "")
+    state["counters"][-1] /= 10
+    write_tensors(checkpoint, state)
+    assert_same_weights(train(small_family, unfinished, steps=20, **SMALL), unbroken)
 
 
 @pytest.mark.parametrize("number", [signal.SIGTERM, signal.SIGKILL])
