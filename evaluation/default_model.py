@@ -37,6 +37,7 @@ SMOKE = {
     "time": 0.5,
     "splits": {
         "train": {"viscosities": [0.03, 0.05], "pool": 8, "reference": 0},
+        "validation": {"viscosities": [0.035], "pool": 8, "reference": 0},
         "test": {"viscosities": [0.04], "pool": USUAL, "reference": 8},
     },
 }
