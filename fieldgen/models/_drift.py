@@ -3,7 +3,8 @@
 In a whitening frame, fields have zero mean and unit variance in every shell at every noise level, so
 the exact velocity has E[v] = 0 and, shell by shell, E[z·v] = 0. A trained network obeys this on noised
 true fields, but not on its own imperfect samples, which lose variance on the way. The remedy is an
-affine term c(θ, k) z + b(θ) in the velocity, measured along a pilot path.
+affine term c(θ, k) z + b(θ) in the velocity, measured along a pilot path. Shells do not stop power
+from moving between patterns of one scale, so a few directions of z can be held too, by a matrix M(θ).
 """
 
 import math
@@ -33,14 +34,30 @@ class Drift:
 
     rates: Tensor
     offsets: Tensor | None = None
+    directions: Tensor | None = None
+    """Orthonormal latents, (episode, direction, cell)."""
+    couplings: Tensor | None = None
+    """M, (step, episode, direction, direction)."""
 
     def correct(self, denoiser: Denoiser, frame: WhiteningFrame) -> Denoiser:
         def corrected(noisy: Tensor, angle: float) -> Tensor:
             step = min(STEPS - 1, round(STEPS - angle / _STEP))
             velocity = denoiser(noisy, angle) + frame.scale_shells(noisy, self.rates[step])
+            if self.directions is not None and self.couplings is not None:
+                velocity = velocity + _coupled(noisy, self.directions, self.couplings[step])
             return velocity if self.offsets is None else velocity + self.offsets[step]
 
         return corrected
+
+
+def _coupled(noisy: Tensor, directions: Tensor, coupling: Tensor) -> Tensor:
+    return (noisy.flatten(2).double() @ directions.mT @ coupling @ directions).float().view_as(noisy)
+
+
+def _fit_coupling(noisy: Tensor, velocity: Tensor, directions: Tensor) -> Tensor:
+    """The M that cancels the velocity's regression on the latents, along the directions."""
+    places, speeds = (one.flatten(2).double() @ directions.mT for one in (noisy, velocity))
+    return -torch.linalg.solve(places.mT @ places, places.mT @ speeds)
 
 
 def with_unit_power(noise: Tensor, frame: WhiteningFrame) -> Tensor:
@@ -49,7 +66,13 @@ def with_unit_power(noise: Tensor, frame: WhiteningFrame) -> Tensor:
     return frame.scale_shells(noise, torch.where(power > 0, power.rsqrt(), 1))
 
 
-def measure_drift(denoiser: Denoiser, frame: WhiteningFrame, noise: Tensor, hold_mean: bool) -> Drift:
+def measure_drift(
+    denoiser: Denoiser,
+    frame: WhiteningFrame,
+    noise: Tensor,
+    hold_mean: bool,
+    directions: Tensor | None = None,
+) -> Drift:
     """Sample from `noise`, holding its power in each shell, and record what that takes."""
 
     def power(latents: Tensor) -> Tensor:
@@ -60,6 +83,9 @@ def measure_drift(denoiser: Denoiser, frame: WhiteningFrame, noise: Tensor, hold
         if hold_mean:
             offsets.append(-velocity.mean(1, keepdim=True))
             velocity = velocity + offsets[-1]
+        if directions is not None:
+            couplings.append(_fit_coupling(noisy, velocity, directions))
+            velocity = velocity + _coupled(noisy, directions, couplings[-1])
         along = (power(noisy + velocity) - power(noisy - velocity)) / (4 * power(noisy))
         # The second term takes back, at each step, half of what the integrator's own error has changed.
         rates.append(-along + torch.log(power(noisy) / start) / (4 * _STEP))
@@ -67,9 +93,11 @@ def measure_drift(denoiser: Denoiser, frame: WhiteningFrame, noise: Tensor, hold
 
     rates: list[Tensor] = []
     offsets: list[Tensor] = []
+    couplings: list[Tensor] = []
     start, batch = power(noise), max(1, _CELLS_A_CALL // noise.shape[-2:].numel())
     multistep(held, lambda: noise, STEPS)
-    return Drift(torch.stack(rates), torch.stack(offsets) if hold_mean else None)
+    offset, coupling = (torch.stack(steps) if steps else None for steps in (offsets, couplings))
+    return Drift(torch.stack(rates), offset, directions, coupling)
 
 
 def _resample(values: Tensor, size: int) -> Tensor:

@@ -23,6 +23,7 @@ from fieldgen.models.frames._spectrum_prior import SpectrumPrior
 _CALIBRATION_TASKS = 16
 _CALIBRATION_CONTEXT = 64
 _PILOT_CELLS = 2**15
+_MOST_PATTERNS, _PAIRS_A_PATTERN = 16, 4
 _WIDTHS = {32: (32, 48), 64: (48, 64, 96), 128: (64, 96, 128, 192)}
 """By the grid's shorter side: enough levels to bring it down to 8 cells."""
 
@@ -36,12 +37,13 @@ class WhitenedSettings(NetworkSettings):
     """On a periodic grid, refine the context's spectrum by those of the training tasks."""
     guidance: PositiveFloat | None = None
     """The factor on the network's departure from the Gaussian, when sampling."""
-    drift: Literal["training", "context", "off"] | None = None
-    """Where the drift is measured: once on the training tasks, or anew for each context."""
+    drift: Literal["training", "context", "patterns", "off"] | None = None
+    """Where the drift is measured: once on the training tasks, or anew for each context. `patterns` is
+    `context`, and on a region also holds the variance of the context's leading EOFs."""
 
     def for_grid(self, layout: Layout) -> "WhitenedSettings":
         """Regions differ too much for one to predict another's drift, and guidance does not help them."""
-        guidance, drift = (1.2, "training") if layout.periodic else (1.0, "context")
+        guidance, drift = (1.2, "training") if layout.periodic else (1.0, "patterns")
         widths = _WIDTHS[min((side for side in _WIDTHS if side >= min(layout.shape)), default=max(_WIDTHS))]
         suited = {"widths": widths, "guidance": guidance, "drift": drift}
         return self.model_copy(update={name: getattr(self, name) or value for name, value in suited.items()})
@@ -101,7 +103,7 @@ class WhitenedOperator(NetworkOperator):
 
     def denoiser(self, reading: Reading) -> Denoiser:
         guided, frame = self._guided(reading), _whitening(reading)
-        if self.settings.drift == "context":
+        if self.settings.drift in ("context", "patterns"):
             return self._pilot(guided, frame).correct(guided, frame)
         if self.settings.drift == "training" and self.drift.rates.numel():
             return self.drift(frame).correct(guided, frame)
@@ -118,7 +120,10 @@ class WhitenedOperator(NetworkOperator):
         pairs = max(32, min(128, _PILOT_CELLS // frame.shape.numel()))
         shape = len(frame.summary), pairs, self.layout.channels, *frame.shape
         noise = torch.randn(shape, generator=torch.Generator().manual_seed(0)).to(frame.summary.device)
-        return measure_drift(denoiser, frame, torch.cat([noise, -noise], 1), True)
+        directions = None
+        if self.settings.drift == "patterns" and isinstance(frame, RegionalFrame):
+            directions = frame.leading_directions(min(_MOST_PATTERNS, pairs // _PAIRS_A_PATTERN))
+        return measure_drift(denoiser, frame, torch.cat([noise, -noise], 1), True, directions)
 
 
 def _whitening(reading: Reading) -> WhiteningFrame:

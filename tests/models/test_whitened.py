@@ -10,7 +10,7 @@ from fieldgen.models._drift import (
     measure_drift,
     with_unit_power,
 )
-from fieldgen.models.frames import whitening_frame
+from fieldgen.models.frames import RegionalFrame, whitening_frame
 from fieldgen.training._run import RunFolder
 
 
@@ -102,6 +102,36 @@ def test_the_backbone_compiles_to_one_graph(small_run, context):
     with torch.compiler.set_stance(force_backend=lambda graph, _: graphs.append(graph) or graph.forward):
         torch.testing.assert_close(model(*arguments), plain)
     assert len(graphs) == 1
+
+
+def test_holding_patterns_keeps_power_from_moving_between_waves_of_one_scale():
+    random, wave = torch.Generator().manual_seed(0), torch.cos(torch.pi * (torch.arange(16) + 0.5) / 16)
+    waves = torch.stack([wave.expand(16, 16), wave[:, None].expand(16, 16)])
+    weights = torch.randn(64, 2, generator=random) * torch.tensor([3.0, 1.5])
+    fields = torch.einsum("np,pyx->nyx", weights, waves) + 0.3 * torch.randn(64, 16, 16, generator=random)
+    frame = RegionalFrame(fields[None, :, None], Layout(channels=1, shape=(16, 16), periodic=False))
+    first, second = torch.randn(2, 1, 512, 1, 16, 16, generator=random)
+
+    def lopsided(noisy, angle):
+        return -0.5 * waves[1] * (noisy * waves[1]).sum((-2, -1), keepdim=True) / waves[1].square().sum()
+
+    def variances(latents):
+        return torch.einsum("nyx,pyx->np", frame.decode(latents)[0, :, 0], waves).var(0)
+
+    def ratios(directions):
+        drift = measure_drift(lopsided, frame, first, True, directions)
+        return variances(multistep(drift.correct(lopsided, frame), lambda: second)) / variances(second)
+
+    assert ratios(None)[1] > 2
+    assert ratios(frame.leading_directions(4)).tolist() == pytest.approx([1, 1], abs=0.03)
+
+
+@pytest.mark.parametrize("fields", [torch.ones(5, 8, 8), torch.eye(8).expand(2, 8, 8) * torch.rand(2, 1, 1)])
+def test_a_context_with_fewer_patterns_than_are_held_gives_finite_samples(fields):
+    model = create_model("whitened", Layout(channels=1, shape=(8, 8), periodic=False))
+    assert model.settings.drift == "patterns"
+    denoiser = model.denoiser(model.read(fields[None, :, None]))
+    assert multistep(denoiser, lambda: torch.randn(1, 2, 1, 8, 8)).isfinite().all()
 
 
 def test_the_regression_of_drift_follows_a_hump():

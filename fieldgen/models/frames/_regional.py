@@ -116,6 +116,16 @@ class RegionalFrame(WhiteningFrame):
         modes = self._covariance_power(self._to_modes(latents), 0.5) * gains[..., self.shells.index]
         return self._from_modes(self._covariance_power(modes, -0.5)).float()
 
+    def leading_directions(self, count: int) -> Tensor:
+        """Orthonormal latents, (episode, direction, cell), that alone set the context's leading EOFs."""
+        gain = self._amplitude / self._scale
+        anomalies = self._components * gain.flatten(2)
+        vectors = torch.linalg.eigh(anomalies @ anomalies.mT).eigenvectors.flip(-1)
+        leading = vectors[..., : min(count, anomalies.shape[1] - 1)]
+        patterns = (leading.mT @ anomalies).unflatten(2, gain.shape[2:])
+        latents = self._from_modes(self._covariance_power(patterns * gain, 0.5))
+        return torch.linalg.qr(latents.flatten(2).mT).Q.mT
+
     def views(self, latents: Tensor) -> Tensor:
         """The latent, the anomaly it stands for, and the context's maps of mean, spread and mask."""
         anomaly = (self._colour(latents) / self._scale).float()
