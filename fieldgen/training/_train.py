@@ -157,8 +157,9 @@ def _start(folder: RunFolder, description: Mapping[str, Any], overwrite: bool) -
                 return
             if folder.checkpoint.exists():
                 raise FieldgenError(
-                    f"{folder.path} holds an unfinished run that differs in its {' and '.join(changed)}. "
-                    "Repeat that run's command to finish it, or pass --overwrite to discard it."
+                    f"{folder.path} holds an unfinished run that differs in its {' and '.join(changed)}"
+                    f"{_other_settings(found, description)}. Give it what it was started with to finish it, "
+                    "or pass --overwrite to discard it."
                 )
             overwrite = True  # It ended before it had saved any work.
     check_free(folder.path, overwrite, "run")
@@ -167,6 +168,13 @@ def _start(folder: RunFolder, description: Mapping[str, Any], overwrite: bool) -
     for entry in set(folder.path.iterdir()) - {folder.description}:
         remove(entry)
     folder.describe(description)
+
+
+def _other_settings(found: Mapping[str, Any], wanted: Mapping[str, Any]) -> str:
+    """Name them, since a default that has changed with a release shows in neither command."""
+    old, new = ({**one.get("settings", {}), **one.get("training", {})} for one in (found, wanted))
+    others = [f"{name}={value}" for name, value in old.items() if value not in (None, new.get(name, value))]
+    return f": it has {', '.join(others)}" if others else ""
 
 
 def _conclude(
