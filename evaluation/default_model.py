@@ -32,6 +32,8 @@ SCORES = {
 GENERATORS = {"generated": "model", "floor": "true fields", "copy": "copied context", "gaussian": "Gaussian"}
 FEW, USUAL = 4, 32
 FEW_SPLITS = ("test", "ood_mid")
+MORE_CONTEXTS = 4
+"""The error of a few copied fields varies widely with the draw, so it is averaged over more contexts."""
 SMOKE = {
     "resolution": 16,
     "time": 0.5,
@@ -145,10 +147,14 @@ def trained(run):
     )
 
 
+def melr_over_copy(means):
+    melr = means["melr"].unstack()
+    return melr["generated"] / melr["copy"]
+
+
 def targets(usual, few, icl=None):
     """Each MELR has two bars, of which it must pass one."""
     model, floor, copy = (usual.xs(name, level="generator") for name in ("generated", "floor", "copy"))
-    few_melr = few["melr"].unstack()
 
     def melr_bars(name):
         bars = {f"{SCORES[name]} / the floor's": (model[name] / floor[name], 1.5)}
@@ -162,7 +168,7 @@ def targets(usual, few, icl=None):
         {"flatness at one pixel, relative error": ((model["flatness"] - 1).abs(), 0.07)},
         {"JSD / the copied context's": (model["jsd"] / copy["jsd"], 1.5)},
         {"copy rate": (model["copy_rate"], 0.01)},
-        {f"MELR / the copied context's, from {FEW} fields": (few_melr["generated"] / few_melr["copy"], 0.7)},
+        {f"MELR / the copied context's, from {FEW} fields": (melr_over_copy(few), 0.7)},
     ):
         passed = pd.concat([values <= bar for values, bar in bars.values()], axis=1).any(axis=1)
         for name, (values, bar) in bars.items():
@@ -205,7 +211,8 @@ def main():
 
     unseen = [task for task in family.tasks if task.split not in ("train", "validation")]
     usual = score_all(run, unseen, USUAL, contexts, samples)
-    few = score_all(run, [task for task in unseen if task.split in FEW_SPLITS], FEW, contexts, samples)
+    score_few = partial(score_all, run, [task for task in unseen if task.split in FEW_SPLITS], FEW)
+    few, first = score_few(MORE_CONTEXTS * contexts, samples), melr_over_copy(score_few(contexts, samples))
     middle = [middle_task(family, split) for split in usual.index.unique("split")]
     runs = {"as trained": run, "neither": variant(run, "plain", drift="off", guidance=1)}
     ablation = pd.concat(
@@ -229,6 +236,9 @@ def main():
         f"## From {USUAL} context fields",
         shown(usual),
         f"## From {FEW} context fields",
+        f"Over {MORE_CONTEXTS * contexts} contexts a task, since so few fields vary widely. On the first "
+        f"{contexts} alone, MELR over the copied context's is "
+        f"{' and '.join(f'{ratio:.3f} on {split}' for split, ratio in first.items())}.",
         shown(few),
         *icl_section,
         "## Without guidance and drift correction",

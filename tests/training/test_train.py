@@ -75,7 +75,7 @@ def test_a_budget_in_minutes_ends_training(small_family, tmp_path, monkeypatch):
 def test_an_interrupted_run_resumes_to_the_same_weights_and_log(small_family, unfinished, unbroken):
     with pytest.raises(FieldgenError, match="did not finish"):
         fieldgen.load(unfinished)
-    with pytest.raises(FieldgenError, match="unfinished run that differs in its training: it has steps=20. "):
+    with pytest.raises(FieldgenError, match="unfinished run that differs in its training: it has steps=20"):
         train(small_family, unfinished, steps=21, **SMALL)
     train(small_family, unfinished, steps=20, **SMALL)
     assert_same_weights(unfinished, unbroken)
