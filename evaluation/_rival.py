@@ -4,7 +4,6 @@ At the paper's width, half an hour on a CPU would buy a few hundred steps, so th
 the default's number of parameters. The paper's 32 queries a step come from 4 contexts, as the default's do.
 """
 
-import json
 from pathlib import Path
 
 import numpy as np
@@ -12,6 +11,7 @@ import pandas as pd
 from _claims import finished_run
 
 import fieldgen
+from fieldgen.training._run import RunFolder
 
 MODEL = "icl-paper"
 SETTINGS = {"widths": [16, 32, 64], "embedding": 64, "episodes": 4, "queries": 8}
@@ -22,15 +22,14 @@ def validation_losses(family, work: Path, steps: int) -> pd.Series:
     """After a short run at each learning rate."""
     losses = {}
     for rate in RATES:
-        settings = {**SETTINGS, "learning_rate": rate}
-        run = finished_run(family, work / f"rate-{rate:g}", model=MODEL, settings=settings, steps=steps)
-        losses[rate] = json.loads((run / "run.json").read_text())["result"]["validation_loss"]
+        run = rival_run(family, work / f"rate-{rate:g}", rate, steps=steps)
+        losses[rate] = RunFolder(run).read_description()["result"]["validation_loss"]
     return pd.Series(losses)
 
 
-def rival_run(family, work: Path, rate: float, **budget) -> Path:
+def rival_run(family, out: Path, rate: float, **budget) -> Path:
     settings = {**SETTINGS, "learning_rate": rate}
-    return finished_run(family, work / "run", model=MODEL, settings=settings, **budget)
+    return finished_run(family, out, model=MODEL, settings=settings, **budget)
 
 
 def kept_samples(run: Path, task, size: int, repeat: int, count: int, steps: int) -> np.ndarray:

@@ -122,7 +122,7 @@ def score_rival(run, tasks, contexts, count, steps):
 def rival(family, tasks, work, size):
     """Tune, train and score ICL DM. Returns its means by split, and a section of the results."""
     losses = validation_losses(family, work, size.tuning_steps)
-    run = rival_run(family, work, losses.idxmin(), **size.budget)
+    run = rival_run(family, work / "run", losses.idxmin(), **size.budget)
     means = score_rival(run, tasks, size.contexts, size.rival_samples, size.rival_steps)
     cost = milliseconds(run, tasks[0], size.rival_samples, steps=size.rival_steps)
     tried = ", ".join(f"{loss:.3f} at {rate:g}" for rate, loss in losses.items())
