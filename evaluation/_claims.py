@@ -8,8 +8,8 @@ import numpy as np
 import pandas as pd
 from _results import ROOT
 
+from fieldgen.runs.folder import RunFolder
 from fieldgen.training import train
-from fieldgen.training._run import RunFolder
 
 
 def sized_parser(description: str) -> argparse.ArgumentParser:

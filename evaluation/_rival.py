@@ -11,7 +11,7 @@ import pandas as pd
 from _claims import finished_run
 
 import fieldgen
-from fieldgen.training._run import RunFolder
+from fieldgen.runs.folder import RunFolder
 
 MODEL = "icl-paper"
 SETTINGS = {"widths": [16, 32, 64], "embedding": 64, "episodes": 4, "queries": 8}

@@ -12,7 +12,7 @@ from scipy import special, stats
 from torch.nn.functional import normalize
 
 from fieldgen._devices import choose_device
-from fieldgen.models._estimators import kernel_mean
+from fieldgen.models.papers.estimators import kernel_mean
 
 DIMENSIONS = (1, 2, 4, 8)
 AMBIENT = 32

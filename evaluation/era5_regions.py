@@ -17,7 +17,7 @@ from _results import ROOT, publish
 
 import fieldgen
 from fieldgen.datasets import build_era5, open_fields
-from fieldgen.models._registry import DEFAULT_MODEL
+from fieldgen.models.registry import DEFAULT_MODEL
 from fieldgen.reporting import score_run
 
 DATA = Path(os.environ.get("FIELDGEN_TEST_DATA", ROOT.parent / "shared" / "data"))

@@ -25,8 +25,8 @@ from _results import publish
 import fieldgen
 from fieldgen.datasets import open_family
 from fieldgen.evaluation import compare
-from fieldgen.models._registry import MODELS
-from fieldgen.reporting._protocol import SEEN_SPLITS, Trial
+from fieldgen.models.registry import MODELS
+from fieldgen.reporting.protocol import SEEN_SPLITS, Trial
 
 IN_CONTEXT = ("icl", "cond", "sno")
 BASELINES = {"floor": "true fields", "copy": "context, copied", "gaussian": "Gaussian noise"}

@@ -22,8 +22,8 @@ from PIL import Image
 import fieldgen
 from fieldgen.datasets import build_quickdraw, open_family
 from fieldgen.evaluation import copy_rate, w2
-from fieldgen.reporting._fid import baselines, load_classifier
-from fieldgen.reporting._protocol import Trial
+from fieldgen.reporting.fid import baselines, load_classifier
+from fieldgen.reporting.protocol import Trial
 
 MODELS = {"whitened": "default (`whitened`)", "icl": "ICL DM", "cond": "Cond DM", "sno": "SNO"}
 BASELINES = {"floor": "*true drawings*", "copy": "*context, copied*", "gaussian": "*Gaussian*"}

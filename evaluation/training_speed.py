@@ -19,12 +19,12 @@ from _results import publish
 
 from fieldgen._devices import choose_device
 from fieldgen.datasets import Task, open_family
-from fieldgen.datasets._writer import SYMMETRIES, write_family
+from fieldgen.datasets.store.writer import SYMMETRIES, write_family
 from fieldgen.models import Layout, create_model
-from fieldgen.training._episodes import Episodes, Examples
-from fieldgen.training._learner import Learner
-from fieldgen.training._loop import batches
-from fieldgen.training._settings import TrainingSettings
+from fieldgen.training.episodes import Episodes, Examples
+from fieldgen.training.learner import Learner
+from fieldgen.training.loop import batches
+from fieldgen.training.settings import TrainingSettings
 
 NAMES = [f"task{number}" for number in range(10)]
 WARM_UP = 2

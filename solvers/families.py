@@ -12,9 +12,9 @@ import pandas as pd
 from _peers import relative_error
 from _results import publish
 
-from fieldgen.datasets.navier_stokes._pilot import autocorrelation, run_pilot
-from fieldgen.datasets.navier_stokes._simulation import Simulation
-from fieldgen.datasets.navier_stokes._specification import specify
+from fieldgen.datasets.sources.simulated.pilot import autocorrelation, run_pilot
+from fieldgen.datasets.sources.simulated.simulation import Simulation
+from fieldgen.datasets.sources.simulated.specification import specify
 from fieldgen.solvers import resample
 
 # Preset, viscosity and stored side. Most are near the lowest viscosity that their grid is chosen for.

@@ -63,7 +63,7 @@ def make_family(tmp_path_factory, skewed_fields):
     import numpy as np
     import xarray as xr
 
-    from fieldgen.datasets._writer import write_family
+    from fieldgen.datasets.store.writer import write_family
 
     tasks = {"a": "train", "b": "train", "c": "train", "v": "validation", "t": "test"}
 

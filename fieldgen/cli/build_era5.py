@@ -82,8 +82,8 @@ def era5(
         Print the requests, the download's volume, the store's size and the tasks, and fetch no field.
     """
     from fieldgen.datasets import build_era5, open_family
-    from fieldgen.datasets._summary import print_facts, print_family, print_plan
-    from fieldgen.datasets.era5._build import plan_era5
+    from fieldgen.datasets.sources.era5.build import plan_era5
+    from fieldgen.datasets.summary import print_facts, print_family, print_plan
 
     settings: dict[str, Any] = {
         "paths": paths or None,

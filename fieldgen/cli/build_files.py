@@ -62,9 +62,9 @@ def files(
     test
         A task to hold out for testing, such as r0c1 or 'r0*'. Repeat it for more. By default a tenth are.
     """
-    from fieldgen.datasets import _summary, build_files, open_family
-    from fieldgen.datasets._files import plan_files
-    from fieldgen.datasets._regional import Plan
+    from fieldgen.datasets import build_files, open_family, summary
+    from fieldgen.datasets.building.regional import Plan
+    from fieldgen.datasets.sources.files import plan_files
 
     settings: dict[str, Any] = {
         "variable": variable,
@@ -82,9 +82,9 @@ def files(
     }
     if dry_run:
         plan = plan_files(paths, **settings).tasks
-        _summary.print_plan(plan) if isinstance(plan, Plan) else _summary.print_grid_plan(plan)
+        summary.print_plan(plan) if isinstance(plan, Plan) else summary.print_grid_plan(plan)
         return
     if out is None:
         raise FieldgenError("Name the store to write with --out, or pass --dry-run.")
     build_files(paths, out, scheduler=scheduler, workers=workers, overwrite=overwrite, **settings)
-    _summary.print_family(open_family(out))
+    summary.print_family(open_family(out))

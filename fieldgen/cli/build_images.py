@@ -45,7 +45,7 @@ def quickdraw(
     strokes
         Draw the strokes at the size asked for, and do not resample the 28×28 bitmaps.
     """
-    from fieldgen.datasets.images._quickdraw import build_quickdraw, plan_quickdraw
+    from fieldgen.datasets.sources.images.quickdraw import build_quickdraw, plan_quickdraw
 
     given = {"classes": classes, "train_classes": train_classes, "size": size, "images": images, "seed": seed}
     given |= {"strokes": strokes}
@@ -76,7 +76,7 @@ def food101(
     size
         The side of a picture. By default 128.
     """
-    from fieldgen.datasets.images._food101 import build_food101, plan_food101
+    from fieldgen.datasets.sources.images.food101 import build_food101, plan_food101
 
     given = {"classes": classes, "train_classes": train_classes, "size": size, "images": images, "seed": seed}
     _run(plan_food101, build_food101, out, dry_run, overwrite, source=source, spec=spec, **given)
@@ -90,9 +90,9 @@ def _run(
     overwrite: bool,
     **given: Any,
 ) -> None:
-    from fieldgen.datasets import _summary, open_family
+    from fieldgen.datasets import open_family, summary
 
     if dry_run:
-        _summary.print_facts(plan(**given))
+        summary.print_facts(plan(**given))
     else:
-        _summary.print_family(open_family(build(out=out, overwrite=overwrite, **given)))
+        summary.print_family(open_family(build(out=out, overwrite=overwrite, **given)))

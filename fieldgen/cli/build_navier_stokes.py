@@ -54,9 +54,9 @@ def navier_stokes(
         Estimate the time and the size, and write nothing.
     """
     from fieldgen._settings import parse_assignments
-    from fieldgen.datasets import _summary, build_navier_stokes, open_family
-    from fieldgen.datasets.navier_stokes._estimate import describe, estimate
-    from fieldgen.datasets.navier_stokes._specification import specify
+    from fieldgen.datasets import build_navier_stokes, open_family, summary
+    from fieldgen.datasets.sources.simulated.estimate import describe, estimate
+    from fieldgen.datasets.sources.simulated.specification import specify
 
     flags = {name: value for name, value in [("resolution", resolution), ("seed", seed)] if value is not None}
     specification = specify(
@@ -78,7 +78,7 @@ def navier_stokes(
         device=device,
         overwrite=overwrite,
     )
-    _summary.print_family(open_family(out))
+    summary.print_family(open_family(out))
 
 
 def _read_viscosities(words: Sequence[str]) -> dict[str, list[str]]:

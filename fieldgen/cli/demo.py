@@ -20,8 +20,8 @@ def demo(*, out: Path = Path("out/demo"), minutes: float = 6.0, overwrite: bool 
     from fieldgen._outputs import check_free
     from fieldgen.datasets import build_navier_stokes
     from fieldgen.reporting import evaluate, summary
+    from fieldgen.runs.folder import RunFolder
     from fieldgen.training import train
-    from fieldgen.training._run import RunFolder
 
     family, run, report = out / "family.zarr", out / "run", out / "report"
     check_free(report, overwrite, "report")

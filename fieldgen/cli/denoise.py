@@ -57,7 +57,7 @@ def denoise(
     from fieldgen import __version__, models
     from fieldgen._outputs import new_output
     from fieldgen.datasets import open_fields
-    from fieldgen.sampling._files import writer_for
+    from fieldgen.sampling.files import writer_for
 
     write = writer_for(out)
     fields = open_fields(files, variable=variable, level=level, box=box, axes=axes)

@@ -21,27 +21,27 @@ def info(
     """
     import fieldgen
     from fieldgen._outputs import beside, check_free
-    from fieldgen.datasets import _summary, open_family
-    from fieldgen.datasets._formats._zarr import is_family
-    from fieldgen.datasets._reading import read_arrays
-    from fieldgen.datasets._validation import validate
+    from fieldgen.datasets import open_family, summary
+    from fieldgen.datasets.reading.formats.zarr import is_family
+    from fieldgen.datasets.reading.opening import read_arrays
+    from fieldgen.datasets.store.validation import validate
 
     if plot:
         check_free(plot, overwrite)
     if (path / "run.json").exists():
         if plot:
             raise fieldgen.FieldgenError(f"{path} is a run, and holds no fields to draw. Leave --plot out.")
-        _summary.print_facts(fieldgen.load(path).describe())
+        summary.print_facts(fieldgen.load(path).describe())
         return
     if is_family(path) or (not path.exists() and beside(path, "partial").exists()):
         family = open_family(path)
-        _summary.print_family(family)
+        summary.print_family(family)
         print(f"\nValid: all {validate(family)} fields were read.")
         rows = {f"{task.name}\n{task.split}": task.fields for task in family.tasks}
     else:
-        rows = _summary.print_file(path, read_arrays(path, axes))
+        rows = summary.print_file(path, read_arrays(path, axes))
     if plot:
-        from fieldgen.datasets._preview import save_preview
+        from fieldgen.datasets.preview import save_preview
 
         save_preview(rows, plot, overwrite)
         print(f"Wrote {plot}")

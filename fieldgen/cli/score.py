@@ -89,7 +89,7 @@ def score(
     from fieldgen._outputs import check_free
     from fieldgen.cli._sets import open_sets, thinned
     from fieldgen.evaluation import compare
-    from fieldgen.evaluation._result import check_suffix
+    from fieldgen.evaluation.result import check_suffix
 
     if context_size is not None and not context:
         raise FieldgenError("--context-size chooses among the fields of --context. Give that too.")

@@ -1,11 +1,11 @@
 """Task families, and the readers and builders that make them."""
 
-from fieldgen.datasets._files import build_files
-from fieldgen.datasets._reading import open_fields
-from fieldgen.datasets.era5 import build_era5
-from fieldgen.datasets.family import Family, Task, open_family
-from fieldgen.datasets.images import build_food101, build_quickdraw
-from fieldgen.datasets.navier_stokes import build_navier_stokes
+from fieldgen.datasets.reading.opening import open_fields
+from fieldgen.datasets.sources.era5 import build_era5
+from fieldgen.datasets.sources.files import build_files
+from fieldgen.datasets.sources.images import build_food101, build_quickdraw
+from fieldgen.datasets.sources.simulated import build_navier_stokes
+from fieldgen.datasets.store.family import Family, Task, open_family
 
 __all__ = [
     "Family",

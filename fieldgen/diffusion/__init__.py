@@ -8,8 +8,8 @@ A denoiser returns the velocity v = E[cos θ · ε − sin θ · x | z], which i
 probability flow. So any sampler here drives any model, whatever schedule it was trained with.
 """
 
-from fieldgen.diffusion._process import Denoiser, Noise, diffuse
 from fieldgen.diffusion._recipes import RECIPES, Recipe
 from fieldgen.diffusion._samplers import SAMPLERS, euler_maruyama, multistep
+from fieldgen.diffusion.process import Denoiser, Noise, diffuse
 
 __all__ = ["RECIPES", "SAMPLERS", "Denoiser", "Noise", "Recipe", "diffuse", "euler_maruyama", "multistep"]

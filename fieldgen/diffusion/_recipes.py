@@ -7,7 +7,7 @@ from collections.abc import Callable
 import torch
 from torch import Tensor
 
-from fieldgen.diffusion._process import SubVP, per_field
+from fieldgen.diffusion.process import SubVP, per_field
 
 Network = Callable[[Tensor, Tensor], Tensor]
 """Maps fields and a time from 0 to 1, one a field, to a prediction."""

@@ -7,7 +7,7 @@ from itertools import pairwise
 import torch
 from torch import Tensor
 
-from fieldgen.diffusion._process import Denoiser, Noise, SubVP
+from fieldgen.diffusion.process import Denoiser, Noise, SubVP
 
 # Where the sub-VP schedule ends. Noise prediction gives no velocity at π/2 itself.
 _FIRST_ANGLE = float(SubVP.angle(torch.tensor(1.0, dtype=torch.float64)))

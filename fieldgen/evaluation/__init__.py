@@ -10,12 +10,12 @@ from fieldgen.evaluation._densities import jsd
 from fieldgen.evaluation._flux import energy_flux, enstrophy_flux, flux_error
 from fieldgen.evaluation._frechet import frechet_distance
 from fieldgen.evaluation._increments import flatness, flatness_error, structure_error, structure_function
-from fieldgen.evaluation._inputs import area_weights
 from fieldgen.evaluation._quantiles import marginal_w2, tail_error, tail_quantiles
-from fieldgen.evaluation._result import Comparison
 from fieldgen.evaluation._spectra import energy_spectrum, melr
 from fieldgen.evaluation._transport import sliced_w2, w2
 from fieldgen.evaluation._variety import diversity, novelty
+from fieldgen.evaluation.inputs import area_weights
+from fieldgen.evaluation.result import Comparison
 
 __all__ = [
     "Comparison",

@@ -9,10 +9,10 @@ from fieldgen import __version__
 from fieldgen._errors import FieldgenError, unknown
 from fieldgen.evaluation._bootstrap import CONFIDENCE
 from fieldgen.evaluation._grid import Transform
-from fieldgen.evaluation._inputs import Fields, Inputs, check_seed, read_inputs
-from fieldgen.evaluation._result import Comparison
 from fieldgen.evaluation._scorer import NEED_CONTEXT, NEED_VORTICITY, SCORES, Scorer
 from fieldgen.evaluation._transforms import NAMES
+from fieldgen.evaluation.inputs import Fields, Inputs, check_seed, read_inputs
+from fieldgen.evaluation.result import Comparison
 
 
 def compare(

@@ -15,8 +15,8 @@ from fieldgen._errors import FieldgenError
 from fieldgen.evaluation._distances import amplitudes, best_overlaps, squared_distances, views
 from fieldgen.evaluation._fields import FieldSet, concatenate
 from fieldgen.evaluation._grid import Grid
-from fieldgen.evaluation._inputs import Fields, Score, read_inputs
 from fieldgen.evaluation._masks import shared_pixels
+from fieldgen.evaluation.inputs import Fields, Score, read_inputs
 
 _RATIO = 3.0**2  # all distances here are squared
 _IDENTICAL = 1e-10  # of a field's squared norm

@@ -13,7 +13,7 @@ from scipy.special import entr
 
 from fieldgen.evaluation._fields import FieldSet
 from fieldgen.evaluation._histograms import Bins, paired_masses
-from fieldgen.evaluation._inputs import Fields, Score, read_inputs
+from fieldgen.evaluation.inputs import Fields, Score, read_inputs
 
 _PLOTTED_POINTS = 256
 

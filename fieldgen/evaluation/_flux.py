@@ -16,7 +16,7 @@ from scipy import fft
 from fieldgen._errors import FieldgenError, unknown
 from fieldgen.evaluation._fields import FieldSet
 from fieldgen.evaluation._grid import Grid, sum_by_bin
-from fieldgen.evaluation._inputs import Fields, Score, read_inputs
+from fieldgen.evaluation.inputs import Fields, Score, read_inputs
 
 Invariant = Literal["enstrophy", "energy"]
 

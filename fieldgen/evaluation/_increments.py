@@ -15,7 +15,7 @@ import xarray as xr
 from fieldgen._errors import FieldgenError
 from fieldgen.evaluation._fields import FieldSet
 from fieldgen.evaluation._grid import Grid
-from fieldgen.evaluation._inputs import Fields, Score, read_inputs
+from fieldgen.evaluation.inputs import Fields, Score, read_inputs
 
 Statistic = Callable[[FieldSet, tuple[int, ...]], np.ndarray]
 

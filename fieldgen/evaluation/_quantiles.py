@@ -14,8 +14,8 @@ import xarray as xr
 from fieldgen._errors import FieldgenError
 from fieldgen.evaluation._fields import FieldSet
 from fieldgen.evaluation._histograms import Bins, paired_masses
-from fieldgen.evaluation._inputs import Fields, Score, read_inputs
 from fieldgen.evaluation._transport import couple_sorted
+from fieldgen.evaluation.inputs import Fields, Score, read_inputs
 
 TAILS = (0.001, 0.01, 0.99, 0.999)
 

@@ -8,7 +8,6 @@ import numpy as np
 import xarray as xr
 
 from fieldgen._errors import FieldgenError
-from fieldgen.evaluation._baselines import copies, gaussian
 from fieldgen.evaluation._bootstrap import half_width
 from fieldgen.evaluation._copies import share_copied
 from fieldgen.evaluation._densities import density_curves, divergence
@@ -25,6 +24,7 @@ from fieldgen.evaluation._quantiles import marginal_distance, relative_tail_erro
 from fieldgen.evaluation._spectra import spectral_log_ratio, spectrum_curve
 from fieldgen.evaluation._transport import sliced_distance, transport_distance
 from fieldgen.evaluation._variety import blend_ratio, neighbour_ratio
+from fieldgen.evaluation.baselines import copies, gaussian
 
 SCORES: dict[str, Callable[..., float]] = {
     "melr_weighted": partial(spectral_log_ratio, weighted=True),

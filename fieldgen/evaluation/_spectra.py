@@ -14,9 +14,9 @@ import xarray as xr
 from fieldgen._errors import FieldgenError
 from fieldgen.evaluation._fields import FieldSet
 from fieldgen.evaluation._grid import Grid, Transform
-from fieldgen.evaluation._inputs import Fields, Score, as_score, read_inputs
 from fieldgen.evaluation._masks import fill_mask, remove_mean_map
 from fieldgen.evaluation._transforms import NAMES, shell_power
+from fieldgen.evaluation.inputs import Fields, Score, as_score, read_inputs
 
 Flow = Fields | tuple[Fields, Fields]
 

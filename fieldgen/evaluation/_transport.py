@@ -11,8 +11,8 @@ import numpy as np
 from fieldgen._errors import FieldgenError
 from fieldgen.evaluation._distances import squared_distances
 from fieldgen.evaluation._fields import FieldSet, concatenate
-from fieldgen.evaluation._inputs import Fields, Score, check_seed, read_inputs
 from fieldgen.evaluation._masks import shared_pixels
+from fieldgen.evaluation.inputs import Fields, Score, check_seed, read_inputs
 
 _MOST_PAIRS = 5000**2
 _MOST_VALUES = 2**28

@@ -13,8 +13,8 @@ from fieldgen._errors import FieldgenError
 from fieldgen.evaluation._distances import amplitudes, best_overlaps, squared_distances, views
 from fieldgen.evaluation._fields import FieldSet, concatenate
 from fieldgen.evaluation._grid import Grid
-from fieldgen.evaluation._inputs import Fields, Score, read_inputs
 from fieldgen.evaluation._masks import shared_pixels
+from fieldgen.evaluation.inputs import Fields, Score, read_inputs
 
 _FIELDS = (16, 256)
 _MOST_VALUES = 2**24

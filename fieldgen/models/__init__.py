@@ -1,11 +1,11 @@
 """Score operators: denoisers for whatever distribution their context was drawn from."""
 
 from fieldgen.models._base import Layout, Reading, ScoreOperator
-from fieldgen.models._manifold import denoise
 from fieldgen.models._network import NetworkOperator
 from fieldgen.models._parts import Backbone, Dimensions, Reader
-from fieldgen.models._registry import create_model, register
-from fieldgen.models.frames._standard import StandardFrame
+from fieldgen.models.frames.standard import StandardFrame
+from fieldgen.models.papers.manifold import denoise
+from fieldgen.models.registry import create_model, register
 
 __all__ = [
     "Backbone",

@@ -11,7 +11,7 @@ from torch import Tensor, nn
 from fieldgen._errors import FieldgenError
 from fieldgen._settings import Settings
 from fieldgen.diffusion import RECIPES, Denoiser, Recipe, diffuse
-from fieldgen.diffusion._process import per_field
+from fieldgen.diffusion.process import per_field
 
 
 class Layout(Settings):

@@ -14,8 +14,8 @@ from fieldgen.models._base import Frame, FrameSizes, Layout, Reading, ScoreOpera
 from fieldgen.models._parts import Dimensions
 from fieldgen.models._plugins import choose
 from fieldgen.models.backbones import BACKBONES
-from fieldgen.models.backbones._layers import TimeEmbedding
-from fieldgen.models.frames._standard import StandardFrame
+from fieldgen.models.backbones.layers import TimeEmbedding
+from fieldgen.models.frames.standard import StandardFrame
 from fieldgen.models.readers import READERS
 
 

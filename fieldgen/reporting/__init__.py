@@ -12,7 +12,7 @@ __all__ = ["evaluate", "load_classifier", "score_run", "summary"]
 def __getattr__(name: str) -> Any:
     """Import the classifier on first use, because it loads torch."""
     if name == "load_classifier":
-        from fieldgen.reporting._fid import load_classifier
+        from fieldgen.reporting.fid import load_classifier
 
         return load_classifier
     raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

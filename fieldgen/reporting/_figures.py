@@ -12,10 +12,10 @@ from matplotlib.image import AxesImage
 from PIL import Image
 
 from fieldgen._axes import is_geographic
-from fieldgen.evaluation._labels import plain, with_units
-from fieldgen.evaluation._plots import LINES, curve_names
+from fieldgen.evaluation.labels import plain, with_units
+from fieldgen.evaluation.plots import LINES, curve_names
 from fieldgen.reporting._exhibits import Exhibit
-from fieldgen.reporting._protocol import viscosity
+from fieldgen.reporting.protocol import viscosity
 
 _ROWS = {"context": "Context", "generated": "Generated", "reference": "True"}
 _OVERVIEW_SPLITS = 4

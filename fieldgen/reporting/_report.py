@@ -12,11 +12,11 @@ from fieldgen import __version__
 from fieldgen._errors import FieldgenError
 from fieldgen._outputs import PathLike, new_output
 from fieldgen.datasets import Family
-from fieldgen.evaluation._result import write_csv
-from fieldgen.reporting._protocol import Generator, Trial
+from fieldgen.evaluation.result import write_csv
 from fieldgen.reporting._scoring import Evaluation
 from fieldgen.reporting._table import SCORES, shown, split_scores
 from fieldgen.reporting._verdict import checks, verdict
+from fieldgen.reporting.protocol import Generator, Trial
 
 _REPLACED = {"scores.csv", "report.html", "overview.png", ".DS_Store", "Thumbs.db"}
 _GENERATORS = {

@@ -18,7 +18,8 @@ from fieldgen._progress import progress_bar
 from fieldgen.datasets import Family, Task, open_family
 from fieldgen.evaluation import compare, melr
 from fieldgen.reporting._exhibits import Exhibit, channel_names, exhibits
-from fieldgen.reporting._protocol import (
+from fieldgen.reporting._table import SCORES, summarise
+from fieldgen.reporting.protocol import (
     ABOUT_TENFOLD,
     SEEN_SPLITS,
     Generator,
@@ -27,10 +28,9 @@ from fieldgen.reporting._protocol import (
     viscosity_ratio,
     wrong_task,
 )
-from fieldgen.reporting._table import SCORES, summarise
 
 if TYPE_CHECKING:
-    from fieldgen.reporting._fid import Classifier
+    from fieldgen.reporting.fid import Classifier
 
 
 def score_run(
@@ -77,7 +77,7 @@ class Evaluation:
             run = load(run)
         evaluation = cls(run, family, tasks, trial)
         if family.attrs.get("kind") == "images":
-            from fieldgen.reporting._fid import has_classes, load_classifier
+            from fieldgen.reporting.fid import has_classes, load_classifier
 
             evaluation.classifier = load_classifier(family) if has_classes(family) else None
         evaluation.table = summarise(pd.concat(evaluation._score_tasks(), ignore_index=True))
@@ -141,7 +141,7 @@ class Evaluation:
         repeat: int,
     ) -> pd.DataFrame:
         """FID is of whole pictures, so it is the same for every channel."""
-        from fieldgen.reporting._fid import baselines
+        from fieldgen.reporting.fid import baselines
 
         trial = self.trial
         drawn = baselines(

@@ -13,7 +13,7 @@ import xarray as xr
 from torch import Tensor
 
 from fieldgen.models import Layout
-from fieldgen.models.frames._regional import find_intermittent
+from fieldgen.models.frames.regional import find_intermittent
 
 _PRECIPITATION = re.compile(
     r"^(tp|cp|lsp|pr|prc|prate|mtpr|sf)$|precip|(?<![a-z])rain|snowfall", re.IGNORECASE

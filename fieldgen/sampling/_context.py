@@ -11,8 +11,8 @@ from torch import Tensor
 
 from fieldgen._axes import is_geographic
 from fieldgen._errors import FieldgenError
-from fieldgen.datasets._canonical import as_fields
-from fieldgen.datasets._masks import ONE_MASK
+from fieldgen.datasets.reading.canonical import as_fields
+from fieldgen.datasets.store.masks import ONE_MASK
 from fieldgen.models import Layout
 from fieldgen.models.frames import spectral_shape
 

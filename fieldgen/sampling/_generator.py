@@ -16,13 +16,13 @@ from fieldgen._devices import choose_device
 from fieldgen._errors import FieldgenError
 from fieldgen._outputs import PathLike, new_output
 from fieldgen._progress import progress_bar
-from fieldgen.evaluation._inputs import check_seed
+from fieldgen.evaluation.inputs import check_seed
 from fieldgen.models import ScoreOperator
+from fieldgen.runs.folder import RunFolder
 from fieldgen.sampling._bounds import Bounds
 from fieldgen.sampling._context import read_context
 from fieldgen.sampling._ensemble import Ensemble
-from fieldgen.sampling._files import check_room, writer_for
-from fieldgen.training._run import RunFolder
+from fieldgen.sampling.files import check_room, writer_for
 
 _MOST_SAMPLES = 10_000_000
 _VALUES_A_CHUNK = 2**18

@@ -9,7 +9,7 @@ from torch import Tensor
 from fieldgen._errors import FieldgenError
 from fieldgen.diffusion import multistep
 from fieldgen.models import ScoreOperator
-from fieldgen.training._run import RunFolder, write_whole
+from fieldgen.runs.folder import RunFolder, write_whole
 
 
 def _is_record(line: bytes, last_step: int) -> bool:

@@ -17,14 +17,14 @@ from fieldgen._outputs import PathLike, check_free, remove, sole_writer
 from fieldgen._settings import setting_name
 from fieldgen.datasets import Family, open_family
 from fieldgen.models import Layout, ScoreOperator, create_model
-from fieldgen.models._registry import DEFAULT_MODEL, find_model
 from fieldgen.models.frames import spectral_shape
-from fieldgen.training._episodes import Batch, Episodes, Examples
-from fieldgen.training._learner import Learner
-from fieldgen.training._loop import Loop
+from fieldgen.models.registry import DEFAULT_MODEL, find_model
+from fieldgen.runs.folder import RunFolder, write_tensors
 from fieldgen.training._processes import join_team
-from fieldgen.training._run import RunFolder, write_tensors
-from fieldgen.training._settings import TrainingSettings
+from fieldgen.training.episodes import Batch, Episodes, Examples
+from fieldgen.training.learner import Learner
+from fieldgen.training.loop import Loop
+from fieldgen.training.settings import TrainingSettings
 
 _DEFAULT_MINUTES = 10.0
 _VALIDATION_QUERIES = 256

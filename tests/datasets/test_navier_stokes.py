@@ -10,11 +10,12 @@ import xarray as xr
 from distributed import Client, LocalCluster, WorkerPlugin
 
 from fieldgen import FieldgenError
-from fieldgen.datasets import _cluster, open_family
-from fieldgen.datasets._writer import write_family
-from fieldgen.datasets.navier_stokes import _build, _workers, build_navier_stokes
-from fieldgen.datasets.navier_stokes._simulation import Simulation
-from fieldgen.datasets.navier_stokes._specification import specify
+from fieldgen.datasets import open_family
+from fieldgen.datasets.building import cluster as cluster_module
+from fieldgen.datasets.sources.simulated import _build, _workers, build_navier_stokes
+from fieldgen.datasets.sources.simulated.simulation import Simulation
+from fieldgen.datasets.sources.simulated.specification import specify
+from fieldgen.datasets.store.writer import write_family
 from fieldgen.solvers import NavierStokes2D
 
 SMALL = {
@@ -263,12 +264,12 @@ def test_the_workers_of_a_machine_take_a_gpu_each(monkeypatch):
 
 
 def test_a_scheduler_that_is_empty_or_gone_is_named(tmp_path, monkeypatch):
-    monkeypatch.setattr(_cluster, "_SECONDS_FOR_A_WORKER", 0.1)
+    monkeypatch.setattr(cluster_module, "_SECONDS_FOR_A_WORKER", 0.1)
     with local_cluster(n_workers=0, processes=False) as cluster:
         address = cluster.scheduler_address
         with pytest.raises(FieldgenError, match="has no workers"):
             build(tmp_path / "family.zarr", scheduler=address)
-    monkeypatch.setattr(_cluster, "_SECONDS_TO_CONNECT", 0.5)
+    monkeypatch.setattr(cluster_module, "_SECONDS_TO_CONNECT", 0.5)
     with pytest.raises(FieldgenError, match="No dask scheduler answers"):
         build(tmp_path / "family.zarr", scheduler=address)
     assert not list(tmp_path.iterdir())
@@ -279,7 +280,7 @@ def test_a_scheduler_that_is_empty_or_gone_is_named(tmp_path, monkeypatch):
 def test_a_build_through_tensors_agrees_to_round_off(family, tmp_path, monkeypatch, device):
     if device == "cpu":
         monkeypatch.setattr(_workers, "count_gpus", lambda: 1)
-        monkeypatch.setattr("fieldgen.datasets.navier_stokes._simulation.own_device", lambda: "cpu")
+        monkeypatch.setattr("fieldgen.datasets.sources.simulated.simulation.own_device", lambda: "cpu")
     np.testing.assert_allclose(values(build(tmp_path / "gpu.zarr", device="cuda")), values(family), atol=1e-3)
 
 

@@ -3,10 +3,10 @@ import pytest
 from scipy.signal import lfilter
 
 from fieldgen.datasets import build_navier_stokes, open_family
-from fieldgen.datasets.navier_stokes import _pilot
-from fieldgen.datasets.navier_stokes._flows import FLOWS
-from fieldgen.datasets.navier_stokes._simulation import Simulation
-from fieldgen.datasets.navier_stokes._specification import specify
+from fieldgen.datasets.sources.simulated import pilot
+from fieldgen.datasets.sources.simulated._flows import FLOWS
+from fieldgen.datasets.sources.simulated.simulation import Simulation
+from fieldgen.datasets.sources.simulated.specification import specify
 
 NOISE = np.random.default_rng(0).standard_normal((4, 164, 12, 20))
 LEVEL = np.ones((4, 64, 2))
@@ -69,8 +69,8 @@ def test_a_steady_flow_warns_and_is_the_laminar_solution(tmp_path):
 
 def test_the_decorrelation_time_of_a_known_process_is_found():
     frames = lfilter([1], [1, -0.6], NOISE, axis=1)[:, 100:] + 5 * NOISE[0, 0]
-    np.testing.assert_allclose(_pilot.autocorrelation(frames)[:8], 0.6 ** np.arange(8), atol=0.03)
-    assert _pilot._classify(frames, LEVEL) == ("chaotic", 5)
+    np.testing.assert_allclose(pilot.autocorrelation(frames)[:8], 0.6 ** np.arange(8), atol=0.03)
+    assert pilot._classify(frames, LEVEL) == ("chaotic", 5)
 
 
 @pytest.mark.parametrize(
@@ -86,11 +86,11 @@ def test_the_decorrelation_time_of_a_known_process_is_found():
     ids=["drifting", "slow", "periodic", "steady", "ringing", "drifting unevenly"],
 )
 def test_flows_that_are_not_stationary_turbulence_are_told_apart(frames, series, regime):
-    assert _pilot._classify(frames, series)[0] == regime
+    assert pilot._classify(frames, series)[0] == regime
 
 
 def test_a_short_spin_up_is_lengthened():
-    assert _pilot.run_pilot(simulation_of("kolmogorov", 0.015, grid=48, time=2)).time >= 2 / 0.115
+    assert pilot.run_pilot(simulation_of("kolmogorov", 0.015, grid=48, time=2)).time >= 2 / 0.115
 
 
 def test_the_fno_flow_has_the_published_start_and_forcing(tmp_path):

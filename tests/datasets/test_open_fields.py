@@ -12,7 +12,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 from fieldgen import FieldgenError
 from fieldgen.datasets import open_fields
-from fieldgen.datasets._canonical import as_fields
+from fieldgen.datasets.reading.canonical import as_fields
 
 PATTERN = np.arange(12.0).reshape(3, 4)
 

@@ -4,7 +4,7 @@ import pytest
 import torch
 
 from fieldgen.diffusion import RECIPES, diffuse, euler_maruyama, multistep
-from fieldgen.diffusion._process import SubVP
+from fieldgen.diffusion.process import SubVP
 
 
 def gaussian(mean, std):

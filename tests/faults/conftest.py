@@ -28,7 +28,9 @@ class Outcome(NamedTuple):
 def command(tmp_path_factory):
     """Return `run(*arguments, setup="") -> Outcome`. Processes are forked, so torch is imported only once."""
     context = multiprocessing.get_context("forkserver")
-    context.set_forkserver_preload(["fieldgen.cli", "fieldgen.datasets.navier_stokes", "fieldgen.sampling"])
+    context.set_forkserver_preload(
+        ["fieldgen.cli", "fieldgen.datasets.sources.simulated", "fieldgen.sampling"]
+    )
 
     def run(*arguments, **options):
         job = {"arguments": list(map(str, arguments)), "root": tmp_path_factory.getbasetemp(), **options}

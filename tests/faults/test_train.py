@@ -11,15 +11,15 @@ from fieldgen import FieldgenError
 from fieldgen.datasets import open_family
 from fieldgen.models import Layout
 from fieldgen.training import train
-from fieldgen.training._episodes import Episodes
-from fieldgen.training._loop import batches
-from fieldgen.training._settings import TrainingSettings
+from fieldgen.training.episodes import Episodes
+from fieldgen.training.loop import batches
+from fieldgen.training.settings import TrainingSettings
 
 NETWORK = ("--steps", 3, "--set", "widths=[8]")
 KILL_IN_THE_SECOND_CHECKPOINT = """
 import os, signal
-from fieldgen.training import _loop
-_loop._SECONDS_A_CHECKPOINT = 0
+from fieldgen.training import loop
+loop._SECONDS_A_CHECKPOINT = 0
 def die(_):
     if os.path.exists(checkpoint):
         os.kill(os.getpid(), signal.SIGKILL)

@@ -9,8 +9,8 @@ from PIL import Image
 
 from fieldgen import FieldgenError
 from fieldgen.datasets import build_files, open_family, open_fields
-from fieldgen.datasets._regridding import resample
-from fieldgen.datasets._writer import FamilyWriter
+from fieldgen.datasets.reading.regridding import resample
+from fieldgen.datasets.store.writer import FamilyWriter
 
 AXES = "trajectory,time,y,x"
 

@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from fieldgen.datasets.images import _download
+from fieldgen.datasets.sources.images import _download
 
 
 @pytest.fixture

@@ -7,7 +7,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 from fieldgen import FieldgenError
 from fieldgen.datasets import build_food101, open_family
-from fieldgen.datasets.images import _tar
+from fieldgen.datasets.sources.images import _tar
 
 
 @pytest.fixture

@@ -7,10 +7,10 @@ from numpy.testing import assert_array_equal
 
 from fieldgen import FieldgenError
 from fieldgen.datasets import build_quickdraw, open_family
-from fieldgen.datasets.images import _quickdraw
-from fieldgen.datasets.images._food101 import FoodSpecification
-from fieldgen.datasets.images._quickdraw import QuickDrawSpecification
-from fieldgen.datasets.images._strokes import draw
+from fieldgen.datasets.sources.images import quickdraw
+from fieldgen.datasets.sources.images._strokes import draw
+from fieldgen.datasets.sources.images.food101 import FoodSpecification
+from fieldgen.datasets.sources.images.quickdraw import QuickDrawSpecification
 
 
 @pytest.fixture
@@ -113,7 +113,7 @@ def test_bad_settings(build, drawings, options, message):
 
 @pytest.mark.parametrize("strokes", [True, False])
 def test_a_class_too_large_for_memory_is_refused(build, drawings, monkeypatch, strokes):
-    monkeypatch.setattr(_quickdraw, "_MOST_VALUES", 59 * 32**2)
+    monkeypatch.setattr(quickdraw, "_MOST_VALUES", 59 * 32**2)
     with pytest.raises(FieldgenError, match=r"60 drawings at 32×32 .* may hold 59"):
         build(drawings, size=32, strokes=strokes)
 

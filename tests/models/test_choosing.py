@@ -13,8 +13,8 @@ from fieldgen import FieldgenError
 from fieldgen.datasets import open_family
 from fieldgen.models import NetworkOperator, register
 from fieldgen.models._plugins import load_plugins
-from fieldgen.models._registry import _BUILT_IN, _TABLES, MODELS
 from fieldgen.models.readers._patches import PatchReader
+from fieldgen.models.registry import _BUILT_IN, _TABLES, MODELS
 from fieldgen.training import train
 
 DOCS = Path(__file__).parents[2] / "docs"

@@ -8,9 +8,9 @@ import fieldgen
 from fieldgen.datasets import open_family
 from fieldgen.diffusion import multistep
 from fieldgen.models import Layout, NetworkOperator, create_model
-from fieldgen.models._registry import MODELS
 from fieldgen.models.backbones import BACKBONES
 from fieldgen.models.readers import READERS
+from fieldgen.models.registry import MODELS
 from fieldgen.training import _train, train
 
 UNTRAINED = ["kernel", "kernel-transformer", "gaussian"]

@@ -6,8 +6,8 @@ from scipy.fft import dctn
 from fieldgen.evaluation import melr
 from fieldgen.models import Layout
 from fieldgen.models.frames import PeriodicFrame, RegionalFrame
-from fieldgen.models.frames._spectrum_prior import SpectrumPrior
-from fieldgen.models.frames._standard import StandardFrame
+from fieldgen.models.frames.spectrum_prior import SpectrumPrior
+from fieldgen.models.frames.standard import StandardFrame
 
 ISOTROPIC = ("shift_x", "shift_y", "flip_x", "flip_y", "transpose")
 

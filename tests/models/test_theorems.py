@@ -11,9 +11,9 @@ from torch.testing import assert_close
 
 from fieldgen.diffusion import multistep
 from fieldgen.models import Layout, create_model
-from fieldgen.models._attention import attend, flow_gain, kernel_update
 from fieldgen.models.backbones._attention_only import subspace_attention
 from fieldgen.models.backbones._spherical import SphericalBlock, precision_weights, tangent, tangent_step
+from fieldgen.models.papers._attention import attend, flow_gain, kernel_update
 
 LAYOUT = Layout(channels=2, shape=(4, 6), periodic=True, symmetries=("shift_x", "shift_y"))
 

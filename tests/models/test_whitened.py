@@ -3,15 +3,15 @@ import torch
 
 from fieldgen.diffusion import multistep
 from fieldgen.models import Layout, create_model
-from fieldgen.models._drift import (
+from fieldgen.models.frames import RegionalFrame, whitening_frame
+from fieldgen.models.whitened._drift import (
     LearnedDrift,
     _best_smoothing,
     _local_linear,
     measure_drift,
     with_unit_power,
 )
-from fieldgen.models.frames import RegionalFrame, whitening_frame
-from fieldgen.training._run import RunFolder
+from fieldgen.runs.folder import RunFolder
 
 
 @pytest.fixture

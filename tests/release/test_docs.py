@@ -10,7 +10,7 @@ import xarray as xr
 
 from fieldgen import datasets, reporting, training
 from fieldgen.cli import app
-from fieldgen.models import _registry
+from fieldgen.models import registry
 
 ROOT = Path(__file__).parents[2]
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md")), *sorted(ROOT.glob("datasets/*.md"))]
@@ -72,7 +72,7 @@ def after_the_demo(tmp_path, monkeypatch, cli):
     task = datasets.open_family("out/demo/family.zarr").split("test")[0]
     np.save("snapshots.npy", task.context(20))
     np.save("held_out.npy", task.reference)
-    tables = {table_id: (table, dict(table)) for table_id, table in _registry._TABLES.items()}
+    tables = {table_id: (table, dict(table)) for table_id, table in registry._TABLES.items()}
     yield
     for table, before in tables.values():
         table.clear()

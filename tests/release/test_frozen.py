@@ -92,9 +92,9 @@ def test_a_newer_family_is_refused_by_its_version(make_family):
 
 
 def freeze(work):
-    from fieldgen.datasets._writer import SYMMETRIES, write_family
-    from fieldgen.datasets.family import FORMAT_VERSION
-    from fieldgen.models._registry import MODELS
+    from fieldgen.datasets.store.family import FORMAT_VERSION
+    from fieldgen.datasets.store.writer import SYMMETRIES, write_family
+    from fieldgen.models.registry import MODELS
     from fieldgen.training import train
 
     for kind, symmetries in (("periodic", SYMMETRIES), ("regional", ())):

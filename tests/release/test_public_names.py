@@ -10,7 +10,7 @@ import sys
 from pathlib import Path
 
 from fieldgen.cli import app
-from fieldgen.models._registry import MODELS
+from fieldgen.models.registry import MODELS
 
 PROMISED = Path(__file__).with_name("public_names.txt")
 PACKAGES = ("datasets", "diffusion", "evaluation", "models", "reporting", "sampling", "solvers", "training")

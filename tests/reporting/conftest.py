@@ -3,7 +3,7 @@ import pytest
 import xarray as xr
 from scipy.ndimage import gaussian_filter
 
-from fieldgen.datasets._writer import write_family
+from fieldgen.datasets.store.writer import write_family
 
 VISCOSITIES = {
     "a": ("train", 1e-3),

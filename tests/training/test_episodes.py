@@ -5,9 +5,9 @@ import torch
 from fieldgen import FieldgenError
 from fieldgen.datasets import open_family
 from fieldgen.models import Layout
-from fieldgen.training._episodes import Episodes, augment
 from fieldgen.training._muon import orthogonalise
-from fieldgen.training._settings import TrainingSettings
+from fieldgen.training.episodes import Episodes, augment
+from fieldgen.training.settings import TrainingSettings
 
 PLAIN = Layout(channels=1, shape=(12, 16), periodic=False)
 

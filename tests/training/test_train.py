@@ -16,9 +16,9 @@ from safetensors.torch import load_file
 import fieldgen
 from fieldgen import FieldgenError
 from fieldgen._outputs import sole_writer
-from fieldgen.training import _loop, train
-from fieldgen.training._learner import Learner
-from fieldgen.training._run import RunFolder, read_tensors, write_tensors
+from fieldgen.runs.folder import RunFolder, read_tensors, write_tensors
+from fieldgen.training import loop, train
+from fieldgen.training.learner import Learner
 
 SMALL = {"settings": {"widths": [16]}, "progress": False}
 
@@ -67,7 +67,7 @@ def test_a_run_holds_settings_weights_and_a_log_whose_validation_loss_falls(smal
 
 def test_a_budget_in_minutes_ends_training(small_family, tmp_path, monkeypatch):
     ticks = iter(range(10**6))
-    monkeypatch.setattr(_loop, "monotonic", lambda: next(ticks))
+    monkeypatch.setattr(loop, "monotonic", lambda: next(ticks))
     run = train(small_family, tmp_path / "run", minutes=0.1, **SMALL)
     assert fieldgen.load(run).describe()["training steps"] == 6
 
@@ -96,7 +96,7 @@ def test_a_checkpoint_whose_loss_was_on_another_scale_does_not_win(small_family,
 
 @pytest.mark.parametrize("number", [signal.SIGTERM, signal.SIGKILL])
 def test_the_same_command_resumes_after_a_signal(small_family, tmp_path, number):
-    eager = "from fieldgen.training import _loop; _loop._SECONDS_A_CHECKPOINT = 0; import fieldgen.cli as cli"
+    eager = "from fieldgen.training import loop; loop._SECONDS_A_CHECKPOINT = 0; import fieldgen.cli as cli"
     arguments = ["train", small_family, "--out", tmp_path / "run", "--steps", "60", "--set", "widths=[16]"]
     with subprocess.Popen([sys.executable, "-c", f"{eager}; exit(cli.main())", *arguments]) as process:
         while not (tmp_path / "run/checkpoint.safetensors").exists() and process.poll() is None:

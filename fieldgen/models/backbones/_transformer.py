@@ -6,7 +6,7 @@ import torch
 from torch import Tensor, nn
 
 from fieldgen.models._parts import Backbone, Dimensions
-from fieldgen.models.backbones._layers import (
+from fieldgen.models.backbones.layers import (
     PLACE_FEATURES,
     Convolution,
     Modulation,

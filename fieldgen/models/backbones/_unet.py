@@ -13,7 +13,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from fieldgen.models._parts import Backbone, Dimensions
-from fieldgen.models.backbones._layers import (
+from fieldgen.models.backbones.layers import (
     PLACE_FEATURES,
     Convolution,
     CrossAttention,

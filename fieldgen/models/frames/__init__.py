@@ -3,8 +3,8 @@
 from torch import Tensor
 
 from fieldgen.models._base import Layout
-from fieldgen.models.frames._periodic import PeriodicFrame
-from fieldgen.models.frames._regional import RegionalFrame
+from fieldgen.models.frames.periodic import PeriodicFrame
+from fieldgen.models.frames.regional import RegionalFrame
 
 
 def whitening_frame(layout: Layout) -> type[PeriodicFrame] | type[RegionalFrame]:

@@ -4,7 +4,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from fieldgen.models._parts import Dimensions, Reader
-from fieldgen.models.backbones._layers import to_patches
+from fieldgen.models.backbones.layers import to_patches
 
 _PATCH = 4
 _TILES = 2

@@ -12,7 +12,7 @@ from torch import Tensor, nn
 
 from fieldgen.models._grids import regrid
 from fieldgen.models._parts import Dimensions, Reader
-from fieldgen.models.frames._masks import Mask
+from fieldgen.models.frames.masks import Mask
 
 _COMPONENTS = 64
 _MOST_FIELDS_A_TASK = 128

@@ -3,7 +3,7 @@
 from torch import Tensor, nn
 
 from fieldgen.models._parts import Dimensions, Reader
-from fieldgen.models.backbones._layers import PLACE_FEATURES, to_patches, with_places
+from fieldgen.models.backbones.layers import PLACE_FEATURES, to_patches, with_places
 
 _PATCH = 4
 

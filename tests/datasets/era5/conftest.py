@@ -18,7 +18,7 @@ import pytest
 import xarray as xr
 
 from fieldgen.datasets import build_era5, open_family
-from fieldgen.datasets.era5 import _network, _stores
+from fieldgen.datasets.sources.era5 import _network, _stores
 
 KEY = "00000000-test-test-test-000000000000"
 WEATHERBENCH = "weatherbench2/datasets/era5/1959-2023_01_10-6h-64x32_equiangular_conservative.zarr"

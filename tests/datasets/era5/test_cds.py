@@ -9,9 +9,9 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 from fieldgen import FieldgenError
-from fieldgen.datasets.era5 import _network
-from fieldgen.datasets.era5._requests import area_of, plan_requests
-from fieldgen.datasets.era5._specification import Era5Specification
+from fieldgen.datasets.sources.era5 import _network
+from fieldgen.datasets.sources.era5._requests import area_of, plan_requests
+from fieldgen.datasets.sources.era5._specification import Era5Specification
 
 MONTH = {"source": "cds", "variable": "t2m", "start": "2020-01", "end": "2020-01"}
 MONTH |= {"box": [50.75, -1, 50, 0.75], "tile": 4}

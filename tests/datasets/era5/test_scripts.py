@@ -12,7 +12,7 @@ import pytest
 import xarray as xr
 
 from fieldgen.datasets import open_fields
-from fieldgen.datasets.era5._build import plan_era5
+from fieldgen.datasets.sources.era5.build import plan_era5
 
 ROOT = Path(__file__).parents[3]
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from fieldgen import FieldgenError
-from fieldgen.datasets.era5._specification import Era5Specification
+from fieldgen.datasets.sources.era5._specification import Era5Specification
 
 DAY = ["2019-3-2", "2019/03/02", "2019.03.02", 20190302, "2 March 2019", "02-MAR-2019", "Mar 2, 2019"]
 DAY += ["2019-03-02T00:00:00Z", date(2019, 3, 2), datetime(2019, 3, 2), np.datetime64("2019-03-02", "ns")]

@@ -10,7 +10,7 @@ from numpy.testing import assert_array_equal
 
 from fieldgen import FieldgenError
 from fieldgen.datasets import open_family, open_fields
-from fieldgen.datasets.era5 import _stores
+from fieldgen.datasets.sources.era5 import _stores
 
 WINTER = {"variable": "t2m", "start": "2020-01", "end": "2020-02", "tile": 4}
 ARCO = {"source": "arco", "variable": "2m_temperature", "start": "2020-01-01", "end": "2020-01-20", "tile": 6}

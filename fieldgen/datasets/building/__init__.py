@@ -1,0 +1,1 @@
+"""Plan a family's tasks, and write them."""

@@ -1,0 +1,154 @@
+"""Say which regions become tasks, and which of them are held out."""
+
+import re
+import warnings
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Annotated, Any
+
+import numpy as np
+import xarray as xr
+from pydantic import BeforeValidator, Field, NonNegativeFloat, PositiveFloat, PositiveInt, field_validator
+
+from fieldgen._axes import is_geographic
+from fieldgen._errors import FieldgenError
+from fieldgen._settings import Settings
+from fieldgen.datasets.building.blocks import months_of
+from fieldgen.datasets.reading.grid import Box, locate, on_sphere
+from fieldgen.datasets.store.splits import splits_by_name
+from fieldgen.datasets.store.writer import by_split
+
+_MOST_TILES = 50_000
+
+
+def listed(value: Any) -> Any:
+    """Let one value stand for a list of one."""
+    return list(value) if isinstance(value, Iterable) and not isinstance(value, str | Mapping) else [value]
+
+
+def _words(value: Any) -> list[str]:
+    return ",".join(map(str, listed(value))).replace(",", " ").lower().split()
+
+
+Names = Annotated[tuple[str, ...], BeforeValidator(listed)]
+# Words of our own, in any letter case, as a list or as text with commas.
+Words = Annotated[tuple[str, ...], BeforeValidator(_words)]
+Edges = Annotated[tuple[float, float, float, float], BeforeValidator(Box.parse)]
+
+
+class RegionalSpecification(Settings):
+    """How fields become a family of regions, whatever their source. See docs/regions.md."""
+
+    tile: Annotated[int, Field(ge=2)] | None = None
+    regions: dict[str, Edges] = Field(default_factory=dict)
+    splits: Annotated[dict[str, Names], BeforeValidator(by_split)] = Field(default_factory=dict)
+    seasons: Words = ()
+    block_days: PositiveFloat | None = None
+    gap_days: NonNegativeFloat | None = None
+    pool_blocks: PositiveInt | None = None
+    min_valid: float = Field(default=0.25, gt=0, le=1)
+    credit: str | None = None
+
+    @field_validator("regions")
+    @classmethod
+    def _check_names(cls, regions: dict[str, Edges]) -> dict[str, Edges]:
+        for name in regions:
+            if not re.fullmatch(r"[A-Za-z0-9][A-Za-z0-9_.-]*", name):
+                raise FieldgenError(f"{name!r} cannot name a region. Use letters, digits, - and _.")
+        return regions
+
+    @field_validator("seasons")
+    @classmethod
+    def _check_seasons(cls, seasons: Words) -> Words:
+        return tuple(dict.fromkeys(season.upper() for season in seasons if months_of(season)))
+
+
+@dataclass(frozen=True, eq=False)
+class Region:
+    """Rows and columns of a grid. `longitude` keeps rising where the columns wrap round the globe."""
+
+    name: str
+    rows: np.ndarray
+    columns: np.ndarray
+    longitude: np.ndarray | None
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        return len(self.rows), len(self.columns)
+
+    def values(self, array: np.ndarray) -> np.ndarray:
+        """This region of an array with axes (..., y, x)."""
+        return array[..., self.rows[0] : self.rows[-1] + 1, self.columns]
+
+    def grid(self, fields: xr.DataArray) -> xr.DataArray:
+        """This region of a grid, labelled."""
+        fields = fields.isel(y=self.rows, x=self.columns)
+        return fields if self.longitude is None else on_sphere(fields, fields["y"].values, self.longitude)
+
+    def tiles(self, size: int, prefix: str) -> list["Region"]:
+        """Whole tiles, counted in rows from the south and columns from the west."""
+        if size > min(self.shape):
+            raise FieldgenError(
+                f"No {size}×{size} tile fits in {self.name}, which has {self.shape[0]}×{self.shape[1]} "
+                "points. Choose a smaller --tile."
+            )
+        if (count := (self.shape[0] // size) * (self.shape[1] // size)) > _MOST_TILES:
+            raise FieldgenError(
+                f"{count:,} tiles fit in {self.name}, and the limit is {_MOST_TILES:,}. Choose a larger "
+                "--tile, or a smaller area."
+            )
+        rows, columns = ([slice(i * size, (i + 1) * size) for i in range(n // size)] for n in self.shape)
+        return [
+            Region(
+                f"{prefix}r{row}c{column}",
+                self.rows[along_y],
+                self.columns[along_x],
+                None if self.longitude is None else _renumbered(self.longitude[along_x]),
+            )
+            for row, along_y in enumerate(rows)
+            for column, along_x in enumerate(columns)
+        ]
+
+
+def _renumbered(longitude: np.ndarray) -> np.ndarray:
+    return np.round(longitude - 360, 10) if longitude[0] >= 180 else longitude
+
+
+def find_regions(fields: xr.DataArray, specification: RegionalSpecification) -> list[Region]:
+    """The named boxes, or else the whole grid; cut into tiles if there is a tile size."""
+    geographic = is_geographic(fields) and "x" in fields.coords
+    if specification.regions and not geographic:
+        raise FieldgenError("Named regions need a latitude-longitude grid, and this has none. Use --tile.")
+    regions = []
+    for name, edges in specification.regions.items():
+        try:
+            regions.append(Region(name, *locate(fields, Box(*edges))))
+        except FieldgenError as error:
+            raise FieldgenError(f"Region {name}: {error}") from None
+    size = specification.tile
+    if regions:
+        return [tile for box in regions for tile in box.tiles(size, f"{box.name}_")] if size else regions
+    if size is None:
+        raise FieldgenError("Say how to cut the grid into tasks: give --tile, or `regions` in a --spec file.")
+    rows, columns = (np.arange(count) for count in fields.shape[-2:])
+    return Region("the grid", rows, columns, fields["x"].values if geographic else None).tiles(size, "")
+
+
+def assign_splits(regions: Sequence[Region], named: Mapping[str, Sequence[str]]) -> dict[str, str]:
+    """Each region's split, with a warning if none is truly unseen."""
+    splits = splits_by_name([region.name for region in regions], named, "region")
+    if len(regions) == 1:
+        warnings.warn("There is only one region, so none is left unseen. Cut smaller ones.", stacklevel=2)
+    _warn_of_overlap(regions, splits)
+    return splits
+
+
+def _warn_of_overlap(regions: Sequence[Region], splits: Mapping[str, str]) -> None:
+    corner = np.max([(region.rows.max(), region.columns.max()) for region in regions], axis=0)
+    trained = np.zeros(corner + 1, bool)
+    for region in regions:
+        if splits[region.name] == "train":
+            trained[np.ix_(region.rows, region.columns)] = True
+    seen = [r.name for r in regions if splits[r.name] != "train" and r.values(trained).any()]
+    if seen:
+        warnings.warn(f"Held out, but sharing points with training regions: {', '.join(seen)}.", stacklevel=2)

@@ -1,0 +1,87 @@
+"""Say which files to read, and how to make tasks of them."""
+
+import re
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import BeforeValidator, Field, field_validator, model_validator
+
+from fieldgen._errors import FieldgenError, unknown
+from fieldgen._settings import Spec, read_spec
+from fieldgen.datasets.building._regions import Edges, Names, RegionalSpecification, Words, listed
+from fieldgen.datasets.reading.formats.unnamed import parse_axes
+from fieldgen.datasets.store.writer import SYMMETRIES
+
+_Side = Annotated[int, Field(ge=2, le=8192)]
+
+
+def _sides(size: Any) -> Any:
+    """Let one number stand for a square, and text such as "64x128" for two."""
+    sides = re.split("[xX×,]", size) if isinstance(size, str) else listed(size)
+    return sides * 2 if len(sides) == 1 else sides
+
+
+class FilesSpecification(RegionalSpecification):
+    """A regional specification, and the arguments of `open_fields`."""
+
+    # What is excluded is not recorded in the family.
+    paths: Annotated[tuple[Path, ...], BeforeValidator(listed), Field(exclude=True)] = ()
+    test: Annotated[Names, Field(exclude=True)] = ()
+    variable: Names = ()
+    level: Annotated[tuple[float, ...], BeforeValidator(listed)] = ()
+    box: Edges | None = None
+
+    @classmethod
+    def resolve(cls, spec: Spec, settings: Mapping[str, Any]) -> Self:
+        """Those `settings` that are not None, over those of `spec`, whose paths start from its folder."""
+        given = {name: value for name, value in settings.items() if value is not None}
+        merged = cls.parse(read_spec(spec, cls.model_fields) | read_spec(given, cls.model_fields))
+        folder = Path() if "paths" in given or not spec or isinstance(spec, Mapping) else Path(spec).parent
+        paths = tuple(folder / path.expanduser() for path in merged.paths)
+        splits = merged.splits | ({"test": merged.test} if merged.test else {})
+        return merged.model_copy(update={"paths": paths, "splits": splits})
+
+
+class OwnDataSpecification(FilesSpecification):
+    """The other ways to make tasks, and what the files do not say. See docs/files.md."""
+
+    axes: Annotated[tuple[str, ...], BeforeValidator(parse_axes)] = ()
+    task_by: Names = ()
+    crop: tuple[int, int, int, int] | None = None
+    size: Annotated[tuple[_Side, _Side], BeforeValidator(_sides)] | None = None
+    periodic: bool | None = None
+    symmetries: Words = ()
+    quantity: Literal["vorticity"] | None = None
+
+    @property
+    def by_region(self) -> bool:
+        return bool(self.tile or self.regions)
+
+    @property
+    def is_cut(self) -> bool:
+        """Whether a task has only part of the grid."""
+        return bool(self.by_region or self.crop or self.box)
+
+    @field_validator("symmetries")
+    @classmethod
+    def _check_symmetries(cls, names: Words) -> Words:
+        for name in set(names) - set(SYMMETRIES):
+            raise unknown("symmetry", name, SYMMETRIES)
+        return names
+
+    @model_validator(mode="after")
+    def _check_together(self) -> Self:
+        if self.task_by and self.by_region:
+            raise FieldgenError(
+                "Tasks are either regions or groups of fields. Give --tile or --task-by, not both."
+            )
+        if len(self.task_by) > 1 and {"file", "folder"} & set(self.task_by):
+            raise FieldgenError("--task-by file and --task-by folder each stand alone. Leave the others out.")
+        if self.seasons and not self.by_region:
+            raise FieldgenError("Seasons divide regions. Give --tile or `regions`, or leave the seasons out.")
+        if self.periodic and self.is_cut:
+            raise FieldgenError(
+                "Part of a grid does not wrap round. Leave --periodic out, or use the whole grid."
+            )
+        return self

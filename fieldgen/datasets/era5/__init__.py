@@ -1,5 +1,0 @@
-"""ERA5 from the public Zarr stores, the Climate Data Store or local files, as a family of regions."""
-
-from fieldgen.datasets.era5._build import build_era5
-
-__all__ = ["build_era5"]

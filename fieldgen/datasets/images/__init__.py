@@ -1,6 +1,0 @@
-"""Families of pictures, with one task for each class."""
-
-from fieldgen.datasets.images._food101 import build_food101
-from fieldgen.datasets.images._quickdraw import build_quickdraw
-
-__all__ = ["build_food101", "build_quickdraw"]

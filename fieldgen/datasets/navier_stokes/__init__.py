@@ -1,5 +1,0 @@
-"""Families of simulated two-dimensional turbulence, with one task for each viscosity."""
-
-from fieldgen.datasets.navier_stokes._build import build_navier_stokes
-
-__all__ = ["build_navier_stokes"]

@@ -1,0 +1,1 @@
+"""The way from any file to fields with axes (sample, [channel,] y, x)."""

@@ -1,0 +1,1 @@
+"""Where families come from: simulations, ERA5, files and pictures."""

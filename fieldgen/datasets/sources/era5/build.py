@@ -1,0 +1,99 @@
+"""Build a family of regions from ERA5, or say what that would take."""
+
+import warnings
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import xarray as xr
+
+from fieldgen._outputs import PathLike, check_free
+from fieldgen._settings import Spec
+from fieldgen.datasets.building.cluster import compute_on
+from fieldgen.datasets.building.regional import Plan, build_regions, plan_regions
+from fieldgen.datasets.reading.credit import COPERNICUS, attribution
+from fieldgen.datasets.reading.paths import check_apart, expand
+from fieldgen.datasets.sources.era5._cds import cds_source
+from fieldgen.datasets.sources.era5._local import local_source
+from fieldgen.datasets.sources.era5._source import Source
+from fieldgen.datasets.sources.era5._specification import Era5Specification
+from fieldgen.datasets.sources.era5._stores import store_source
+
+_DOWNLOAD_THREADS = 8
+
+
+def build_era5(
+    out: PathLike,
+    *,
+    spec: Spec = None,
+    scheduler: str | None = None,
+    workers: int | None = None,
+    overwrite: bool = False,
+    progress: bool = True,
+    **settings: Any,
+) -> Path:
+    """Cut ERA5 into regional tasks, and write them as a family. Repeating a stopped build resumes it.
+
+    Parameters
+    ----------
+    out
+        The Zarr store to write.
+    spec
+        A TOML file, or a mapping, with any setting in docs/era5.md and docs/regions.md.
+    scheduler, workers
+        The address of a dask scheduler whose workers share this file system, or else a number of threads.
+    overwrite
+        Replace `out` if it exists.
+    progress
+        Show progress bars.
+    **settings
+        Settings that outrank `spec`, such as `variable="t2m", start=2010, end=2019, tile=16`, or `paths`
+        for local files. `test` names the regions to hold out.
+    """
+    check_free(Path(out), overwrite)
+    specification = Era5Specification.resolve(spec, settings)
+    if specification.paths:
+        check_apart(expand(specification.paths), out)
+    if workers is None and scheduler is None and specification.origin in ("weatherbench2", "arco"):
+        workers = _DOWNLOAD_THREADS
+    with compute_on(scheduler, workers):
+        source = _open(specification, progress)
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore", UserWarning)  # They come again from the real plan.
+            plan_regions(source.outline, specification, probe=False)  # Fail now, and not after the queue.
+        fields = source.fetch()
+        _report_preliminary(fields)
+        fields = fields.assign_attrs(attribution({"attribution": COPERNICUS}, fields.attrs))
+        build_regions(
+            plan_regions(fields, specification),
+            out,
+            source={"era5": specification.origin, **source.provenance},
+            read_bytes=source.read_bytes,
+            overwrite=overwrite,
+            progress=progress,
+        )
+    return Path(out)
+
+
+def plan_era5(spec: Spec, settings: Mapping[str, Any]) -> tuple[Mapping[str, str], Plan]:
+    """What a build would download, and what it would write. No job is sent, and no field downloaded."""
+    specification = Era5Specification.resolve(spec, settings)
+    source = _open(specification, progress=False)
+    plan = plan_regions(source.outline, specification, probe=specification.origin == "files")
+    return source.facts(plan.wanted), plan
+
+
+def _open(specification: Era5Specification, progress: bool) -> Source:
+    if specification.origin == "files":
+        return local_source(expand(specification.paths), specification)
+    if specification.origin == "cds":
+        return cds_source(specification, progress)
+    return store_source(specification)
+
+
+def _report_preliminary(fields: xr.DataArray) -> None:
+    if "preliminary" in fields.coords and (count := int(fields["preliminary"].sum())):
+        warnings.warn(
+            f"{count} fields are preliminary (ERA5T), and are marked in the coordinate `preliminary`.",
+            stacklevel=3,
+        )

@@ -1,0 +1,168 @@
+"""Build a family from local files. A task is a file, a folder, a value, or a region of the grid."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import xarray as xr
+
+from fieldgen._axes import is_geographic
+from fieldgen._errors import FieldgenError
+from fieldgen._outputs import PathLike, check_free
+from fieldgen._settings import Spec
+from fieldgen.datasets.building.cluster import compute_on
+from fieldgen.datasets.building.grouping import BY_PATH, group_fields
+from fieldgen.datasets.building.regional import Plan, build_regions, plan_regions
+from fieldgen.datasets.building.specification import OwnDataSpecification
+from fieldgen.datasets.building.whole_grids import GridPlan, build_grids, plan_grids
+from fieldgen.datasets.reading.formats.unnamed import Axes
+from fieldgen.datasets.reading.opening import (
+    Levels,
+    Variables,
+    choose_variables,
+    holding,
+    read_arrays,
+    select_fields,
+)
+from fieldgen.datasets.reading.paths import Paths, check_apart, expand, fingerprints
+from fieldgen.datasets.reading.regridding import Regridding
+
+
+@dataclass(frozen=True)
+class FilesPlan:
+    """The files that a build reads, and what it would write."""
+
+    files: list[Path]
+    specification: OwnDataSpecification
+    tasks: Plan | GridPlan
+    attrs: dict[str, Any]
+
+
+def build_files(
+    paths: Paths | None,
+    out: PathLike,
+    *,
+    variable: Variables = None,
+    level: Levels = None,
+    axes: Axes = None,
+    task_by: str | Sequence[str] | None = None,
+    tile: int | None = None,
+    crop: Sequence[int] | None = None,
+    size: int | Sequence[int] | None = None,
+    periodic: bool | None = None,
+    symmetries: Sequence[str] | None = None,
+    quantity: str | None = None,
+    test: str | Sequence[str] | None = None,
+    spec: Spec = None,
+    scheduler: str | None = None,
+    workers: int | None = None,
+    overwrite: bool = False,
+    progress: bool = True,
+) -> Path:
+    """Make tasks of files, and write them as a family. Repeating a stopped build resumes it.
+
+    Parameters
+    ----------
+    paths, variable, level, axes
+        As for `open_fields`. `paths` may be None if `spec` has them.
+    out
+        The Zarr store to write.
+    task_by
+        "file" (the default), "folder", an HDF5 "group", or the names of attributes or coordinates.
+    tile
+        Make a task of each square tile with this side, in grid points.
+    crop
+        Keep the rows and columns (y0, y1, x0, x1), as Python's slices count them.
+    size
+        Resample, after any crop, to this side or to (rows, columns).
+    periodic
+        Whether the grid wraps round both ways. By default what the files say, and else False.
+    symmetries
+        Of shift_x, shift_y, flip_x, flip_y and transpose, those that leave every task's statistics unchanged.
+    quantity
+        "vorticity", which changes sign in a mirror and gets the scores of turbulence.
+    test
+        Names or patterns of the tasks to hold out for testing. By default a tenth are.
+    spec
+        A TOML file, or a mapping, with these settings or those in docs/regions.md. Arguments outrank it.
+    scheduler, workers
+        The address of a dask scheduler whose workers share this file system, or else a number of threads.
+    overwrite
+        Replace `out` if it exists.
+    progress
+        Show progress bars.
+    """
+    check_free(Path(out), overwrite)
+    reading = {"variable": variable, "level": level, "axes": axes, "crop": crop, "size": size}
+    declared = {"periodic": periodic, "symmetries": symmetries, "quantity": quantity}
+    plan = plan_files(paths, task_by=task_by, tile=tile, test=test, spec=spec, **reading, **declared)
+    check_apart(plan.files, out)
+    source, settings = fingerprints(plan.files), plan.specification
+    shared: dict[str, Any] = {"symmetries": settings.symmetries, "attrs": plan.attrs, "overwrite": overwrite}
+    with compute_on(scheduler, workers):
+        if isinstance(plan.tasks, Plan):
+            build_regions(plan.tasks, out, source=source, progress=progress, **shared)
+        else:
+            described = {**settings.model_dump(mode="json"), "source": source}
+            build_grids(plan.tasks, out, specification=described, progress=progress, **shared)
+    return Path(out)
+
+
+def plan_files(paths: Paths | None, *, spec: Spec = None, **given: Any) -> FilesPlan:
+    """Plan a build. `given` settings outrank those of `spec`."""
+    settings = OwnDataSpecification.resolve(spec, {"paths": paths or None, **given})
+    files = expand(settings.paths)
+    arrays = read_arrays(files, settings.axes)
+    names = choose_variables(arrays, settings.variable)
+    arrays = holding(arrays, names)
+    periodic = _agreed(arrays, "periodic") == 1 if settings.periodic is None else settings.periodic
+    pictures = _agreed(arrays, "value_range") is not None
+    regrid = Regridding(
+        settings.crop, settings.size, periodic and not (settings.crop or settings.box), pictures
+    )
+    select = partial(select_fields, variable=names, level=settings.level, box=settings.box, regrid=regrid)
+    tasks: Plan | GridPlan
+    if settings.by_region:
+        tasks = plan_regions(select(arrays).assign_attrs(periodic=0), settings)
+        fields = tasks.fields
+    else:
+        if not settings.task_by and any(map(is_geographic, arrays)):
+            raise FieldgenError(
+                "Say how to make tasks: give --tile, --task-by, or `regions` in a --spec file."
+            )
+        keys = settings.task_by or ("file",)
+        groups = group_fields(arrays, keys, select)
+        tasks = plan_grids(groups, settings, periodic and not settings.is_cut, ordered=keys not in BY_PATH)
+        fields = tasks.tasks[0].fields
+    _check_declarations(settings, fields, periodic and not settings.is_cut)
+    return FilesPlan(files, settings, tasks, _family_attrs(settings, arrays, fields))
+
+
+def _agreed(arrays: Sequence[xr.DataArray], name: str) -> Any:
+    """An attribute that all the arrays have alike, or None."""
+    first, *others = (np.asarray(array.attrs.get(name)).tolist() for array in arrays)
+    return first if all(other == first for other in others) else None
+
+
+def _check_declarations(settings: OwnDataSpecification, fields: xr.DataArray, periodic: bool) -> None:
+    if periodic and is_geographic(fields):
+        raise FieldgenError("A latitude-longitude grid does not wrap round both ways. Leave --periodic out.")
+    if not periodic and {"shift_x", "shift_y"} & set(settings.symmetries):
+        raise FieldgenError("A shift needs a grid that wraps round. Add --periodic, or leave the shifts out.")
+    if settings.quantity and fields.sizes.get("channel", 1) > 1:
+        raise FieldgenError("--quantity describes one channel, and there are several. Leave it out.")
+
+
+def _family_attrs(
+    settings: OwnDataSpecification, arrays: Sequence[xr.DataArray], fields: xr.DataArray
+) -> dict[str, Any]:
+    are_pictures = all(array.encoding["format"] == "picture" for array in arrays)
+    stated = _agreed(arrays, "quantity") if fields.sizes.get("channel", 1) == 1 else None
+    attrs = {"quantity": settings.quantity or stated, "value_range": _agreed(arrays, "value_range")}
+    if not settings.by_region:
+        attrs["kind"] = "images" if are_pictures and attrs["value_range"] else "files"
+        attrs["credit"] = fields.attrs.get("attribution")
+    return {name: value for name, value in attrs.items() if value}

@@ -1,0 +1,153 @@
+"""Run a few trajectories ahead of a task, to learn when to take its fields and how far to trust them.
+
+A stationary flow is spun up for a time T and then watched for 2T. It has settled if neither its energy nor
+its enstrophy drifts between the halves of that watch. Its decorrelation time is the first lag, up to T, at
+which the autocorrelation of the stored fields falls below `DECORRELATED` and does not swing back.
+Until both hold, T is tripled.
+"""
+
+import math
+from dataclasses import dataclass, replace
+from typing import Any, Literal
+
+import numpy as np
+from scipy import fft
+
+from fieldgen.datasets.sources.simulated._flows import FLOWS
+from fieldgen.datasets.sources.simulated.simulation import Simulation
+from fieldgen.datasets.sources.simulated.specification import PlannedTask
+
+DECORRELATED = 0.1
+# The share of the enstrophy in the highest fifth of the retained wavenumbers that counts as under-resolved.
+LARGEST_TAIL = 1e-2
+_TRAJECTORIES = 4
+_FRAMES = 64
+_ROUNDS = 4
+# The drift allowed in a quiet flow, and in one whose trajectories differ widely.
+_DRIFT = 0.05, 0.1
+# A correlation that swings back beyond this, with either sign, only passed through zero.
+_LARGEST_SWING = 0.3
+# A flow is periodic if it comes back this close to itself, and steady if so little of its variance moves.
+_RECURRENT = 0.8
+_STEADY = 1e-4
+
+Regime = Literal["transient", "chaotic", "periodic", "steady", "unsettled"]
+
+
+@dataclass(frozen=True)
+class Pilot:
+    """`time` is when a trajectory gives its first field, and `watched` is how long the pilot ran."""
+
+    regime: Regime
+    time: float
+    watched: float
+    reynolds_number: float
+    enstrophy_tail: float
+    decorrelation_time: float = 0.0
+    snapshots: int = 1
+
+    def lengths(self, task: PlannedTask) -> list[int]:
+        """The number of fields from each trajectory. None gives to both the pool and the reference."""
+        return [
+            min(self.snapshots, count - start)
+            for count in (task.pool, task.reference)
+            for start in range(0, count, self.snapshots)
+        ]
+
+    def duration(self, task: PlannedTask) -> float:
+        """The simulated time that the task takes in all, with its pilot."""
+        fields = sum(self.time + (length - 1) * self.decorrelation_time for length in self.lengths(task))
+        return fields + _TRAJECTORIES * self.watched
+
+    def parameters(self) -> dict[str, Any]:
+        """What a task records."""
+        return {
+            "regime": self.regime,
+            "time": self.time,
+            **({"decorrelation_time": self.decorrelation_time} if self.regime == "chaotic" else {}),
+            "reynolds_number": float(f"{self.reynolds_number:.3g}"),
+            "enstrophy_tail": float(f"{self.enstrophy_tail:.2g}"),
+        }
+
+
+def run_pilot(simulation: Simulation) -> Pilot:
+    """Study a task on its own first trajectories."""
+    settings = simulation.specification
+    first = max(settings.time, _relaxation(simulation)) if settings.stationary else settings.time
+    fields = simulation.advance(simulation.start(range(_TRAJECTORIES)), first)
+    if not settings.stationary:
+        return _summary(simulation, "transient", first, first, _measure(simulation, fields))
+    for spin_up in (first * 3**power for power in range(_ROUNDS)):
+        fields, pilot = _watch(simulation, fields, spin_up)
+        if pilot.regime != "unsettled":
+            break
+    return pilot
+
+
+def autocorrelation(frames: np.ndarray) -> np.ndarray:
+    """The correlation of anomalies (trajectory, time, y, x) at each lag up to half their length."""
+    anomalies = frames - frames.mean(axis=(0, 1))
+    flat = anomalies.reshape(*frames.shape[:2], -1)
+    products = (flat @ flat.swapaxes(1, 2)).mean(axis=0)
+    covariances = np.array([products.diagonal(lag).mean() for lag in range(len(products) // 2 + 1)])
+    return covariances / covariances[0]
+
+
+def _relaxation(simulation: Simulation) -> float:
+    """Four e-foldings of the longest wave's energy. A shorter watch can mistake a pause for the end."""
+    solver, length = simulation.solver, FLOWS[simulation.specification.flow].length
+    return 2 / (solver.drag + solver.viscosity * (2 * np.pi / length) ** 2)
+
+
+def _watch(simulation: Simulation, fields: np.ndarray, spin_up: float) -> tuple[np.ndarray, Pilot]:
+    interval, frames, measures = 2 * spin_up / _FRAMES, [], []
+    for _ in range(_FRAMES):
+        fields = simulation.advance(fields, interval)
+        frames.append(simulation.stored(fields))
+        measures.append(_measure(simulation, fields))
+    series = np.stack(measures, axis=1)
+    regime, lag = _classify(np.stack(frames, axis=1), series[..., :2])
+    pilot = _summary(simulation, regime, spin_up, 3 * spin_up, series)
+    if regime == "chaotic":
+        # Several trajectories, so that an episode can take its context and its queries from different ones.
+        snapshots = min(simulation.specification.snapshots, math.ceil(simulation.task.pool / 4))
+        pilot = replace(pilot, decorrelation_time=lag * interval, snapshots=snapshots)
+    return fields, pilot
+
+
+def _classify(frames: np.ndarray, series: np.ndarray) -> tuple[Regime, int]:
+    """The regime, and for a chaotic one the lag at which it decorrelates."""
+    if frames.var(axis=1).mean() < _STEADY * np.square(frames).mean():
+        return "steady", 0
+    early, late = (half.mean(axis=1) for half in np.split(series, 2, axis=1))
+    noise = 2 * (late - early).std(axis=0, ddof=1) / math.sqrt(len(series))
+    level = late.mean(axis=0)
+    if (abs((late - early).mean(axis=0)) / level > np.minimum(_DRIFT[0] + noise / level, _DRIFT[1])).any():
+        return "unsettled", 0
+    correlation = autocorrelation(frames)
+    below = np.flatnonzero(correlation < DECORRELATED)
+    rebound = correlation - np.minimum.accumulate(correlation)
+    if ((correlation > _RECURRENT) & (rebound > 1 - _RECURRENT)).any():
+        return "periodic", 0
+    if not len(below) or abs(correlation[below[0] :]).max() > _LARGEST_SWING:
+        return "unsettled", 0
+    return "chaotic", int(below[0])
+
+
+def _measure(simulation: Simulation, fields: np.ndarray) -> np.ndarray:
+    """For each field: the means of u² + v², of ω², and of the part of ω² near the dealiasing limit."""
+    side = fields.shape[-1]
+    power = abs(fft.fft2(fields, norm="forward")).astype(float) ** 2
+    modes = fft.fftfreq(side, 1 / side)
+    radius = np.hypot(modes[:, None], modes)
+    wavenumber = np.where(radius > 0, radius, np.inf) * 2 * np.pi / simulation.solver.length
+    weights = np.stack([wavenumber**-2, radius > 0, radius > 0.8 * ((side - 1) // 3)])
+    return np.einsum("nyx,myx->nm", power, weights)
+
+
+def _summary(
+    simulation: Simulation, regime: Regime, time: float, watched: float, series: np.ndarray
+) -> Pilot:
+    speed_squared, enstrophy, tail = series.reshape(-1, 3).mean(axis=0)
+    reynolds_number = np.sqrt(speed_squared) * simulation.solver.length / simulation.task.viscosity
+    return Pilot(regime, time, watched, float(reynolds_number), float(tail / enstrophy) if enstrophy else 0.0)

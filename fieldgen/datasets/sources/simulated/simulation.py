@@ -1,0 +1,53 @@
+"""Simulate some of a task's trajectories. This is what a worker runs."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from fieldgen.datasets.sources.simulated._flows import FLOWS
+from fieldgen.datasets.sources.simulated._workers import own_device
+from fieldgen.datasets.sources.simulated.specification import PlannedTask, Specification
+from fieldgen.solvers import NavierStokes2D, resample
+
+
+@dataclass(frozen=True)
+class Simulation:
+    """A task's solver. A trajectory depends only on the settings, the viscosity and its own index."""
+
+    specification: Specification
+    task: PlannedTask
+    on_gpu: bool = False
+
+    @property
+    def solver(self) -> NavierStokes2D:
+        settings, flow = self.specification, FLOWS[self.specification.flow]
+        return NavierStokes2D(
+            self.task.viscosity, settings.drag, flow.forcing, length=flow.length, cfl=settings.cfl
+        )
+
+    def start(self, indices: Iterable[int]) -> np.ndarray:
+        """The initial fields of some trajectories, on the solver's grid."""
+        settings, draw = self.specification, FLOWS[self.specification.flow].initial
+        seeds = (np.random.SeedSequence(settings.seed, spawn_key=(*self.task.stream, i)) for i in indices)
+        return np.stack([resample(draw(settings, seed).astype(np.float32), self.task.grid) for seed in seeds])
+
+    def advance(self, fields: np.ndarray, time: float) -> np.ndarray:
+        """The fields after `time`."""
+        if not self.on_gpu:
+            return self.solver.solve(fields, time)
+        import torch
+
+        return self.solver.solve(torch.as_tensor(fields, device=own_device()), time).cpu().numpy()
+
+    def stored(self, fields: np.ndarray) -> np.ndarray:
+        """The fields at the family's resolution."""
+        return resample(fields, self.specification.resolution)
+
+    def snapshots(self, first: int, lengths: Sequence[int], spin_up: float, spacing: float) -> np.ndarray:
+        """Stored fields of consecutive trajectories, `lengths` from each, with time running fastest."""
+        fields, frames = self.start(range(first, first + len(lengths))), []
+        for index in range(max(lengths)):
+            fields = self.advance(fields, spacing if index else spin_up)
+            frames.append(self.stored(fields))
+        return np.stack(frames, 1)[np.arange(len(frames)) < np.array(lengths)[:, None]]

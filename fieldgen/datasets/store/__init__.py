@@ -1,0 +1,1 @@
+"""Families on disk: their format, and how they are read, written and checked."""

@@ -1,0 +1,27 @@
+"""The plainest frame: each channel less the context's mean, over the context's standard deviation."""
+
+from torch import Tensor
+
+from fieldgen.models._base import Frame, FrameSizes, Layout
+from fieldgen.models.frames.masks import Mask
+
+
+class StandardFrame(Frame):
+    """Leaves all of a field's structure for the model to learn."""
+
+    @staticmethod
+    def sizes(layout: Layout) -> FrameSizes:
+        return FrameSizes(views=layout.channels, outputs=layout.channels, summary=0)
+
+    def __init__(self, context: Tensor, layout: Layout) -> None:
+        self.mask = Mask(context)
+        whole = self.mask.extend(context).double()
+        self.mean = whole.mean((1, 3, 4), keepdim=True)
+        self.scale = whole.std((1, 3, 4), keepdim=True).clamp_min(1e-30)
+        self.summary = context.new_zeros(len(context), 0)
+
+    def encode(self, fields: Tensor) -> Tensor:
+        return ((self.mask.extend(fields) - self.mean) / self.scale).float()
+
+    def decode(self, latents: Tensor) -> Tensor:
+        return self.mask.apply(latents * self.scale + self.mean).float()

@@ -1,0 +1,1 @@
+"""The whitened model, which learns one flow and takes its spectrum from the context."""

@@ -1,0 +1,131 @@
+"""The default model: a network that diffuses fields whitened by their context.
+
+Untrained, it samples the Gaussian fitted to the context. Training is spent on what that lacks.
+"""
+
+from collections.abc import Sequence
+from typing import Literal
+
+import torch
+from pydantic import PositiveFloat, PositiveInt
+from torch import Tensor
+
+from fieldgen._devices import mixed_precision
+from fieldgen.diffusion import Denoiser
+from fieldgen.models._base import FrameSizes, Layout, Reading
+from fieldgen.models._network import NetworkOperator, NetworkSettings
+from fieldgen.models.frames import PeriodicFrame, RegionalFrame, whitening_frame
+from fieldgen.models.frames.shells import WhiteningFrame
+from fieldgen.models.frames.spectrum_prior import SpectrumPrior
+from fieldgen.models.whitened._drift import STEPS, Drift, LearnedDrift, measure_drift, with_unit_power
+from fieldgen.models.whitened._shell_gains import ShellGains
+
+_CALIBRATION_TASKS = 16
+_CALIBRATION_CONTEXT = 64
+_PILOT_CELLS = 2**15
+_MOST_PATTERNS, _PAIRS_A_PATTERN = 16, 4
+_WIDTHS = {32: (32, 48), 64: (48, 64, 96), 128: (64, 96, 128, 192)}
+"""By the grid's shorter side: enough levels to bring it down to 8 cells."""
+
+
+class WhitenedSettings(NetworkSettings):
+    """A setting that is left empty gets the value that suits the grid."""
+
+    widths: tuple[PositiveInt, ...] = ()
+    depth: PositiveInt = 2
+    spectrum_prior: bool = True
+    """On a periodic grid, refine the context's spectrum by those of the training tasks."""
+    guidance: PositiveFloat | None = None
+    """The factor on the network's departure from the Gaussian, when sampling."""
+    drift: Literal["training", "context", "patterns", "off"] | None = None
+    """Where the drift is measured: once on the training tasks, or anew for each context. `patterns` is
+    `context`, and on a region also holds the variance of the context's leading EOFs."""
+
+    def for_grid(self, layout: Layout) -> "WhitenedSettings":
+        """Regions differ too much for one to predict another's drift, and guidance does not help them."""
+        guidance, drift = (1.2, "training") if layout.periodic else (1.0, "patterns")
+        widths = _WIDTHS[min((side for side in _WIDTHS if side >= min(layout.shape)), default=max(_WIDTHS))]
+        suited = {"widths": widths, "guidance": guidance, "drift": drift}
+        return self.model_copy(update={name: getattr(self, name) or value for name, value in suited.items()})
+
+
+class WhitenedOperator(NetworkOperator):
+    """On a periodic grid it also has a prior over spectra, and a network across shells."""
+
+    settings_type = WhitenedSettings
+    settings: WhitenedSettings
+
+    def __init__(self, layout: Layout, settings: WhitenedSettings) -> None:
+        super().__init__(layout, settings.for_grid(layout))
+        self.prior, self.drift = SpectrumPrior(), LearnedDrift()
+        self.gains = ShellGains(layout.channels, settings.embedding) if layout.periodic else None
+        self.calibration_share = 0.12 if self.settings.drift == "training" else 0.0
+
+    def _frame_sizes(self) -> FrameSizes:
+        return whitening_frame(self.layout).sizes(self.layout)
+
+    def _frame(self, context: Tensor) -> WhiteningFrame:
+        if self.layout.periodic:
+            return PeriodicFrame(context, self.layout, self.prior)
+        return RegionalFrame(context, self.layout)
+
+    def _predict(self, fields: Tensor, condition: Tensor, reading: Reading) -> Tensor:
+        if self.gains is None:
+            return super()._predict(fields, condition, reading)
+        assert isinstance(reading.frame, PeriodicFrame)
+        own = self.gains.own_spectrum(reading.frame, fields)
+        condition = condition + self.gains.embed(own)
+        return self.gains(reading.frame, fields, own, condition, super()._predict(fields, condition, reading))
+
+    def prepare(self, tasks: Sequence[Tensor]) -> None:
+        super().prepare(tasks)
+        if self.layout.periodic and self.settings.spectrum_prior:
+            alike = (fields for fields in tasks if fields.shape[-2:] == self.layout.shape)
+            self.prior.fit([PeriodicFrame(fields[None], self.layout).resolved_spectra[0] for fields in alike])
+
+    @torch.no_grad()
+    def calibrate(self, tasks: Sequence[Tensor], effort: float) -> None:
+        if self.settings.drift != "training":
+            return
+        chosen = torch.linspace(0, len(tasks) - 1, min(len(tasks), _CALIBRATION_TASKS)).round().long()
+        count = max(4, min(512, int(effort / (STEPS * len(chosen)))))
+        generator, device = torch.Generator().manual_seed(0), self.drift.rates.device
+        frames, drifts = [], []
+        for fields in (tasks[index] for index in chosen.tolist()):
+            context = fields[torch.randperm(len(fields), generator=generator)[:_CALIBRATION_CONTEXT]]
+            noise = torch.randn(1, count, *fields.shape[1:], generator=generator)
+            with mixed_precision(device):
+                reading = self.read(context[None].to(device))
+                frames.append(_whitening(reading))
+                noise = with_unit_power(noise.to(device), frames[-1])
+                drifts.append(measure_drift(self._guided(reading), frames[-1], noise, False))
+        self.drift.fit(frames, drifts)
+
+    def denoiser(self, reading: Reading) -> Denoiser:
+        guided, frame = self._guided(reading), _whitening(reading)
+        if self.settings.drift in ("context", "patterns"):
+            return self._pilot(guided, frame).correct(guided, frame)
+        if self.settings.drift == "training" and self.drift.rates.numel():
+            return self.drift(frame).correct(guided, frame)
+        return guided
+
+    def _guided(self, reading: Reading) -> Denoiser:
+        """The Gaussian's velocity is zero, so this is autoguidance (Karras et al. 2024) against it."""
+        plain = super().denoiser(reading)
+        return lambda noisy, angle: plain(noisy, angle) * (self.settings.guidance or 1)
+
+    @torch.no_grad()
+    def _pilot(self, denoiser: Denoiser, frame: WhiteningFrame) -> Drift:
+        """Its noise is fixed, and comes in opposite pairs so that its mean is zero."""
+        pairs = max(32, min(128, _PILOT_CELLS // frame.shape.numel()))
+        shape = len(frame.summary), pairs, self.layout.channels, *frame.shape
+        noise = torch.randn(shape, generator=torch.Generator().manual_seed(0)).to(frame.summary.device)
+        directions = None
+        if self.settings.drift == "patterns" and isinstance(frame, RegionalFrame):
+            directions = frame.leading_directions(min(_MOST_PATTERNS, pairs // _PAIRS_A_PATTERN))
+        return measure_drift(denoiser, frame, torch.cat([noise, -noise], 1), True, directions)
+
+
+def _whitening(reading: Reading) -> WhiteningFrame:
+    assert isinstance(reading.frame, WhiteningFrame)
+    return reading.frame

@@ -1,0 +1,159 @@
+"""Draw episodes from tasks.
+
+A step's episodes, noise included, depend only on the seed and the step. So a resumed run repeats an
+unbroken one, and several processes draw between them exactly what one process would.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+import torch
+from torch import Tensor
+from torch.utils.data import Dataset
+
+from fieldgen._errors import FieldgenError
+from fieldgen.datasets import Task
+from fieldgen.datasets.store.masks import ONE_MASK
+from fieldgen.models import Layout
+from fieldgen.training.settings import TrainingSettings
+
+
+class Batch(NamedTuple):
+    """The arguments of a model's loss. Fields have axes (episode, field, channel, y, x)."""
+
+    context: Tensor
+    queries: Tensor
+    noise: Tensor
+    quantile: Tensor
+
+    def to(self, device: torch.device) -> "Batch":
+        return Batch(*(part.to(device, non_blocking=True) for part in self))
+
+
+class Pool:
+    """The fields of one task that may be trained on, in memory or read on demand."""
+
+    def __init__(self, task: Task, in_memory: bool) -> None:
+        self.task, self.fields = task, task.pool
+        self.blocks = np.unique(self.fields["block"].values, return_inverse=True)[1]
+        self.shape = self.fields.shape[-2:]
+        if len(self) < 3:
+            raise FieldgenError(
+                f"Task {task.name} has {len(self)} fields to train on, and an episode needs 3. Build a "
+                "family with more fields a task."
+            )
+        self._values = task.load(self.fields).values if in_memory else None
+
+    def __len__(self) -> int:
+        return len(self.blocks)
+
+    def take(self, indices: np.ndarray) -> np.ndarray:
+        """Fields as (field, channel, y, x)."""
+        if self._values is None:
+            wanted, order = np.unique(indices, return_inverse=True)
+            values = self.task.load(self.fields.isel(sample=wanted)).values[order]
+        else:
+            values = self._values[indices]
+        missing = np.isnan(values)
+        if (missing != missing[0]).any():
+            raise FieldgenError(
+                f"The missing cells of task {self.task.name} differ from one field to another. {ONE_MASK}, "
+                "and build again."
+            )
+        return values.reshape(len(indices), -1, *self.shape)
+
+    def draw(self, queries: int, random: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
+        """Indices of queries, and in random order those of all the fields that may be their context.
+
+        These lie in different blocks, or a model would learn to copy a query's neighbour in time.
+        """
+        order = random.permutation(len(self))
+        by_block = order[np.argsort(random.permutation(len(self))[self.blocks[order]], kind="stable")]
+        chosen = by_block[: min(queries, len(self) - 2)]
+        apart = order[~np.isin(self.blocks[order], self.blocks[chosen])]
+        return np.resize(chosen, queries), apart if len(apart) >= 2 else order[~np.isin(order, chosen)]
+
+
+@dataclass(frozen=True)
+class Examples(Sequence[Tensor]):
+    """Fields spread evenly over each task, as many as fit in about 32 MB, read when they are asked for."""
+
+    pools: Sequence[Pool]
+
+    def __len__(self) -> int:
+        return len(self.pools)
+
+    def __getitem__(self, index: int) -> Tensor:  # type: ignore[override]
+        pool = self.pools[index]
+        count = min(len(pool), 512, max(16, 2**23 * len(pool) // pool.fields.size))
+        return torch.from_numpy(pool.take(np.arange(count) * len(pool) // count))
+
+
+def augment(fields: np.ndarray, layout: Layout, random: np.random.Generator) -> np.ndarray:
+    """Apply a random element of the family's symmetry group to each field."""
+    count, _, height, width = fields.shape
+    allowed = layout.symmetries
+    result = np.empty_like(fields)
+    shifts = random.integers((height, width), size=(count, 2)) * [
+        name in allowed for name in ("shift_y", "shift_x")
+    ]
+    possible = ["flip_y" in allowed, "flip_x" in allowed, "transpose" in allowed and height == width]
+    reflections = random.integers(2, size=(count, 3)) * possible
+    for index, (flip_y, flip_x, transpose) in enumerate(reflections):
+        field = np.roll(fields[index], shifts[index], (1, 2))[:, :: 1 - 2 * flip_y, :: 1 - 2 * flip_x]
+        result[index] = field.swapaxes(1, 2) if transpose else field
+    if layout.vorticity:
+        result[reflections.sum(1) % 2 == 1] *= -1
+    return result
+
+
+class Episodes(Dataset[Batch]):
+    """The batch of each step. Process `rank` of `processes` gets its share of the episodes."""
+
+    def __init__(
+        self,
+        tasks: Sequence[Task],
+        layout: Layout,
+        settings: TrainingSettings,
+        rank: int = 0,
+        processes: int = 1,
+    ) -> None:
+        if settings.episodes % processes:
+            raise FieldgenError(
+                f"{settings.episodes} episodes a step cannot be shared among {processes} processes. Set "
+                f"episodes to a multiple of {processes}."
+            )
+        self.in_memory = sum(task.pool.nbytes for task in tasks) <= settings.memory_gb * 2**30
+        self.pools = [Pool(task, self.in_memory) for task in tasks]
+        self.layout, self.settings = layout, settings
+        self.share = slice(rank, None, processes)
+
+    def __getitem__(self, step: int) -> Batch:
+        settings = self.settings
+        random = np.random.default_rng([settings.seed, step])
+        shape = self.pools[random.integers(len(self.pools))].shape
+        alike = [index for index, pool in enumerate(self.pools) if pool.shape == shape]
+        pools = [self.pools[index] for index in np.resize(random.permutation(alike), settings.episodes)]
+        draws = [pool.draw(settings.queries, random) for pool in pools]
+        size = min(random.choice(settings.context_sizes), *(len(others) for _, others in draws))
+        # One noise level from each of equal strata makes the gradient steadier than independent ones.
+        strata = settings.episodes * settings.queries
+        quantile = ((random.permutation(strata) + random.random(strata)) / strata).reshape(len(pools), -1)
+        fields, noise = [], []
+        for pool, (queries, others), own in list(zip(pools, draws, random.spawn(len(pools)), strict=True))[
+            self.share
+        ]:
+            values = pool.take(np.concatenate([others[:size], queries]))
+            fields.append(
+                augment(values, self.layout, own) if settings.augment and self.layout.symmetries else values
+            )
+            noise.append(own.standard_normal(values[size:].shape, dtype=np.float32))
+        stacked = torch.from_numpy(np.stack(fields))
+        return Batch(
+            stacked[:, :size],
+            stacked[:, size:],
+            torch.from_numpy(np.stack(noise)),
+            torch.from_numpy(quantile[self.share]).float(),
+        )

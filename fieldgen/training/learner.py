@@ -1,0 +1,106 @@
+"""A model with its optimisers and averaged weights: everything that a checkpoint holds."""
+
+import copy
+import warnings
+from collections.abc import Mapping
+
+import torch
+from torch import Tensor, nn
+
+from fieldgen._devices import mixed_precision
+from fieldgen.models import ScoreOperator
+from fieldgen.runs.folder import restore
+from fieldgen.training._muon import Muon
+from fieldgen.training.episodes import Batch
+from fieldgen.training.settings import TrainingSettings
+
+# The average weights step s by s to this power (Karras et al. 2024), so it spans about the last
+# twentieth of a run, however long the run is.
+_AVERAGE_POWER = 16
+
+
+def _optimisers(model: nn.Module, settings: TrainingSettings) -> list[torch.optim.Optimizer]:
+    """Muon takes the matrices of linear and convolution layers, if it is chosen; Adam takes the rest."""
+    layers = [layer for layer in model.modules() if isinstance(layer, nn.Linear | nn.Conv2d)]
+    matrices = [layer.weight for layer in layers if min(layer.weight.flatten(1).shape) >= 16]
+    if settings.optimiser == "adam":
+        return [torch.optim.Adam(model.parameters(), settings.learning_rate, fused=True)]
+    others = [weight for weight in model.parameters() if not any(weight is matrix for matrix in matrices)]
+    optimisers: list[torch.optim.Optimizer] = []
+    if others:
+        optimisers.append(torch.optim.Adam(others, settings.learning_rate, (0.9, 0.99), fused=True))
+    if matrices:
+        optimisers.append(Muon(matrices, settings.learning_rate, settings.weight_decay))
+    return optimisers
+
+
+class Learner:
+    """Takes optimisation steps. None of them waits for the device."""
+
+    def __init__(self, model: ScoreOperator, settings: TrainingSettings, device: torch.device) -> None:
+        self.model, self.device = model.to(device), device
+        self.average = copy.deepcopy(model).eval().requires_grad_(False)
+        self.best = copy.deepcopy(self.average)
+        self.best_loss = float("inf")
+        self.optimisers = _optimisers(model, settings)
+        self.step, self.seconds = 0, 0.0
+        if settings.compile:
+            model.compile_network()
+        self._loss: nn.Module = model
+        if torch.distributed.is_initialized():
+            # Buffers never change in training. Older releases of torch lack this argument's new name.
+            with warnings.catch_warnings():
+                warnings.filterwarnings("ignore", ".*broadcast_buffers")
+                self._loss = nn.parallel.DistributedDataParallel(model, broadcast_buffers=False)
+
+    def learn(self, batch: Batch, rate: float) -> Tensor:
+        """Take one step, and return its loss."""
+        with mixed_precision(self.device):
+            loss = self._loss(*batch.to(self.device))
+        loss.backward()
+        nn.utils.clip_grad_norm_(self.model.parameters(), 1.0)
+        for optimiser in self.optimisers:
+            optimiser.param_groups[0]["lr"] = rate
+            optimiser.step()
+            optimiser.zero_grad()
+        self.step += 1
+        with torch.no_grad():
+            share = 1 - (1 - 1 / self.step) ** (_AVERAGE_POWER + 1)
+            torch._foreach_lerp_(list(self.average.parameters()), list(self.model.parameters()), share)
+        return loss.detach()
+
+    def keep_if_best(self, validation_loss: float) -> None:
+        """Remember the averaged weights if they have the lowest validation loss so far."""
+        if validation_loss < self.best_loss:
+            self.best_loss = validation_loss
+            self.best.load_state_dict(self.average.state_dict())
+
+    def _copies(self) -> dict[str, ScoreOperator]:
+        return {"model": self.model, "average": self.average, "best": self.best}
+
+    def state(self) -> dict[str, Tensor]:
+        """All that is needed to go on, as named tensors."""
+        state = {"counters": torch.tensor([self.step, self.seconds, self.best_loss], dtype=torch.float64)}
+        for prefix, model in self._copies().items():
+            state |= {f"{prefix}/{name}": value for name, value in model.state_dict().items()}
+        for number, optimiser in enumerate(self.optimisers):
+            for index, values in optimiser.state_dict()["state"].items():
+                state |= {f"optimiser{number}/{index}/{name}": value for name, value in values.items()}
+        return state
+
+    def resume(self, state: Mapping[str, Tensor]) -> None:
+        """Take up a state that `state` returned."""
+
+        def under(prefix: str) -> dict[str, Tensor]:
+            return {
+                name.removeprefix(prefix): value for name, value in state.items() if name.startswith(prefix)
+            }
+
+        step, self.seconds, self.best_loss = state["counters"].tolist()
+        self.step = int(step)
+        for prefix, model in self._copies().items():
+            restore(model, under(f"{prefix}/"))
+        for number, optimiser in enumerate(self.optimisers):
+            indices = {name.split("/")[0] for name in under(f"optimiser{number}/")}
+            saved = {int(index): under(f"optimiser{number}/{index}/") for index in indices}
+            optimiser.load_state_dict({**optimiser.state_dict(), "state": saved})
