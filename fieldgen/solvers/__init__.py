@@ -1,6 +1,9 @@
-"""A pseudo-spectral solver for two-dimensional Navier–Stokes flow on a periodic domain."""
+"""Pseudo-spectral solvers for two-dimensional equations on a periodic domain."""
 
+from fieldgen.solvers import equations
+from fieldgen.solvers._equation import Equation
 from fieldgen.solvers._fields import random_vorticity, resample
+from fieldgen.solvers._grid import Wavenumbers
 from fieldgen.solvers.navier_stokes import NavierStokes2D
 
-__all__ = ["NavierStokes2D", "random_vorticity", "resample"]
+__all__ = ["Equation", "NavierStokes2D", "Wavenumbers", "equations", "random_vorticity", "resample"]

@@ -61,5 +61,5 @@ _grid = lru_cache(maxsize=4)(Grid)
 
 @lru_cache(maxsize=4)
 def _amplitudes(grid: Grid, peak_wavenumber: float) -> np.ndarray:
-    k = np.sqrt(np.maximum(grid.k_squared, 1))
-    return np.exp(-2 * (np.log(k / peak_wavenumber) - 0.25) ** 2) / k * (grid.k_squared > 0)
+    k = np.sqrt(np.maximum(grid.k.squared, 1))
+    return np.exp(-2 * (np.log(k / peak_wavenumber) - 0.25) ** 2) / k * (grid.k.squared > 0)

@@ -1,15 +1,32 @@
-"""A periodic grid and its Fourier multipliers, in the layout of `rfft2`.
-
-The velocity follows from the vorticity as û = i ky ω̂ / k² and v̂ = −i kx ω̂ / k². In Basdevant's form
-(J. Comput. Phys. 50, 1983) the advection term needs only two products:
-
-    −FT(u·∇ω) = kx ky FT(v² − u²) + (kx² − ky²) FT(u v)
-"""
+"""A periodic grid and its wavenumbers, in the layout of `rfft2`."""
 
 from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
+
+
+@dataclass(frozen=True, eq=False)
+class Wavenumbers:
+    """What Fourier multipliers are made from. `x` and `y` are arrays that broadcast together."""
+
+    x: np.ndarray
+    y: np.ndarray
+
+    @cached_property
+    def squared(self) -> np.ndarray:
+        """kx² + ky², the multiplier of −∇²."""
+        return self.x**2 + self.y**2
+
+    @cached_property
+    def norm(self) -> np.ndarray:
+        """|k|."""
+        return np.sqrt(self.squared)
+
+    @cached_property
+    def inverse_squared(self) -> np.ndarray:
+        """1 / k², and 0 at k = 0."""
+        return 1 / np.where(self.squared == 0, np.inf, self.squared)
 
 
 @dataclass(frozen=True)
@@ -37,10 +54,14 @@ class Grid:
         return self.modes[0] * (2 * np.pi / self.lengths[0]), self.modes[1] * (2 * np.pi / self.lengths[1])
 
     @cached_property
-    def k_squared(self) -> np.ndarray:
-        """kx² + ky²."""
-        ky, kx = self.wavenumbers
-        return ky**2 + kx**2
+    def k(self) -> Wavenumbers:
+        """The wavenumbers, as equations take them."""
+        return Wavenumbers(x=self.wavenumbers[1], y=self.wavenumbers[0])
+
+    @cached_property
+    def nyquist(self) -> np.ndarray:
+        """Which modes change sign from each cell to the next, along y or x."""
+        return (2 * abs(self.modes[0]) == self.shape[0]) | (2 * self.modes[1] == self.shape[1])
 
     @property
     def last_modes(self) -> tuple[int, int]:
@@ -55,7 +76,7 @@ class Grid:
 
     @cached_property
     def retained(self) -> np.ndarray:
-        """Which modes take part in advection."""
+        """Which modes take part in the nonlinear term."""
         return (abs(self.modes[0]) <= self.last_modes[0]) & (self.modes[1] <= self.last_modes[1])
 
     @cached_property
@@ -65,14 +86,7 @@ class Grid:
             np.where(2 * abs(modes) == n, 0, k)
             for n, modes, k in zip(self.shape, self.modes, self.wavenumbers, strict=True)
         )
-        k_squared = np.where(self.k_squared == 0, 1, self.k_squared)
-        return np.stack([1j * ky / k_squared, -1j * kx / k_squared])
-
-    @cached_property
-    def to_advection(self) -> np.ndarray:
-        """The two dealiased multipliers of FT(v² − u²) and FT(u v) in Basdevant's form."""
-        ky, kx = self.wavenumbers
-        return np.stack([kx * ky, kx**2 - ky**2]) * self.retained
+        return np.stack([1j * ky * self.k.inverse_squared, -1j * kx * self.k.inverse_squared])
 
     def velocity(self, vorticity_hat: np.ndarray) -> np.ndarray:
         """u and v, along a new axis before y."""

@@ -1,10 +1,10 @@
 """The time scheme that both back ends follow.
 
-Each mode obeys dω̂/dt = L ω̂ + N(ω̂), where L = −ν k² − drag and N is advection plus forcing. ETDRK4 (Cox and
+Each mode obeys dŝ/dt = L ŝ + N(ŝ), where N is the nonlinear term plus the forcing. ETDRK4 (Cox and
 Matthews, J. Comput. Phys. 176, 2002) integrates L exactly. With h the step and z = L h:
 
-    a = E ω̂ + Q N(ω̂),    b = E ω̂ + Q N(a),    c = E a + Q (2 N(b) − N(ω̂)),    E = exp(z/2),  Q = h φ₁(z/2) / 2
-    ω̂ ← E² ω̂ + h (φ₁ − 3 φ₂ + 4 φ₃) N(ω̂) + h (2 φ₂ − 4 φ₃) (N(a) + N(b)) + h (4 φ₃ − φ₂) N(c)
+    a = E ŝ + Q N(ŝ),    b = E ŝ + Q N(a),    c = E a + Q (2 N(b) − N(ŝ)),    E = exp(z/2),  Q = h φ₁(z/2) / 2
+    ŝ ← E² ŝ + h (φ₁ − 3 φ₂ + 4 φ₃) N(ŝ) + h (2 φ₂ − 4 φ₃) (N(a) + N(b)) + h (4 φ₃ − φ₂) N(c)
 
 Every field chooses its own step, once a leg of `LEG` steps, so its result does not depend on its batch.
 The functions here use arithmetic alone: they run on tensors, and compile for scalars.
@@ -16,8 +16,10 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
+from scipy import fft
 
 from fieldgen.solvers._grid import Grid
+from fieldgen.solvers._pointwise import Program
 
 LEG = 8
 # A flow that needs more steps than this has blown up, or would never finish.
@@ -31,24 +33,36 @@ _SERIES = tuple(1 / math.factorial(power + 3) for power in reversed(range(9)))
 
 @dataclass(frozen=True)
 class Problem:
-    """An equation on a grid, with the rule for its step: `dt` if given, and otherwise `cfl`."""
+    """An equation on a grid, with the rule for its step: `dt` if given, or else `cfl` and `longest_step`."""
 
     grid: Grid
-    viscosity: float
-    drag: float
-    forcing_hat: np.ndarray
+    linear: np.ndarray  # L: (channel, ky, kx), and real where it can be.
+    to_fields: np.ndarray  # (field, channel, ky, kx), dealiased.
+    program: Program
+    constants: tuple[float, ...]
+    to_terms: np.ndarray  # (channel, result, ky, kx), dealiased.
+    forcing: np.ndarray  # (channel, y, x)
+    advects: bool
     cfl: float
+    longest_step: float
     dt: float | None
 
+    @property
+    def equal_step(self) -> float | None:
+        """The bound on the step, if it does not depend on the fields."""
+        return self.dt or (None if self.advects else self.longest_step)
+
     @cached_property
-    def linear(self) -> np.ndarray:
-        """L for each mode."""
-        return -self.viscosity * self.grid.k_squared - self.drag
+    def forcing_hat(self) -> np.ndarray:
+        """The spectrum of the forcing."""
+        return fft.rfft2(self.forcing)
 
     @cached_property
     def acceleration(self) -> float:
         """How fast the forcing alone can raise the advection rate."""
-        u, v = self.grid.velocity(self.forcing_hat)
+        if not (self.advects and self.forcing.any()):
+            return 0.0
+        u, v = fft.irfft2((self.to_fields[:2] * self.forcing_hat).sum(axis=1), self.grid.shape)
         last_ky, last_kx = self.grid.last_wavenumbers
         return float((abs(u) * last_kx + abs(v) * last_ky).max())
 

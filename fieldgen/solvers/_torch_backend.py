@@ -1,25 +1,30 @@
 """The scheme in torch: any grid, any device, and differentiable.
 
-With a given `dt` the host never waits for the device. Otherwise it waits once a leg, to learn how many
+With equal steps the host never waits for the device. Otherwise it waits once a leg, to learn how many
 steps are left.
 """
 
 import math
+from collections.abc import Sequence
 from functools import partial
 
+import numpy as np
 import torch
 from torch import Tensor
 
 from fieldgen.solvers import _scheme
+from fieldgen.solvers._pointwise import OPERATIONS
 from fieldgen.solvers._scheme import Problem
 
+_FUNCTIONS = {name: getattr(torch, "pow" if name == "power" else name) for name in OPERATIONS}
 
-def advance(problem: Problem, vorticity: Tensor, time: float) -> Tensor:
-    """Advance fields (batch, y, x). A field that blows up comes back as NaN."""
-    stepper = _Stepper(problem, vorticity)
-    state = torch.fft.rfft2(vorticity)
-    if problem.dt is not None:
-        state = _equal_steps(stepper, state, time, problem.dt)
+
+def advance(problem: Problem, fields: Tensor, time: float) -> Tensor:
+    """Advance fields (batch, channel, y, x). A field that blows up comes back as NaN."""
+    stepper = _Stepper(problem, fields)
+    state = torch.fft.rfft2(fields)
+    if problem.equal_step:
+        state = _equal_steps(stepper, state, time, problem.equal_step)
     else:
         state = _adaptive_steps(stepper, state, time)
     return torch.fft.irfft2(state, problem.grid.shape)
@@ -34,7 +39,7 @@ def _equal_steps(stepper: "_Stepper", state: Tensor, time: float, dt: float) -> 
 
 
 def _adaptive_steps(stepper: "_Stepper", state: Tensor, time: float) -> Tensor:
-    remaining = torch.full((len(state), 1, 1), time, dtype=torch.float64, device=state.device)
+    remaining = torch.full((len(state), 1, 1, 1), time, dtype=torch.float64, device=state.device)
     while True:
         counts = (remaining * stepper.frequency(state) * _scheme.SLACK).ceil().clamp(min=1) * (remaining > 0)
         fewest, most = torch.stack(counts.aminmax()).tolist()
@@ -50,38 +55,57 @@ def _adaptive_steps(stepper: "_Stepper", state: Tensor, time: float) -> Tensor:
         remaining = step * (counts - _scheme.LEG).clamp(min=0)
 
 
+def _multiply(matrix: list[dict[int, Tensor]], spectra: Sequence[Tensor]) -> list[Tensor]:
+    sums = []
+    for row in matrix:
+        (first, multiplier), *rest = row.items()
+        total = multiplier * spectra[first]
+        for column, multiplier in rest:
+            total = total.addcmul(multiplier, spectra[column])
+        sums.append(total)
+    return sums
+
+
 class _Stepper:
     """A problem's multipliers, on the device and in the precision of some fields."""
 
     def __init__(self, problem: Problem, like: Tensor) -> None:
-        grid = problem.grid
         self.problem = problem
         self.convert = partial(torch.as_tensor, dtype=like.dtype.to_complex(), device=like.device)
-        self.to_velocity = self.convert(grid.to_velocity * grid.retained)[:, None]
-        self.to_advection = self.convert(grid.to_advection)
+        self.to_fields, self.to_terms = self._sparse(problem.to_fields), self._sparse(problem.to_terms)
+        self.constants = torch.tensor(problem.constants, dtype=like.dtype, device=like.device).unbind()
         self.forcing_hat = self.convert(problem.forcing_hat)
         self.linear = torch.as_tensor(problem.linear, device=like.device)
 
-    def velocity(self, state: Tensor) -> Tensor:
-        return torch.fft.irfft2(self.to_velocity * state, self.problem.grid.shape)
+    def _sparse(self, matrix: np.ndarray) -> list[dict[int, Tensor]]:
+        """For each row, its multipliers that are not zero, or else its first."""
+        used = [np.flatnonzero(row.any(axis=(1, 2))).tolist() or [0] for row in matrix]
+        return [{j: self.convert(row[j]) for j in columns} for row, columns in zip(matrix, used, strict=True)]
+
+    def fields(self, state: Tensor, count: int | None = None) -> list[Tensor]:
+        spectra = _multiply(self.to_fields[:count], state.unbind(1))
+        return [torch.fft.irfft2(spectrum, self.problem.grid.shape) for spectrum in spectra]
 
     def nonlinear(self, state: Tensor) -> Tensor:
-        u, v = self.velocity(state)
-        normal = torch.fft.rfft2(torch.addcmul(v * v, u, u, value=-1))
-        shear = torch.fft.rfft2(u * v)
-        return self.forcing_hat.addcmul(self.to_advection[0], normal).addcmul(self.to_advection[1], shear)
+        fields = self.fields(state)
+        results = self.problem.program.run(fields, self.constants, lambda name, *of: _FUNCTIONS[name](*of))
+        terms = _multiply(self.to_terms, [torch.fft.rfft2(result.expand_as(fields[0])) for result in results])
+        return self.forcing_hat + (torch.stack(terms, 1) if len(terms) > 1 else terms[0][:, None])
 
     def frequency(self, state: Tensor) -> Tensor:
         """The steps per unit time that each field needs, or NaN once it has blown up."""
-        u, v = self.velocity(state.detach())
-        last_ky, last_kx = self.problem.grid.last_wavenumbers
-        rate = (u.abs() * last_kx + v.abs() * last_ky).amax(dim=(-2, -1), keepdim=True).double()
-        return _scheme.step_frequency(rate, self.problem.acceleration, self.problem.cfl)
+        problem = self.problem
+        u, v = self.fields(state.detach(), 2)
+        last_ky, last_kx = problem.grid.last_wavenumbers
+        rate = (u.abs() * last_kx + v.abs() * last_ky).amax(dim=(-2, -1)).double().view(-1, 1, 1, 1)
+        return _scheme.step_frequency(rate, problem.acceleration, problem.cfl).clamp(
+            min=1 / problem.longest_step
+        )
 
     def weights(self, step: Tensor) -> list[Tensor]:
         z = self.linear * step
         half = torch.exp(z / 2)
-        small = z > -_scheme.SERIES_BELOW
+        small = z.abs() < _scheme.SERIES_BELOW
         near, far = _scheme.phi_by_series(z), _scheme.phi_by_recurrence(z, half * half)
         first, second, third = (torch.where(small, a, b) for a, b in zip(near, far, strict=True))
         return [self.convert(weight) for weight in _scheme.step_weights(step, half, (first, second, third))]

@@ -10,11 +10,11 @@ import numba
 import numpy as np
 from scipy import fft, special
 
-from fieldgen.solvers._grid import Grid
 from fieldgen.solvers._kernel._fft import plan, radices
 from fieldgen.solvers._kernel._loop import integrate
 from fieldgen.solvers._kernel._stages import WEIGHTS, Work
 from fieldgen.solvers._kernel._vectors import LANES
+from fieldgen.solvers._pointwise import record
 from fieldgen.solvers._scheme import Problem
 
 _CACHE_LINE = 64
@@ -22,9 +22,19 @@ _CACHE_LINE = 64
 _POINTS_PER_CALL = 2**23
 
 
-def supports(grid: Grid) -> bool:
-    """Whether each side is at least 16, and 8 times a product of twos, threes and fives."""
-    return not numba.config.DISABLE_JIT and all(radices(side) for side in grid.shape)  # type: ignore[attr-defined]
+def supports(problem: Problem) -> bool:
+    """Whether it is plain flow, on a grid whose sides have plans."""
+    grid, linear = problem.grid, problem.linear[0]
+    if numba.config.DISABLE_JIT or not all(radices(side) for side in grid.shape):  # type: ignore[attr-defined]
+        return False
+    ky, kx = grid.wavenumbers
+    return (
+        problem.program == record(lambda u, v: [u * u - v * v, u * v], 2)[0]
+        and (len(problem.linear), linear.dtype, problem.longest_step) == (1, float, math.inf)
+        and np.allclose(linear, linear[:, :1] + linear[:1] - linear[0, 0])
+        and np.allclose(problem.to_fields[:, 0], grid.to_velocity * grid.retained)
+        and np.allclose(problem.to_terms[0], np.stack([-kx * ky, kx**2 - ky**2]) * grid.retained)
+    )
 
 
 def advance(problem: Problem, vorticity: np.ndarray, time: float) -> np.ndarray:
@@ -36,7 +46,7 @@ def advance(problem: Problem, vorticity: np.ndarray, time: float) -> np.ndarray:
     def advance_one(index: int) -> None:
         if not hasattr(local, "stepper"):
             local.stepper = make_stepper()
-        result[index] = local.stepper.advance(vorticity[index])
+        result[index] = local.stepper.advance(vorticity[index, 0])
 
     indices = range(len(vorticity))
     if (threads := min(_threads(), len(indices))) == 1:
@@ -64,15 +74,18 @@ class _Stepper:
         self.strips = last_x // LANES + 1
         self.stored = np.s_[np.r_[: last_y + 1, -last_y:0], : self.strips * LANES]
         self.work = self._allocate(problem)
-        linear_y = problem.linear[: last_y + 1, 0].copy()
-        linear_x = problem.linear[0, self.stored[1]] + problem.drag
+        linear_y = problem.linear[0, : last_y + 1, 0].copy()
+        linear_x = problem.linear[0, 0, self.stored[1]] - problem.linear[0, 0, 0]
         rule = float(problem.dt or 0), float(problem.cfl), problem.acceleration
         legs = max(1, _POINTS_PER_CALL // math.prod(self.grid.shape))
         self.integrate = partial(integrate, self.work, (linear_y, linear_x), *rule, legs)
         # Modes outside the stored ones feel no advection, so they have a closed form.
-        self.decay = np.exp(problem.linear * time).astype(dtype)
+        self.decay = np.exp(problem.linear[0] * time).astype(dtype)
         driven = (
-            time * special.exprel(problem.linear * time) * problem.forcing_hat / math.prod(self.grid.shape)
+            time
+            * special.exprel(problem.linear[0] * time)
+            * problem.forcing_hat[0]
+            / math.prod(self.grid.shape)
         )
         self.driven = driven.astype(np.result_type(dtype, np.complex64))
 
@@ -104,7 +117,7 @@ class _Stepper:
             last_row=last_row,
             to_velocity=self._pack(to_velocity, self._zeros(*spectral)),
             to_advection=self._pack(to_advection, self._zeros(*spectral)),
-            forcing=self._pack(problem.forcing_hat / (rows * columns), self._zeros(*spectral)),
+            forcing=self._pack(problem.forcing_hat[0] / (rows * columns), self._zeros(*spectral)),
             last_wavenumbers=np.array(grid.last_wavenumbers, self.dtype),
             weights=self._zeros(self.strips, last_row + 1, WEIGHTS, LANES),
             state=self._zeros(*spectral),
