@@ -12,6 +12,7 @@ from fieldgen.evaluation._frechet import frechet_distance
 from fieldgen.evaluation._increments import flatness, flatness_error, structure_error, structure_function
 from fieldgen.evaluation._quantiles import marginal_w2, tail_error, tail_quantiles
 from fieldgen.evaluation._spectra import energy_spectrum, melr
+from fieldgen.evaluation._texture import texture_error
 from fieldgen.evaluation._transport import sliced_w2, w2
 from fieldgen.evaluation._variety import diversity, novelty
 from fieldgen.evaluation.inputs import area_weights
@@ -39,5 +40,6 @@ __all__ = [
     "structure_function",
     "tail_error",
     "tail_quantiles",
+    "texture_error",
     "w2",
 ]

@@ -166,6 +166,13 @@ class FieldSet:
             raise FieldgenError(f"The {self.role} fields hold only NaN. Check the variable and its mask.")
         return summary
 
+    @property
+    def variance_map(self) -> np.ndarray:
+        """The variance at each pixel, taken about the mean map so that a large offset costs no precision."""
+        mean, present = self.summary.mean, self.summary.present
+        squares = self.whole.total("deviations", lambda batch: np.nansum((batch - mean) ** 2, axis=0))
+        return squares / np.where(present, present, np.nan)
+
     def require_finite(self, statistic: np.ndarray, needs: str) -> np.ndarray:
         """Return a statistic, unless missing values have spoilt it."""
         if not np.isnan(statistic).any():

@@ -46,3 +46,24 @@ def is_upside_down(fields: FieldSet, reference: FieldSet) -> bool:
     chance = variance * (1 / len(fields) + 1 / len(reference))
     as_given, flipped = (np.ma.masked_invalid(mean - truth.mean).var() for mean in (own.mean, own.mean[::-1]))
     return bool(as_given > 10 * chance and flipped < as_given / 4)
+
+
+def fill_gaps(fields: np.ndarray) -> np.ndarray:
+    """(sample, y, x) fields with each NaN replaced by the nearest value, or by 0 in a field that has none."""
+    missing = np.isnan(fields)
+    if not missing.any():
+        return fields
+    filled, gaps, nearest = np.nan_to_num(fields), None, ()
+    for at in np.flatnonzero(missing.any(axis=(1, 2)) & ~missing.all(axis=(1, 2))):
+        if gaps is None or (gaps != missing[at]).any():
+            gaps = missing[at]
+            nearest = tuple(distance_transform_edt(gaps, return_distances=False, return_indices=True))
+        filled[at] = fields[at][nearest]
+    return filled
+
+
+def steady_map(mean: np.ndarray, variance: np.ndarray, count: int) -> np.ndarray:
+    """A mean map of `count` fields, flattened by the share of its pattern that chance would explain."""
+    level, pattern = np.nanmean(mean), np.nanvar(mean)
+    chance = np.nanmean(variance) / max(count - 1, 1)
+    return level + (mean - level) * (1 - chance / pattern if pattern > chance else 0.0)
