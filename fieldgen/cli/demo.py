@@ -24,6 +24,8 @@ def demo(*, out: Path = Path("out/demo"), minutes: float = 6.0, overwrite: bool 
     from fieldgen.training import train
 
     family, run, report = out / "family.zarr", out / "run", out / "report"
+    check_free(family, True, "family")
+    check_free(run, True, "run")
     check_free(report, overwrite, "report")
     if overwrite or not family.exists():
         build_navier_stokes(family, preset="quick", overwrite=overwrite)

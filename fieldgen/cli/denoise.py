@@ -57,11 +57,12 @@ def denoise(
     from fieldgen import __version__, models
     from fieldgen._outputs import new_output
     from fieldgen.datasets import open_fields
+    from fieldgen.datasets.reading.paths import expand
     from fieldgen.sampling.files import writer_for
 
     write = writer_for(out)
     fields = open_fields(files, variable=variable, level=level, box=box, axes=axes)
-    with new_output(out, overwrite) as partial:
+    with new_output(out, overwrite, inputs=expand(files)) as partial:
         result = models.denoise(
             fields,
             noise=noise,

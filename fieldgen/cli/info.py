@@ -24,10 +24,11 @@ def info(
     from fieldgen.datasets import open_family, summary
     from fieldgen.datasets.reading.formats.zarr import is_family
     from fieldgen.datasets.reading.opening import read_arrays
+    from fieldgen.datasets.reading.paths import expand
     from fieldgen.datasets.store.validation import validate
 
     if plot:
-        check_free(plot, overwrite)
+        check_free(plot, overwrite, "file", expand(path))
     if (path / "run.json").exists():
         if plot:
             raise fieldgen.FieldgenError(f"{path} is a run, and holds no fields to draw. Leave --plot out.")

@@ -64,9 +64,12 @@ def sample(
         Replace an existing output.
     """
     from fieldgen import load
+    from fieldgen._outputs import check_free
     from fieldgen.cli._sets import part, thinned
     from fieldgen.datasets import open_fields
+    from fieldgen.datasets.reading.paths import expand
 
+    check_free(out, overwrite, "file", [run, *expand(context)])
     generator = load(run, device=device)
     fields = open_fields(context, variable=variable, level=level, box=box, axes=axes)
     generator.save(

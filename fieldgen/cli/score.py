@@ -88,6 +88,7 @@ def score(
     """
     from fieldgen._outputs import check_free
     from fieldgen.cli._sets import open_sets, thinned
+    from fieldgen.datasets.reading.paths import expand
     from fieldgen.evaluation import compare
     from fieldgen.evaluation.result import check_suffix
 
@@ -95,7 +96,7 @@ def score(
         raise FieldgenError("--context-size chooses among the fields of --context. Give that too.")
     if out is not None:
         check_suffix(out)
-        check_free(out, overwrite)
+        check_free(out, overwrite, "file", expand([generated, reference, *(context or ()), *(floor or ())]))
     paths = {"generated": generated, "reference": reference, "context": context, "floor": floor}
     sets = open_sets(paths, variable, level, box, dict.fromkeys(paths, axes) | {"generated": generated_axes})
     comparison = compare(

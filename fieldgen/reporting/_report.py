@@ -1,6 +1,7 @@
 """Write an evaluation as scores.csv, report.html and overview.png."""
 
 import base64
+import os
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
@@ -9,7 +10,6 @@ import jinja2
 import pandas as pd
 
 from fieldgen import __version__
-from fieldgen._errors import FieldgenError
 from fieldgen._outputs import PathLike, new_output
 from fieldgen.datasets import Family
 from fieldgen.evaluation.result import write_csv
@@ -18,7 +18,6 @@ from fieldgen.reporting._table import SCORES, shown, split_scores
 from fieldgen.reporting._verdict import checks, verdict
 from fieldgen.reporting.protocol import Generator, Trial
 
-_REPLACED = {"scores.csv", "report.html", "overview.png", ".DS_Store", "Thumbs.db"}
 _GENERATORS = {
     "generated": "Model",
     "floor": "True fields (floor)",
@@ -65,21 +64,14 @@ def evaluate(
     """
     options = {"context_size": context_size, "samples": samples, "contexts": contexts, "seed": seed}
     trial = Trial.parse({**options, "steps": steps, "sampler": sampler})
-    _check_holds_only_a_report(Path(out))
-    with new_output(out, overwrite, "report") as folder:
+    given = run, family.path if isinstance(family, Family) else family
+    inputs = [path for path in given if isinstance(path, str | os.PathLike)]
+    with new_output(out, overwrite, "report", inputs) as folder:
         evaluation = Evaluation.of(run, family, splits, trial)
         folder.mkdir()
         write_csv(evaluation.table, folder / "scores.csv")
         _write_report(evaluation, folder)
     return evaluation.table
-
-
-def _check_holds_only_a_report(out: Path) -> None:
-    """A report replaces its whole folder, so that must not be the run, or hold the user's own work."""
-    if others := sorted({entry.name for entry in out.glob("*")} - _REPLACED):
-        raise FieldgenError(
-            f"{out} holds {others[0]}, which is no part of a report. Choose a folder for the report alone."
-        )
 
 
 def _write_report(evaluation: Evaluation, folder: Path) -> None:

@@ -91,7 +91,7 @@ class Generator:
         out = Path(out)
         write, model = writer_for(out), self._restacked(layers, loops)
         with (
-            new_output(out, overwrite) as partial,
+            new_output(out, overwrite, inputs=[getattr(context, "encoding", {}).get("source")]) as partial,
             self._lazily(model, context, n, seed, sampler, steps, progress) as samples,
         ):
             check_room(samples, partial)

@@ -60,6 +60,7 @@ def train(
     training, model_settings = _resolve(model, settings or {}, given)
     layout, chosen = _layout(family), choose_device(device)
     folder = RunFolder(Path(out))
+    check_free(out, True, "run", [family.path])
     with ExitStack() as stack:
         stack.enter_context(torch.random.fork_rng(devices=[]))
         torch.default_generator.manual_seed(training.seed)

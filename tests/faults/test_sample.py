@@ -10,6 +10,7 @@ from fieldgen.datasets import open_fields
 from fieldgen.training import train
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
+EARLIER = b'{"source": "fieldgen 0.1.0, model gaussian"}'
 
 
 @pytest.fixture(scope="module")
@@ -35,9 +36,9 @@ def contents(path):
 
 def earlier(out):
     """Leave a small output to be replaced, and return all that its folder then holds."""
-    marker = {"": "scores.csv", ".zarr": ".zgroup"}.get(out.suffix, "")
+    marker = {"": "report.html", ".zarr": ".zattrs"}.get(out.suffix, "")
     (out / marker).parent.mkdir(exist_ok=True)
-    (out / marker).write_text("earlier")
+    (out / marker).write_bytes(EARLIER)
     return contents(out.parent)
 
 
@@ -57,7 +58,7 @@ def test_a_killed_evaluation_keeps_the_earlier_report(commands, kill, cli, tmp_p
     out = tmp_path / "out" / "report"
     earlier(out)
     kill(*commands["evaluate"], out, among=range(2, 4), seed=0)
-    assert contents(out) == {out / "scores.csv": b"earlier"}
+    assert contents(out) == {out / "report.html": EARLIER}
     assert cli(*commands["evaluate"], out)[0] == 0
     assert [entry.name for entry in out.parent.iterdir()] == ["report"]
 

@@ -109,7 +109,7 @@ def test_a_run_never_replaces_a_family_nor_samples_a_run(small_family, small_run
         shutil.copytree(each, tmp_path / f"{each.stem}.zarr") for each in (small_family, small_run)
     )
     np.save(tmp_path / "context.npy", open_family(family)["t"].context(4))
-    assert "is a folder but no run" in cli("train", family, *NETWORK, "--out", family, "--overwrite")[2]
+    assert "would replace the input" in cli("train", family, *NETWORK, "--out", family, "--overwrite")[2]
     sample = "sample", run, "--context", tmp_path / "context.npy", "-n", 2
-    assert "is a folder but no Zarr store" in cli(*sample, "--out", run, "--overwrite")[2]
+    assert "would replace the input" in cli(*sample, "--out", run, "--overwrite")[2]
     assert (len(open_family(family)), weights(run)) == (5, weights(small_run))

@@ -51,6 +51,7 @@ def test_an_earlier_report_survives_a_refusal_and_a_failure(oracle, flows, tmp_p
     out = tmp_path / "report"
     out.mkdir()
     (out / "scores.csv").write_text("earlier")
+    (out / "report.html").write_text("An earlier fieldgen report")
     with pytest.raises(FieldgenError, match="already exists"):
         evaluate(oracle, flows, out)
     assert not oracle.calls
@@ -69,8 +70,8 @@ def test_the_report_credits_the_data(small_run, make_family, tmp_path):
 
 
 def test_a_folder_with_other_work_is_never_replaced(oracle, flows, tmp_path):
-    for name in ("scores.csv", "run.json"):
-        (tmp_path / name).write_text("mine")
+    for name in ("report.html", "run.json"):
+        (tmp_path / name).write_text("fieldgen")
     with pytest.raises(FieldgenError, match=r"holds run\.json, which is no part of a report"):
         evaluate(oracle, flows, tmp_path, overwrite=True)
-    assert (tmp_path / "run.json").read_text() == "mine"
+    assert (tmp_path / "run.json").read_text() == "fieldgen"

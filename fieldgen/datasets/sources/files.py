@@ -27,7 +27,7 @@ from fieldgen.datasets.reading.opening import (
     read_arrays,
     select_fields,
 )
-from fieldgen.datasets.reading.paths import Paths, check_apart, expand, fingerprints
+from fieldgen.datasets.reading.paths import Paths, expand, fingerprints
 from fieldgen.datasets.reading.regridding import Regridding
 
 
@@ -95,11 +95,10 @@ def build_files(
     progress
         Show progress bars.
     """
-    check_free(Path(out), overwrite)
     reading = {"variable": variable, "level": level, "axes": axes, "crop": crop, "size": size}
     declared = {"periodic": periodic, "symmetries": symmetries, "quantity": quantity}
     plan = plan_files(paths, task_by=task_by, tile=tile, test=test, spec=spec, **reading, **declared)
-    check_apart(plan.files, out)
+    check_free(out, overwrite, "family", plan.files)
     source, settings = fingerprints(plan.files), plan.specification
     shared: dict[str, Any] = {"symmetries": settings.symmetries, "attrs": plan.attrs, "overwrite": overwrite}
     with compute_on(scheduler, workers):

@@ -147,7 +147,7 @@ def write_family(
             f"Every task needs a name of its own, in any letter case. Rename some of these: {clashing}."
         )
     with sole_writer(path):
-        check_free(path, overwrite)
+        check_free(path, overwrite, "family")
         writer = FamilyWriter(beside(path, "partial"), periodic)
         _clear_other_build(writer, specification, overwrite)
         try:
@@ -173,6 +173,7 @@ def write_family(
         with warnings.catch_warnings():
             warnings.simplefilter("ignore", UserWarning)
             zarr.consolidate_metadata(writer.store, zarr_format=2)
+        check_free(path, overwrite, "family")  # The user may have put something there meanwhile.
         publish(writer.store, path)
 
 

@@ -12,7 +12,7 @@ from fieldgen._settings import Spec
 from fieldgen.datasets.building.cluster import compute_on
 from fieldgen.datasets.building.regional import Plan, build_regions, plan_regions
 from fieldgen.datasets.reading.credit import COPERNICUS, attribution
-from fieldgen.datasets.reading.paths import check_apart, expand
+from fieldgen.datasets.reading.paths import expand
 from fieldgen.datasets.sources.era5._cds import cds_source
 from fieldgen.datasets.sources.era5._local import local_source
 from fieldgen.datasets.sources.era5._source import Source
@@ -50,10 +50,8 @@ def build_era5(
         Settings that outrank `spec`, such as `variable="t2m", start=2010, end=2019, tile=16`, or `paths`
         for local files. `test` names the regions to hold out.
     """
-    check_free(Path(out), overwrite)
     specification = Era5Specification.resolve(spec, settings)
-    if specification.paths:
-        check_apart(expand(specification.paths), out)
+    check_free(out, overwrite, "family", expand(specification.paths) if specification.paths else ())
     if workers is None and scheduler is None and specification.origin in ("weatherbench2", "arco"):
         workers = _DOWNLOAD_THREADS
     with compute_on(scheduler, workers):

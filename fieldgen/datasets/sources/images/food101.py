@@ -72,7 +72,7 @@ def build_food101(
     out, classes, train_classes, seed, spec, overwrite, progress
         As for `build_quickdraw`.
     """
-    check_free(Path(out), overwrite)
+    check_free(out, overwrite, "family")
     given = {"classes": classes, "train_classes": train_classes, "size": size, "images": images}
     settings = FoodSpecification.resolve(spec, source=source, seed=seed, **given)
     path = settings.path or _download(Download(settings.url or _URL), settings.md5, progress)

@@ -84,7 +84,7 @@ def build_quickdraw(
     progress
         Show a progress bar.
     """
-    check_free(Path(out), overwrite)
+    check_free(out, overwrite, "family")
     given = {"classes": classes, "train_classes": train_classes, "size": size, "images": images}
     settings = QuickDrawSpecification.resolve(spec, source=source, strokes=strokes, seed=seed, **given)
     files = _find_classes(settings)
