@@ -19,7 +19,8 @@ from _results import publish
 
 from fieldgen._devices import choose_device
 from fieldgen.datasets import Task, open_family
-from fieldgen.datasets.store.writer import SYMMETRIES, write_family
+from fieldgen.datasets.store.symmetries import SYMMETRIES
+from fieldgen.datasets.store.writer import write_family
 from fieldgen.models import Layout, create_model
 from fieldgen.training.episodes import Episodes, Examples
 from fieldgen.training.learner import Learner

@@ -5,7 +5,7 @@ from fieldgen.datasets.sources.era5 import build_era5
 from fieldgen.datasets.sources.files import build_files
 from fieldgen.datasets.sources.images import build_food101, build_quickdraw
 from fieldgen.datasets.sources.simulated import build_navier_stokes
-from fieldgen.datasets.store.family import Family, Task, open_family
+from fieldgen.datasets.store.family import Family, Task, open_family, open_task
 
 __all__ = [
     "Family",
@@ -17,4 +17,5 @@ __all__ = [
     "build_quickdraw",
     "open_family",
     "open_fields",
+    "open_task",
 ]

@@ -93,7 +93,8 @@ def test_a_newer_family_is_refused_by_its_version(make_family):
 
 def freeze(work):
     from fieldgen.datasets.store.family import FORMAT_VERSION
-    from fieldgen.datasets.store.writer import SYMMETRIES, write_family
+    from fieldgen.datasets.store.symmetries import SYMMETRIES
+    from fieldgen.datasets.store.writer import write_family
     from fieldgen.models.registry import MODELS
     from fieldgen.training import train
 

@@ -15,8 +15,7 @@ from fieldgen._errors import FieldgenError
 from fieldgen._settings import Settings
 from fieldgen.datasets.building.blocks import months_of
 from fieldgen.datasets.reading.grid import Box, locate, on_sphere
-from fieldgen.datasets.store.splits import splits_by_name
-from fieldgen.datasets.store.writer import by_split
+from fieldgen.datasets.store.splits import by_split, splits_by_name
 
 _MOST_TILES = 50_000
 

@@ -11,7 +11,7 @@ from fieldgen._errors import FieldgenError, unknown
 from fieldgen._settings import Spec, read_spec
 from fieldgen.datasets.building._regions import Edges, Names, RegionalSpecification, Words, listed
 from fieldgen.datasets.reading.formats.unnamed import parse_axes
-from fieldgen.datasets.store.writer import SYMMETRIES
+from fieldgen.datasets.store.symmetries import SYMMETRIES
 
 _Side = Annotated[int, Field(ge=2, le=8192)]
 

@@ -17,12 +17,10 @@ from fieldgen.datasets.building.grouping import Group
 from fieldgen.datasets.reading.credit import attribution
 from fieldgen.datasets.reading.grid import take
 from fieldgen.datasets.reading.joining import channel_labels
-from fieldgen.datasets.store.family import Task
 from fieldgen.datasets.store.masks import warn_of_moving_mask
 from fieldgen.datasets.store.splits import matching, splits_by_name
+from fieldgen.datasets.store.task import RESERVED, Task
 from fieldgen.datasets.store.writer import write_family
-
-_RESERVED = ("task", "split", "periodic", "format_version")
 
 
 @dataclass(frozen=True)
@@ -53,7 +51,7 @@ def plan_grids(
     for group in groups:
         fields, description = _with_blocks(group, specification)
         fields = fields.assign_attrs(attribution(fields.attrs, {"attribution": specification.credit}))
-        parameters = {name: value for name, value in group.parameters.items() if name not in _RESERVED}
+        parameters = {name: value for name, value in group.parameters.items() if name not in RESERVED}
         tasks.append(Task(group.name, splits[group.name], parameters, fields))
         descriptions.append(description)
     return GridPlan(tasks, "; ".join(dict.fromkeys(descriptions)), periodic)

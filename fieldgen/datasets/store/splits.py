@@ -1,12 +1,32 @@
-"""Share tasks or regions out among the splits, by their names."""
+"""Name the splits, and share tasks or regions out among them."""
 
+import re
 from collections.abc import Mapping, Sequence
 from fnmatch import fnmatchcase
+from typing import Any
 
 from fieldgen._errors import FieldgenError, unknown
+from fieldgen._settings import renamed
 
 _HELD_OUT_SHARE = 0.1
 _GOLDEN = (5**0.5 - 1) / 2
+
+
+def check_split(split: str) -> str:
+    """Return `split` if it is a valid name for one."""
+    if not re.fullmatch(r"train|validation|test|ood(_\w+)?", split):
+        raise unknown("split", split, ("train", "validation", "test", "ood_<name>"))
+    return split
+
+
+def by_split(values: Any) -> Any:
+    """A mapping whose keys are splits as people type them, such as `Train` or `OOD-low`, put right."""
+
+    def name_of(key: object) -> str:
+        name = re.sub(r"[ -]", "_", str(key).strip())
+        return check_split(name if name.startswith("ood_") else name.lower())
+
+    return renamed(values, name_of) if isinstance(values, Mapping) else values
 
 
 def matching(names: Sequence[str], pattern: str) -> list[str]:

@@ -18,39 +18,21 @@ from pathlib import Path
 from typing import Any
 from urllib.parse import quote
 
-import numpy as np
 import xarray as xr
-import zarr
-from numcodecs import Zstd
 
 from fieldgen import __version__
-from fieldgen._errors import FieldgenError, unknown
+from fieldgen._errors import FieldgenError
 from fieldgen._outputs import PathLike, beside, check_free, publish, remove, sole_writer
-from fieldgen._settings import renamed
-from fieldgen.datasets.store.family import FORMAT, FORMAT_VERSION, MANIFEST, READ_FAULTS, read_task
+from fieldgen.datasets.store._arrays import READ_FAULTS, read_json, write_json
+from fieldgen.datasets.store._groups import consolidate, write_group
+from fieldgen.datasets.store.family import FORMAT, FORMAT_VERSION, name_and_split, open_task
+from fieldgen.datasets.store.splits import check_split
+from fieldgen.datasets.store.symmetries import check_mirror, check_symmetries
+from fieldgen.datasets.store.task import RESERVED
+from fieldgen.datasets.store.validation import AXES, fields_in_parts
 
-SYMMETRIES = ("shift_x", "shift_y", "flip_x", "flip_y", "transpose")
-_CHUNK_BYTES = 2**18
-_BYTES_A_CHECK = 2**25
 # File systems allow 255 bytes in a name.
 _LONGEST_GROUP = 240
-
-
-def check_split(split: str) -> str:
-    """Return `split` if it is a valid name for one."""
-    if not re.fullmatch(r"train|validation|test|ood(_\w+)?", split):
-        raise unknown("split", split, ("train", "validation", "test", "ood_<name>"))
-    return split
-
-
-def by_split(values: Any) -> Any:
-    """A mapping whose keys are splits as people type them, such as `Train` or `OOD-low`, put right."""
-
-    def name_of(key: object) -> str:
-        name = re.sub(r"[ -]", "_", str(key).strip())
-        return check_split(name if name.startswith("ood_") else name.lower())
-
-    return renamed(values, name_of) if isinstance(values, Mapping) else values
 
 
 def _group(name: str) -> str:
@@ -67,6 +49,7 @@ class FamilyWriter:
 
     store: Path
     periodic: bool
+    symmetries: tuple[str, ...] = ()
 
     @property
     def scratch(self) -> Path:
@@ -87,39 +70,48 @@ class FamilyWriter:
         """Whether a task is finished."""
         return (self.store / _group(name)).exists()
 
-    def write(self, name: str, split: str, fields: xr.DataArray, parameters: Mapping[str, Any]) -> None:
+    def write(
+        self,
+        name: str,
+        split: str,
+        fields: xr.DataArray,
+        parameters: Mapping[str, Any],
+        periodic: bool | None = None,
+        symmetries: Sequence[str] | None = None,
+        mirror: Sequence[str] | None = None,
+    ) -> None:
         """Store a task. `fields` (sample, [channel,] y, x) may be dask-backed, and is then streamed.
 
         It needs the coordinate `is_reference` along `sample`. Without `block`, fields count as independent.
+        `periodic`, `symmetries` and `mirror` are as in `Task`, and default to the family's. A task that
+        does not wrap round in a family that does is not given the family's shifts.
         """
-        count = fields.sizes["sample"]
-        if "block" not in fields.coords:
-            fields = fields.assign_coords(block=("sample", np.arange(count)))
-        fields = fields.assign_coords(is_reference=fields["is_reference"].astype(bool))
-        fields = fields.astype(np.float32).drop_encoding().assign_attrs(variable=str(fields.name or "fields"))
-        chunks = (int(np.clip(_CHUNK_BYTES * count // fields.nbytes, 1, count)), *fields.shape[1:])
-        dataset = fields.to_dataset(name="fields")
-        for coordinate in dataset.coords.values():
-            coordinate.load()
-        if fields.chunks:
-            # A whole number of stored chunks, and no smaller than need be, which keeps dask's graph small.
-            blocks = (chunks[0] * max(1, max(fields.chunks[0]) // chunks[0]), *chunks[1:])
-            dataset["fields"] = dataset["fields"].variable.chunk(dict(zip(fields.dims, blocks, strict=True)))
-        dataset.attrs = {
-            **parameters,
-            "task": name,
-            "split": check_split(split),
-            "periodic": self.periodic,
-            "format_version": FORMAT_VERSION,
-        }
+        _check_task(name, fields, parameters)
+        attrs = {**parameters, "task": name, "split": check_split(split), "format_version": FORMAT_VERSION}
+        attrs["periodic"] = self.periodic if periodic is None else bool(periodic)
+        if symmetries is None and self.periodic and not attrs["periodic"]:
+            symmetries = [each for each in self.symmetries if not each.startswith("shift")]
+        if symmetries is not None:
+            attrs["symmetries"] = check_symmetries(symmetries)
+        if mirror is not None:
+            transposed = "transpose" in attrs.get("symmetries", self.symmetries)
+            attrs["mirror"] = check_mirror(mirror, fields.sizes.get("channel", 1), transposed)
         aside = self.scratch / f"task-{_group(name)}"
-        checked = {"compressors": [Zstd(level=1, checksum=True)]}
-        encoding = {**dict.fromkeys(dataset.coords, checked), "fields": {"chunks": chunks, **checked}}
-        dataset.to_zarr(aside, mode="w", zarr_format=2, consolidated=False, encoding=encoding)
-        files = (file.relative_to(aside) for file in sorted(aside.rglob("*")) if file.is_file())
-        listed = (file.as_posix() for file in files if not file.match("fields/[0-9]*"))
-        (aside / MANIFEST).write_text("\n".join(listed), "utf-8")
+        remove(aside)
+        write_group(aside, fields, attrs)
         aside.rename(self.store / _group(name))
+
+
+def _check_task(name: str, fields: xr.DataArray, parameters: Mapping[str, Any]) -> None:
+    if fields.dims not in AXES or not fields.size or "is_reference" not in fields.coords:
+        raise FieldgenError(
+            f"Task {name} has the sizes {dict(fields.sizes)}. It needs some fields, with the axes "
+            "(sample, [channel,] y, x) and the coordinate is_reference."
+        )
+    unfit = [key for key in parameters if key in RESERVED]
+    unfit += [key for key in fields.coords if re.search(r"^fields$|^\.|[/\\\s]", str(key))]
+    if unfit:
+        raise FieldgenError(f"Task {name} cannot store a parameter or coordinate {unfit[0]!r}. Rename it.")
 
 
 @contextmanager
@@ -137,8 +129,8 @@ def write_family(
 
     `tasks` gives the order; those that the builder leaves unwritten are left out. An unfinished store
     is resumed only if its `specification` (JSON data that fixes every stored value) is the same.
-    `symmetries`, from `SYMMETRIES`, leave the distribution of every task unchanged; a reflection also
-    negates the field where `attrs` has `quantity="vorticity"`.
+    `symmetries`, from `SYMMETRIES`, leave the distribution of a task unchanged; a reflection also
+    negates the field where `attrs` has `quantity="vorticity"`. A task may say otherwise when it is written.
     """
     path = Path(path)
     counts = Counter(name.casefold() for name in tasks)
@@ -148,7 +140,7 @@ def write_family(
         )
     with sole_writer(path):
         check_free(path, overwrite, "family")
-        writer = FamilyWriter(beside(path, "partial"), periodic)
+        writer = FamilyWriter(beside(path, "partial"), periodic, tuple(check_symmetries(symmetries)))
         _clear_other_build(writer, specification, overwrite)
         try:
             _start(writer, specification)
@@ -158,21 +150,7 @@ def write_family(
                 remove(writer.store)
             raise
         remove(writer.scratch)
-        zarr.open_group(writer.store, mode="a", zarr_format=2).attrs.update(
-            {
-                **(attrs or {}),
-                "format": FORMAT,
-                "format_version": FORMAT_VERSION,
-                "periodic": periodic,
-                "symmetries": list(symmetries),
-                "tasks": [_group(name) for name in tasks if writer.has(name)],
-                "created": datetime.now(UTC).isoformat(timespec="seconds"),
-                "created_by": f"fieldgen {__version__}",
-            }
-        )
-        with warnings.catch_warnings():
-            warnings.simplefilter("ignore", UserWarning)
-            zarr.consolidate_metadata(writer.store, zarr_format=2)
+        _finish(writer, [_group(name) for name in tasks if writer.has(name)], attrs or {})
         check_free(path, overwrite, "family")  # The user may have put something there meanwhile.
         publish(writer.store, path)
 
@@ -181,7 +159,7 @@ def _clear_other_build(writer: FamilyWriter, specification: Mapping[str, Any], o
     """Remove an unfinished store unless it is this build's. Work in it goes only if the user asked."""
     wanted = json.loads(json.dumps(specification))
     try:
-        found = json.loads(json.loads((writer.store / ".zattrs").read_bytes())["specification"])
+        found = json.loads(read_json(writer.store / ".zattrs")["specification"])
     except READ_FAULTS:
         found = None
     if found == wanted:
@@ -199,9 +177,9 @@ def _clear_other_build(writer: FamilyWriter, specification: Mapping[str, Any], o
 def _start(writer: FamilyWriter, specification: Mapping[str, Any]) -> None:
     for leftover in [*writer.store.glob(".*.partial"), writer.store / ".zmetadata"]:
         remove(leftover)
-    root = zarr.open_group(writer.store, mode="a", zarr_format=2)
-    root.attrs["specification"] = json.dumps(specification, sort_keys=True)
-    writer.scratch.mkdir(exist_ok=True)
+    writer.scratch.mkdir(parents=True, exist_ok=True)
+    write_json(writer.store / ".zgroup", {"zarr_format": 2})
+    _describe(writer, {"specification": json.dumps(specification, sort_keys=True)})
     for folder in writer.finished:
         if not _is_sound(folder):
             warnings.warn(f"{folder} is damaged, so that task is built again.", stacklevel=5)
@@ -211,10 +189,30 @@ def _start(writer: FamilyWriter, specification: Mapping[str, Any]) -> None:
 def _is_sound(folder: Path) -> bool:
     """Whether every field of a task can be read."""
     try:
-        task = read_task(xr.open_dataset(folder, engine="zarr", cache=False, consolidated=False), folder)
-        step = max(1, _BYTES_A_CHECK // task.fields[0].nbytes)
-        for start in range(0, len(task.fields), step):
-            task.load(task.fields[start : start + step])
+        for _ in fields_in_parts(open_task(folder)):
+            pass
     except READ_FAULTS:
         return False
     return True
+
+
+def _describe(writer: FamilyWriter, attrs: Mapping[str, Any]) -> None:
+    """Replace the root's attributes in one step, so that a kill cannot lose the specification."""
+    write_json(aside := writer.store / ".zattrs.partial", attrs)
+    aside.replace(writer.store / ".zattrs")
+
+
+def _finish(writer: FamilyWriter, groups: Sequence[str], attrs: Mapping[str, Any]) -> None:
+    own = {
+        "specification": read_json(writer.store / ".zattrs")["specification"],
+        "format": FORMAT,
+        "format_version": FORMAT_VERSION,
+        "periodic": writer.periodic,
+        "symmetries": writer.symmetries,
+        "tasks": groups,
+        "index": [name_and_split(writer.store / group) for group in groups],
+        "created": datetime.now(UTC).isoformat(timespec="seconds"),
+        "created_by": f"fieldgen {__version__}",
+    }
+    _describe(writer, {**attrs, **own})
+    consolidate(writer.store, groups)

@@ -10,22 +10,30 @@ from fieldgen._errors import FieldgenError
 from fieldgen.datasets.reading.credit import credited
 from fieldgen.datasets.reading.formats._companions import variables_with_parameters
 from fieldgen.datasets.reading.formats.lazy import guarded
-from fieldgen.datasets.store.family import FORMAT
+from fieldgen.datasets.store.codecs import refuse_pickled_arrays
+from fieldgen.datasets.store.family import FORMAT, is_task, open_task
+from fieldgen.datasets.store.task import MANIFEST
 
 
 def matches(path: Path, head: bytes) -> bool:
-    return path.is_dir() and any((path / marker).exists() for marker in (".zgroup", "zarr.json"))
+    return path.is_dir() and any((path / marker).exists() for marker in (".zgroup", "zarr.json", MANIFEST))
 
 
 def is_family(path: Path) -> bool:
     """Whether a path is the root of a family."""
     try:
-        return matches(path, b"") and zarr.open_group(path, mode="r").attrs.get("format") == FORMAT
+        return (
+            matches(path, b"")
+            and zarr.open_group(path, mode="r", use_consolidated=False).attrs.get("format") == FORMAT
+        )
     except ValueError:
         return False
 
 
 def read(path: Path) -> list[xr.DataArray]:
+    if is_task(path):
+        open_task(path)  # Zarr would read what the task has lost as zeros or NaN.
+    refuse_pickled_arrays(path)
     dataset = xr.open_dataset(
         path.resolve(), engine="zarr", cache=False, consolidated=False, decode_timedelta=False
     )

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 from scipy import fft
 
-from fieldgen.datasets.store.writer import SYMMETRIES
+from fieldgen.datasets.store.symmetries import SYMMETRIES
 from fieldgen.solvers import random_vorticity
 
 if TYPE_CHECKING:

@@ -21,7 +21,7 @@ from pydantic import (
 from fieldgen._errors import FieldgenError, unknown
 from fieldgen._settings import Settings, Spec, read_spec, read_toml
 from fieldgen.datasets.sources.simulated._flows import FLOWS
-from fieldgen.datasets.store.writer import by_split
+from fieldgen.datasets.store.splits import by_split
 
 _PRESETS = Path(__file__).parent / "presets"
 # The sides that the compiled solver is fastest on.
