@@ -71,6 +71,8 @@ def test_coordinates_are_read_and_written_as_xarray_does(tmp_path, calendar):
         channel=np.array(["é", "wind"], object),
         units=("channel", ["K", ""]),
         level=500.0,
+        preliminary=("sample", np.zeros(7, bool)),
+        blank=("channel", ["", ""]),
         member="r1",
         unknown=("x", np.full(4, np.nan)),
         latitude=(("y", "x"), np.arange(12.0).reshape(3, 4), {"units": "degrees_north"}),
@@ -97,6 +99,12 @@ def test_names_and_splits_are_known_without_opening_a_task(mixed):
         family["b"].pool_values()
 
 
+def test_a_split_that_was_changed_in_one_place_only_is_refused(mixed):
+    (mixed / "a/.zattrs").write_text((mixed / "a/.zattrs").read_text().replace("train", "test"))
+    with pytest.raises(FieldgenError, match="Make them agree"):
+        open_family(mixed)["a"].pool_values()
+
+
 WAYS_IN = [
     lambda store: open_family(store)["a"].fields,
     lambda store: open_family(store)["a"].pool_values(),
@@ -105,7 +113,7 @@ WAYS_IN = [
 ]
 
 
-@pytest.mark.parametrize("file", ["is_reference/0", "fields/1.0.0", "fields/.manifest", ".zattrs", ".zgroup"])
+@pytest.mark.parametrize("file", ["is_reference/0", "fields/1.0.0", ".zattrs", ".zgroup"])
 def test_a_lost_file_is_refused_by_every_way_in(mixed, file):
     (mixed / "a" / file).unlink()
     for way_in in WAYS_IN:

@@ -138,9 +138,10 @@ class StoredArray(BackendArray):
     def _read_chunk(self, place: Sequence[int]) -> np.ndarray:
         file = self.folder / self._name(place)
         try:
-            # Format 1 has no file for a chunk of a coordinate that is NaN throughout.
-            if self.metadata["fill_value"] == "NaN" and self.folder.name != "fields" and not file.exists():
-                return np.full(self._chunks, np.nan, self.dtype)
+            # The zarr library writes no chunk that is all fill value. The manifest shows which are lost.
+            if self.folder.name != "fields" and not file.exists():
+                fill = self.metadata["fill_value"]
+                return np.full(self._chunks, np.zeros((), self.dtype) if fill is None else fill, self.dtype)
             content: Any = file.read_bytes()
             for codec in reversed(self._codecs):
                 content = codec.decode(content)

@@ -72,10 +72,11 @@ def open_family(path: PathLike) -> Family:
         groups = attrs["tasks"]
         if outside := [group for group in groups if group == ".." or "/" in group or "\\" in group]:
             raise ValueError(f"its task {outside[0]} lies outside it")
-        index = attrs.pop("index", None) or [name_and_split(root / group) for group in groups]
+        index = attrs.pop("index", {})
         tasks = [
             StoredTask.at(root, group, name, split, shared)
-            for group, (name, split) in zip(groups, index, strict=True)
+            for group in groups
+            for name, split in [index.get(group) or name_and_split(root / group)]
         ]
     return Family(path, attrs, tuple(tasks))
 

@@ -112,18 +112,23 @@ def refusing_damage(shown: object) -> Iterator[None]:
 class _Group:
     """A task's folder, checked against its manifest. `family` holds the attributes of the store's root."""
 
-    def __init__(self, folder: Path, family: Mapping[str, Any]) -> None:
+    def __init__(self, folder: Path, split: str, family: Mapping[str, Any]) -> None:
         self.folder, manifest = folder, folder / MANIFEST
         with refusing_damage(folder):
             attrs = read_json(folder / ".zattrs")
             first_format = attrs["format_version"] == 1
-            listed = "" if first_format and not manifest.exists() else manifest.read_text("utf-8")
+            listed = manifest.read_text("utf-8") if manifest.exists() else ""  # A copy by xarray has none.
             self.array = StoredArray(folder / "fields")
             lost = [name for name in listed.splitlines() if not (folder / name).exists()]
             if lost := lost + [f"fields/{name}" for name in self.array.lost_chunks()]:
                 raise ValueError(f"it has lost {lost[0]}")
             own = {name: attrs.pop(name) for name in RESERVED[: 4 if first_format else None] if name in attrs}
             self.parameters, self.periodic = attrs, bool(own["periodic"])
+            if own["split"] != split:
+                raise FieldgenError(
+                    f"{folder} is in the split {own['split']}, and its family's attribute `index` "
+                    f"says {split}. Make them agree, or delete that attribute."
+                )
         self.shape = _one_field(self.array.shape)
         self.symmetries = tuple(own.get("symmetries", family.get("symmetries", ())))
         kind = "pseudoscalar" if family.get("quantity") == "vorticity" else "scalar"
@@ -143,9 +148,9 @@ class _Group:
             folders = sorted(file.parent for file in self.folder.glob("*/.zarray"))
             stored = {each.name: StoredArray(each).variable(lazy=each.name == "fields") for each in folders}
             dataset = xr.decode_cf(xr.Dataset(stored))
-            for coordinate in dataset.coords.values():
+            fields = dataset.set_coords([name for name in stored if name != "fields"])["fields"]
+            for coordinate in fields.coords.values():
                 coordinate.load()
-        fields = dataset["fields"]
         return fields.rename(fields.attrs.get("variable", "fields")).drop_encoding()
 
 
@@ -155,12 +160,13 @@ class _Place:
 
     root: Path
     group: str
+    split: str
     family: Mapping[str, Any]
 
 
 @lru_cache(_GROUPS_KEPT_OPEN)
 def _open(place: _Place) -> _Group:
-    return _Group(place.root / place.group, place.family)
+    return _Group(place.root / place.group, place.split, place.family)
 
 
 class _FromGroup:
@@ -194,7 +200,7 @@ class StoredTask(Task):
     def at(cls, root: Path, group: str, name: str, split: str, family: Mapping[str, Any]) -> Self:
         """The task in a group of the store at `root`, which has the attributes `family`. Nothing is read."""
         task: Self = cls.__new__(cls)
-        vars(task).update(name=name, split=split, place=_Place(root, group, family))
+        vars(task).update(name=name, split=split, place=_Place(root, group, split, family))
         return task
 
     def pool_values(self) -> tuple[np.ndarray, np.ndarray]:

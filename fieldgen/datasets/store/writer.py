@@ -109,7 +109,7 @@ def _check_task(name: str, fields: xr.DataArray, parameters: Mapping[str, Any]) 
             "(sample, [channel,] y, x) and the coordinate is_reference."
         )
     unfit = [key for key in parameters if key in RESERVED]
-    unfit += [key for key in fields.coords if re.search(r"^fields$|^\.|[/\\\s]", str(key))]
+    unfit += [key for key in map(str, fields.coords) if re.search(r"^fields$|^\.|[/\\]", key)]
     if unfit:
         raise FieldgenError(f"Task {name} cannot store a parameter or coordinate {unfit[0]!r}. Rename it.")
 
@@ -210,7 +210,7 @@ def _finish(writer: FamilyWriter, groups: Sequence[str], attrs: Mapping[str, Any
         "periodic": writer.periodic,
         "symmetries": writer.symmetries,
         "tasks": groups,
-        "index": [name_and_split(writer.store / group) for group in groups],
+        "index": {group: name_and_split(writer.store / group) for group in groups},
         "created": datetime.now(UTC).isoformat(timespec="seconds"),
         "created_by": f"fieldgen {__version__}",
     }
