@@ -1,18 +1,26 @@
 """Bring what users pass to the axes (sample, *channel axes, y, x), on one grid with y and x rising."""
 
 from collections.abc import Hashable, Mapping
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
 import xarray as xr
 
-from fieldgen._axes import find_axis, is_geographic
+from fieldgen._axes import (
+    find_axes,
+    grid_kind,
+    has_lengths,
+    is_geographic,
+    label_grid,
+    label_time,
+    on_earth,
+    spacing_km,
+)
 from fieldgen._errors import FieldgenError
+from fieldgen._units import same_units
 from fieldgen.evaluation._blocks import sample_coordinates
 
-_SAMPLE_NAMES = {"time", "valid_time", "step", "number", "member", "realization", "ensemble", "trajectory"}
-_CHANNEL_NAMES = {"channel", "variable", "level", "lev", "plev", "pressure_level", "isobaricinhpa", "depth"}
-_GEOGRAPHIC_NAMES = {"lat", "latitude", "xlat", "nav_lat"}
 _POSITIONAL = {2: ("y", "x"), 3: ("sample", "y", "x"), 4: ("sample", "channel", "y", "x")}
 
 
@@ -55,43 +63,41 @@ def _labelled(fields: Any, role: str) -> xr.DataArray:
     return fields
 
 
-def _sample_dims(array: xr.DataArray, others: list[Hashable]) -> list[Hashable]:
-    """The dimensions that count fields. Those that remain are channels or levels, scored apart."""
-    named = [
-        d for d in others if d == "sample" or str(d).lower() in _SAMPLE_NAMES or array[d].dtype.kind == "M"
-    ]
-    vertical = [d for d in others if array[d].attrs.get("axis") == "Z" or "positive" in array[d].attrs]
-    rest = [d for d in others if d not in vertical and str(d).lower() not in _CHANNEL_NAMES]
-    return named or rest[:1]
-
-
 def _standard_axes(array: xr.DataArray, role: str) -> xr.DataArray:
     """The array with axes (sample, *channel axes, y, x), and only the coordinates that matter here."""
-    y, x = find_axis(array, "y"), find_axis(array, "x")
-    if y is None or x is None or y == x:
-        y, x = array.dims[-2:]
-        if {str(y).lower(), str(x).lower()} & {"sample", *_SAMPLE_NAMES, *_CHANNEL_NAMES}:
-            raise FieldgenError(f"The {role} fields have dimensions {array.dims}. Name two of them y and x.")
-    others = [dim for dim in array.dims if dim not in (y, x)]
-    samples = _sample_dims(array, others)
-    channels = sorted((dim for dim in others if dim not in samples), key=str)
-    data = array.variable.transpose(*samples, *channels, y, x)
+    if (axes := find_axes(array)) is not None:
+        axes = find_axes(array := _without_repeated_meridian(label_time(label_grid(array, axes.y, axes.x))))
+    if axes is None:
+        raise FieldgenError(f"The {role} fields have dimensions {array.dims}. Name two of them y and x.")
+    samples = list(axes.assuming_samples().samples)
+    channels = sorted((dim for dim in array.dims if dim not in (*samples, "y", "x")), key=str)
+    data = array.variable.transpose(*samples, *channels, "y", "x")
     if len(samples) != 1:
         data = data.stack(_folded=samples) if samples else data.set_dims(("_folded", *data.dims))
         data = data.transpose("_folded", ...)
     data = data.copy(deep=False)
     data.dims = ("sample", *channels, "y", "x")
-    names = {y: "y", x: "x"} | {dim: dim for dim in channels}
     coords: dict[Hashable, Any] = {
-        new: (new, array[d].values, array[d].attrs) for d, new in names.items() if d in array.coords
+        dim: (dim, array[dim].values, array[dim].attrs) for dim in data.dims[1:] if dim in array.coords
     }
     coords |= sample_coordinates(array, samples)
     by_channel = "units" in array.coords and {*array["units"].dims} <= {*channels}
     coords["units"] = array["units"].variable if by_channel else str(array.attrs.get("units") or "")
-    degrees = is_geographic(array)
-    on_earth = degrees or any(str(name).lower() in _GEOGRAPHIC_NAMES for name in array.coords)
-    attrs = {**array.attrs, "in_degrees": degrees, "on_earth": on_earth}
-    return xr.DataArray(data, coords=coords, attrs=attrs)
+    geometry = {
+        "kind": grid_kind(array),
+        "in_degrees": is_geographic(array),
+        "in_lengths": has_lengths(array),
+        "on_earth": on_earth(array),
+        "spacing_km": spacing_km(array) if on_earth(array) else None,
+    }
+    return xr.DataArray(data, coords=coords, attrs={**array.attrs, **geometry})
+
+
+def _without_repeated_meridian(array: xr.DataArray) -> xr.DataArray:
+    """A globe stored from 0° to 360° has one column twice."""
+    if is_geographic(array) and abs(abs(float(array["x"][-1] - array["x"][0])) - 360) < 1e-3:
+        return array.isel(x=slice(-1)).assign_attrs(stored_columns=array.sizes["x"])
+    return array
 
 
 def _without_single_channels(array: xr.DataArray) -> xr.DataArray:
@@ -111,6 +117,8 @@ def _aligned(
     array: xr.DataArray, role: str, template: xr.DataArray, ordered: xr.DataArray, lead: str
 ) -> xr.DataArray:
     """`array` on the grid and channels of `ordered`, which is `template` with its axes rising."""
+    if "x" not in array.coords and array.sizes["x"] == template.attrs.get("stored_columns"):
+        array = array.isel(x=slice(-1))
     if array.shape[1:] != template.shape[1:]:
         raise FieldgenError(
             f"Each {role} field has shape {array.shape[1:]}, but each {lead} field {template.shape[1:]}. "
@@ -152,6 +160,6 @@ def _match(own: np.ndarray, ordered: xr.DataArray, dim: Hashable) -> np.ndarray 
 def _check_units(arrays: dict[str, xr.DataArray]) -> None:
     for channel in np.broadcast(*(array["units"].values for array in arrays.values())):
         units = {role: str(text) for role, text in zip(arrays, channel, strict=True) if text}
-        if len({text.translate(str.maketrans("", "", "*^ ")) for text in units.values()}) > 1:
+        if not all(same_units(*pair) for pair in pairwise(units.values())):
             found = ", ".join(f"{role} in {text}" for role, text in units.items())
             raise FieldgenError(f"The units differ: {found}. Convert to one, and set the `units` attribute.")

@@ -10,7 +10,7 @@ import numpy as np
 import xarray as xr
 from numpy.typing import ArrayLike
 
-from fieldgen._axes import find_axis
+from fieldgen._axes import edges_repeat, edges_wrap, find_axis
 from fieldgen._errors import FieldgenError, unknown
 from fieldgen.evaluation._alignment import align, positions
 from fieldgen.evaluation._blocks import block_labels
@@ -20,7 +20,7 @@ from fieldgen.evaluation._grid import Grid, Transform
 Fields = ArrayLike | xr.DataArray
 Score = float | xr.DataArray
 
-_KILOMETRES_PER_DEGREE = 6371.0 * np.pi / 180
+_FIELDS_INSPECTED = 4
 
 
 @dataclass(frozen=True)
@@ -88,7 +88,14 @@ def as_score(scores: Score) -> Score:
 def read_inputs(periodic: bool | None, **sets: Fields) -> Inputs:
     """Check and align sets of fields. An array without coordinates takes those of the others."""
     arrays, ordered = align(sets)
-    return Inputs(arrays, _grid(ordered, _is_periodic(periodic, list(arrays.values()))))
+    periodic = _is_periodic(periodic, arrays)
+    if periodic and any(edges_repeat(_first_fields(arrays))):
+        warnings.warn(
+            "The last row or column of the fields repeats the first, which blurs a periodic spectrum. Leave "
+            "it out, as in fields[..., :-1, :-1].",
+            stacklevel=3,
+        )
+    return Inputs(arrays, _grid(ordered, periodic))
 
 
 def check_seed(seed: int) -> int:
@@ -106,14 +113,22 @@ def area_weights(fields: xr.DataArray) -> xr.DataArray:
     return xr.DataArray(shares, {latitude.name: latitude.variable}, latitude.dims, "area_weight")
 
 
-def _is_periodic(periodic: bool | None, arrays: list[xr.DataArray]) -> bool:
-    on_earth = any(array.attrs["on_earth"] for array in arrays)
+def _first_fields(arrays: dict[str, xr.DataArray]) -> xr.Variable:
+    """A few true fields of the first channel, by which to judge the edges."""
+    fields = arrays.get("reference", next(iter(arrays.values()))).variable
+    return fields[(slice(_FIELDS_INSPECTED), *[0] * (fields.ndim - 3))]
+
+
+def _is_periodic(periodic: bool | None, arrays: dict[str, xr.DataArray]) -> bool:
+    """Bare arrays are periodic. A grid in metres that does not say is so only if its edges join."""
+    on_earth = any(array.attrs["on_earth"] for array in arrays.values())
     if periodic is None:
-        return not on_earth and all(array.attrs.get("periodic", True) for array in arrays)
+        kinds = {array.attrs["kind"] for array in arrays.values()}
+        if kinds == {"unstated"} and any(array.attrs["in_lengths"] for array in arrays.values()):
+            return all(edges_wrap(_first_fields(arrays)))
+        return kinds <= {"periodic", "unstated"}
     if periodic and on_earth:
-        message = (
-            "Fields with latitude and longitude do not wrap round in both directions, but periodic=True."
-        )
+        message = "Fields on the Earth do not wrap round in both directions, but periodic=True."
         warnings.warn(f"{message} Their edges will show as small-scale power.", stacklevel=4)
     return periodic
 
@@ -128,17 +143,10 @@ def _grid(array: xr.DataArray, periodic: bool) -> Grid:
     grid = replace(
         grid, spacing=(dy, dx), units=str(array["x"].attrs.get("units", "")), even=(even_y, even_x)
     )
+    if array.attrs["spacing_km"]:
+        grid = replace(grid, spacing=array.attrs["spacing_km"], units="km")
     if not array.attrs["in_degrees"]:
         return grid
-    latitudes, circles = positions(array, "y"), abs(dx * grid.shape[1] - 360) < dx / 4
-    return replace(
-        grid,
-        transform="zonal" if circles and not periodic else grid.transform,
-        spacing=(
-            dy * _KILOMETRES_PER_DEGREE,
-            dx * _KILOMETRES_PER_DEGREE * np.cos(np.deg2rad(latitudes.mean())),
-        ),
-        units="km",
-        circles=circles,
-        latitudes=tuple(latitudes),
-    )
+    circles = array.attrs["kind"] == "globe"
+    transform = "zonal" if circles and not periodic else grid.transform
+    return replace(grid, transform=transform, circles=circles, latitudes=tuple(positions(array, "y")))

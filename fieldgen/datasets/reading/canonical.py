@@ -9,15 +9,12 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from fieldgen._axes import find_axis, is_geographic
+from fieldgen._axes import Axes, find_axes, grid_dims, holds_dates, label_grid, label_time, role_of
 from fieldgen._errors import FieldgenError
-from fieldgen.datasets.reading.grid import on_sphere, orient
+from fieldgen.datasets.reading.grid import orient
 
 FIELD_DIMS = ("channel", "y", "x")
 _POSITIONAL = {2: ("y", "x"), 3: ("sample", "y", "x"), 4: ("sample", "channel", "y", "x")}
-_TIMES = ("valid_time", "time", "date", "t")
-_MEMBERS = ("member", "number", "realization", "member_id", "ensemble", "ens")
-_LEVELS = ("level", "pressure_level", "isobaricinhpa", "plev", "lev", "model_level", "hybrid", "depth", "z")
 _STALE_ATTRS = ("GRIB_", "coordinates", "grid_mapping", "actual_range", "valid_", "variable")
 
 
@@ -28,8 +25,13 @@ def as_fields(array: np.ndarray | xr.DataArray) -> xr.DataArray:
             array = xr.DataArray(array if isinstance(array, np.ndarray) else np.asarray(array))
         except (TypeError, ValueError):
             raise FieldgenError("The fields are not one array of numbers. Give them one shape.") from None
-    array = name_axes(array)
+    array = name_axes(array, in_memory=True)
     if array.sizes.get("level", 1) > 1:
+        if stored := array["level"].attrs.get("stored_as"):
+            raise FieldgenError(
+                f"The meaning of the axis {stored} is not known. Select along it, or rename it to member, "
+                "trajectory or channel."
+            )
         raise FieldgenError(
             f"The fields are on several levels: {', '.join(map(str, array['level'].values))}. Select one."
         )
@@ -46,19 +48,11 @@ def positional_dims(shape: tuple[int, ...], subject: str = "The array") -> tuple
     return _POSITIONAL[len(shape)]
 
 
-def grid_dims(array: xr.DataArray) -> tuple[Hashable, Hashable] | None:
-    """The y and x dimensions: by name or attribute, else the last two, which is the CF order."""
-    y, x = find_axis(array, "y"), find_axis(array, "x")
-    if y is not None and x is not None:
-        return y, x
-    taken = {y, x, "sample", "channel", *_TIMES, *_MEMBERS, *_LEVELS}
-    if array.ndim < 2 or any(dim in taken or _is_time(array[dim]) for dim in array.dims[-2:]):
-        return None
-    return array.dims[-2], array.dims[-1]
+def name_axes(array: xr.DataArray, in_memory: bool = False) -> xr.DataArray:
+    """Name the axes y, x, time, member, level and channel, whatever the file calls them, and orient the grid.
 
-
-def name_axes(array: xr.DataArray) -> xr.DataArray:
-    """Name the axes y, x, time, member and level, whatever the file calls them, and orient the grid."""
+    An axis of unknown meaning is never folded. It becomes `level`, whose attribute `stored_as` has its name.
+    """
     if array.dtype.kind not in "biuf":
         raise FieldgenError(f"The fields hold values of type {array.dtype}. They must be real numbers.")
     if array.dims == tuple(f"dim_{axis}" for axis in range(array.ndim)):
@@ -72,58 +66,71 @@ def name_axes(array: xr.DataArray) -> xr.DataArray:
     for dim in array.dims:
         if isinstance(array.indexes.get(dim), pd.MultiIndex):
             array = array.reset_index(dim)
-    geographic = is_geographic(array) and set(grid) <= set(array.coords)
-    array = _rename(_rename(array, grid[0], "y"), grid[1], "x")
-    if geographic:
-        array = on_sphere(array, array["y"].values, array["x"].values)
-    return orient(_name_level(_name_member(_name_time(array))))
+    array = label_time(label_grid(array, *grid))
+    axes = find_axes(array)
+    assert axes is not None
+    axes = axes._replace(
+        unknown=tuple(dim for dim in axes.unknown if array.sizes[dim] > 1 and dim != "expver")
+    )
+    axes = axes.assuming_samples() if in_memory else axes
+    return orient(_name_level(_name_channel(_name_member(array), axes), axes))
 
 
 def _rename(array: xr.DataArray, old: Hashable, new: str) -> xr.DataArray:
     return array if old == new else array.drop_vars(new, errors="ignore").rename({old: new})
 
 
-def _is_time(coordinate: xr.DataArray) -> bool:
-    first = coordinate.values.flat[0] if coordinate.dtype == object and coordinate.size else None
-    return coordinate.dtype.kind == "M" or hasattr(first, "calendar")
-
-
 def has_dates(array: xr.DataArray) -> bool:
     """Whether the array's `time` holds dates, in any calendar."""
-    return "time" in array.coords and _is_time(array["time"])
-
-
-def _name_time(array: xr.DataArray) -> xr.DataArray:
-    """`time` is when a field is valid. A forecast's start, if it is an axis of its own, becomes `start`."""
-    named = [name for name in _TIMES if name in array.coords or name in array.dims]
-    name = next(iter([*named, *(dim for dim in array.dims if _is_time(array[dim]))]), None)
-    if name is None:
-        return array
-    if name != "time" and "time" in array.dims:
-        array = array.rename(time="start")
-    array = _rename(array, name, "time")
-    if name == "date" and "time" in array.coords and not has_dates(array):
-        dates = pd.to_datetime(array["time"].values.ravel().astype(str), format="%Y%m%d", errors="coerce")
-        if not dates.hasnans:
-            array = array.assign_coords(time=(array["time"].dims, dates.values.reshape(array["time"].shape)))
-    return array
+    return "time" in array.coords and holds_dates(array["time"])
 
 
 def _name_member(array: xr.DataArray) -> xr.DataArray:
-    name = next((name for name in _MEMBERS if name in array.dims or name in array.coords), None)
-    return _rename(array, name, "member") if name else array
+    names = [name for name in (*array.dims, *array.coords) if role_of(array, name) == "member"]
+    return _rename(array, names[0], "member") if names and "member" not in names else array
 
 
-def _name_level(array: xr.DataArray) -> xr.DataArray:
+def _several(array: xr.DataArray, dims: list[Hashable], kind: str) -> FieldgenError:
+    return FieldgenError(
+        f"{array.name or 'The array'} has axes {dict(array.sizes)}, of which {' and '.join(map(str, dims))} "
+        f"could each be its {kind}. Name all the stored axes in order with --axes, from sample, trajectory, "
+        "time, level, channel, y and x; or in Python, select along one of them."
+    )
+
+
+def _name_channel(array: xr.DataArray, axes: Axes) -> xr.DataArray:
+    dims = [dim for dim in axes.channels if array.sizes[dim] > 1 or dim == "channel"]
+    if len(dims) > 1:
+        raise _several(array, dims, "channels")
+    array = array.squeeze([dim for dim in axes.channels if dim not in dims], drop=True)
+    return _rename(array, dims[0], "channel") if dims else array
+
+
+def _name_level(array: xr.DataArray, axes: Axes) -> xr.DataArray:
     """Pressures are given in hPa, whatever the file uses."""
-    for name in (*array.dims, *(name for name in array.coords if not array[name].ndim)):
-        attrs = array[name].attrs
-        vertical = name in array.dims and (attrs.get("axis") == "Z" or "positive" in attrs)
-        if name not in FIELD_DIMS and (vertical or str(name).lower() in _LEVELS):
-            array = _rename(array, name, "level")
-            if attrs.get("units") == "Pa":
-                array = array.assign_coords(level=(array["level"] / 100).assign_attrs(units="hPa"))
-            return array
+    dims = [dim for dim in (*axes.levels, *axes.unknown) if array.sizes[dim] > 1]
+    if len(dims) > 1:
+        raise _several(array, dims, "levels")
+    scalars = [
+        name
+        for name, item in array.coords.items()
+        if not item.ndim
+        and item.dtype.kind in "iuf"
+        and role_of(array, name) == "level"
+        # The 2 m of a screen temperature says what the variable is, and is no level to choose.
+        and not str(name).startswith(("height", "altitude"))
+    ]
+    name = next(iter([*dims, *axes.levels, *scalars]), None)
+    if name is None:
+        return array
+    array = _rename(array.squeeze([dim for dim in axes.levels if dim != name], drop=True), name, "level")
+    level = array["level"]
+    if level.dtype.kind not in "iuf":
+        array = array.assign_coords(level=np.arange(level.size))
+    elif level.attrs.get("units") == "Pa":
+        array = array.assign_coords(level=(level / 100).assign_attrs(units="hPa"))
+    if name in axes.unknown:
+        array = array.assign_coords(level=array["level"].assign_attrs(stored_as=str(name)))
     return array
 
 
@@ -155,7 +162,7 @@ def _reshape(array: xr.DataArray, leading: list[Hashable], kept: list[str]) -> x
         attrs = {key: value for key, value in label.attrs.items() if key not in ("bounds", "axis")}
         if name in ("time", "member", "preliminary") or (label.dims and set(label.dims) <= set(leading)):
             coords[name] = xr.Variable("sample", label.set_dims(sizes).values.ravel(), attrs)
-        elif name == "level" or (label.dims and set(label.dims) <= set(kept)):
+        elif name in ("level", "crs") or (label.dims and set(label.dims) <= set(kept)):
             coords[name] = label
     coords.pop("sample", None)
     data = array.data.reshape(-1, *array.shape[len(leading) :])

@@ -6,13 +6,11 @@ from typing import NamedTuple
 import numpy as np
 import xarray as xr
 
-from fieldgen._axes import is_geographic
+from fieldgen._axes import is_geographic, on_sphere
 from fieldgen._errors import FieldgenError
 
 # In degrees, about 10 m: more than the error of a float32 longitude.
 TOLERANCE = 1e-4
-_LATITUDE = {"standard_name": "latitude", "long_name": "latitude", "units": "degrees_north"}
-_LONGITUDE = {"standard_name": "longitude", "long_name": "longitude", "units": "degrees_east"}
 
 
 class Box(NamedTuple):
@@ -50,16 +48,6 @@ class Box(NamedTuple):
 
     def __str__(self) -> str:
         return f"({self.north:g}, {self.west:g}, {self.south:g}, {self.east:g})"
-
-
-def on_sphere(array: xr.DataArray, latitude: np.ndarray, longitude: np.ndarray) -> xr.DataArray:
-    """Label y and x as latitude and longitude."""
-    return array.assign_coords(
-        y=("y", latitude, {**_LATITUDE, "axis": "Y"}),
-        x=("x", longitude, {**_LONGITUDE, "axis": "X"}),
-        latitude=("y", latitude, _LATITUDE),
-        longitude=("x", longitude, _LONGITUDE),
-    )
 
 
 def take(array: xr.DataArray, dim: Hashable, indices: np.ndarray) -> xr.DataArray:

@@ -8,6 +8,7 @@ import pandas as pd
 import xarray as xr
 
 from fieldgen._errors import FieldgenError
+from fieldgen._units import same_units
 from fieldgen.datasets.reading.canonical import has_dates
 from fieldgen.datasets.reading.credit import attribution
 from fieldgen.datasets.reading.grid import TOLERANCE, take
@@ -47,7 +48,7 @@ def end_to_end(parts: Sequence[tuple[str, xr.DataArray]]) -> xr.DataArray:
             ("units", _units(first), _units(part)),
             ("calendar", _calendar(first), _calendar(part)),
         ):
-            if ours and theirs and ours != theirs:
+            if ours and theirs and not (same_units(ours, theirs) if kind == "units" else ours == theirs):
                 raise FieldgenError(
                     f"{name} has the {kind} {theirs}, and {first_name} has {ours}. Convert one of them."
                 )
@@ -74,7 +75,7 @@ def channel_labels(fields: xr.DataArray) -> str:
 
 
 def _units(fields: xr.DataArray) -> str:
-    return "".join(sign for sign in str(fields.attrs.get("units", "")) if sign not in "*^")
+    return str(fields.attrs.get("units", ""))
 
 
 def _calendar(fields: xr.DataArray) -> str:

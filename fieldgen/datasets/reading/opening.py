@@ -9,11 +9,11 @@ from collections.abc import Callable, Hashable, Iterable, Sequence
 import numpy as np
 import xarray as xr
 
-from fieldgen._axes import find_axis
+from fieldgen._axes import find_axis, grid_dims
 from fieldgen._errors import FieldgenError, unknown
 from fieldgen.datasets.reading import formats
 from fieldgen.datasets.reading._accumulations import per_step
-from fieldgen.datasets.reading.canonical import FIELD_DIMS, fold, grid_dims, name_axes
+from fieldgen.datasets.reading.canonical import FIELD_DIMS, fold, name_axes
 from fieldgen.datasets.reading.era5_names import short_name
 from fieldgen.datasets.reading.formats.unnamed import Axes, check_named, is_unnamed, parse_axes, settle
 from fieldgen.datasets.reading.grid import Box, cut

@@ -1,0 +1,37 @@
+"""What each axis of an array is, and what kind of grid it has. The reader and the metrics both ask here."""
+
+from fieldgen._axes._edges import edges_repeat, edges_wrap
+from fieldgen._axes._geometry import GridKind, grid_kind, has_lengths, on_earth, spacing_km
+from fieldgen._axes._labels import label_grid, on_sphere
+from fieldgen._axes._roles import (
+    Axes,
+    find_axes,
+    find_axis,
+    find_position,
+    grid_dims,
+    holds_dates,
+    is_geographic,
+    role_of,
+)
+from fieldgen._axes._times import label_time
+
+__all__ = [
+    "Axes",
+    "GridKind",
+    "edges_repeat",
+    "edges_wrap",
+    "find_axes",
+    "find_axis",
+    "find_position",
+    "grid_dims",
+    "grid_kind",
+    "has_lengths",
+    "holds_dates",
+    "is_geographic",
+    "label_grid",
+    "label_time",
+    "on_earth",
+    "on_sphere",
+    "role_of",
+    "spacing_km",
+]
