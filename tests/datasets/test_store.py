@@ -17,6 +17,7 @@ from fieldgen.datasets.store import _groups
 from fieldgen.datasets.store.symmetries import SYMMETRIES, reflect
 from fieldgen.datasets.store.validation import validate
 from fieldgen.datasets.store.writer import write_family
+from fieldgen.datasets.summary import print_family
 
 
 def fields_of(*shape):
@@ -163,3 +164,19 @@ def test_a_reflected_flow_is_the_flow_of_its_reflected_stream_function(which):
     flip_y, flip_x, transpose = which
     corner = fields[2, -flip_y, 1 - 3 * flip_x]
     assert reflected[2, transpose, 1 - transpose] == corner
+
+
+def test_a_family_of_many_tasks_is_printed_on_one_screen(tmp_path, capsys):
+    names = [f"t{number}" for number in range(60)]
+    with write_family(tmp_path / "f", tasks=names, specification={}, periodic=True) as writer:
+        for number, name in enumerate(names):
+            split, fields = "train" if number else "test", fields_of(4, 4 + number % 2)
+            writer.write(name, split, fields, {"viscosity": number / 10}, periodic=number > 5)
+    print_family(open_family(tmp_path / "f"))
+    lines = [" ".join(line.split()) for line in capsys.readouterr().out.splitlines()]
+    assert len(lines) < 24
+    assert {
+        "periodic some tasks",
+        "train 59 295 118 4×4, 4×5 t1, t2, t3 and 56 more",
+        "viscosity 0 to 5.9 (60 values)",
+    } <= set(lines)
