@@ -12,6 +12,7 @@ from fieldgen._text import printable
 from fieldgen.cli.build_era5 import era5
 from fieldgen.cli.build_files import files
 from fieldgen.cli.build_images import food101, quickdraw
+from fieldgen.cli.build_mixture import mixture
 from fieldgen.cli.build_navier_stokes import navier_stokes
 from fieldgen.cli.demo import demo
 from fieldgen.cli.denoise import denoise
@@ -34,6 +35,7 @@ build = App(name="build", help="Build a task family.")
 build.command(navier_stokes, name="navier_stokes", alias="navier-stokes")
 build.command(era5, name="era5")
 build.command(files)
+build.command(mixture)
 build.command(quickdraw)
 build.command(food101)
 for command in (build, info, train, sample, evaluate, score, denoise, demo):

@@ -4,6 +4,7 @@ from fieldgen.datasets.reading.opening import open_fields
 from fieldgen.datasets.sources.era5 import build_era5
 from fieldgen.datasets.sources.files import build_files
 from fieldgen.datasets.sources.images import build_food101, build_quickdraw
+from fieldgen.datasets.sources.mixture import build_mixture
 from fieldgen.datasets.sources.simulated import build_navier_stokes
 from fieldgen.datasets.store.family import Family, Task, open_family, open_task
 
@@ -13,6 +14,7 @@ __all__ = [
     "build_era5",
     "build_files",
     "build_food101",
+    "build_mixture",
     "build_navier_stokes",
     "build_quickdraw",
     "open_family",
