@@ -99,7 +99,9 @@ _TWINS = {None: 92, "phase_randomised": 3.5, "gaussian": 3.5, "negated": 1}
 
 def plan(specification: Specification) -> Iterator[Draw]:
     """The draws of each split in turn, until it has its tasks. The last draw may add a few more."""
-    for split, wanted in zip(SPLITS, (specification.train_tasks, specification.validation_tasks), strict=True):
+    for split, wanted in zip(
+        SPLITS, (specification.train_tasks, specification.validation_tasks), strict=True
+    ):
         for index in itertools.count():
             if wanted <= 0:
                 break
@@ -131,6 +133,8 @@ def _tasks_per_draw(group: Group) -> float:
 
 
 _ODDS = {
-    split: {name: kind.share / _tasks_per_draw(kind.group) for name, kind in KINDS.items() if kind.split == split}
+    split: {
+        name: kind.share / _tasks_per_draw(kind.group) for name, kind in KINDS.items() if kind.split == split
+    }
     for split in SPLITS
 }

@@ -44,7 +44,7 @@ def compute(draw: Draw) -> list[Task]:
 
 
 def is_lively(fields: np.ndarray) -> bool:
-    """Whether in every channel the fields are finite, differ, mostly have contrast, and are not grid noise."""
+    """Whether each channel is finite, varies between fields, has contrast, and is not grid noise."""
     if not np.abs(fields).max() < 1e6:
         return False
     anomalies = fields - fields.mean((2, 3), keepdims=True)
@@ -80,7 +80,9 @@ def _cut(draw: Draw, scene: Scene, view: View, stream: tuple[int, int, int]) -> 
     canvas, group = Canvas(draw.rng(*stream), view.side, draw.fields), KINDS[draw.kind].group
     stage = (draw.index + stream[1] + stream[2]) % len(scene.states) if len(draw.views) > 1 else -1
     state = scene.states[stage] if view.side == draw.side else resample(scene.states[stage], view.side)
-    choose = flow_channels if group == "flow" else gaussian_channels if draw.kind == "gaussian" else other_channels
+    choose = (
+        flow_channels if group == "flow" else gaussian_channels if draw.kind == "gaussian" else other_channels
+    )
     channels = choose(canvas, state, view.channels)
     if draw.kind != "gaussian" and canvas.chance(0.04 if group == "flow" else 0.1):
         name = next(iter(channels))
@@ -103,7 +105,15 @@ def _cut(draw: Draw, scene: Scene, view: View, stream: tuple[int, int, int]) -> 
     if geography != "none":
         fields = _with_geography(replace(canvas, count=1), fields, geography)
     shifts = scene.shifts if geography == "none" and not view.crop else ()
-    return Task("", draw.split, np.ascontiguousarray(fields, np.float32), tuple(channels), parameters, not view.crop, shifts)
+    return Task(
+        "",
+        draw.split,
+        np.ascontiguousarray(fields, np.float32),
+        tuple(channels),
+        parameters,
+        not view.crop,
+        shifts,
+    )
 
 
 def twin_of(fields: np.ndarray, twin: str, rng: np.random.Generator) -> np.ndarray:

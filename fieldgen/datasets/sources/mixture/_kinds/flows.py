@@ -13,13 +13,18 @@ def decaying_turbulence(canvas: Canvas) -> Scene:
     least = _least_viscosity(canvas)
     viscosity = canvas.log_uniform(least, 7e-2 * min(3 / peak, 1) ** 2 if canvas.chance(0.5) else 5 * least)
     time = canvas.uniform(2.6, 4) if usual else canvas.log_uniform(2, 9) * (3 / peak) ** 0.5
-    states = canvas.simulate(equations.navier_stokes(viscosity), _eddies(canvas, peak), time * np.array([0.55, 0.8, 1]))
+    states = canvas.simulate(
+        equations.navier_stokes(viscosity), _eddies(canvas, peak), time * np.array([0.55, 0.8, 1])
+    )
     return Scene(states, {"viscosity": viscosity, "peak_wavenumber": peak, "time": time})
 
 
 def vortices(canvas: Canvas) -> Scene:
     """Separate vortices of both signs that orbit, strip and merge with one another."""
-    peak, viscosity = canvas.log_uniform(3, canvas.side / 9), _least_viscosity(canvas) * canvas.uniform(0.7, 2)
+    peak, viscosity = (
+        canvas.log_uniform(3, canvas.side / 9),
+        _least_viscosity(canvas) * canvas.uniform(0.7, 2),
+    )
     seeds = canvas.smooth(canvas.side / peak)
     start = np.sign(seeds) * np.maximum(np.abs(seeds) - canvas.uniform(0.5, 1.5), 0)
     start = canvas.blurred(start - start.mean((1, 2), keepdims=True), 1)
@@ -100,5 +105,7 @@ def _least_viscosity(canvas: Canvas) -> float:
 
 
 def _eddies(canvas: Canvas, peak: float) -> np.ndarray:
-    draws = [random_vorticity(canvas.side, seed=canvas.rng, peak_wavenumber=peak) for _ in range(canvas.count)]
+    draws = [
+        random_vorticity(canvas.side, seed=canvas.rng, peak_wavenumber=peak) for _ in range(canvas.count)
+    ]
     return np.array(draws, np.float32)

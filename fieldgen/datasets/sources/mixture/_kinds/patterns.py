@@ -162,7 +162,9 @@ def equation(terms: Terms, length: float, step: float, stretch: np.ndarray) -> E
     def outputs(k: Wavenumbers, local: Any, potential: Any = 0, flux_x: Any = 0, flux_y: Any = 0) -> Any:
         # Without a cubic term to hold it, the mean would only drift.
         kept = (k.squared > 0) | bool(terms.cubic)
-        return kept * local - norm(k) ** terms.a * potential + 1j * terms.slope * (k.x * flux_x + k.y * flux_y)
+        return (
+            kept * local - norm(k) ** terms.a * potential + 1j * terms.slope * (k.x * flux_x + k.y * flux_y)
+        )
 
     return Equation(
         linear=linear, inputs=inputs, pointwise=pointwise, outputs=outputs, length=length, longest_step=step

@@ -13,7 +13,12 @@ def gray_scott(canvas: Canvas) -> Scene:
     feed, time = canvas.uniform(0.022, 0.055), canvas.log_uniform(250, 600)
     kill, diffusivity = feed**0.5 / 2 - feed + canvas.uniform(-0.001, 0.004), canvas.log_uniform(0.06, 0.16)
     equation = equations.gray_scott(
-        feed, kill, diffusivity_u=diffusivity, diffusivity_v=diffusivity / 2, length=canvas.side / canvas.zoom, longest_step=5
+        feed,
+        kill,
+        diffusivity_u=diffusivity,
+        diffusivity_v=diffusivity / 2,
+        length=canvas.side / canvas.zoom,
+        longest_step=5,
     )
     seeds = canvas.blurred(canvas.smooth(25 * canvas.zoom * diffusivity**0.5) > canvas.uniform(0, 0.7), 0.8)
     states = canvas.simulate(equation, np.stack([1 - seeds / 2, seeds / 4], 1), [0.6 * time, time])
@@ -59,4 +64,6 @@ def brusselator(canvas: Canvas) -> Scene:
         longest_step=0.08,
     )
     start = np.stack([0.4 * canvas.band(wavelength, 0.4), np.zeros(canvas.shape)], 1)
-    return Scene(canvas.simulate(equation, start, [4, 6]), {"feed": feed, "rate": rate, "wavelength": wavelength})
+    return Scene(
+        canvas.simulate(equation, start, [4, 6]), {"feed": feed, "rate": rate, "wavelength": wavelength}
+    )

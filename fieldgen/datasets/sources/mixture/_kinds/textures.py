@@ -101,7 +101,9 @@ def waves(canvas: Canvas) -> Scene:
     phase += bend * canvas.smooth(3.5 * wavelength)
     profile = np.cos(phase) + canvas.uniform(0, 0.5) * np.cos(2 * phase + canvas.uniform(0, 2 * np.pi))
     envelope = special.expit(canvas.uniform(0, 3) * canvas.smooth(3 * wavelength))
-    return still(profile * envelope + canvas.log_uniform(0.01, 0.3) * canvas.source()(), wavelength=wavelength)
+    return still(
+        profile * envelope + canvas.log_uniform(0.01, 0.3) * canvas.source()(), wavelength=wavelength
+    )
 
 
 def terrain(canvas: Canvas) -> Scene:
