@@ -72,7 +72,8 @@ def test_fields_are_well_separated_and_credited(family):
         times, blocks = task.fields.time.values, task.fields.block.values
         assert 24 <= len(times) <= 48
         assert np.diff(times).min() >= np.timedelta64(gaps[task.parameters["kind"]], "h")
-        assert len(set(blocks)) >= 4 and (np.diff(blocks) >= 0).all()
+        assert len(set(blocks)) >= 4
+        assert (np.diff(blocks) >= 0).all()
         assert task.parameters["credit"] in family.attrs["credit"]
         if "months" in task.parameters["form"]:
             assert len(set(task.fields.time.dt.month.values)) <= 3

@@ -87,11 +87,15 @@ def test_every_kind_gives_usable_tasks(kind):
     views = (View(32, channels=4), View(48, (24, 32)))
     whole, cropped = compute(Draw(0, KINDS[kind].split, 0, kind, side, 4, views))
     assert (whole.fields.shape, cropped.fields.shape) == ((4, 4, 32, 32), (4, 1, 24, 32))
-    assert whole.periodic and not cropped.periodic and not cropped.symmetries
-    assert whole.parameters["kind"] == kind and len(set(whole.channels)) == 4
+    assert whole.periodic
+    assert not cropped.periodic
+    assert not cropped.symmetries
+    assert whole.parameters["kind"] == kind
+    assert len(set(whole.channels)) == 4
     for task in (whole, cropped):
         missing = np.isnan(task.fields)
-        assert (missing == missing[0, 0]).all() and missing.any() == ("mask" in task.parameters["geography"])
+        assert (missing == missing[0, 0]).all()
+        assert missing.any() == ("mask" in task.parameters["geography"])
         assert (np.nanstd(task.fields, axis=(0, 2, 3)) > 0).all()
 
 
@@ -127,7 +131,8 @@ def test_twins_keep_the_spectrum_and_the_links_but_not_the_skew(twin):
     np.testing.assert_allclose(rows[1][1:6], rows[0][1:6], rtol=0.2)
     np.testing.assert_allclose(other[:, 1], 3 - 2 * other[:, 0], atol=1e-3)
     skews = [np.mean(((each - each.mean()) / each.std()) ** 3) for each in (skewed, other[:, 0])]
-    assert skews[0] > 1.5 and abs(skews[1]) < 0.15
+    assert skews[0] > 1.5
+    assert abs(skews[1]) < 0.15
 
 
 def test_a_negated_twin_is_its_original_negated():
