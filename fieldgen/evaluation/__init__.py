@@ -1,20 +1,32 @@
 """Scores that compare two sets of fields. They need no model, and load neither torch nor matplotlib.
 
-Fields are NumPy or dask arrays with axes (sample, [channel,] y, x), or DataArrays with their
-dimensions in any order. A score is a float for one channel, and a DataArray over several.
+Fields are NumPy arrays, dask arrays or tensors with axes (sample, [channel,] y, x), or DataArrays or Datasets
+with their dimensions in any order. A score is a float for one channel, and a DataArray over several.
 """
 
 from fieldgen.evaluation._comparison import compare
 from fieldgen.evaluation._copies import copy_rate
+from fieldgen.evaluation._correlations import correlation_error, cross_correlation_error
 from fieldgen.evaluation._densities import jsd
+from fieldgen.evaluation._ensembles import (
+    compare_ensembles,
+    crps,
+    ensemble_mean_error,
+    rank_histogram,
+    spread_over_error,
+)
 from fieldgen.evaluation._flux import energy_flux, enstrophy_flux, flux_error
 from fieldgen.evaluation._frechet import frechet_distance
 from fieldgen.evaluation._increments import flatness, flatness_error, structure_error, structure_function
+from fieldgen.evaluation._maps import mean_map_error, spread_map_error
+from fieldgen.evaluation._patches import patch_copy_rate
 from fieldgen.evaluation._quantiles import marginal_w2, tail_error, tail_quantiles
+from fieldgen.evaluation._rain import dry_fraction_error, heavy_rain_error, wet_area_error
 from fieldgen.evaluation._spectra import energy_spectrum, melr
 from fieldgen.evaluation._texture import texture_error
 from fieldgen.evaluation._transport import sliced_w2, w2
 from fieldgen.evaluation._variety import diversity, novelty
+from fieldgen.evaluation._velocity import divergence_error
 from fieldgen.evaluation.inputs import area_weights
 from fieldgen.evaluation.result import Comparison
 
@@ -22,24 +34,38 @@ __all__ = [
     "Comparison",
     "area_weights",
     "compare",
+    "compare_ensembles",
     "copy_rate",
+    "correlation_error",
+    "cross_correlation_error",
+    "crps",
+    "divergence_error",
     "diversity",
+    "dry_fraction_error",
     "energy_flux",
     "energy_spectrum",
+    "ensemble_mean_error",
     "enstrophy_flux",
     "flatness",
     "flatness_error",
     "flux_error",
     "frechet_distance",
+    "heavy_rain_error",
     "jsd",
     "marginal_w2",
+    "mean_map_error",
     "melr",
     "novelty",
+    "patch_copy_rate",
+    "rank_histogram",
     "sliced_w2",
+    "spread_map_error",
+    "spread_over_error",
     "structure_error",
     "structure_function",
     "tail_error",
     "tail_quantiles",
     "texture_error",
     "w2",
+    "wet_area_error",
 ]

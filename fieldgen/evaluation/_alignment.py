@@ -20,6 +20,7 @@ from fieldgen._axes import (
 from fieldgen._errors import FieldgenError
 from fieldgen._units import same_units
 from fieldgen.evaluation._blocks import sample_coordinates
+from fieldgen.evaluation._conversion import as_array
 
 _POSITIONAL = {2: ("y", "x"), 3: ("sample", "y", "x"), 4: ("sample", "channel", "y", "x")}
 
@@ -44,12 +45,9 @@ def positions(array: xr.DataArray, axis: str) -> np.ndarray:
 
 
 def _labelled(fields: Any, role: str) -> xr.DataArray:
-    if isinstance(fields, xr.Dataset):
-        names = ", ".join(map(str, fields.data_vars))
-        raise FieldgenError(f"The {role} fields are a Dataset. Pass one of its variables: {names}.")
+    fields = as_array(fields)
     if not isinstance(fields, xr.DataArray):
-        values = fields if hasattr(fields, "dask") else np.asanyarray(fields)
-        fields = xr.DataArray(values, dims=_POSITIONAL.get(values.ndim))
+        fields = xr.DataArray(fields, dims=_POSITIONAL.get(fields.ndim))
         if fields.ndim > 4:
             raise FieldgenError(
                 f"The {role} fields have shape {fields.shape}. Give (sample, [channel,] y, x)."

@@ -5,6 +5,7 @@ the score itself, so only its spread is used. t is Student's, for the smaller nu
 """
 
 from collections.abc import Callable
+from numbers import Integral
 
 import numpy as np
 from scipy.special import stdtrit
@@ -15,15 +16,31 @@ from fieldgen.evaluation._fields import FieldSet
 CONFIDENCE = 0.95
 
 
-def half_width(
+def check_resamples(resamples: int) -> None:
+    """Refuse a number of replicates that has no spread."""
+    if not isinstance(resamples, Integral) or resamples < 0 or resamples == 1:
+        raise FieldgenError(f"resamples is {resamples!r}. Give a whole number from 2, or 0 for no intervals.")
+
+
+def fewest_groups(*sets: FieldSet) -> int:
+    """The number of independent units in the set that has fewest."""
+    return min(int(fields.groups.max()) + 1 for fields in sets)
+
+
+def replicates(
     score: Callable[[FieldSet, FieldSet], float], sets: tuple[FieldSet, FieldSet], resamples: int, seed: int
-) -> float:
-    """Half the width of the interval of a score of two sets."""
-    count = min(int(fields.groups.max()) + 1 for fields in sets)
-    if count < 2:
+) -> np.ndarray:
+    """A score of resampled sets. One seed resamples the reference alike for every generator, to pair them."""
+    if fewest_groups(*sets) < 2:
         raise FieldgenError("A set is a single field or block. Give more fields, or a shorter `block`.")
-    random = np.random.default_rng(seed)
-    values = [score(sets[0].resample(random), sets[1].resample(random)) for _ in range(resamples)]
-    with np.errstate(invalid="ignore"):
-        spread = np.std(values, ddof=1) * np.sqrt(count / (count - 1))
-    return float(stdtrit(min(count, resamples) - 1, (1 + CONFIDENCE) / 2) * spread)
+    first, second = np.random.default_rng(seed).spawn(2)
+    return np.array([score(sets[0].resample(first), sets[1].resample(second)) for _ in range(resamples)])
+
+
+def half_width(values: np.ndarray, groups: int) -> float:
+    """Half the width of the interval, from a score's replicates. NaN if too few of them are finite."""
+    values = values[np.isfinite(values)]
+    if min(groups, len(values)) < 2:
+        return np.nan
+    spread = np.std(values, ddof=1) * np.sqrt(groups / (groups - 1))
+    return float(stdtrit(min(groups, len(values)) - 1, (1 + CONFIDENCE) / 2) * spread)

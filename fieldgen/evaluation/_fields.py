@@ -1,5 +1,6 @@
 """A set of single-channel fields that is read in batches, so that it need not fit in memory."""
 
+import math
 from collections.abc import Callable, Hashable, Iterable
 from dataclasses import dataclass, field, replace
 from functools import cached_property, partial, reduce
@@ -36,7 +37,7 @@ class PixelSummary(NamedTuple):
         missing = np.isnan(batch)
         values = np.where(missing, 0.0, batch) if missing.any() else batch
         counts = len(batch) - missing.sum(0, np.int32), (values != 0).sum(0, np.int32)
-        sums = values.sum(0), np.einsum("ijk,ijk->jk", values, values)
+        sums = values.sum(0), np.einsum("i...,i...->...", values, values)
         return cls(*counts, *sums, np.fmin.reduce(batch), np.fmax.reduce(batch))
 
     @property
@@ -54,6 +55,7 @@ class FieldSet:
     """Fields with axes (sample, y, x): in memory, lazily read or dask-backed. `role` names them in errors.
 
     Fields with one of the `labels` are correlated, and `steps` change the fields as they are read.
+    For the scores between channels, a set is read as (sample, channel, y, x).
     A bootstrap replicate of the set `origin` holds each of its groups `draw` times, and reads nothing again.
     """
 
@@ -140,7 +142,7 @@ class FieldSet:
         from dask import delayed
 
         count = max(1, _TASK_PIXELS // self.data[0].size)
-        blocks = self.data.data.rechunk((count, -1, -1)).to_delayed().ravel()
+        blocks = self.data.data.rechunk((count, *[-1] * (self.data.ndim - 1))).to_delayed().ravel()
         parts = [delayed(work)(block) for block in blocks]
         while len(parts) > 1:
             parts = [delayed(combine)(parts[at : at + _FAN_IN]) for at in range(0, len(parts), _FAN_IN)]
@@ -161,7 +163,7 @@ class FieldSet:
     def summary(self) -> PixelSummary:
         """Counts, sums and extremes at each pixel."""
         merge = partial(reduce, PixelSummary.merge)
-        summary = self.keep("summary", lambda: self.reduce(PixelSummary.of, merge))
+        summary = self.keep("summary", lambda: self.whole.reduce(PixelSummary.of, merge))
         if not summary.present.any():
             raise FieldgenError(f"The {self.role} fields hold only NaN. Check the variable and its mask.")
         return summary
@@ -206,7 +208,7 @@ def _reduce_batches(
     data: Any,
 ) -> T:
     def batches() -> Iterable[np.ndarray]:
-        pixels = data.shape[1] * data.shape[2]
+        pixels = math.prod(data.shape[1:])
         read, step = max(1, _TASK_PIXELS // pixels), max(1, _BATCH_PIXELS // pixels)
         for start in range(0, data.shape[0], read):
             block = _read(data[start : start + read], role, steps)

@@ -6,8 +6,9 @@ The energy flux has ω̂ / |k|² in place of ω̂.
 Products are formed on a grid half as large again, so they do not alias. Nyquist modes are dropped.
 """
 
+from collections.abc import Callable
 from functools import partial
-from typing import Literal, get_args
+from typing import Any, Literal, get_args
 
 import numpy as np
 import xarray as xr
@@ -16,32 +17,42 @@ from scipy import fft
 from fieldgen._errors import FieldgenError, unknown
 from fieldgen.evaluation._fields import FieldSet
 from fieldgen.evaluation._grid import Grid, sum_by_bin
-from fieldgen.evaluation.inputs import Fields, Score, read_inputs
+from fieldgen.evaluation._velocity import Flow, as_channels, components, velocity_channels, vorticity_of
+from fieldgen.evaluation.inputs import Score, as_score, read_inputs
 
 Invariant = Literal["enstrophy", "energy"]
 
 
-def enstrophy_flux(fields: Fields, *, periodic: bool | None = None) -> xr.DataArray:
-    """The mean rate at which enstrophy leaves wavenumbers up to k, for vorticity on a periodic grid."""
-    return read_inputs(periodic, given=fields).map(flux_curve)
+def enstrophy_flux(fields: Flow, *, periodic: bool | None = None) -> xr.DataArray:
+    """The mean rate at which enstrophy leaves wavenumbers up to k, for periodic vorticity or (u, v)."""
+    return _of_vorticity(flux_curve, periodic, given=fields)
 
 
-def energy_flux(fields: Fields, *, periodic: bool | None = None) -> xr.DataArray:
+def energy_flux(fields: Flow, *, periodic: bool | None = None) -> xr.DataArray:
     """The same for kinetic energy: negative in an inverse cascade. Without coordinates the side is 2π."""
-    return read_inputs(periodic, given=fields).map(partial(flux_curve, of="energy"))
+    return _of_vorticity(partial(flux_curve, of="energy"), periodic, given=fields)
 
 
 def flux_error(
-    generated: Fields, reference: Fields, *, of: Invariant = "enstrophy", periodic: bool | None = None
+    generated: Flow, reference: Flow, *, of: Invariant = "enstrophy", periodic: bool | None = None
 ) -> Score:
     """|Π_generated − Π_reference| / |Π_reference| of a flux, over k from 1 to below Nyquist.
 
-    The fields are vorticity, dv/dx − du/dy, on a periodic grid. Gaussian fields carry no flux and score 1.
+    The fields are vorticity, dv/dx − du/dy, on a periodic grid, or else velocity: a tuple (u, v), or
+    channels named so. Gaussian fields carry no flux and score 1.
     """
     if of not in get_args(Invariant):
         raise unknown("flux", of, get_args(Invariant))
-    inputs = read_inputs(periodic, generated=generated, reference=reference)
-    return inputs.score(partial(relative_flux_error, of=of))
+    score = partial(relative_flux_error, of=of)
+    return as_score(_of_vorticity(score, periodic, generated=generated, reference=reference))
+
+
+def _of_vorticity(function: Callable[..., Any], periodic: bool | None, **flows: Flow) -> Any:
+    """`function` of each channel's sets, or of the vorticity where the channels hold a velocity."""
+    inputs = read_inputs(periodic, **{role: as_channels(flow) for role, flow in flows.items()})
+    if (channels := velocity_channels(inputs.channel_names)) is None:
+        return inputs.map(function)
+    return function(*(vorticity_of(components(each, channels)) for each in inputs.joint().values()))
 
 
 def field_fluxes(batch: np.ndarray, grid: Grid) -> np.ndarray:

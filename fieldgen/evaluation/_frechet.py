@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from fieldgen._errors import FieldgenError
+from fieldgen.evaluation._conversion import as_array
 
 
 def frechet_distance(generated_features: ArrayLike, reference_features: ArrayLike) -> float:
@@ -25,7 +26,7 @@ def frechet_distance(generated_features: ArrayLike, reference_features: ArrayLik
 
 
 def _read(features: ArrayLike, role: str) -> np.ndarray:
-    values = np.asarray(features)
+    values = np.asarray(as_array(features))
     if values.dtype.kind not in "fiub" or values.ndim != 2 or len(values) < 2 or not values.size:
         raise FieldgenError(
             f"The {role} features have shape {values.shape} and type {values.dtype}. Give real numbers "

@@ -8,7 +8,7 @@ import numpy as np
 import xarray as xr
 
 from fieldgen._errors import FieldgenError
-from fieldgen.evaluation._bootstrap import half_width
+from fieldgen.evaluation._bootstrap import fewest_groups, half_width, replicates
 from fieldgen.evaluation._copies import share_copied
 from fieldgen.evaluation._densities import density_curves, divergence
 from fieldgen.evaluation._fields import FieldSet
@@ -158,7 +158,7 @@ class Scorer:
         try:
             value = score(*pair)
             if resamples and np.isfinite(value):
-                width = half_width(score, pair, resamples, self.seed)
+                width = half_width(replicates(score, pair, resamples, self.seed), fewest_groups(*pair))
         except FieldgenError as error:
             self.notes.append(
                 f"{name} is missing. {error}" if np.isnan(value) else f"An interval is missing. {error}"

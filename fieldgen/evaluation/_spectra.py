@@ -16,9 +16,8 @@ from fieldgen.evaluation._fields import FieldSet
 from fieldgen.evaluation._grid import Grid, Transform
 from fieldgen.evaluation._masks import fill_mask, remove_mean_map
 from fieldgen.evaluation._transforms import NAMES, shell_power
-from fieldgen.evaluation.inputs import Fields, Score, as_score, read_inputs
-
-Flow = Fields | tuple[Fields, Fields]
+from fieldgen.evaluation._velocity import Flow
+from fieldgen.evaluation.inputs import Score, as_score, read_inputs
 
 
 def energy_spectrum(

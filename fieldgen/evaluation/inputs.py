@@ -3,6 +3,7 @@
 import warnings
 from collections.abc import Callable, Hashable
 from dataclasses import dataclass, field, replace
+from itertools import product
 from numbers import Integral
 from typing import Any, Self, get_args
 
@@ -17,7 +18,7 @@ from fieldgen.evaluation._blocks import block_labels
 from fieldgen.evaluation._fields import FieldSet
 from fieldgen.evaluation._grid import Grid, Transform
 
-Fields = ArrayLike | xr.DataArray
+Fields = ArrayLike | xr.DataArray | xr.Dataset
 Score = float | xr.DataArray
 
 _FIELDS_INSPECTED = 4
@@ -55,6 +56,24 @@ class Inputs:
         """The units of the values: one text, which may be empty, or one for each channel."""
         stated = (array["units"].variable for array in self.arrays.values())
         return max(stated, key=lambda units: all(units.values.flat))
+
+    @property
+    def channel_names(self) -> list[str]:
+        """The labels of each channel, in the order of `map` and `joint`. A lone channel has none."""
+        first = next(iter(self.arrays.values()))
+        labels = [
+            next((array for array in self.arrays.values() if dim in array.coords), first)[dim].values
+            for dim in first.dims[1:-2]
+        ]
+        return [" ".join(map(str, each)) for each in product(*labels)]
+
+    def joint(self) -> dict[str, FieldSet]:
+        """Each set with all its channels, read as (sample, channel, y, x)."""
+        steps = (lambda block: block.reshape(len(block), -1, *block.shape[-2:]),)
+        return {
+            role: FieldSet(array.variable, self.grid, role, self.labels.get(role), steps)
+            for role, array in self.arrays.items()
+        }
 
     def map(self, function: Callable[..., Any]) -> Any:
         """Call `function` on each channel's sets, and join its results along the channel axes."""

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 import xarray as xr
 
-from fieldgen import FieldgenError
+from fieldgen import FieldgenError, evaluation
 from fieldgen.evaluation import (
     _fields,
     _scorer,
@@ -89,7 +89,7 @@ def test_uneven_spacing_has_no_spectrum(smooth, region):
         (lambda good: good.values[0, 0], r"shape \(20,\)"),
         (lambda good: good.assign_attrs(units="degC"), "units differ"),
         (lambda good: good.assign_coords(latitude=good["latitude"] + 1), "does not match"),
-        (lambda good: good.to_dataset(name="t2m"), "variables: t2m"),
+        (lambda _: xr.Dataset({"t2m": ("time", [1.0])}), "no variable of numbers on a grid"),
         (lambda good: good * 1j, "real numbers"),
     ],
 )
@@ -120,3 +120,22 @@ def test_a_zarr_store_scores_the_same_on_a_cluster(smooth, tmp_path, monkeypatch
     with LocalCluster(**options) as cluster, Client(cluster) as client:
         assert scores(stored[:24], 2 * stored[24:]) == pytest.approx(expected)
         assert all(client.run(lambda dask_worker: dask_worker.state.executed_count).values())
+
+
+def test_tensors_of_any_float_type_and_with_gradients_are_scored(smooth):
+    torch = pytest.importorskip("torch")
+    truth = smooth(6, seed=1)
+    for dtype in (torch.float64, torch.float16, torch.bfloat16, torch.float8_e4m3fn):
+        tensor = torch.tensor(smooth(6), requires_grad=True).to(dtype)
+        expected = evaluation.melr(tensor.detach().double().numpy(), truth)
+        assert evaluation.melr(tensor, truth) == evaluation.melr(list(tensor), truth) == expected
+    features = torch.tensor([[1.0, 0], [-1, 0]], dtype=torch.bfloat16, requires_grad=True)
+    assert evaluation.frechet_distance(features, features.flip(1)) == pytest.approx(4)
+
+
+def test_a_datasets_variables_are_channels_matched_by_name(smooth, region):
+    heat, wind = region(smooth(6)), region(smooth(6, seed=1), units="m s-1")
+    truth = xr.Dataset({"t2m": heat, "wind": wind, "height": heat[0], "crs": 0})
+    own = xr.Dataset({"wind": (2 * wind).assign_attrs(wind.attrs).T, "t2m": heat})
+    scores = evaluation.melr(own, truth)
+    assert scores.sel(channel=["t2m", "wind"]).values == pytest.approx([0, np.log(4)])
