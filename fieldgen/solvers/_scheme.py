@@ -7,7 +7,7 @@ Matthews, J. Comput. Phys. 176, 2002) integrates L exactly. With h the step and 
     ŝ ← E² ŝ + h (φ₁ − 3 φ₂ + 4 φ₃) N(ŝ) + h (2 φ₂ − 4 φ₃) (N(a) + N(b)) + h (4 φ₃ − φ₂) N(c)
 
 Every field chooses its own step, once a leg of `LEG` steps, so its result does not depend on its batch.
-The functions here use arithmetic alone: they run on tensors, and compile for scalars.
+The functions here use arithmetic alone: they run on tensors, and compile for vectors.
 """
 
 import math
@@ -26,9 +26,11 @@ LEG = 8
 MOST_STEPS = 1e9
 # Keeps round-off from adding a step when the step divides the time.
 SLACK = 1 - 1e-9
-# Where |z| is smaller, the φ functions cancel too badly and come from their series.
-SERIES_BELOW = 0.1
+# The φ functions come from their series where |z| is smaller, and are then doubled back up to z.
+_SERIES_BELOW = 0.1
 _SERIES = tuple(1 / math.factorial(power + 3) for power in reversed(range(9)))
+
+Phi = tuple[Any, Any, Any, Any]
 
 
 @dataclass(frozen=True)
@@ -53,6 +55,11 @@ class Problem:
         return self.dt or (None if self.advects else self.longest_step)
 
     @cached_property
+    def stiffness(self) -> float:
+        """The largest |L|."""
+        return float(abs(self.linear).max())
+
+    @cached_property
     def forcing_hat(self) -> np.ndarray:
         """The spectrum of the forcing."""
         return fft.rfft2(self.forcing)
@@ -72,30 +79,40 @@ def step_frequency(rate: Any, acceleration: float, cfl: float) -> Any:
     return (rate + (rate * rate + 4 * LEG * acceleration * cfl) ** 0.5) / (2 * cfl)
 
 
-def phi_by_series(z: Any) -> tuple[Any, Any, Any]:
-    """φ₁, φ₂ and φ₃ near zero."""
-    third = 0 * z
-    for coefficient in _SERIES:
+def halvings(largest: float) -> int:
+    """How often to halve z, at least once, before the series holds for every |z| up to `largest`."""
+    return max(1, math.frexp(largest / _SERIES_BELOW)[1])
+
+
+def phi_by_series(z: Any) -> Phi:
+    """exp(z) − 1, φ₁, φ₂ and φ₃ near zero."""
+    third = z * _SERIES[0] + _SERIES[1]
+    for coefficient in _SERIES[2:]:
         third = third * z + coefficient
-    second = 0.5 + z * third
-    return 1 + z * second, second, third
+    second = z * third + 0.5
+    first = z * second + 1
+    return z * first, first, second, third
 
 
-def phi_by_recurrence(z: Any, exponential: Any) -> tuple[Any, Any, Any]:
-    """φ₁, φ₂ and φ₃ away from zero, given exp(z)."""
-    inverse = 1 / z
-    first = (exponential - 1) * inverse
-    second = (first - 1) * inverse
-    return first, second, (second - 0.5) * inverse
-
-
-def step_weights(step: Any, half: Any, phi: tuple[Any, Any, Any]) -> tuple[Any, Any, Any, Any, Any]:
-    """E, Q and the three weights of the last line, given `half` = exp(z/2)."""
-    first, second, third = phi
+def phi_doubled(phi: Phi) -> Phi:
+    """The same four at 2z. Nothing cancels or is divided, so this holds for any complex z."""
+    rise, first, second, third = phi
+    mean = rise * 0.5 + 1
     return (
-        half,
-        step * first / (half + 1),
-        step * (first - 3 * second + 4 * third),
-        step * (2 * second - 4 * third),
-        step * (4 * third - second),
+        rise * mean * 2,
+        first * mean,
+        first * first * 0.25 + second * 0.5,
+        third * mean * 0.25 + second * 0.125 + first * 0.0625,
+    )
+
+
+def step_weights(step: Any, at_half: Phi) -> tuple[Any, Any, Any, Any, Any]:
+    """E, Q and the three weights of the last line, from the functions at z/2."""
+    _, first, second, third = phi_doubled(at_half)
+    return (
+        at_half[0] + 1,
+        at_half[1] * step * 0.5,
+        (first - second * 3 + third * 4) * step,
+        (second * 2 - third * 4) * step,
+        (third * 4 - second) * step,
     )

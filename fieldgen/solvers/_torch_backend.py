@@ -32,9 +32,11 @@ def advance(problem: Problem, fields: Tensor, time: float) -> Tensor:
 
 def _equal_steps(stepper: "_Stepper", state: Tensor, time: float, dt: float) -> Tensor:
     count = max(1, math.ceil(time / dt * _scheme.SLACK))
-    weights = stepper.weights(torch.tensor(time / count, dtype=torch.float64, device=state.device))
-    for _ in range(count):
-        state = stepper.step(state, weights)
+    weights = stepper.weights(
+        torch.tensor(time / count, dtype=torch.float64, device=state.device), time / count
+    )
+    for index in range(1, count + 1):
+        state = stepper.step(state if index % _scheme.LEG else stepper.kept_real(state), weights)
     return state
 
 
@@ -42,17 +44,17 @@ def _adaptive_steps(stepper: "_Stepper", state: Tensor, time: float) -> Tensor:
     remaining = torch.full((len(state), 1, 1, 1), time, dtype=torch.float64, device=state.device)
     while True:
         counts = (remaining * stepper.frequency(state) * _scheme.SLACK).ceil().clamp(min=1) * (remaining > 0)
-        fewest, most = torch.stack(counts.aminmax()).tolist()
+        step = remaining / counts.clamp(min=1)
+        fewest, most, longest = torch.stack([*counts.aminmax(), step.max()]).tolist()
         if not most < _scheme.MOST_STEPS:
             return torch.where(counts < _scheme.MOST_STEPS, state, math.nan)
-        step = remaining / counts.clamp(min=1)
-        weights = stepper.weights(step)
+        weights = stepper.weights(step, longest)
         for index in range(min(int(most), _scheme.LEG)):
             stepped = stepper.step(state, weights)
             state = stepped if index < fewest else torch.where(index < counts, stepped, state)
         if most <= _scheme.LEG:
             return state
-        remaining = step * (counts - _scheme.LEG).clamp(min=0)
+        state, remaining = stepper.kept_real(state), step * (counts - _scheme.LEG).clamp(min=0)
 
 
 def _multiply(matrix: list[dict[int, Tensor]], spectra: Sequence[Tensor]) -> list[Tensor]:
@@ -75,6 +77,7 @@ class _Stepper:
         self.to_fields, self.to_terms = self._sparse(problem.to_fields), self._sparse(problem.to_terms)
         self.constants = torch.tensor(problem.constants, dtype=like.dtype, device=like.device).unbind()
         self.forcing_hat = self.convert(problem.forcing_hat)
+        self.grows = bool((problem.linear.real > 0).any())
         self.linear = torch.as_tensor(problem.linear, device=like.device)
 
     def _sparse(self, matrix: np.ndarray) -> list[dict[int, Tensor]]:
@@ -102,13 +105,16 @@ class _Stepper:
             min=1 / problem.longest_step
         )
 
-    def weights(self, step: Tensor) -> list[Tensor]:
-        z = self.linear * step
-        half = torch.exp(z / 2)
-        small = z.abs() < _scheme.SERIES_BELOW
-        near, far = _scheme.phi_by_series(z), _scheme.phi_by_recurrence(z, half * half)
-        first, second, third = (torch.where(small, a, b) for a, b in zip(near, far, strict=True))
-        return [self.convert(weight) for weight in _scheme.step_weights(step, half, (first, second, third))]
+    def weights(self, step: Tensor, longest: float) -> list[Tensor]:
+        halvings = _scheme.halvings(longest * self.problem.stiffness)
+        phi = _scheme.phi_by_series(self.linear * (step * 0.5**halvings))
+        for _ in range(halvings - 1):
+            phi = _scheme.phi_doubled(phi)
+        return [self.convert(weight) for weight in _scheme.step_weights(step, phi)]
+
+    def kept_real(self, state: Tensor) -> Tensor:
+        """Round-off gives a field an imaginary part, which no nonlinear term sees and so none keeps small."""
+        return torch.fft.rfft2(torch.fft.irfft2(state, self.problem.grid.shape)) if self.grows else state
 
     def step(self, state: Tensor, weights: list[Tensor]) -> Tensor:
         half, gain, opening, middle, closing = weights

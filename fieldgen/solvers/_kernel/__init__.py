@@ -1,12 +1,14 @@
 """The scheme compiled for the CPU. One field runs from start to end inside the cache of one core.
 
 _vectors  turns Python arithmetic into vector instructions
+_compile  turns those into functions that Python can call
 _fft      transforms eight lines at once
-_stages   one Runge–Kutta stage: the squared velocity, then the update
-_loop     the time loop
-_backend  lays out the memory, and spreads fields over threads
+_layout   what a kernel is compiled for, and where its arrays lie
+_stages   one Runge–Kutta stage: the pointwise function, then the update
+_kernel   the functions of one kernel
+_backend  the time loop, and the spreading of fields over threads
 """
 
-from fieldgen.solvers._kernel._backend import advance, supports
+from fieldgen.solvers._kernel._backend import advance, prepare, supports
 
-__all__ = ["advance", "supports"]
+__all__ = ["advance", "prepare", "supports"]

@@ -1,30 +1,23 @@
-"""In-place transforms X_k = Σ x_j exp(+2πi jk/n) of a line of packs: eight transforms, one in each lane.
+"""Transforms X_k = Σ x_j exp(+2πi jk/n) of a line of packs: eight transforms, one in each lane.
 
-`split` followed by `dft` on each group of `LANES` packs transforms a line, and leaves it in a scrambled
-order. `dft` on each group followed by `merge` takes that order back to the natural one. Physical space is
-only ever squared point by point, so nothing needs unscrambling, and callers fuse their own work with `dft`.
+`open`, then `dft` on each of the `groups` of `LANES` packs, takes a spectrum to its points, in a scrambled
+order. `dft` on each group, then `close`, takes points in that order to their conjugate spectrum. Points are
+only ever combined one by one, so nothing needs unscrambling, and callers fuse their own work with `dft`.
+Dealiased modes are neither read nor computed.
 """
 
 import cmath
 import math
-from collections.abc import Sequence
-from typing import Any, NamedTuple
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from functools import cache
+from itertools import groupby
 
 import numpy as np
 
-from fieldgen.solvers._kernel._vectors import LANES, Memory, Pack, Value, loop, when
+from fieldgen.solvers._kernel._vectors import LANES, Memory, Pack, Value, loop
 
 _RADICES = (8, 4, 2, 3, 5)
-
-
-class Plan(NamedTuple):
-    """The outer passes of a transform. Each row of `passes` is (radix, blocks, span, first twiddle)."""
-
-    size: Any
-    groups: Any
-    depth: Any
-    passes: Any
-    twiddles: Any
 
 
 def radices(size: int) -> list[int] | None:
@@ -40,17 +33,19 @@ def radices(size: int) -> list[int] | None:
     return chosen if rest == 1 else None
 
 
-def plan(size: int, dtype: np.dtype) -> Plan:
-    """Plan a transform of a size that `radices` accepts."""
-    passes, twiddles, span = [], np.empty(0, complex), size
+@cache
+def twiddles(size: int) -> np.ndarray:
+    """The factors of all outer passes, as pairs of real numbers."""
+    turns, span = [], size
     for radix in radices(size) or ():
         span //= radix
-        passes.append((radix, size // (radix * span), span, len(twiddles)))
-        turns = np.outer(np.arange(span), np.arange(radix)) / (radix * span)
-        twiddles = np.append(twiddles, np.exp(2j * np.pi * turns))
-    return Plan(
-        size, size // LANES, len(passes), np.array(passes, np.intp), twiddles.view(float).astype(dtype)
-    )
+        turns.append(np.outer(np.arange(span), np.arange(radix)).ravel() / (radix * span))
+    return np.exp(2j * np.pi * np.concatenate(turns)).view(float)
+
+
+def line_length(size: int) -> int:
+    """The packs in a line. A gap after each block of the first pass staggers their cache sets."""
+    return size + max(_RADICES)
 
 
 def dft(packs: Sequence[Pack]) -> list[Pack]:
@@ -90,34 +85,101 @@ def _odd_dft(packs: Sequence[Pack]) -> list[Pack]:
     return result
 
 
-def split(line: Memory, plan: Plan) -> None:
-    """The outer passes, by decimation in frequency."""
-    for level in loop(plan.depth):
-        _pass(line, plan, level, splitting=True)
+@dataclass(frozen=True)
+class Transform:
+    """Emits transforms of `size` points, whose modes beyond ±`last` are zero or unwanted."""
 
+    size: int
+    last: int
+    twiddles: Memory
 
-def merge(line: Memory, plan: Plan) -> None:
-    """The outer passes in reverse, by decimation in time."""
-    for level in loop(plan.depth):
-        _pass(line, plan, plan.depth - level - 1, splitting=False)
+    @property
+    def _radices(self) -> list[int]:
+        return radices(self.size) or []
 
+    def line(self, lines: Memory, index: Value | int) -> Memory:
+        """One of several lines."""
+        return lines.skip(index * line_length(self.size))
 
-def _pass(line: Memory, plan: Plan, level: Value, splitting: bool) -> None:
-    chosen, blocks, span, first = (plan.passes.number(level * 4 + column) for column in range(4))
-    for radix in _RADICES:
-        with when(chosen, radix):
-            for block in loop(blocks):
-                for offset in loop(span):
-                    here = line.skip(block * span * radix + offset)
-                    twiddles = plan.twiddles.skip(first + offset * radix, 2)
-                    packs = [here[span * j] for j in range(radix)]
-                    packs = _twist(dft(packs), twiddles) if splitting else dft(_twist(packs, twiddles))
+    def open(self, line: Memory, read: Callable[[Value, bool], Pack]) -> None:
+        """The first pass, by decimation in frequency. `read(|mode|, is negative)` gives the spectrum."""
+        for places, factors, modes in self._outermost(line):
+            packs = [read(*mode) if mode else line.zero() for mode in modes]
+            for place, pack in zip(places, _twist(dft(packs), factors), strict=True):
+                place[0] = pack
+
+    def close(self, line: Memory, write: Callable[[Value, bool, Pack], None]) -> None:
+        """The last pass, by decimation in time. `write(|mode|, is negative, pack)` takes the result."""
+        for places, factors, modes in self._outermost(line):
+            for mode, pack in zip(modes, dft(_twist([place[0] for place in places], factors)), strict=True):
+                if mode:
+                    write(*mode, pack)
+
+    def groups(self, lines: Memory, opened: int, to_close: int) -> Iterator[tuple[Memory, Value]]:
+        """Where each group lies in the first of `lines`, and its number.
+
+        The inner passes surround the groups block by block, so that a block stays in the nearest cache. Those
+        before run on the first `opened` lines, and those after on the first `to_close`.
+        """
+        radix = self._radices[0]
+        span = self.size // radix
+        for block in loop(lines.builder, radix):
+            factors = self.twiddles.skip(self.size, 2)
+            yield from self._descend(lines.skip(block * (span + 1)), block, 1, factors, opened, to_close)
+
+    def _descend(
+        self, lines: Memory, number: Value, level: int, factors: Memory, opened: int, to_close: int
+    ) -> Iterator[tuple[Memory, Value]]:
+        if level == len(self._radices):
+            yield lines, number
+            return
+        radix, span = self._radices[level], LANES * math.prod(self._radices[level + 1 :])
+
+        def inner_pass(count: int, apply: Callable[[list[Pack], Memory], list[Pack]]) -> None:
+            for index in loop(lines.builder, count) if count else ():
+                for offset in loop(lines.builder, span):
+                    here = self.line(lines, index).skip(offset)
+                    packs = apply([here[span * j] for j in range(radix)], factors.skip(offset * radix, 2))
                     for j, pack in enumerate(packs):
                         here[span * j] = pack
 
+        inner_pass(opened, lambda packs, own: _twist(dft(packs), own))
+        for block in loop(lines.builder, radix):
+            deeper = factors.skip(radix * span, 2)
+            yield from self._descend(
+                lines.skip(block * span), number * radix + block, level + 1, deeper, opened, to_close
+            )
+        inner_pass(to_close, lambda packs, own: dft(_twist(packs, own)))
 
-def _twist(packs: list[Pack], twiddles: Memory) -> list[Pack]:
+    def _outermost(
+        self, line: Memory
+    ) -> Iterator[tuple[list[Memory], Memory, list[tuple[Value, bool] | None]]]:
+        """Each butterfly's places, factors and modes. Runs with the same dealiased modes share a loop."""
+        radix = self._radices[0]
+        span = self.size // radix
+
+        def signs(offset: int) -> list[int]:
+            return [(j <= self.last) - (j >= self.size - self.last) for j in range(offset, self.size, span)]
+
+        for pattern, run in groupby(range(span), signs):
+            offsets = list(run)
+            for offset in loop(line.builder, offsets[-1] + 1, offsets[0]):
+                modes = [
+                    (self.size - j * span - offset if sign < 0 else offset + j * span, sign < 0)
+                    if sign
+                    else None
+                    for j, sign in enumerate(pattern)
+                ]
+                here = line.skip(offset)
+                yield (
+                    [here.skip(j * (span + 1)) for j in range(radix)],
+                    self.twiddles.skip(offset * radix, 2),
+                    modes,
+                )
+
+
+def _twist(packs: list[Pack], factors: Memory) -> list[Pack]:
     return [
-        pack * Pack(twiddles.number(2 * j), twiddles.number(2 * j + 1)) if j else pack
+        pack * Pack(factors.number(2 * j), factors.number(2 * j + 1)) if j else pack
         for j, pack in enumerate(packs)
     ]

@@ -1,172 +1,239 @@
-"""One Runge–Kutta stage, with one complex transform each way.
+"""The two halves of a Runge–Kutta stage, which hand each field and each result over in a plane.
 
-The complex velocity w = u + i v has ŵ = g ω̂, and its square holds both of Basdevant's products.
-With S = FT(w²):
-
-    N(k) = c S(k) + conj(c S(−k)) + f̂(k),      g = (kx + i ky) / k²,      c = −i (kx − i ky)² / 4
-
-Only retained modes with kx ≥ 0 are stored, in strips of `LANES` columns. Each strip is transformed along y
-twice, for kx and for −kx, so dealiased columns cost nothing. `plane` holds the result transposed: one line
-along x for each group of `LANES` rows, with kx at index kx and −kx at index size − kx. Every transform has
-the sign of an inverse, and conjugation stands in for the other sign.
+`in_fourier_space` takes one strip at a time through the transform along y, the update and the transform
+back, so dealiased columns cost nothing. `at_points` does the same for rows, along x. A plane is transposed:
+its lanes are rows. Fields are real, so two groups of rows A and B share one complex transform, of
+Z = A + i B. For each kx ≥ 0, a plane holds A and B on the way to the points, and Z at kx and −kx on the way
+back.
 """
 
-from collections.abc import Iterator
-from typing import Any, NamedTuple
+import operator
+from collections.abc import Callable, Sequence
+from functools import partial, reduce
+from typing import Any
 
-from fieldgen.solvers._kernel._fft import Plan, dft, merge, split
-from fieldgen.solvers._kernel._vectors import LANES, Memory, Pack, Value, loop, traced, transpose, when
+from fieldgen.solvers._kernel._compile import by_lane
+from fieldgen.solvers._kernel._fft import Transform, dft
+from fieldgen.solvers._kernel._layout import Entry, Layout
+from fieldgen.solvers._kernel._vectors import LANES, Memory, Pack, Value, loop, transpose, when
 
-WEIGHTS = 5
+# After the stages 0 to 3: only send the state towards the points.
+BEGIN = 4
 
-
-class Work(NamedTuple):
-    """One thread's memory. Spectral arrays have axes (strip, row, real or imaginary, lane)."""
-
-    along_y: Plan
-    along_x: Plan
-    strips: Any
-    last_row: Any  # Rows run 0, 1, ..., last_row, −last_row, ..., −1.
-    to_velocity: Any  # g
-    to_advection: Any  # c
-    forcing: Any
-    last_wavenumbers: Any
-    weights: Any  # (strip, |row|, weight, lane)
-    state: Any  # The input of the next stage.
-    decayed: Any  # E ω̂
-    third: Any  # What is known so far of the last stage's input.
-    total: Any  # What is known so far of the step's result.
-    lines: Any  # Two lines along y.
-    plane: Any
-    rate: Any  # The largest advection rate seen in each lane.
+_OPERATIONS: dict[str, Callable[..., Value]] = {
+    "add": operator.add,
+    "subtract": operator.sub,
+    "multiply": operator.mul,
+    "divide": operator.truediv,
+    "negative": operator.neg,
+    "absolute": abs,
+    "minimum": Value.minimum,
+    "maximum": Value.maximum,
+    "sqrt": lambda value: value.intrinsic("sqrt"),
+    "power": partial(by_lane, "pow"),
+    **{name: partial(by_lane, name) for name in ("exp", "log", "sin", "cos", "tanh")},
+}
 
 
-@traced
-def square_velocity(work: Work, measure: Value) -> None:
-    """Fill `plane` with w², transformed along x. If `measure` is 1, raise `rate` too."""
-    for strip in loop(work.strips):
-        _spread(work, strip)
-    for group in loop(work.along_y.groups):
-        _square_line(work, _plane_line(work, group), measure)
+class Work:
+    """One thread's arrays, as the compiled code sees them."""
+
+    def __init__(self, layout: Layout, memory: Memory) -> None:
+        self.layout, self.memory, self.loop = layout, memory, partial(loop, memory.builder)
+        self.along_y = Transform(layout.shape[0], layout.last_modes[0], self["twiddles_y"])
+        self.along_x = Transform(layout.shape[1], layout.last_modes[1], self["twiddles_x"])
+
+    def __getitem__(self, name: str) -> Memory:
+        return self.memory.skip(self.layout.offsets[name], 1)
+
+    def pair(self, plane: Value, pair: Value) -> Memory:
+        """Where a pair of groups starts in a plane."""
+        return self["planes"].skip((plane * self.layout.pairs + pair) * self.layout.pair_length)
+
+    def weight(self, index: int, place: Value, name: str = "weights") -> Any:
+        """A real or complex weight. `place` counts through the channels, the strips and the levels."""
+        here = self._weight_at(index, place, name)
+        return here[0] if self.layout.parts == 2 else here.vector(0)
+
+    def set_weight(self, index: int, place: Value, value: Any) -> None:
+        here = self._weight_at(index, place, "weights")
+        for part, vector in enumerate([value.real, value.imag] if self.layout.parts == 2 else [value]):
+            here.store_vector(part, vector)
+
+    def _weight_at(self, index: int, place: Value, name: str) -> Memory:
+        layout = self.layout
+        return self[name].skip(
+            place + index * layout.channels * layout.strips * layout.levels, layout.parts * LANES
+        )
 
 
-@traced
-def update(work: Work, stage: Value) -> None:
-    """Finish the nonlinear term from `plane`, and apply stage 0, 1, 2 or 3 of the step."""
-    for strip in loop(work.strips):
-        _gather(work, strip)
-        for number, apply in enumerate((_first, _second, _third, _fourth)):
-            with when(stage, number):
-                for mode, place, level in _rows(work, strip):
-                    here, opposite = (_line(work, side)[place] for side in range(2))
-                    c = work.to_advection[mode]
-                    term = work.forcing[mode] + c * here.conjugate() + (c * opposite).conjugate()
-                    weights = work.weights.skip(strip * (work.last_row + 1) + level, WEIGHTS * LANES)
-                    apply(work, mode, term, [weights.vector(index) for index in range(WEIGHTS)])
+def at_points(work: Work, measure: Value) -> None:
+    """Replace the fields in the planes by the results. If `measure` is 1, find the advection rate too."""
+    program, along = work.layout.program, work.along_x
+    with when(measure, "==", 1):
+        work["rate"].store_vector(0, work.memory.zero().real)
+    for pair in work.loop(work.layout.pairs):
+        for field in work.loop(program.inputs):
+            along.open(along.line(work["lines"], field), partial(_joined, work.pair(field, pair)))
+        for points, _ in along.groups(work["lines"], program.inputs, len(program.results)):
+            _apply_pointwise(work, points, measure)
+        for result in work.loop(len(program.results)):
+            columns = work.pair(result, pair)
+            along.close(along.line(work["lines"], result), partial(_store_column, columns))
+            columns[1] = columns[0]
 
 
-def _first(work: Work, mode: Value, term: Pack, weights: list[Value]) -> None:
-    half, gain, opening, _, _ = weights
-    decayed, gained = work.state[mode] * half, term * gain
-    work.state[mode] = a = decayed + gained
-    work.decayed[mode] = decayed
-    work.third[mode] = a * half - gained
-    work.total[mode] = decayed * half + term * opening
+def _joined(columns: Memory, kx: Value, negative: bool) -> Pack:
+    a, b = columns[kx * 2], columns[kx * 2 + 1]
+    return Pack(a.real + b.imag, b.real - a.imag) if negative else a + b.times_i()
 
 
-def _second(work: Work, mode: Value, term: Pack, weights: list[Value]) -> None:
-    _, gain, _, middle, _ = weights
-    work.state[mode] = work.decayed[mode] + term * gain
-    work.total[mode] += term * middle
+def _store_column(columns: Memory, kx: Value, negative: bool, pack: Pack) -> None:
+    columns[kx * 2 + int(negative)] = pack
 
 
-def _third(work: Work, mode: Value, term: Pack, weights: list[Value]) -> None:
-    _, gain, _, middle, _ = weights
-    work.state[mode] = work.third[mode] + term * (gain * 2)
-    work.total[mode] += term * middle
+def _apply_pointwise(work: Work, points: Memory, measure: Value) -> None:
+    program, line = work.layout.program, partial(work.along_x.line, points)
+    fields = [dft([line(field)[j] for j in range(LANES)]) for field in range(program.inputs)]
+    if work.layout.advects:
+        with when(measure, "==", 1):
+            _raise_rate(work, fields[0], fields[1])
+    constants = [work["constants"].number(index) for index in range(work.layout.constants)]
+
+    def run(values: Sequence[Value]) -> list[Value]:
+        return program.run(values, constants, lambda name, *arguments: _OPERATIONS[name](*arguments))
+
+    results = [
+        map(Pack, run([pack.real for pack in packs]), run([pack.imag for pack in packs]))
+        for packs in zip(*fields, strict=True)
+    ]
+    for result, packs in enumerate(zip(*results, strict=True)):
+        for j, pack in enumerate(dft(packs)):
+            line(result)[j] = pack
 
 
-def _fourth(work: Work, mode: Value, term: Pack, weights: list[Value]) -> None:
-    work.state[mode] = work.total[mode] + term * weights[-1]
+def _raise_rate(work: Work, us: Sequence[Pack], vs: Sequence[Pack]) -> None:
+    last_ky, last_kx = work["last_wavenumbers"].number(0), work["last_wavenumbers"].number(1)
+    rate = work["rate"].vector(0)
+    for u, v in zip(us, vs, strict=True):
+        rate = (abs(u.real) * last_kx + abs(v.real) * last_ky).maximum(rate)
+        rate = (abs(u.imag) * last_kx + abs(v.imag) * last_ky).maximum(rate)
+    work["rate"].store_vector(0, rate)
 
 
-def _line(work: Work, side: Value | int) -> Memory:
-    return work.lines.skip((work.along_y.size + 1) * side)
+def in_fourier_space(work: Work, stage: Value) -> None:
+    """Apply a stage with the results in the planes, and replace them by the fields for the next."""
+    program = work.layout.program
+    for strip in work.loop(work.layout.strips):
+        with when(stage, "!=", BEGIN):
+            for result in work.loop(len(program.results)):
+                _gather(work, result, strip)
+        for number, apply in enumerate((_first, _second, _third, _fourth, None)):
+            with when(stage, "==", number):
+                for row in work.loop(work.layout.rows):
+                    _update(work, strip, row, apply)
+        for field in work.loop(program.inputs):
+            _spread(work, field, strip)
 
 
-def _plane_line(work: Work, group: Value) -> Memory:
-    return work.plane.skip((work.along_x.size + 1) * group)
+def _columns(work: Work, plane: Value, group: Value, strip: Value) -> tuple[Memory, Value]:
+    """Where a strip starts in the pair of a group, and whether the group is that pair's second."""
+    pair = Value(group.builder, group.builder.lshr(group.raw, group.lift(1)))
+    return work.pair(plane, pair).skip(strip * (2 * LANES)), group - pair * 2
 
 
-def _rows(work: Work, strip: Value) -> Iterator[tuple[Value, Value, Value]]:
-    """Each row of a strip: its index in the spectral arrays, its place in a line along y, and |row|."""
-    count = work.last_row * 2 + 1
-    for row in loop(work.last_row + 1):
-        yield strip * count + row, row, row
-    for row in loop(work.last_row):
-        level = work.last_row - row
-        yield strip * count + count - level, work.along_y.size - level, level
+def _spread(work: Work, field: Value, strip: Value) -> None:
+    """Transform one strip of a field along y, into its plane."""
+    layout, line = work.layout, work["lines"]
+    spectrum = work["spectra"].skip(field * layout.rows)
+    work.along_y.open(line, lambda ky, negative: spectrum[layout.rows - ky if negative else ky])
+    for points, group in work.along_y.groups(line, 1, 0):
+        columns, second = _columns(work, field, group, strip)
+        for lane, pack in enumerate(transpose(dft([points[j] for j in range(LANES)]))):
+            columns.skip(second)[2 * lane] = pack
+    if layout.shape[0] % (2 * LANES):
+        columns = work.pair(field, field * 0 + layout.pairs - 1).skip(strip * (2 * LANES))
+        for lane in range(LANES):
+            columns[2 * lane + 1] = columns[2 * lane]
 
 
-def _spread(work: Work, strip: Value) -> None:
-    """Transform one strip of ŵ along y, into `plane`."""
-    here, opposite = _line(work, 0), _line(work, 1)
-    for mode, place, _ in _rows(work, strip):
-        g, vorticity = work.to_velocity[mode], work.state[mode]
-        even, odd = vorticity * g.real, vorticity.times_i() * g.imag
-        here[place], opposite[place] = odd + even, odd - even
-    for row in loop(work.along_y.size - work.last_row * 2 - 1):
-        here[work.last_row + 1 + row] = opposite[work.last_row + 1 + row] = here.zero()
-    for side, line in enumerate((here, opposite)):
-        split(line, work.along_y)
-        for group in loop(work.along_y.groups):
-            columns = _columns(work, group, strip, side)
-            for lane, pack in enumerate(transpose(dft([line[group * LANES + j] for j in range(LANES)]))):
-                columns[-lane if side else lane] = pack.conjugate() if side else pack
-
-
-def _gather(work: Work, strip: Value) -> None:
-    """Transform one strip of `plane` along y. The two lines then hold conj S(k) and S(−k)."""
-    for side in range(2):
-        line = _line(work, side)
-        for group in loop(work.along_y.groups):
-            columns = _columns(work, group, strip, side)
-            packs = [columns[-lane].conjugate() if side else columns[lane] for lane in range(LANES)]
-            for j, pack in enumerate(dft(transpose(packs))):
-                line[group * LANES + j] = pack
-        merge(line, work.along_y)
-
-
-def _columns(work: Work, group: Value, strip: Value, side: int) -> Memory:
-    """Where a strip starts in a line of `plane`. The side for −kx runs backwards from there."""
-    return _plane_line(work, group).skip(work.along_x.size - strip * LANES if side else strip * LANES)
-
-
-def _square_line(work: Work, line: Memory, measure: Value) -> None:
-    filled = work.strips * LANES
-    for column in loop(work.along_x.size - filled * 2 + 1):
-        line[filled + column] = line.zero()
-    split(line, work.along_x)
-    for measuring in (0, 1):
-        with when(measure, measuring):
-            for group in loop(work.along_x.groups):
-                points = line.skip(group * LANES)
-                velocities = dft([points[j] for j in range(LANES)])
-                if measuring:
-                    _raise_rate(work, velocities)
-                for j, pack in enumerate(dft([_conjugate_square(w) for w in velocities])):
+def _gather(work: Work, result: Value, strip: Value) -> None:
+    """Transform one strip of a result's plane along y, which gives twice its conjugate spectrum."""
+    layout, line = work.layout, work["lines"]
+    for points, group in work.along_y.groups(line, 0, 1):
+        columns, second = _columns(work, result, group, strip)
+        for side in range(2):
+            with when(second, "==", side):
+                packs = [_parted(columns[2 * lane], columns[2 * lane + 1], side) for lane in range(LANES)]
+                for j, pack in enumerate(dft(transpose(packs))):
                     points[j] = pack
-    merge(line, work.along_x)
-    line[work.along_x.size] = line[0]
+    spectrum = work["spectra"].skip(result * layout.rows)
+    work.along_y.close(
+        line, lambda ky, negative, pack: spectrum.__setitem__(layout.rows - ky if negative else ky, pack)
+    )
 
 
-def _conjugate_square(w: Pack) -> Pack:
-    return Pack(w.real * w.real - w.imag * w.imag, w.real * w.imag * -2)
+def _parted(here: Pack, opposite: Pack, side: int) -> Pack:
+    """2 A or 2 B, from Z at kx and −kx."""
+    return Pack(here.imag + opposite.imag, opposite.real - here.real) if side else here + opposite.conjugate()
 
 
-def _raise_rate(work: Work, velocities: list[Pack]) -> None:
-    last_ky, last_kx = work.last_wavenumbers.number(0), work.last_wavenumbers.number(1)
-    rate = work.rate.vector(0)
-    for w in velocities:
-        rate = (abs(w.real) * last_kx + abs(w.imag) * last_ky).maximum(rate)
-    work.rate.store_vector(0, rate)
+def _update(work: Work, strip: Value, row: Value, apply: Callable[..., Pack] | None) -> None:
+    """Take one mode from the results' spectra to those of the next stage's fields."""
+    layout, spectra = work.layout, work["spectra"].skip(row)
+    mode = strip * layout.rows + row
+    places = [mode + channel * layout.strips * layout.rows for channel in range(layout.channels)]
+    if apply is None:
+        channels = [work["state"][place] for place in places]
+    else:
+        results = [spectra[index * layout.rows].conjugate() for index in range(len(layout.program.results))]
+        level = row.minimum(layout.rows - row) if layout.even else row
+        channels = []
+        for channel, place in enumerate(places):
+            term = _product(work, "to_terms", mode, channel, results)
+            term = term + work["forcing"][place] if layout.forced else term
+            weight = partial(work.weight, place=(strip + channel * layout.strips) * layout.levels + level)
+            channels.append(apply(work, place, term, weight))
+    for field in range(layout.program.inputs):
+        spectra[field * layout.rows] = _product(work, "to_fields", mode, field, channels)
+
+
+def _product(work: Work, matrix: str, mode: Value, row: int, packs: Sequence[Pack]) -> Pack:
+    """One row of a matrix of multipliers, times `packs`."""
+    entries: Sequence[Entry] = getattr(work.layout, matrix)
+    multipliers = work[matrix].skip(mode, len(entries) * LANES)
+    terms = [
+        (packs[entry.column].times_i() if entry.imaginary else packs[entry.column])
+        * multipliers.vector(index)
+        for index, entry in enumerate(entries)
+        if entry.row == row
+    ]
+    return reduce(operator.add, terms) if terms else multipliers.zero()
+
+
+# Each stage returns the next one's input. The weights are numbered as `step_weights` returns them.
+
+
+def _first(work: Work, place: Value, term: Pack, weight: Callable[[int], Any]) -> Pack:
+    half = weight(0)
+    decayed, gained = work["state"][place] * half, term * weight(1)
+    a = decayed + gained
+    work["decayed"][place] = decayed
+    work["third"][place] = a * half - gained
+    work["state"][place] = decayed * half + term * weight(2)
+    return a
+
+
+def _second(work: Work, place: Value, term: Pack, weight: Callable[[int], Any]) -> Pack:
+    work["state"][place] += term * weight(3)
+    return work["decayed"][place] + term * weight(1)
+
+
+def _third(work: Work, place: Value, term: Pack, weight: Callable[[int], Any]) -> Pack:
+    work["state"][place] += term * weight(3)
+    return work["third"][place] + term * (weight(1) * 2)
+
+
+def _fourth(work: Work, place: Value, term: Pack, weight: Callable[[int], Any]) -> Pack:
+    work["state"][place] = result = work["state"][place] + term * weight(4)
+    return result

@@ -1,24 +1,20 @@
 """Write vector code as plain Python.
 
-A function marked `@traced` runs once, while numba compiles its caller. Its arrays arrive as `Memory` and its
-numbers as `Value`, and arithmetic on them emits LLVM instructions. Python's own loops and conditions
-therefore unroll, while `loop` and `when` remain in the compiled code.
+Arithmetic on a `Value` or a `Pack`, and indexing of `Memory`, emit LLVM instructions. Python's own loops and
+conditions therefore unroll, while `loop` and `when` remain in the compiled code.
 """
 
-import platform
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from typing import Any
 
 from llvmlite import ir
-from numba import types
-from numba.core import cgutils
-from numba.extending import intrinsic
 
 LANES = 8
-_INT32 = ir.IntType(32)
-_FLUSH_BITS = 0x8040
+INTEGER = ir.IntType(64)
+INT32 = ir.IntType(32)
+_FLAGS = ("contract", "nsz")
 
 
 @dataclass(frozen=True)
@@ -28,17 +24,21 @@ class Value:
     builder: ir.IRBuilder
     raw: ir.Value
 
-    def _lift(self, other: Any) -> ir.Value:
+    def lift(self, other: Any) -> ir.Value:
+        """A Python number, as a constant of this value's type."""
         if isinstance(other, Value):
             return other.raw
         is_vector = isinstance(self.raw.type, ir.VectorType)
         return ir.Constant(self.raw.type, [float(other)] * LANES if is_vector else other)
 
     def _apply(self, operation: str, other: Any) -> "Value":
+        if isinstance(other, Pack):
+            return NotImplemented
         if isinstance(self.raw.type, ir.IntType):
-            return Value(self.builder, getattr(self.builder, operation)(self.raw, self._lift(other)))
-        emit = getattr(self.builder, f"f{operation}")
-        return Value(self.builder, emit(self.raw, self._lift(other), flags=["contract", "nsz"]))
+            return Value(self.builder, getattr(self.builder, operation)(self.raw, self.lift(other)))
+        return Value(
+            self.builder, getattr(self.builder, f"f{operation}")(self.raw, self.lift(other), flags=_FLAGS)
+        )
 
     def __add__(self, other: Any) -> "Value":
         return self._apply("add", other)
@@ -46,26 +46,43 @@ class Value:
     def __sub__(self, other: Any) -> "Value":
         return self._apply("sub", other)
 
+    def __rsub__(self, other: Any) -> "Value":
+        return Value(self.builder, self.lift(other)) - self
+
     def __mul__(self, other: Any) -> "Value":
         return self._apply("mul", other)
 
+    def __truediv__(self, other: Any) -> "Value":
+        return self._apply("div", other)
+
     def __neg__(self) -> "Value":
-        return Value(self.builder, self.builder.fneg(self.raw))
+        return Value(self.builder, self.builder.fneg(self.raw, flags=_FLAGS))
 
     def __abs__(self) -> "Value":
+        return self.intrinsic("fabs")
+
+    def intrinsic(self, name: str) -> "Value":
+        """One of LLVM's own functions of a vector."""
         kind = self.raw.type
-        name = f"llvm.fabs.v{LANES}{kind.element.intrinsic_name}"
-        function = cgutils.get_or_insert_function(self.builder.module, ir.FunctionType(kind, [kind]), name)
+        function = declare(self.builder, f"llvm.{name}.v{LANES}{kind.element.intrinsic_name}", kind, [kind])
         return Value(self.builder, self.builder.call(function, [self.raw]))
 
-    def maximum(self, other: "Value") -> "Value":
-        """The larger real number in each lane."""
-        larger = self.builder.fcmp_ordered(">", self.raw, other.raw)
-        return Value(self.builder, self.builder.select(larger, self.raw, other.raw))
+    def _pick(self, comparison: str, other: Any) -> "Value":
+        compare = (
+            self.builder.icmp_signed if isinstance(self.raw.type, ir.IntType) else self.builder.fcmp_ordered
+        )
+        other = self.lift(other)
+        return Value(self.builder, self.builder.select(compare(comparison, self.raw, other), self.raw, other))
+
+    def maximum(self, other: Any) -> "Value":
+        return self._pick(">", other)
+
+    def minimum(self, other: Any) -> "Value":
+        return self._pick("<", other)
 
     def shuffle(self, other: "Value", lanes: Sequence[int]) -> "Value":
         """Pick `lanes` from this vector followed by `other`."""
-        mask = ir.Constant(ir.VectorType(_INT32, LANES), list(lanes))
+        mask = ir.Constant(ir.VectorType(INT32, LANES), list(lanes))
         return Value(self.builder, self.builder.shuffle_vector(self.raw, other.raw, mask))
 
 
@@ -76,8 +93,10 @@ class Pack:
     real: Value
     imag: Value
 
-    def __add__(self, other: "Pack") -> "Pack":
-        return Pack(self.real + other.real, self.imag + other.imag)
+    def __add__(self, other: Any) -> "Pack":
+        if isinstance(other, Pack):
+            return Pack(self.real + other.real, self.imag + other.imag)
+        return Pack(self.real + other, self.imag)
 
     def __sub__(self, other: "Pack") -> "Pack":
         return Pack(self.real - other.real, self.imag - other.imag)
@@ -99,14 +118,10 @@ class Pack:
 
 @dataclass(frozen=True)
 class Memory:
-    """A contiguous array, indexed in packs."""
+    """A contiguous array of real numbers, indexed in packs."""
 
     builder: ir.IRBuilder
     start: ir.Value
-
-    def _address(self, index: Value | int, width: int, kind: ir.Type) -> ir.Value:
-        offset = (index * width).raw if isinstance(index, Value) else cgutils.intp_t(index * width)
-        return self.builder.bitcast(self.builder.gep(self.start, [offset], inbounds=True), kind.as_pointer())
 
     @property
     def _vector(self) -> ir.VectorType:
@@ -114,26 +129,28 @@ class Memory:
 
     def skip(self, count: Value | int, width: int = 2 * LANES) -> "Memory":
         """The memory after `count` items of `width` numbers."""
-        return Memory(self.builder, self._address(count, width, self.start.type.pointee))
+        offset = (count * width).raw if isinstance(count, Value) else INTEGER(count * width)
+        return Memory(self.builder, self.builder.gep(self.start, [offset], inbounds=True))
+
+    def _address(self, index: Value | int) -> ir.Value:
+        return self.builder.bitcast(self.skip(index, LANES).start, self._vector.as_pointer())
 
     def vector(self, index: Value | int) -> Value:
         """Read one vector; a pack is two."""
-        return Value(self.builder, self.builder.load(self._address(index, LANES, self._vector), align=4))
+        return Value(self.builder, self.builder.load(self._address(index), align=4))
+
+    def store_vector(self, index: Value | int, value: Value) -> None:
+        self.builder.store(value.raw, self._address(index), align=4)
 
     def number(self, index: Value | int) -> Value:
-        """Read one number. A real number fills every lane."""
+        """Read one number into every lane."""
         number = self.builder.load(self.skip(index, 1).start)
-        if isinstance(number.type, ir.IntType):
-            return Value(self.builder, number)
-        first = Value(self.builder, self.builder.insert_element(self._vector(None), number, _INT32(0)))
+        first = Value(self.builder, self.builder.insert_element(self._vector(None), number, INT32(0)))
         return first.shuffle(first, [0] * LANES)
 
     def zero(self) -> Pack:
         """A pack of zeros, in this memory's precision."""
         return Pack(*[Value(self.builder, self._vector(None))] * 2)
-
-    def store_vector(self, index: int, value: Value) -> None:
-        self.builder.store(value.raw, self._address(index, LANES, self._vector), align=4)
 
     def __getitem__(self, index: Value | int) -> Pack:
         here = self.skip(index)
@@ -145,15 +162,29 @@ class Memory:
         here.store_vector(1, pack.imag)
 
 
-def loop(count: Value) -> Iterator[Value]:
-    """`range(count)` in the compiled code."""
-    with cgutils.for_range(count.builder, count.raw) as compiled:
-        yield Value(count.builder, compiled.index)
+def loop(builder: ir.IRBuilder, stop: Value | int, start: int = 0) -> Iterator[Value]:
+    """`range(start, stop)` in the compiled code. The range must not be empty."""
+    before, body = builder.block, builder.append_basic_block()
+    builder.branch(body)
+    builder.position_at_end(body)
+    index = Value(builder, builder.phi(INTEGER))
+    yield index
+    following, after = (index + 1).raw, builder.append_basic_block()
+    index.raw.add_incoming(INTEGER(start), before)
+    index.raw.add_incoming(following, builder.block)
+    builder.cbranch(builder.icmp_signed("<", following, index.lift(stop)), body, after)
+    builder.position_at_end(after)
 
 
-def when(value: Value, equals: int) -> AbstractContextManager[Any]:
-    """`if value == equals` in the compiled code."""
-    return value.builder.if_then(value.builder.icmp_signed("==", value.raw, value.raw.type(equals)))
+def when(value: Value, comparison: str, other: int) -> AbstractContextManager[Any]:
+    """An `if` in the compiled code, on a comparison of integers."""
+    return value.builder.if_then(value.builder.icmp_signed(comparison, value.raw, value.lift(other)))
+
+
+def declare(builder: ir.IRBuilder, name: str, returned: ir.Type, arguments: Sequence[ir.Type]) -> ir.Function:
+    """The module's function of that name, declared if it is new."""
+    known = builder.module.globals.get(name)
+    return known or ir.Function(builder.module, ir.FunctionType(returned, arguments), name)
 
 
 def transpose(packs: Sequence[Pack]) -> list[Pack]:
@@ -163,59 +194,12 @@ def transpose(packs: Sequence[Pack]) -> list[Pack]:
 
 
 def _transpose(rows: list[Value]) -> list[Value]:
-    """Exchange one bit of the row index with that bit of the lane index at a time."""
-    for bit in (1, 2, 4):
-        lower = [LANES + lane - bit if lane & bit else lane for lane in range(LANES)]
-        upper = [lane + bit for lane in lower]
-        rows = [rows[i & ~bit].shuffle(rows[i | bit], upper if i & bit else lower) for i in range(LANES)]
-    return rows
-
-
-def traced(function: Callable[[Any, Value], None]) -> Any:
-    """Make `function(work, option)` callable from numba, for a named tuple and an integer."""
-
-    @intrinsic
-    def compiled(_: Any, work: Any, option: Any) -> Any:
-        def emit(context: Any, builder: ir.IRBuilder, signature: Any, arguments: Any) -> Any:
-            function(
-                *(_wrap(context, builder, *pair) for pair in zip(signature.args, arguments, strict=True))
-            )
-            return context.get_dummy_value()
-
-        return types.void(work, types.intp), emit
-
-    return compiled
-
-
-def _wrap(context: Any, builder: ir.IRBuilder, kind: Any, raw: ir.Value) -> Any:
-    if isinstance(kind, types.Array):
-        return Memory(builder, context.make_array(kind)(context, builder, raw).data)
-    if hasattr(kind, "instance_class"):
-        members = zip(kind, cgutils.unpack_tuple(builder, raw), strict=True)
-        return kind.instance_class(*(_wrap(context, builder, *member) for member in members))
-    return Value(builder, raw)
-
-
-def _flush_denormals(_: Any, flush: Any) -> Any:
-    """Set whether this thread treats denormal numbers, which are slow on x86, as zero. Return what it did."""
-
-    def emit(context: Any, builder: ir.IRBuilder, signature: Any, arguments: Any) -> Any:
-        if platform.machine().lower() not in ("x86_64", "amd64"):
-            return arguments[0]
-        slot = cgutils.alloca_once(builder, _INT32)
-
-        def call(name: str) -> None:
-            kind = ir.FunctionType(ir.VoidType(), [slot.type])
-            builder.call(cgutils.get_or_insert_function(builder.module, kind, f"llvm.x86.sse.{name}"), [slot])
-
-        call("stmxcsr")
-        before = builder.load(slot)
-        on, off = builder.or_(before, _INT32(_FLUSH_BITS)), builder.and_(before, _INT32(~_FLUSH_BITS))
-        builder.store(builder.select(arguments[0], on, off), slot)
-        call("ldmxcsr")
-        return builder.icmp_unsigned("==", before, on)
-
-    return types.boolean(types.boolean), emit
-
-
-flush_denormals: Any = intrinsic(_flush_denormals)
+    """Interleave single lanes, then pairs, then halves. Each of these shuffles is one instruction in AVX."""
+    for bit, lanes, shift in (
+        (1, (0, 8, 1, 9, 4, 12, 5, 13), 2),
+        (2, (0, 1, 8, 9, 4, 5, 12, 13), 2),
+        (4, (0, 1, 2, 3, 8, 9, 10, 11), 4),
+    ):
+        upper = [lane + shift for lane in lanes]
+        rows = [rows[i & ~bit].shuffle(rows[i | bit], upper if i & bit else lanes) for i in range(LANES)]
+    return [rows[i] for i in (0, 2, 1, 3, 4, 6, 5, 7)]
