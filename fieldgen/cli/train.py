@@ -7,11 +7,12 @@ from cyclopts import Parameter
 
 
 def train(
-    family: Path,
+    family: list[Path],
     /,
     *,
     out: Path,
-    model: str = "whitened",
+    model: str | None = None,
+    start_from: Annotated[Path | None, Parameter(name="--from")] = None,
     minutes: float | None = None,
     steps: int | None = None,
     seed: int | None = None,
@@ -21,16 +22,18 @@ def train(
     tensorboard: bool = False,
     overwrite: bool = False,
 ) -> None:
-    """Train a model on a family. Repeat the command to resume an interrupted run.
+    """Train a model on one family or several. Repeat the command to resume an interrupted run.
 
     Parameters
     ----------
     family
-        A store that `fieldgen build` wrote.
+        Stores that `fieldgen build` wrote. Their tasks are pooled.
     out
         The folder for the run.
     model
-        The model to train.
+        The model to train. By default whitened.
+    start_from
+        A finished run to start from. It gives the model, its settings and its weights.
     minutes
         Train for this long. With no budget given, ten minutes.
     steps
@@ -56,6 +59,7 @@ def train(
         family,
         out,
         model=model,
+        start_from=start_from,
         minutes=minutes,
         steps=steps,
         seed=seed,

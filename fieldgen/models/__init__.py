@@ -1,6 +1,6 @@
 """Score operators: denoisers for whatever distribution their context was drawn from."""
 
-from fieldgen.models._base import Layout, Reading, ScoreOperator
+from fieldgen.models._base import Frame, FrameSizes, Layout, Reading, ScoreOperator
 from fieldgen.models._network import NetworkOperator
 from fieldgen.models._parts import Backbone, Dimensions, Reader
 from fieldgen.models.frames.standard import StandardFrame
@@ -10,6 +10,8 @@ from fieldgen.models.registry import create_model, register
 __all__ = [
     "Backbone",
     "Dimensions",
+    "Frame",
+    "FrameSizes",
     "Layout",
     "NetworkOperator",
     "Reader",

@@ -47,6 +47,10 @@ class Frame(ABC):
     summary: Tensor
     """A description of each context, (episode, features), for a network to condition on."""
 
+    def __init__(self, context: Tensor, layout: Layout) -> None:
+        """Fit the frame to contexts in physical units. It has no weights, and by default no summary."""
+        self.summary = context.new_zeros(len(context), 0)
+
     @staticmethod
     @abstractmethod
     def sizes(layout: Layout) -> FrameSizes:
@@ -91,6 +95,8 @@ class ScoreOperator(nn.Module, ABC):
     """
 
     settings_type: ClassVar[type[Settings]] = Settings
+    serves_any_layout: ClassVar[bool] = False
+    """Whether one model can train on families whose channels or periodicity differ."""
     recipe: Recipe = RECIPES["velocity"]
     calibration_share = 0.0
     """The share of the training budget that is kept for `calibrate`."""
@@ -102,6 +108,9 @@ class ScoreOperator(nn.Module, ABC):
 
     def prepare(self, tasks: Sequence[Tensor]) -> None:
         """Look at fields of each training task, (field, channel, y, x), once before training."""
+
+    def adapt(self, tasks: Sequence[Tensor]) -> None:
+        """Look at them in place of `prepare`, when training starts from the state of a trained run."""
 
     def calibrate(self, tasks: Sequence[Tensor], effort: float) -> None:
         """Look at the same fields once after training. `effort` is how many fields may be denoised."""

@@ -1,4 +1,4 @@
-"""A score operator made of three separate choices: a reader, a backbone and a recipe."""
+"""A score operator made of four separate choices: a frame, a reader, a backbone and a recipe."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -10,18 +10,19 @@ from torch.nn import functional
 
 from fieldgen._settings import Settings
 from fieldgen.diffusion import RECIPES
-from fieldgen.models._base import Frame, FrameSizes, Layout, Reading, ScoreOperator
+from fieldgen.models._base import Frame, Layout, Reading, ScoreOperator
 from fieldgen.models._parts import Dimensions
 from fieldgen.models._plugins import choose
 from fieldgen.models.backbones import BACKBONES
 from fieldgen.models.backbones.layers import TimeEmbedding
-from fieldgen.models.frames.standard import StandardFrame
+from fieldgen.models.frames import FRAMES
 from fieldgen.models.readers import READERS
 
 
 class NetworkSettings(Settings):
     """The parts, and their sizes."""
 
+    frame: str = "standard"
     reader: str = "fields"
     backbone: str = "gated-unet"
     recipe: str = "velocity"
@@ -33,13 +34,14 @@ class NetworkSettings(Settings):
 
 
 class NetworkOperator(ScoreOperator):
-    """Diffuses fields that are standardised by their context."""
+    """Diffuses fields in a frame that is fitted to their context. By default it standardises them."""
 
     settings_type = NetworkSettings
 
     def __init__(self, layout: Layout, settings: NetworkSettings) -> None:
         super().__init__(layout, settings)
-        sizes, width = self._frame_sizes(), settings.embedding
+        self.frame_type = choose("frame", settings.frame, FRAMES)
+        sizes, width = self.frame_type.sizes(layout), settings.embedding
         dimensions = Dimensions(layout, sizes.views, sizes.outputs, width, settings.widths, settings.depth)
         self.recipe = choose("recipe", settings.recipe, RECIPES)
         self.reader = choose("reader", settings.reader, READERS)(dimensions)
@@ -49,11 +51,8 @@ class NetworkOperator(ScoreOperator):
         self.summary = nn.Linear(sizes.summary + 1, width)
         self.embedding = nn.Sequential(nn.SiLU(), nn.Linear(width, width), nn.SiLU())
 
-    def _frame_sizes(self) -> FrameSizes:
-        return StandardFrame.sizes(self.layout)
-
     def _frame(self, context: Tensor) -> Frame:
-        return StandardFrame(context, self.layout)
+        return self.frame_type(context, self.layout)
 
     def prepare(self, tasks: Sequence[Tensor]) -> None:
         self.reader.prepare(tasks)

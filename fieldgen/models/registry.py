@@ -1,16 +1,18 @@
-"""Models by name, and the way to add a model, a reader, a backbone or a recipe."""
+"""Models by name, and the way to add a model, a frame, a reader, a backbone or a recipe."""
 
+import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
 from fieldgen._errors import FieldgenError
 from fieldgen.diffusion import RECIPES, Recipe
-from fieldgen.models._base import Layout, ScoreOperator
+from fieldgen.models._base import Frame, Layout, ScoreOperator
 from fieldgen.models._network import NetworkOperator
 from fieldgen.models._parts import Backbone, Reader
 from fieldgen.models._plugins import choose
 from fieldgen.models.backbones import BACKBONES
+from fieldgen.models.frames import FRAMES
 from fieldgen.models.papers.estimators import GaussianOperator, KernelOperator, KernelTransformerOperator
 from fieldgen.models.papers.score_layers import ScoreLayers
 from fieldgen.models.readers import READERS
@@ -65,6 +67,7 @@ MODELS = {
 
 _TABLES: dict[type, dict[str, Any]] = {
     ScoreOperator: MODELS,
+    Frame: FRAMES,
     Reader: READERS,
     Backbone: BACKBONES,
     Recipe: RECIPES,
@@ -74,12 +77,12 @@ _BUILT_IN = {kind: set(table) for kind, table in _TABLES.items()}
 
 def register(
     name: str,
-    part: type[ScoreOperator | Reader | Backbone | Recipe],
+    part: type[ScoreOperator | Frame | Reader | Backbone | Recipe],
     *,
     settings: Mapping[str, Any] | None = None,
     training: Mapping[str, Any] | None = None,
 ) -> None:
-    """Make a subclass of ScoreOperator, Reader, Backbone or Recipe available under `name`.
+    """Make a subclass of ScoreOperator, Frame, Reader, Backbone or Recipe available under `name`.
 
     A model may come with `settings` and `training` settings that replace the defaults. For the command
     line to find a name, list the module that registers it in the entry-point group `fieldgen.models`.
@@ -107,4 +110,13 @@ def find_model(name: str) -> Model:
 def create_model(name: str, layout: Layout, settings: Mapping[str, Any] | None = None) -> ScoreOperator:
     """An untrained model."""
     model = find_model(name)
-    return model.operator(layout, model.operator.settings_type.parse({**model.settings, **(settings or {})}))
+    parsed = model.operator.settings_type.parse({**model.settings, **(settings or {})})
+    try:
+        return model.operator(layout, parsed)
+    except (RuntimeError, MemoryError, TypeError) as error:
+        # torch has no exception of its own for a tensor that is too large.
+        if not isinstance(error, MemoryError) and not re.search(
+            "allocate|overflow", str(error), re.IGNORECASE
+        ):
+            raise
+        raise FieldgenError(f"The model is too large for this machine. Lower its sizes: {parsed}.") from None

@@ -2,6 +2,7 @@
 
 import json
 import os
+import threading
 import zlib
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -11,7 +12,8 @@ from typing import Any
 import safetensors.torch
 from pydantic import BaseModel, Field, ValidationError
 from safetensors import SafetensorError
-from torch import Tensor
+from torch import Tensor, nn
+from torch.nn.modules.module import register_module_parameter_registration_hook
 
 from fieldgen._errors import FieldgenError
 from fieldgen._outputs import beside
@@ -20,7 +22,9 @@ from fieldgen.models import Layout, ScoreOperator, create_model
 FORMAT = "fieldgen-run"
 FORMAT_VERSION = 1
 _CHECKSUM = "checksum"
-_RESTORE = "Restore it, or train again with --overwrite."
+_SPARE_PARAMETERS = 2**22
+"""Up to this many too many, a model is built, so that the error can name the tensor that differs."""
+_RESTORE = "Restore it, or train again into another folder."
 
 
 class _Versioned(BaseModel):
@@ -33,6 +37,7 @@ class _Started(BaseModel):
     model: str
     settings: dict[str, Any]
     layout: dict[str, Any]
+    training: dict[str, Any]
     family: dict[str, Any]
 
 
@@ -78,6 +83,10 @@ class RunFolder:
         return self.path / "log.jsonl"
 
     @property
+    def tensorboard(self) -> Path:
+        return self.path / "tensorboard"
+
+    @property
     def finished(self) -> bool:
         """Whether training has ended. The weights are written last."""
         return self.weights.exists()
@@ -85,15 +94,27 @@ class RunFolder:
     def describe(self, description: Mapping[str, Any]) -> None:
         """Write the description."""
         text = json.dumps({"format": FORMAT, "format_version": FORMAT_VERSION, **description}, indent=2)
-        if self.description.exists():
-            write_whole(self.description, text.encode())
-            return
-        # In place, because a folder that a kill left with only a partial file would not be known for a run.
-        try:
-            self.description.write_text(text)
-        except OSError:
-            self.description.unlink(missing_ok=True)
-            raise
+        write_whole(self.description, text.encode())
+
+    def start(self, description: Mapping[str, Any]) -> None:
+        """Begin a run, in place of any earlier one. Only a run's own files go: a user's notes stay."""
+        self.path.mkdir(parents=True, exist_ok=True)
+        # The description stays until it is replaced, so that a kill leaves a folder that is still a run.
+        for file in (
+            self.checkpoint,
+            self.weights,
+            self.log,
+            *self.tensorboard.glob("events.out.tfevents.*"),
+        ):
+            file.unlink(missing_ok=True)
+        self.describe(description)
+
+    def finish(self, model: ScoreOperator, description: Mapping[str, Any]) -> None:
+        """Write the final description and the weights, and drop the checkpoint."""
+        self.log.touch()
+        self.describe(description)
+        write_tensors(self.weights, model.state_dict())
+        self.checkpoint.unlink(missing_ok=True)
 
     def read_description(self) -> dict[str, Any]:
         """Read the description, and refuse what is not a run that this version can read."""
@@ -129,18 +150,34 @@ class RunFolder:
             raise FieldgenError(
                 f"The training of {self.path} did not finish. Repeat its command to resume it."
             )
-        try:
-            layout = Layout.parse(description["layout"])
-            model = create_model(description["model"], layout, description["settings"])
-        except FieldgenError as error:
-            raise FieldgenError(f"{self.description} cannot be used. {error}") from None
+        model = self.untrained(description)
         restore(model, read_tensors(self.weights, _RESTORE))
         return model.eval().requires_grad_(False), description
+
+    def untrained(self, description: Mapping[str, Any]) -> ScoreOperator:
+        """The described model. One far larger than the stored tensors is refused before it fills memory."""
+        stored = self.weights if self.finished else self.checkpoint
+        room, thread = stored.stat().st_size + _SPARE_PARAMETERS, threading.get_ident()
+
+        def count(_module: nn.Module, _name: str, weight: nn.Parameter) -> None:
+            nonlocal room
+            if threading.get_ident() == thread and (room := room - weight.numel()) < 0:
+                raise FieldgenError(
+                    f"Its settings give far more weights than {stored.name} holds. {_RESTORE}"
+                )
+
+        try:
+            with register_module_parameter_registration_hook(count):
+                return create_model(
+                    description["model"], Layout.parse(description["layout"]), description["settings"]
+                )
+        except FieldgenError as error:
+            raise FieldgenError(f"{self.description} cannot be used. {error}") from None
 
 
 def write_whole(path: Path, content: bytes) -> None:
     """Replace a file in one step, so that a kill or a full disk leaves the old one."""
-    partial = beside(path, "partial")
+    partial = beside(path, "fieldgen-partial")
     try:
         with partial.open("wb") as file:
             file.write(content)
@@ -150,17 +187,18 @@ def write_whole(path: Path, content: bytes) -> None:
         partial.unlink(missing_ok=True)
 
 
-def _checksum(tensors: Mapping[str, Tensor]) -> str:
-    checksum = 0
+def checksum(tensors: Mapping[str, Tensor]) -> str:
+    """The CRC-32 of the tensors' bytes, in the order of their names."""
+    crc = 0
     for name in sorted(tensors):
-        checksum = zlib.crc32(tensors[name].numpy().tobytes(), checksum)
-    return f"{checksum:08x}"
+        crc = zlib.crc32(tensors[name].numpy().tobytes(), crc)
+    return f"{crc:08x}"
 
 
 def write_tensors(path: Path, tensors: Mapping[str, Tensor]) -> None:
     """Save tensors with a checksum."""
     plain = {name: tensor.detach().cpu().contiguous().clone() for name, tensor in tensors.items()}
-    write_whole(path, safetensors.torch.save(plain, {_CHECKSUM: _checksum(plain)}))
+    write_whole(path, safetensors.torch.save(plain, {_CHECKSUM: checksum(plain)}))
 
 
 def read_tensors(path: Path, remedy: str) -> dict[str, Tensor]:
@@ -171,12 +209,17 @@ def read_tensors(path: Path, remedy: str) -> dict[str, Tensor]:
             tensors = {name: file.get_tensor(name) for name in names}
     except (SafetensorError, OSError) as error:
         raise FieldgenError(f"{path} cannot be read ({error}). {remedy}") from None
-    if recorded != _checksum(tensors):
+    if recorded != checksum(tensors):
         raise FieldgenError(f"{path} is damaged: its checksum is wrong. {remedy}")
     return tensors
 
 
-def restore(model: ScoreOperator, state: Mapping[str, Tensor]) -> None:
+def restore(
+    model: ScoreOperator,
+    state: Mapping[str, Tensor],
+    given: str = "the settings in run.json",
+    remedy: str = "Restore that file.",
+) -> None:
     """Load a model's state. Buffers take the saved shapes, because `prepare` sizes them to the data."""
     for name, buffer in model.named_buffers():
         if name in state:
@@ -184,7 +227,5 @@ def restore(model: ScoreOperator, state: Mapping[str, Tensor]) -> None:
     try:
         model.load_state_dict(state)
     except RuntimeError as error:
-        raise FieldgenError(
-            f"The weights do not fit the settings in run.json ({str(error).splitlines()[1].strip()[:200]}). "
-            "Restore that file."
-        ) from None
+        fault = str(error).splitlines()[1].strip()[:200]
+        raise FieldgenError(f"The weights do not fit {given} ({fault}). {remedy}") from None

@@ -103,7 +103,8 @@ def _differences(
     units = fields.attrs.get("units")
     if units and family["units"] and units != family["units"]:
         found.append(f"its units are {units}, not {family['units']}")
-    shape, trained = spectral_shape(tensor, layout)[0].numpy(), np.array(family["spectral_shapes"])
-    if np.maximum(shape - trained.max(0), trained.min(0) - shape).max() > _FAR:
+    shape = spectral_shape(tensor, layout)[0].numpy()
+    trained = np.array([one for one in family["spectral_shapes"] if len(one) == len(shape)])
+    if not len(trained) or np.maximum(shape - trained.max(0), trained.min(0) - shape).max() > _FAR:
         found.append("its spectrum has another shape")
     return found

@@ -1,5 +1,6 @@
 """Stream lazy samples to a file, a batch at a time."""
 
+import re
 import shutil
 from collections.abc import Callable
 from pathlib import Path
@@ -14,6 +15,12 @@ from fieldgen._netcdf import write_netcdf
 _MARKS = ("title", "source", "comment", "attribution")
 
 
+def _legal_name(name: object, samples: xr.DataArray) -> str:
+    """A name that NetCDF and Zarr both allow for a variable, and that no axis or coordinate has."""
+    legal = re.sub(r"^\W+|[/\\\x00-\x1f\x7f]|\s+$", "_", str(name)[:200]) or "fields"
+    return f"{legal}_field" if legal in (*samples.dims, *samples.coords) else legal
+
+
 def _variables(samples: xr.DataArray) -> xr.Dataset:
     """CF gives a variable one unit, so each channel is a variable. `channel_index` rejoins them."""
     variables = {}
@@ -21,13 +28,17 @@ def _variables(samples: xr.DataArray) -> xr.Dataset:
         zip(samples["channel"].values, samples["units"].values, strict=True)
     ):
         attrs = {"long_name": str(name), "channel_index": index} | ({"units": str(units)} if units else {})
-        variables[str(name).replace("/", "_")] = samples.isel(channel=index, drop=True).assign_attrs(attrs)
+        variables[_legal_name(name, samples)] = samples.isel(channel=index, drop=True).assign_attrs(attrs)
     return xr.Dataset(variables)
 
 
 def _dataset(samples: xr.DataArray) -> xr.Dataset:
     """Marks of provenance are global attributes too, where CF tools look for them."""
-    dataset = _variables(samples) if "units" in samples.coords else samples.to_dataset()
+    dataset = (
+        _variables(samples)
+        if "units" in samples.coords
+        else samples.to_dataset(name=_legal_name(samples.name, samples))
+    )
     marks = {name: samples.attrs[name] for name in _MARKS if name in samples.attrs}
     for coordinate in dataset.coords.values():
         coordinate.encoding["_FillValue"] = None

@@ -32,7 +32,7 @@ class Log:
                 from torch.utils.tensorboard import SummaryWriter
             except ImportError:
                 raise FieldgenError("TensorBoard is not installed. Run `pip install tensorboard`.") from None
-            self._board = SummaryWriter(str(folder.path / "tensorboard"), purge_step=step + 1)
+            self._board = SummaryWriter(str(folder.tensorboard), purge_step=step + 1)
 
     def record(self, step: int, values: Mapping[str, float]) -> None:
         with self._path.open("a") as file:

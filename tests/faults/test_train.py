@@ -56,7 +56,7 @@ def test_a_kill_that_leaves_half_a_checkpoint_and_a_damaged_log(unbroken, comman
     (arguments, whole), run = unbroken, tmp_path / "run"
     checkpoint = f"checkpoint = {str(run / 'checkpoint.safetensors')!r}\n"
     command(*arguments, run, setup=checkpoint + KILL_IN_THE_SECOND_CHECKPOINT)
-    assert (run / "checkpoint.safetensors.partial").exists()
+    assert (run / "checkpoint.safetensors.fieldgen-partial").exists()
     with (run / "log.jsonl").open("ab") as log:
         log.write(b'\0\xff\0\n[]\n{"step": 1, "sec')
     assert resume(cli, arguments, run) == whole

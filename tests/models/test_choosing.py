@@ -56,6 +56,18 @@ def test_the_manuals_plugin_trains_and_samples_from_the_command_line(
     assert np.load(out).mean() == pytest.approx(open_family(small_family)["t"].pool.values.mean(), rel=0.1)
 
 
+def test_a_registered_frame_is_stored_and_used(install, small_family, tmp_path):
+    examples = re.findall(r"```python\n(.*?)```", (DOCS / "extending.md").read_text(encoding="utf-8"), re.S)
+    install("my_models", "\n".join(examples))
+    settings = {"frame": "logarithmic", "widths": [8]}
+    with pytest.raises(FieldgenError, match="Set drift=off"):
+        train(small_family, tmp_path / "run", steps=1, settings=settings)
+    run = train(small_family, tmp_path / "run", steps=1, settings=settings | {"drift": "off"}, progress=False)
+    assert json.loads((run / "run.json").read_text())["settings"]["frame"] == "logarithmic"
+    logs = np.log(fieldgen.load(run).sample(open_family(small_family)["t"].pool, 32, steps=2).values)
+    assert logs.std() == pytest.approx(0.6, rel=0.1)
+
+
 def test_a_run_cannot_name_a_module_to_import(install, small_family, tmp_path):
     install("bystander", "", plugin=False)
     description = train(small_family, tmp_path / "run", model="kernel", progress=False) / "run.json"

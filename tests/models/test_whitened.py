@@ -2,15 +2,10 @@ import pytest
 import torch
 
 from fieldgen.diffusion import multistep
+from fieldgen.diffusion.drift import measure_drift, with_unit_power
 from fieldgen.models import Layout, create_model
 from fieldgen.models.frames import RegionalFrame, whitening_frame
-from fieldgen.models.whitened._drift import (
-    LearnedDrift,
-    _best_smoothing,
-    _local_linear,
-    measure_drift,
-    with_unit_power,
-)
+from fieldgen.models.whitened._learned_drift import LearnedDrift, _best_smoothing, _local_linear
 from fieldgen.runs.folder import RunFolder
 
 
@@ -50,11 +45,14 @@ def test_the_drift_correction_restores_variance_that_a_denoiser_loses(context, p
     def biased(noisy, angle):
         return leaky(noisy, angle) + 0.2
 
-    learned.fit([frame], [measure_drift(leaky, frame, first, hold_mean=False)])
+    learned.fit([frame], [measure_drift(leaky, frame.groups, first, hold_mean=False)])
     assert multistep(leaky, lambda: second).var() < 0.7
-    assert multistep(learned(frame).correct(leaky, frame), lambda: second).var() == pytest.approx(1, abs=0.02)
+    assert multistep(learned(frame).correct(leaky, frame.groups), lambda: second).var() == pytest.approx(
+        1, abs=0.02
+    )
     held = multistep(
-        measure_drift(biased, frame, first, hold_mean=True).correct(biased, frame), lambda: second
+        measure_drift(biased, frame.groups, first, hold_mean=True).correct(biased, frame.groups),
+        lambda: second,
     )
     assert (held.mean(), held.var()) == pytest.approx((0, 1), abs=0.02)
 
@@ -63,7 +61,7 @@ def test_the_drift_correction_restores_variance_that_a_denoiser_loses(context, p
 def test_the_noise_of_a_calibration_has_unit_power_in_each_live_shell(context, periodic):
     layout = Layout(channels=1, shape=(12, 16), periodic=periodic)
     frame = whitening_frame(layout)(context - context.mean((-2, -1), keepdim=True) * periodic, layout)
-    noise = with_unit_power(torch.randn(1, 4, 1, 12, 16), frame)
+    noise = with_unit_power(torch.randn(1, 4, 1, 12, 16), frame.groups)
     power = frame.shell_power(noise).mean(1).flatten()
     assert noise.isfinite().all()
     torch.testing.assert_close(power[1:], torch.ones_like(power[1:]))
@@ -119,8 +117,8 @@ def test_holding_patterns_keeps_power_from_moving_between_waves_of_one_scale():
         return torch.einsum("nyx,pyx->np", frame.decode(latents)[0, :, 0], waves).var(0)
 
     def ratios(directions):
-        drift = measure_drift(lopsided, frame, first, True, directions)
-        return variances(multistep(drift.correct(lopsided, frame), lambda: second)) / variances(second)
+        drift = measure_drift(lopsided, frame.groups, first, True, directions)
+        return variances(multistep(drift.correct(lopsided, frame.groups), lambda: second)) / variances(second)
 
     assert ratios(None)[1] > 2
     assert ratios(frame.leading_directions(4)).tolist() == pytest.approx([1, 1], abs=0.03)

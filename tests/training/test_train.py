@@ -94,6 +94,23 @@ def test_a_checkpoint_whose_loss_was_on_another_scale_does_not_win(small_family,
     assert_same_weights(train(small_family, unfinished, steps=20, **SMALL), unbroken)
 
 
+def test_a_run_from_an_earlier_release_resumes_with_its_own_defaults(small_family, unfinished):
+    folder = RunFolder(unfinished)
+    stored = folder.read_description()
+    del stored["settings"]["frame"]
+    stored["settings"]["guidance"], stored["training"]["weight_decay"] = 1.1, 0.01
+    folder.describe(stored)
+    state = read_tensors(folder.checkpoint, "")
+    write_tensors(
+        folder.checkpoint, {name: each for name, each in state.items() if "prior.sweep" not in name}
+    )
+    with pytest.warns(UserWarning, match=r"started with: guidance=1.1, weight_decay=0.01\.$"):
+        train(small_family, unfinished, steps=20, **SMALL)
+    model, described = folder.load()
+    assert (model.settings.guidance, described["training"]["weight_decay"]) == (1.1, 0.01)
+    assert described["result"]["steps"] == 20
+
+
 @pytest.mark.parametrize("number", [signal.SIGTERM, signal.SIGKILL])
 def test_the_same_command_resumes_after_a_signal(small_family, tmp_path, number):
     eager = "from fieldgen.training import loop; loop._SECONDS_A_CHECKPOINT = 0; import fieldgen.cli as cli"
@@ -265,11 +282,14 @@ def test_a_description_saved_by_a_windows_editor_loads(unbroken, tmp_path):
         ('"channels": null', '"channels": 1', "family.channels cannot be 1"),
         ('"device": "', '"devices": "', "result.device is missing"),
         ('"channels": 1', '"channels": "one"', "channels is 'one'"),
+        ('"widths": [', '"widths": [9000, ', "far more weights"),
+        ('"widths": [', '"widths": [1000000000000, ', "too large|far more weights"),
+        ('"depth": 2', '"depth": 1000000000', "far more weights"),
         ('"widths":', '"width":', "Did you mean 'widths'"),
     ],
 )
 def test_a_description_edited_by_hand_is_refused_by_its_key(unbroken, tmp_path, old, new, message):
     file = shutil.copytree(unbroken, tmp_path / "run") / "run.json"
     file.write_text(file.read_text().replace(old, new))
-    with pytest.raises(FieldgenError, match=rf"run\.json.*{message}"):
+    with pytest.raises(FieldgenError, match=rf"run\.json.*({message})"):
         fieldgen.load(file.parent)

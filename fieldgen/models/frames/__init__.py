@@ -2,9 +2,16 @@
 
 from torch import Tensor
 
-from fieldgen.models._base import Layout
+from fieldgen.models._base import Frame, Layout
 from fieldgen.models.frames.periodic import PeriodicFrame
 from fieldgen.models.frames.regional import RegionalFrame
+from fieldgen.models.frames.standard import StandardFrame
+
+FRAMES: dict[str, type[Frame]] = {
+    "standard": StandardFrame,
+    "periodic": PeriodicFrame,
+    "regional": RegionalFrame,
+}
 
 
 def whitening_frame(layout: Layout) -> type[PeriodicFrame] | type[RegionalFrame]:

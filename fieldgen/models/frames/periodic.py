@@ -7,6 +7,7 @@ modes, as far as the number of fields allows, and a mean pattern is kept where i
 import torch
 from torch import Tensor
 
+from fieldgen._errors import FieldgenError
 from fieldgen.models._base import FrameSizes, Layout
 from fieldgen.models.frames.shells import SUMMARY_POINTS, WhiteningFrame, fourier_shells, summarise
 from fieldgen.models.frames.spectrum_prior import SpectrumPrior
@@ -39,6 +40,8 @@ class PeriodicFrame(WhiteningFrame):
 
     @staticmethod
     def sizes(layout: Layout) -> FrameSizes:
+        if not layout.periodic:
+            raise FieldgenError("The periodic frame needs a periodic family. Set frame=regional.")
         filtered = len(_OUTPUT_GAINS) * layout.channels
         mean_map = 0 if layout.homogeneous else layout.channels
         return FrameSizes(

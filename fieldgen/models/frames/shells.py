@@ -8,6 +8,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
+from fieldgen.diffusion.drift import Groups
 from fieldgen.models._base import Frame
 
 SUMMARY_POINTS = 8
@@ -85,6 +86,11 @@ class WhiteningFrame(Frame):
     shells: Shells
     live: Tensor
     """The modes in which the context has any power."""
+
+    @property
+    def groups(self) -> Groups:
+        """The shells, for a correction of the drift."""
+        return Groups(self.shell_power, self.scale_shells)
 
     @abstractmethod
     def shell_power(self, latents: Tensor) -> Tensor:

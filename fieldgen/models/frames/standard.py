@@ -14,11 +14,11 @@ class StandardFrame(Frame):
         return FrameSizes(views=layout.channels, outputs=layout.channels, summary=0)
 
     def __init__(self, context: Tensor, layout: Layout) -> None:
+        super().__init__(context, layout)
         self.mask = Mask(context)
         whole = self.mask.extend(context).double()
         self.mean = whole.mean((1, 3, 4), keepdim=True)
         self.scale = whole.std((1, 3, 4), keepdim=True).clamp_min(1e-30)
-        self.summary = context.new_zeros(len(context), 0)
 
     def encode(self, fields: Tensor) -> Tensor:
         return ((self.mask.extend(fields) - self.mean) / self.scale).float()

@@ -11,13 +11,16 @@ from pydantic import PositiveFloat, PositiveInt
 from torch import Tensor
 
 from fieldgen._devices import mixed_precision
+from fieldgen._errors import FieldgenError
 from fieldgen.diffusion import Denoiser
-from fieldgen.models._base import FrameSizes, Layout, Reading
+from fieldgen.diffusion.drift import STEPS, Drift, measure_drift, with_unit_power
+from fieldgen.diffusion.guidance import guide
+from fieldgen.models._base import Frame, Layout, Reading
 from fieldgen.models._network import NetworkOperator, NetworkSettings
-from fieldgen.models.frames import PeriodicFrame, RegionalFrame, whitening_frame
+from fieldgen.models.frames import PeriodicFrame, RegionalFrame
 from fieldgen.models.frames.shells import WhiteningFrame
 from fieldgen.models.frames.spectrum_prior import SpectrumPrior
-from fieldgen.models.whitened._drift import STEPS, Drift, LearnedDrift, measure_drift, with_unit_power
+from fieldgen.models.whitened._learned_drift import LearnedDrift
 from fieldgen.models.whitened._shell_gains import ShellGains
 
 _CALIBRATION_TASKS = 16
@@ -31,6 +34,7 @@ _WIDTHS = {32: (32, 48), 64: (48, 64, 96), 128: (64, 96, 128, 192)}
 class WhitenedSettings(NetworkSettings):
     """A setting that is left empty gets the value that suits the grid."""
 
+    frame: str = ""
     widths: tuple[PositiveInt, ...] = ()
     depth: PositiveInt = 2
     spectrum_prior: bool = True
@@ -43,9 +47,11 @@ class WhitenedSettings(NetworkSettings):
 
     def for_grid(self, layout: Layout) -> "WhitenedSettings":
         """Regions differ too much for one to predict another's drift, and guidance does not help them."""
-        guidance, drift = (1.2, "training") if layout.periodic else (1.0, "patterns")
+        frame, guidance, drift = (
+            ("periodic", 1.2, "training") if layout.periodic else ("regional", 1.0, "patterns")
+        )
         widths = _WIDTHS[min((side for side in _WIDTHS if side >= min(layout.shape)), default=max(_WIDTHS))]
-        suited = {"widths": widths, "guidance": guidance, "drift": drift}
+        suited = {"frame": frame, "widths": widths, "guidance": guidance, "drift": drift}
         return self.model_copy(update={name: getattr(self, name) or value for name, value in suited.items()})
 
 
@@ -57,17 +63,19 @@ class WhitenedOperator(NetworkOperator):
 
     def __init__(self, layout: Layout, settings: WhitenedSettings) -> None:
         super().__init__(layout, settings.for_grid(layout))
+        if self.settings.drift != "off" and not issubclass(self.frame_type, WhiteningFrame):
+            raise FieldgenError(
+                f"The frame {self.settings.frame!r} has no shells to hold the drift in. Set drift=off."
+            )
         self.prior, self.drift = SpectrumPrior(), LearnedDrift()
-        self.gains = ShellGains(layout.channels, settings.embedding) if layout.periodic else None
+        is_periodic = issubclass(self.frame_type, PeriodicFrame)
+        self.gains = ShellGains(layout.channels, settings.embedding) if is_periodic else None
         self.calibration_share = 0.12 if self.settings.drift == "training" else 0.0
 
-    def _frame_sizes(self) -> FrameSizes:
-        return whitening_frame(self.layout).sizes(self.layout)
-
-    def _frame(self, context: Tensor) -> WhiteningFrame:
-        if self.layout.periodic:
-            return PeriodicFrame(context, self.layout, self.prior)
-        return RegionalFrame(context, self.layout)
+    def _frame(self, context: Tensor) -> Frame:
+        if issubclass(self.frame_type, PeriodicFrame):
+            return self.frame_type(context, self.layout, self.prior)
+        return super()._frame(context)
 
     def _predict(self, fields: Tensor, condition: Tensor, reading: Reading) -> Tensor:
         if self.gains is None:
@@ -79,7 +87,11 @@ class WhitenedOperator(NetworkOperator):
 
     def prepare(self, tasks: Sequence[Tensor]) -> None:
         super().prepare(tasks)
-        if self.layout.periodic and self.settings.spectrum_prior:
+        self.adapt(tasks)
+
+    def adapt(self, tasks: Sequence[Tensor]) -> None:
+        self.prior = SpectrumPrior()
+        if issubclass(self.frame_type, PeriodicFrame) and self.settings.spectrum_prior:
             alike = (fields for fields in tasks if fields.shape[-2:] == self.layout.shape)
             self.prior.fit([PeriodicFrame(fields[None], self.layout).resolved_spectra[0] for fields in alike])
 
@@ -97,22 +109,22 @@ class WhitenedOperator(NetworkOperator):
             with mixed_precision(device):
                 reading = self.read(context[None].to(device))
                 frames.append(_whitening(reading))
-                noise = with_unit_power(noise.to(device), frames[-1])
-                drifts.append(measure_drift(self._guided(reading), frames[-1], noise, False))
+                noise = with_unit_power(noise.to(device), frames[-1].groups)
+                drifts.append(measure_drift(self._guided(reading), frames[-1].groups, noise, False))
         self.drift.fit(frames, drifts)
 
     def denoiser(self, reading: Reading) -> Denoiser:
-        guided, frame = self._guided(reading), _whitening(reading)
-        if self.settings.drift in ("context", "patterns"):
-            return self._pilot(guided, frame).correct(guided, frame)
-        if self.settings.drift == "training" and self.drift.rates.numel():
-            return self.drift(frame).correct(guided, frame)
-        return guided
+        guided = self._guided(reading)
+        if self.settings.drift == "off" or (
+            self.settings.drift == "training" and not self.drift.rates.numel()
+        ):
+            return guided
+        frame = _whitening(reading)
+        drift = self.drift(frame) if self.settings.drift == "training" else self._pilot(guided, frame)
+        return drift.correct(guided, frame.groups)
 
     def _guided(self, reading: Reading) -> Denoiser:
-        """The Gaussian's velocity is zero, so this is autoguidance (Karras et al. 2024) against it."""
-        plain = super().denoiser(reading)
-        return lambda noisy, angle: plain(noisy, angle) * (self.settings.guidance or 1)
+        return guide(super().denoiser(reading), self.settings.guidance or 1)
 
     @torch.no_grad()
     def _pilot(self, denoiser: Denoiser, frame: WhiteningFrame) -> Drift:
@@ -123,7 +135,7 @@ class WhitenedOperator(NetworkOperator):
         directions = None
         if self.settings.drift == "patterns" and isinstance(frame, RegionalFrame):
             directions = frame.leading_directions(min(_MOST_PATTERNS, pairs // _PAIRS_A_PATTERN))
-        return measure_drift(denoiser, frame, torch.cat([noise, -noise], 1), True, directions)
+        return measure_drift(denoiser, frame.groups, torch.cat([noise, -noise], 1), True, directions)
 
 
 def _whitening(reading: Reading) -> WhiteningFrame:

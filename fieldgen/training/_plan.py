@@ -1,0 +1,128 @@
+"""Settle what a call trains.
+
+A value that the call gives outranks that of the unfinished run that it resumes, or of the run that it starts
+from, and those outrank the defaults. So a default that has changed with a release does not stop a resumption.
+"""
+
+import warnings
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+import torch
+
+from fieldgen._errors import FieldgenError
+from fieldgen._outputs import PathLike
+from fieldgen._settings import setting_name
+from fieldgen.models import ScoreOperator, create_model
+from fieldgen.models.registry import DEFAULT_MODEL, find_model
+from fieldgen.runs.folder import RunFolder, checksum, restore
+from fieldgen.training.corpus import Corpus
+from fieldgen.training.settings import TrainingSettings
+
+_DEFAULT_MINUTES = 10.0
+_BUDGETS = {"minutes", "steps"}
+
+
+@dataclass(frozen=True)
+class Plan:
+    """A model with its first weights, how to train it, and what run.json says of both."""
+
+    operator: ScoreOperator
+    training: TrainingSettings
+    description: dict[str, Any]
+    resumes: bool = False
+
+
+def plan_run(
+    corpus: Corpus,
+    folder: RunFolder | None,
+    model: str | None,
+    start_from: PathLike | None,
+    settings: Mapping[str, Any],
+    arguments: Mapping[str, Any],
+) -> Plan:
+    """Plan a new run, or the rest of an unfinished one in `folder`. This seeds torch's generator."""
+    source, described = RunFolder(Path(start_from)).load() if start_from else (None, {})
+    if source and model not in (None, described["model"]):
+        raise FieldgenError(
+            f"{start_from} holds the model {described['model']}, not {model}. Leave out --model."
+        )
+    found = _read_unfinished(folder) if folder else {}
+    model = model or described.get("model") or found.get("model") or DEFAULT_MODEL
+    if not find_model(model).operator.serves_any_layout:
+        corpus.check_alike(model)
+    stored = _values(found) if found.get("model") == model else {}
+    asked = _asked(model, settings, arguments)
+    inherited = source.settings.model_dump() if source else {}
+    plan = _create(corpus, model, asked, inherited | stored)
+    if source:
+        remedy = "Give fields with the channels and the kind of grid that it had, and keep its sizes."
+        restore(plan.operator, source.state_dict(), "this family and these settings", remedy)
+        plan.description["started_from"] = {"checksum": checksum(source.state_dict())}
+    if not folder or not found:
+        return plan
+    if "started_from" in found:
+        plan.description.setdefault("started_from", found["started_from"])  # The checkpoint has the weights.
+    if changed := [name for name, value in plan.description.items() if found.get(name) != value]:
+        others = _listed(stored, _values(plan.description))
+        raise FieldgenError(
+            f"{folder.path} holds an unfinished run that differs in its {' and '.join(changed)}"
+            f"{others and f': it has {others}'}. Give it what it was started with to finish it, or pass "
+            "--overwrite to discard it."
+        )
+    if kept := _listed(stored, _values(_create(corpus, model, asked, inherited).description)):
+        warnings.warn(f"Resuming {folder.path} with what it was started with: {kept}.", stacklevel=3)
+    return replace(plan, resumes=True)
+
+
+def _read_unfinished(folder: RunFolder) -> dict[str, Any]:
+    """The description of a run with work to take up, completed by any settings that are newer than it."""
+    if folder.finished or not folder.checkpoint.exists():
+        return {}
+    found = folder.read_description()
+    found["family"].pop("spectral_shapes", None)
+    operator = folder.untrained(found)
+    parts = {
+        "settings": operator.settings,
+        "layout": operator.layout,
+        "training": TrainingSettings.parse(found["training"]),
+    }
+    return found | {name: part.model_dump(mode="json") for name, part in parts.items()}
+
+
+def _asked(model: str, settings: Mapping[str, Any], arguments: Mapping[str, Any]) -> dict[str, Any]:
+    """The values that the call gives. Arguments outrank settings."""
+    known = [*TrainingSettings.model_fields, *find_model(model).operator.settings_type.model_fields]
+    return _over({setting_name(key, known): value for key, value in settings.items()}, arguments)
+
+
+def _over(lower: Mapping[str, Any], higher: Mapping[str, Any]) -> dict[str, Any]:
+    """A budget of either kind replaces one of the other."""
+    return {**lower, **dict.fromkeys(_BUDGETS if _BUDGETS & higher.keys() else ()), **higher}
+
+
+def _create(corpus: Corpus, model: str, asked: Mapping[str, Any], earlier: Mapping[str, Any]) -> Plan:
+    values = _over(_over(find_model(model).training, earlier), asked)
+    if all(values.get(name) is None for name in _BUDGETS):
+        values["minutes"] = _DEFAULT_MINUTES
+    training = TrainingSettings.parse(
+        {name: values.pop(name) for name in TrainingSettings.model_fields if name in values}
+    )
+    torch.default_generator.manual_seed(training.seed)
+    operator = create_model(model, corpus.layout, values)
+    parts = {"settings": operator.settings, "layout": corpus.layout, "training": training}
+    described = {name: part.model_dump(mode="json") for name, part in parts.items()}
+    return Plan(operator, training, {"model": model, **described, **corpus.describe()})
+
+
+def _values(description: Mapping[str, Any]) -> dict[str, Any]:
+    return {**description["settings"], **description["training"]}
+
+
+def _listed(values: Mapping[str, Any], others: Mapping[str, Any]) -> str:
+    """Those of `values` that differ from `others`."""
+    return ", ".join(
+        f"{name}={value}" for name, value in values.items() if value not in (None, others.get(name))
+    )
