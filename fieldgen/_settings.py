@@ -5,7 +5,7 @@ import re
 import tomllib
 from collections.abc import Callable, Collection, Iterable, Mapping
 from pathlib import Path
-from typing import Any, Self, get_args
+from typing import Any, ClassVar, Self, get_args
 
 from pydantic import BaseModel, ConfigDict, ValidationError, model_validator
 
@@ -50,10 +50,36 @@ def read_spec(spec: Spec, known: Collection[str]) -> dict[str, Any]:
     return renamed(values, lambda key: setting_name(key, known))
 
 
+def merge_settings(
+    spec: Spec, given: Mapping[str, Any], known: Collection[str], paths: Collection[str] = ()
+) -> dict[str, Any]:
+    """The `given` values that are not None, over those of `spec`.
+
+    Where a file gives one of the settings in `paths`, it starts from that file's folder.
+    """
+    values = read_spec(spec, known)
+    if spec and not isinstance(spec, Mapping):
+        values |= {name: _from_folder(Path(spec).parent, values[name]) for name in paths if name in values}
+    return values | read_spec({name: value for name, value in given.items() if value is not None}, known)
+
+
+def _from_folder(folder: Path, value: Any) -> Any:
+    if isinstance(value, list):
+        return [_from_folder(folder, each) for each in value]
+    is_path = isinstance(value, str) and value.strip() and "://" not in value
+    return folder / Path(value.strip()).expanduser() if is_path else value
+
+
 class Settings(BaseModel):
     """Frozen settings. Keys and choices may come in any letter case; an unknown key is refused."""
 
     model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False, str_strip_whitespace=True)
+    _PATHS: ClassVar[tuple[str, ...]] = ()
+
+    @classmethod
+    def resolve(cls, spec: Spec, given: Mapping[str, Any] | None = None) -> Self:
+        """Validate the `given` values that are not None, over those of `spec`."""
+        return cls.parse(merge_settings(spec, given or {}, cls.model_fields, cls._PATHS))
 
     @model_validator(mode="before")
     @classmethod
@@ -105,7 +131,7 @@ def read_toml(path: PathLike) -> dict[str, Any]:
         raw = Path(path).read_bytes()
         utf16 = raw.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
         lines = re.split(r"\r\n?|\n", raw.decode("utf-16" if utf16 else "utf-8-sig"))
-        return tomllib.loads("\n".join([*lines, ""]))
+        values = tomllib.loads("\n".join([*lines, ""]))
     except OSError as error:
         raise FieldgenError(f"Cannot read {path}: {error.strerror}. Check the path.") from None
     except UnicodeDecodeError:
@@ -114,6 +140,11 @@ def read_toml(path: PathLike) -> dict[str, Any]:
         number = re.search(r"at line (\d+)", str(error))
         line = f" in {lines[int(number[1]) - 1].strip()[:100]!r}" if number else ""
         raise FieldgenError(f"{path} is not valid TOML: {error}{line}. {_TOML_RULES}") from None
+    if not values:
+        raise FieldgenError(
+            f"{path} holds no settings. Save them in it as NAME = VALUE, or leave --spec out."
+        )
+    return values
 
 
 def parse_assignments(assignments: Iterable[str]) -> dict[str, Any]:

@@ -22,6 +22,7 @@ def files(
     periodic: Annotated[bool | None, Parameter(negative="--no-periodic")] = None,
     symmetries: str | None = None,
     quantity: Literal["vorticity"] | None = None,
+    mirror: str | None = None,
     test: list[str] | None = None,
     spec: Spec = None,
     scheduler: Scheduler = None,
@@ -59,11 +60,12 @@ def files(
         Of shift_x,shift_y,flip_x,flip_y,transpose, those that leave every task's statistics unchanged.
     quantity
         Say that the variable is vorticity, which changes sign in a mirror and gets the scores of turbulence.
+    mirror
+        What each channel is in a reflection: scalar, pseudoscalar, x or y. For velocity, give x,y.
     test
         A task to hold out for testing, such as r0c1 or 'r0*'. Repeat it for more. By default a tenth are.
     """
     from fieldgen.datasets import build_files, open_family, summary
-    from fieldgen.datasets.building.regional import Plan
     from fieldgen.datasets.sources.files import plan_files
 
     settings: dict[str, Any] = {
@@ -77,12 +79,12 @@ def files(
         "periodic": periodic,
         "symmetries": symmetries,
         "quantity": quantity,
+        "mirror": mirror,
         "test": test,
         "spec": spec,
     }
     if dry_run:
-        plan = plan_files(paths, **settings).tasks
-        summary.print_plan(plan) if isinstance(plan, Plan) else summary.print_grid_plan(plan)
+        summary.print_plan(plan_files(paths, **settings).family)
         return
     if out is None:
         raise FieldgenError("Name the store to write with --out, or pass --dry-run.")

@@ -10,7 +10,8 @@ from fieldgen import FieldgenError
 from fieldgen.datasets import build_files, open_family, open_fields
 from fieldgen.datasets.building._regions import RegionalSpecification
 from fieldgen.datasets.building.blocks import split_in_time
-from fieldgen.datasets.building.regional import build_regions, plan_regions
+from fieldgen.datasets.building.plan import write_plan
+from fieldgen.datasets.building.regional import plan_regions
 from fieldgen.datasets.reading.canonical import as_fields
 
 
@@ -115,9 +116,9 @@ def test_each_chunk_is_read_once_and_a_stopped_build_resumes(month, tmp_path):
     plan = plan_regions(fields, RegionalSpecification(tile=2))
     reads.clear()
     with pytest.raises(OSError, match="connection lost"):
-        build_regions(plan, tmp_path / "f.zarr", source={}, progress=False)
+        write_plan(plan, tmp_path / "f.zarr", source={}, progress=False)
     broken.clear()
-    build_regions(plan, tmp_path / "f.zarr", source={}, progress=False)
+    write_plan(plan, tmp_path / "f.zarr", source={}, progress=False)
     assert {count for first, count in reads.items() if first < 96} == {1}
     assert 16 not in reads, "a chunk that lies in a gap is never read"
     assert_same_places(open_family(tmp_path / "f.zarr")["r1c1"], month)

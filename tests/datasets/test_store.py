@@ -141,6 +141,7 @@ def test_the_pickle_codec_is_refused_behind_a_filter(mixed, tmp_path):
         ({"symmetries": ["spin"]}, "Unknown symmetry"),
         ({"parameters": {"split": 1}}, "'split'. Rename"),
         ({"fields": fields_of(4, 6)[:0]}, "needs some fields"),
+        ({"fields": fields_of(4, 6).assign_coords(age=((), 1, {"units": "days since then"}))}, "read back"),
     ],
 )
 def test_a_task_that_could_not_be_used_is_not_written(tmp_path, given, message):
@@ -150,6 +151,40 @@ def test_a_task_that_could_not_be_used_is_not_written(tmp_path, given, message):
     ):
         writer.write("a", "train", **{"fields": fields_of(2, 4, 4), "parameters": {}} | given)
     assert not list(tmp_path.iterdir())
+
+
+def test_a_family_with_no_task_is_not_published(tmp_path):
+    with (
+        pytest.raises(FieldgenError, match="No task has data"),
+        write_family(tmp_path / "f", tasks="a", specification={}, periodic=True),
+    ):
+        pass
+    assert not list(tmp_path.iterdir())
+
+
+def test_attributes_never_change_the_stored_values(tmp_path):
+    fields = fields_of(4, 6).assign_attrs(units="days since 2000-01-01", scale_factor=2.0)
+    with write_family(tmp_path / "f", tasks="a", specification={}, periodic=True) as writer:
+        writer.write("a", "train", fields, {})
+    np.testing.assert_array_equal(open_task(tmp_path / "f/a").fields, fields)
+
+
+def test_files_are_told_their_mirror(tmp_path, cli):
+    for name in "ab":
+        np.save(tmp_path / name, fields_of(2, 4, 6))
+    build = ("build", "files", tmp_path / "*.npy", "--axes", "sample,channel,y,x", "--out", tmp_path / "f")
+    assert "have 2 channels" in cli(*build, "--mirror", "x")[2]
+    assert cli(*build, "--mirror", "X, y")[0] == 0
+    assert open_family(tmp_path / "f")["b"].mirror == ("x", "y")
+
+
+@pytest.mark.parametrize("content", [b"", b"\xef\xbb\xbf", b"# tile = 4\r\n\r\n"])
+@pytest.mark.parametrize("builder", ["navier_stokes", "files", "era5", "quickdraw"])
+def test_an_empty_specification_is_refused(tmp_path, cli, builder, content):
+    (tmp_path / "spec.toml").write_bytes(content)
+    source = [] if builder == "navier_stokes" else [tmp_path]
+    status, _, error = cli("build", builder, *source, "--spec", tmp_path / "spec.toml", "--dry-run")
+    assert (status, "holds no settings" in error) == (1, True)
 
 
 @pytest.mark.parametrize("which", list(np.ndindex(2, 2, 2)))

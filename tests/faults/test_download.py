@@ -12,7 +12,7 @@ STAND_INS = runpy.run_path(Path(__file__).parents[1] / "datasets/era5/conftest.p
 assert_true, bucket, cds, closed_port, stores = (
     STAND_INS[name] for name in ("assert_true", "bucket", "cds", "closed_port", "stores")
 )
-NO_PAUSES = "from fieldgen.datasets.sources.era5 import _network; _network.PAUSE = 0.001"
+NO_PAUSES = "from fieldgen.datasets.sources import _http; _http.PAUSE = 0.001"
 # Two requests, each of which delivers a zip.
 BUILD = ("build", "era5", "--source", "cds", "--variable", "t2m", "--variable", "tp", "--tile", 4)
 BUILD += ("--start", "2019-12", "--end", "2020-01", "--box", 50.75, -1, 50, 0.75, "--out")

@@ -8,14 +8,14 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from fieldgen.datasets.sources.images import _download
+from fieldgen.datasets.sources import _http
 
 
 @pytest.fixture
 def private_cache(tmp_path, monkeypatch):
     monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "cache"))
     monkeypatch.setenv("no_proxy", "127.0.0.1")
-    monkeypatch.setattr(_download, "_PAUSES_SECONDS", (0, 0))
+    monkeypatch.setattr(_http, "PAUSE", 0)
 
 
 class Handler(BaseHTTPRequestHandler):

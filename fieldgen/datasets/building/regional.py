@@ -1,12 +1,13 @@
-"""Build a family of regions from lazy fields, wherever they come from.
+"""Plan a family of regions from lazy fields, wherever they come from.
 
-plan = plan_regions(fields, specification)      # reads one chunk, to find masked regions
-build_regions(plan, path, source=...)           # reads each of the others once
+Planning reads one chunk, to find masked regions, and writing reads each of the others once.
 """
 
 import warnings
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from functools import cached_property, partial
+from pathlib import Path
 from typing import Any
 
 import dask.array
@@ -14,61 +15,70 @@ import numpy as np
 import xarray as xr
 
 from fieldgen._errors import FieldgenError
-from fieldgen._outputs import PathLike
 from fieldgen._progress import progress_bar
+from fieldgen._text import abridged
 from fieldgen.datasets.building._regions import Region, RegionalSpecification, assign_splits, find_regions
 from fieldgen.datasets.building._staging import Stage, first_chunks
 from fieldgen.datasets.building.blocks import Blocks, in_season, split_in_time
+from fieldgen.datasets.building.plan import Plan, PlannedTask, Reader
 from fieldgen.datasets.reading.credit import attribution
 from fieldgen.datasets.reading.grid import Box
-from fieldgen.datasets.store.family import Family, open_family
 from fieldgen.datasets.store.masks import has_data, warn_of_moving_mask
-from fieldgen.datasets.store.writer import FamilyWriter, write_family
 
 
 @dataclass(frozen=True)
-class PlannedTask:
-    """A region, by its place in the plan, and the samples that it takes."""
+class RegionalPlan(Plan):
+    """A task for each region and season."""
 
-    name: str
-    split: str
-    region: int
-    samples: np.ndarray
-    parameters: Mapping[str, Any]
-
-
-@dataclass(frozen=True)
-class Plan:
-    """What a build will write.
-
-    `masked` lists the regions left out for having too few valid cells, and `probed` holds the chunks
-    that were read to find them.
-    """
-
-    fields: xr.DataArray
-    specification: RegionalSpecification
     blocks: Blocks
-    regions: list[Region]
-    tasks: list[PlannedTask]
-    masked: list[str]
+    regions: Sequence[Region]
+    periods: Mapping[str, np.ndarray]
+    """The samples of each season, or of the season "", which is the whole period."""
     probed: Mapping[int, np.ndarray]
+    """The chunks that were read to find masked regions."""
+    read_bytes: int
 
-    @property
+    @cached_property
     def wanted(self) -> np.ndarray:
         """Which samples some task takes."""
-        return np.logical_or.reduce([task.samples for task in self.tasks if task.region == 0])
+        return np.logical_or.reduce(list(self.periods.values()))
 
-    @property
-    def nbytes(self) -> int:
-        """The size of the store before compression."""
-        cells = sum(task.samples.sum() * np.prod(self.regions[task.region].shape) for task in self.tasks)
-        return 4 * self.fields.sizes.get("channel", 1) * int(cells)
+    def reader(self, scratch: Path, progress: bool) -> Reader:
+        """Read each chunk of the source once, and keep every region's part of it."""
+        stage = Stage(scratch, self.fields, self.wanted, self.regions)
+        with progress_bar("Reading", len(stage.chunks), progress) as advance:
+            stage.fill(self.probed, self.read_bytes, advance)
+        return partial(self._read, stage, {region.name: index for index, region in enumerate(self.regions)})
+
+    def _read(
+        self, stage: Stage, places: Mapping[str, int], task: PlannedTask
+    ) -> tuple[xr.DataArray, dict[str, Any]] | None:
+        place, period = places[task.parameters["region"]], self.periods[task.parameters.get("season", "")]
+        region, valid = self.regions[place], stage.valid_cells(place)
+        chosen = period[self.wanted] & (valid > 0)
+        samples = np.flatnonzero(self.wanted)[chosen]
+        is_reference, block = self.blocks.is_reference[samples], self.blocks.block[samples]
+        if not _has_pool_and_reference(is_reference):
+            return None
+        if np.ptp(valid[chosen]):
+            warn_of_moving_mask()
+        # Only the labels are wanted here, and indexing the source's own graph would cost time and memory.
+        labels = self.fields.copy(deep=False, data=dask.array.empty(self.fields.shape, chunks=-1))
+        fields = region.grid(labels).isel(sample=samples).copy(data=stage.values(place, chosen))
+        return fields.assign_coords(is_reference=("sample", is_reference), block=("sample", block)), {
+            **task.parameters,
+            "valid_fraction": float(valid[chosen].mean() / np.prod(region.shape)),
+            "empty_fields": int(period.sum() - len(samples)),
+        }
 
 
-def plan_regions(fields: xr.DataArray, specification: RegionalSpecification, *, probe: bool = True) -> Plan:
+def plan_regions(
+    fields: xr.DataArray, specification: RegionalSpecification, *, probe: bool = True, read_bytes: int = 0
+) -> RegionalPlan:
     """Choose the tasks, their splits and their blocks. `fields` are as `open_fields` returns them.
 
-    Without `probe` no value is read, and no region counts as masked.
+    Without `probe` no value is read, and no region counts as masked. `read_bytes` is the memory that it
+    takes to read one chunk, if that is more than the chunk.
     """
     fields = fields.chunk(dict.fromkeys(fields.dims[1:], -1))
     candidates = find_regions(fields, specification)
@@ -83,36 +93,42 @@ def plan_regions(fields: xr.DataArray, specification: RegionalSpecification, *, 
     masked = [name for name, fraction in fractions.items() if fraction < specification.min_valid]
     _report_masked(masked, fractions, specification)
     splits = assign_splits(regions, specification.splits)
+    held_out = {season: blocks.is_reference[samples] for season, samples in periods.items()}
     tasks = [
         PlannedTask(
             f"{region.name}_{season}" if season else region.name,
             splits[region.name],
-            index,
-            samples,
             {
                 "region": region.name,
                 **({"season": season} if season else {}),
                 **({} if region.longitude is None else Box.around(region.grid(fields))._asdict()),
                 **({"valid_fraction": fractions[region.name]} if probe else {}),
             },
+            (fields.sizes.get("channel", 1), *region.shape),
+            held_out[season],
         )
-        for index, region in enumerate(regions)
-        for season, samples in periods.items()
+        for region in regions
+        for season in periods
     ]
-    return Plan(fields, specification, blocks, regions, tasks, masked, probed)
+    chunks = fields.data.chunks[0]
+    settings = {**specification.model_dump(mode="json"), "chunks": [len(chunks), max(chunks)]}
+    credit = attribution(fields.attrs, {"attribution": specification.credit})
+    attrs = {"kind": "regions", "separation": blocks.description, "masked_regions": masked}
+    attrs |= {"credit": credit["attribution"]} if credit else {}
+    fields = fields.assign_attrs(credit)
+    return RegionalPlan(tasks, fields, False, settings, attrs, blocks, regions, periods, probed, read_bytes)
 
 
-def _is_usable(is_reference: np.ndarray) -> bool:
+def _has_pool_and_reference(is_reference: np.ndarray) -> bool:
     return bool(is_reference.any() and np.count_nonzero(~is_reference) >= 2)
 
 
 def _periods(
     fields: xr.DataArray, blocks: Blocks, specification: RegionalSpecification
 ) -> dict[str, np.ndarray]:
-    """The samples of each season, or of the season "", which is the whole period."""
     periods = {season: blocks.kept & in_season(fields, season) for season in specification.seasons}
     for season, samples in periods.items():
-        if not _is_usable(blocks.is_reference[samples]):
+        if not _has_pool_and_reference(blocks.is_reference[samples]):
             raise FieldgenError(
                 f"The season {season} has too few fields ({samples.sum()}) for both a pool and a reference. "
                 "Leave it out, or add a longer period."
@@ -131,95 +147,9 @@ def _report_masked(
 ) -> None:
     if not masked:
         return
-    shown = ", ".join(f"{name} ({fractions[name]:.0%})" for name in masked[:12])
-    more = f" and {len(masked) - 12} more" if len(masked) > 12 else ""
-    message = f"Under {specification.min_valid:.0%} of the cells have data in {shown}{more}."
+    shown = abridged(f"{name} ({fractions[name]:.0%})" for name in masked)
+    message = f"Under {specification.min_valid:.0%} of the cells have data in {shown}."
     named = {name for names in specification.splits.values() for name in names}
     if len(masked) == len(fractions) or named & set(masked):
         raise FieldgenError(f"{message} Choose other regions, or lower min_valid in a --spec file.")
     warnings.warn(f"{message} These regions are left out.", stacklevel=3)
-
-
-def build_regions(
-    plan: Plan,
-    path: PathLike,
-    *,
-    source: Mapping[str, Any],
-    read_bytes: int = 0,
-    symmetries: Sequence[str] = (),
-    attrs: Mapping[str, Any] | None = None,
-    overwrite: bool = False,
-    progress: bool = True,
-) -> None:
-    """Write a plan, or resume it. `source` is JSON data that changes whenever the fields' values do.
-
-    `read_bytes` is the memory that it takes to read one chunk, if that is more than the chunk.
-    """
-    specification = plan.specification
-    credit = attribution(plan.fields.attrs, {"attribution": specification.credit})
-    with write_family(
-        path,
-        tasks=[task.name for task in plan.tasks],
-        specification={
-            **specification.model_dump(mode="json"),
-            "source": source,
-            "chunks": [len(plan.fields.data.chunks[0]), max(plan.fields.data.chunks[0])],
-        },
-        periodic=False,
-        symmetries=symmetries,
-        attrs={
-            **(attrs or {}),
-            "kind": "regions",
-            "separation": plan.blocks.description,
-            "masked_regions": plan.masked,
-            **({"credit": credit["attribution"]} if credit else {}),
-        },
-        overwrite=overwrite,
-    ) as writer:
-        stage = Stage(writer.scratch, plan.fields.assign_attrs(credit), plan.wanted, plan.regions)
-        if not all(writer.has(task.name) for task in plan.tasks):
-            with progress_bar("Reading", len(stage.chunks), progress) as advance:
-                stage.fill(plan.probed, read_bytes, advance)
-        with progress_bar("Writing", len(plan.tasks), progress) as advance:
-            for task in plan.tasks:
-                if not writer.has(task.name):
-                    _write_task(writer, stage, plan.blocks, task)
-                advance()
-        if not any(writer.has(task.name) for task in plan.tasks):
-            raise FieldgenError("No region has data for both a pool and a reference. Check the files.")
-    _report_empty(open_family(path), plan)
-
-
-def _write_task(writer: FamilyWriter, stage: Stage, blocks: Blocks, task: PlannedTask) -> None:
-    region = stage.regions[task.region]
-    valid = stage.valid_cells(task.region)
-    chosen = task.samples[stage.wanted] & (valid > 0)
-    samples = np.flatnonzero(stage.wanted)[chosen]
-    if not _is_usable(blocks.is_reference[samples]):
-        return
-    # Only the labels are wanted here, and indexing the source's own graph would cost time and memory.
-    labels = stage.fields.copy(deep=False, data=dask.array.empty(stage.fields.shape, chunks=-1))
-    fields = region.grid(labels).isel(sample=samples).copy(data=stage.values(task.region, chosen))
-    fields = fields.assign_coords(
-        is_reference=("sample", blocks.is_reference[samples]), block=("sample", blocks.block[samples])
-    )
-    parameters = {
-        **task.parameters,
-        "valid_fraction": float(valid[chosen].mean() / np.prod(region.shape)),
-        "empty_fields": int(task.samples.sum() - len(samples)),
-    }
-    if np.ptp(valid[chosen]):
-        warn_of_moving_mask()
-    writer.write(task.name, task.split, fields, parameters)
-
-
-def _report_empty(family: Family, plan: Plan) -> None:
-    counts = [task.parameters["empty_fields"] for task in family.tasks if task.parameters["empty_fields"]]
-    if counts:
-        warnings.warn(
-            f"Fields with no data were dropped: up to {max(counts)} in each of {len(counts)} tasks.",
-            stacklevel=3,
-        )
-    lost = [task.name for task in plan.tasks if task.name not in family]
-    if lost:
-        warnings.warn(f"Left out, with no data for a pool or a reference: {', '.join(lost)}.", stacklevel=3)

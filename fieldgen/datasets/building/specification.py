@@ -7,11 +7,11 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import BeforeValidator, Field, field_validator, model_validator
 
-from fieldgen._errors import FieldgenError, unknown
-from fieldgen._settings import Spec, read_spec
+from fieldgen._errors import FieldgenError
+from fieldgen._settings import Spec
 from fieldgen.datasets.building._regions import Edges, Names, RegionalSpecification, Words, listed
 from fieldgen.datasets.reading.formats.unnamed import parse_axes
-from fieldgen.datasets.store.symmetries import SYMMETRIES
+from fieldgen.datasets.store.symmetries import check_symmetries
 
 _Side = Annotated[int, Field(ge=2, le=8192)]
 
@@ -32,15 +32,17 @@ class FilesSpecification(RegionalSpecification):
     level: Annotated[tuple[float, ...], BeforeValidator(listed)] = ()
     box: Edges | None = None
 
+    _PATHS = ("paths",)
+
     @classmethod
-    def resolve(cls, spec: Spec, settings: Mapping[str, Any]) -> Self:
-        """Those `settings` that are not None, over those of `spec`, whose paths start from its folder."""
-        given = {name: value for name, value in settings.items() if value is not None}
-        merged = cls.parse(read_spec(spec, cls.model_fields) | read_spec(given, cls.model_fields))
-        folder = Path() if "paths" in given or not spec or isinstance(spec, Mapping) else Path(spec).parent
-        paths = tuple(folder / path.expanduser() for path in merged.paths)
-        splits = merged.splits | ({"test": merged.test} if merged.test else {})
-        return merged.model_copy(update={"paths": paths, "splits": splits})
+    def resolve(cls, spec: Spec, given: Mapping[str, Any] | None = None) -> Self:
+        """As for any settings, and `test` takes the place of the split of that name."""
+        merged = super().resolve(spec, given)
+        return (
+            merged.model_copy(update={"splits": merged.splits | {"test": merged.test}})
+            if merged.test
+            else merged
+        )
 
 
 class OwnDataSpecification(FilesSpecification):
@@ -52,6 +54,7 @@ class OwnDataSpecification(FilesSpecification):
     size: Annotated[tuple[_Side, _Side], BeforeValidator(_sides)] | None = None
     periodic: bool | None = None
     symmetries: Words = ()
+    mirror: Annotated[Words, Field(exclude=True)] = ()
     quantity: Literal["vorticity"] | None = None
 
     @property
@@ -66,9 +69,7 @@ class OwnDataSpecification(FilesSpecification):
     @field_validator("symmetries")
     @classmethod
     def _check_symmetries(cls, names: Words) -> Words:
-        for name in set(names) - set(SYMMETRIES):
-            raise unknown("symmetry", name, SYMMETRIES)
-        return names
+        return tuple(check_symmetries(names))
 
     @model_validator(mode="after")
     def _check_together(self) -> Self:

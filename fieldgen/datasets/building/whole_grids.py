@@ -1,35 +1,42 @@
-"""Build a family whose tasks are groups of whole fields, streaming each from its files."""
+"""Plan a family whose tasks are groups of whole fields, each streamed from its files."""
 
 import warnings
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 import xarray as xr
 
 from fieldgen._errors import FieldgenError
-from fieldgen._outputs import PathLike
-from fieldgen._progress import progress_bar
+from fieldgen._text import abridged
 from fieldgen.datasets.building._regions import RegionalSpecification
 from fieldgen.datasets.building.blocks import split_in_time
 from fieldgen.datasets.building.grouping import Group
+from fieldgen.datasets.building.plan import Plan, PlannedTask, Reader
 from fieldgen.datasets.reading.credit import attribution
 from fieldgen.datasets.reading.grid import take
 from fieldgen.datasets.reading.joining import channel_labels
 from fieldgen.datasets.store.masks import warn_of_moving_mask
 from fieldgen.datasets.store.splits import matching, splits_by_name
-from fieldgen.datasets.store.task import RESERVED, Task
-from fieldgen.datasets.store.writer import write_family
+from fieldgen.datasets.store.task import RESERVED, field_shape
 
 
 @dataclass(frozen=True)
-class GridPlan:
-    """What a build will write: lazy tasks, and how their pools are kept apart from their references."""
+class GridPlan(Plan):
+    """A task for each group of fields."""
 
-    tasks: list[Task]
-    separation: str
-    periodic: bool
+    fields_by_task: Mapping[str, xr.DataArray]
+
+    def reader(self, scratch: Path, progress: bool) -> Reader:
+        """The tasks share nothing."""
+        return self._read
+
+    def _read(self, task: PlannedTask) -> tuple[xr.DataArray, Mapping[str, Any]]:
+        fields = self.fields_by_task[task.name]
+        data = fields.data.map_blocks(_refuse_unusable, task.name, self.periodic, meta=fields.data._meta)
+        return fields.copy(data=data).assign_attrs(periodic=int(self.periodic)), task.parameters
 
 
 def plan_grids(
@@ -47,26 +54,30 @@ def plan_grids(
         warnings.warn(
             "There is only one task, so none is left unseen. See --task-by and --tile.", stacklevel=3
         )
-    tasks, descriptions = [], []
+    tasks, descriptions, by_task = [], [], {}
     for group in groups:
         fields, description = _with_blocks(group, specification)
-        fields = fields.assign_attrs(attribution(fields.attrs, {"attribution": specification.credit}))
+        credit = attribution(fields.attrs, {"attribution": specification.credit})
         parameters = {name: value for name, value in group.parameters.items() if name not in RESERVED}
-        tasks.append(Task(group.name, splits[group.name], parameters, fields))
+        shape, is_reference = field_shape(fields.shape), fields["is_reference"].values
+        tasks.append(PlannedTask(group.name, splits[group.name], parameters, shape, is_reference))
+        by_task[group.name] = fields.assign_attrs(credit)
         descriptions.append(description)
-    return GridPlan(tasks, "; ".join(dict.fromkeys(descriptions)), periodic)
+    attrs = {"separation": abridged(dict.fromkeys(descriptions), 4, "; ")}
+    return GridPlan(tasks, by_task[names[0]], periodic, specification.model_dump(mode="json"), attrs, by_task)
 
 
 def _check_channels(groups: Sequence[Group]) -> None:
-    def held(group: Group) -> str:
+    def channels_of(group: Group) -> str:
         fields = group.fields
         channels = f" in {fields.sizes['channel']} channels" if "channel" in fields.dims else ""
         return channel_labels(fields) or f"{fields.name}{channels}"
 
+    first = channels_of(groups[0])
     for group in groups:
-        if held(group) != held(groups[0]):
+        if channels_of(group) != first:
             raise FieldgenError(
-                f"Task {group.name} holds {held(group)}, and {groups[0].name} holds {held(groups[0])}. "
+                f"Task {group.name} holds {channels_of(group)}, and {groups[0].name} holds {first}. "
                 "Choose the same for all with --variable, or leave one out."
             )
 
@@ -84,40 +95,7 @@ def _with_blocks(group: Group, specification: RegionalSpecification) -> tuple[xr
     return take(fields, "sample", np.flatnonzero(blocks.kept)), blocks.description
 
 
-def build_grids(
-    plan: GridPlan,
-    path: PathLike,
-    *,
-    specification: Mapping[str, Any],
-    symmetries: Sequence[str],
-    attrs: Mapping[str, Any],
-    overwrite: bool,
-    progress: bool,
-) -> None:
-    """Write a plan, or resume it."""
-    with (
-        write_family(
-            path,
-            tasks=[task.name for task in plan.tasks],
-            specification=specification,
-            periodic=plan.periodic,
-            symmetries=symmetries,
-            attrs={"separation": plan.separation, **attrs},
-            overwrite=overwrite,
-        ) as writer,
-        progress_bar("Writing", len(plan.tasks), progress) as advance,
-    ):
-        for task in plan.tasks:
-            if not writer.has(task.name):
-                data = task.fields.data.map_blocks(
-                    _checked, task.name, plan.periodic, meta=task.fields.data._meta
-                )
-                fields = task.fields.copy(data=data).assign_attrs(periodic=int(plan.periodic))
-                writer.write(task.name, task.split, fields, task.parameters)
-            advance(note=task.name)
-
-
-def _checked(values: np.ndarray, task: str, periodic: bool) -> np.ndarray:
+def _refuse_unusable(values: np.ndarray, task: str, periodic: bool) -> np.ndarray:
     """NaN may mask part of a grid that does not wrap round. Any other value must be finite."""
     if np.isfinite(values).all():
         return values

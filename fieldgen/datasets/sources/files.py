@@ -15,9 +15,10 @@ from fieldgen._outputs import PathLike, check_free
 from fieldgen._settings import Spec
 from fieldgen.datasets.building.cluster import compute_on
 from fieldgen.datasets.building.grouping import BY_PATH, group_fields
-from fieldgen.datasets.building.regional import Plan, build_regions, plan_regions
+from fieldgen.datasets.building.plan import Plan, write_plan
+from fieldgen.datasets.building.regional import plan_regions
 from fieldgen.datasets.building.specification import OwnDataSpecification
-from fieldgen.datasets.building.whole_grids import GridPlan, build_grids, plan_grids
+from fieldgen.datasets.building.whole_grids import plan_grids
 from fieldgen.datasets.reading.formats.unnamed import Axes
 from fieldgen.datasets.reading.opening import (
     Levels,
@@ -29,6 +30,7 @@ from fieldgen.datasets.reading.opening import (
 )
 from fieldgen.datasets.reading.paths import Paths, expand, fingerprints
 from fieldgen.datasets.reading.regridding import Regridding
+from fieldgen.datasets.store.symmetries import check_mirror
 
 
 @dataclass(frozen=True)
@@ -37,7 +39,7 @@ class FilesPlan:
 
     files: list[Path]
     specification: OwnDataSpecification
-    tasks: Plan | GridPlan
+    family: Plan
     attrs: dict[str, Any]
 
 
@@ -55,6 +57,7 @@ def build_files(
     periodic: bool | None = None,
     symmetries: Sequence[str] | None = None,
     quantity: str | None = None,
+    mirror: Sequence[str] | None = None,
     test: str | Sequence[str] | None = None,
     spec: Spec = None,
     scheduler: str | None = None,
@@ -84,6 +87,8 @@ def build_files(
         Of shift_x, shift_y, flip_x, flip_y and transpose, those that leave every task's statistics unchanged.
     quantity
         "vorticity", which changes sign in a mirror and gets the scores of turbulence.
+    mirror
+        What each channel is in a reflection: scalar, pseudoscalar, or the x or y component of a vector.
     test
         Names or patterns of the tasks to hold out for testing. By default a tenth are.
     spec
@@ -96,17 +101,19 @@ def build_files(
         Show progress bars.
     """
     reading = {"variable": variable, "level": level, "axes": axes, "crop": crop, "size": size}
-    declared = {"periodic": periodic, "symmetries": symmetries, "quantity": quantity}
+    declared = {"periodic": periodic, "symmetries": symmetries, "quantity": quantity, "mirror": mirror}
     plan = plan_files(paths, task_by=task_by, tile=tile, test=test, spec=spec, **reading, **declared)
     check_free(out, overwrite, "family", plan.files)
-    source, settings = fingerprints(plan.files), plan.specification
-    shared: dict[str, Any] = {"symmetries": settings.symmetries, "attrs": plan.attrs, "overwrite": overwrite}
     with compute_on(scheduler, workers):
-        if isinstance(plan.tasks, Plan):
-            build_regions(plan.tasks, out, source=source, progress=progress, **shared)
-        else:
-            described = {**settings.model_dump(mode="json"), "source": source}
-            build_grids(plan.tasks, out, specification=described, progress=progress, **shared)
+        write_plan(
+            plan.family,
+            out,
+            source=fingerprints(plan.files),
+            symmetries=plan.specification.symmetries,
+            attrs=plan.attrs,
+            overwrite=overwrite,
+            progress=progress,
+        )
     return Path(out)
 
 
@@ -117,16 +124,15 @@ def plan_files(paths: Paths | None, *, spec: Spec = None, **given: Any) -> Files
     arrays = read_arrays(files, settings.axes)
     names = choose_variables(arrays, settings.variable)
     arrays = holding(arrays, names)
-    periodic = _agreed(arrays, "periodic") == 1 if settings.periodic is None else settings.periodic
-    pictures = _agreed(arrays, "value_range") is not None
+    periodic = _common_attribute(arrays, "periodic") == 1 if settings.periodic is None else settings.periodic
+    pictures = _common_attribute(arrays, "value_range") is not None
     regrid = Regridding(
         settings.crop, settings.size, periodic and not (settings.crop or settings.box), pictures
     )
     select = partial(select_fields, variable=names, level=settings.level, box=settings.box, regrid=regrid)
-    tasks: Plan | GridPlan
+    plan: Plan
     if settings.by_region:
-        tasks = plan_regions(select(arrays).assign_attrs(periodic=0), settings)
-        fields = tasks.fields
+        plan = plan_regions(select(arrays).assign_attrs(periodic=0), settings)
     else:
         if not settings.task_by and any(map(is_geographic, arrays)):
             raise FieldgenError(
@@ -134,13 +140,12 @@ def plan_files(paths: Paths | None, *, spec: Spec = None, **given: Any) -> Files
             )
         keys = settings.task_by or ("file",)
         groups = group_fields(arrays, keys, select)
-        tasks = plan_grids(groups, settings, periodic and not settings.is_cut, ordered=keys not in BY_PATH)
-        fields = tasks.tasks[0].fields
-    _check_declarations(settings, fields, periodic and not settings.is_cut)
-    return FilesPlan(files, settings, tasks, _family_attrs(settings, arrays, fields))
+        plan = plan_grids(groups, settings, periodic and not settings.is_cut, ordered=keys not in BY_PATH)
+    _check_declarations(settings, plan.fields, plan.periodic)
+    return FilesPlan(files, settings, plan, _family_attrs(settings, arrays, plan.fields))
 
 
-def _agreed(arrays: Sequence[xr.DataArray], name: str) -> Any:
+def _common_attribute(arrays: Sequence[xr.DataArray], name: str) -> Any:
     """An attribute that all the arrays have alike, or None."""
     first, *others = (np.asarray(array.attrs.get(name)).tolist() for array in arrays)
     return first if all(other == first for other in others) else None
@@ -153,14 +158,17 @@ def _check_declarations(settings: OwnDataSpecification, fields: xr.DataArray, pe
         raise FieldgenError("A shift needs a grid that wraps round. Add --periodic, or leave the shifts out.")
     if settings.quantity and fields.sizes.get("channel", 1) > 1:
         raise FieldgenError("--quantity describes one channel, and there are several. Leave it out.")
+    if settings.mirror:
+        check_mirror(settings.mirror, fields.sizes.get("channel", 1), "transpose" in settings.symmetries)
 
 
 def _family_attrs(
     settings: OwnDataSpecification, arrays: Sequence[xr.DataArray], fields: xr.DataArray
 ) -> dict[str, Any]:
     are_pictures = all(array.encoding["format"] == "picture" for array in arrays)
-    stated = _agreed(arrays, "quantity") if fields.sizes.get("channel", 1) == 1 else None
-    attrs = {"quantity": settings.quantity or stated, "value_range": _agreed(arrays, "value_range")}
+    stated = _common_attribute(arrays, "quantity") if fields.sizes.get("channel", 1) == 1 else None
+    attrs = {"quantity": settings.quantity or stated, "value_range": _common_attribute(arrays, "value_range")}
+    attrs["mirror"] = settings.mirror
     if not settings.by_region:
         attrs["kind"] = "images" if are_pictures and attrs["value_range"] else "files"
         attrs["credit"] = fields.attrs.get("attribution")

@@ -13,6 +13,8 @@ from fieldgen.datasets.store._arrays import StoredArray, write_json
 from fieldgen.datasets.store.task import MANIFEST
 
 _CHUNK_BYTES = 2**18
+# Fields are in physical units, and a reader would apply these to them again.
+_PACKING = ("scale_factor", "add_offset", "missing_value")
 
 
 def write_group(folder: Path, fields: xr.DataArray, attrs: Mapping[str, Any]) -> None:
@@ -30,7 +32,7 @@ def write_group(folder: Path, fields: xr.DataArray, attrs: Mapping[str, Any]) ->
         listed += [f"{name}/{file.name}" for file in sorted((folder / name).iterdir())]
 
     variable = fields.variable.astype(np.float32, copy=False)
-    variable.attrs = fields.attrs | {
+    variable.attrs = {name: value for name, value in fields.attrs.items() if name not in _PACKING} | {
         "variable": str(fields.name or "fields"),
         "coordinates": " ".join(name for name in coordinates if name not in fields.dims),
     }

@@ -122,7 +122,7 @@ def _attrs(folder: Path) -> dict[str, Any]:
 
 def _shared(attrs: Mapping[str, Any]) -> dict[str, Any]:
     """The attributes of a family on which its tasks fall back."""
-    return {name: attrs[name] for name in ("symmetries", "quantity") if name in attrs}
+    return {name: attrs[name] for name in ("symmetries", "mirror", "quantity") if name in attrs}
 
 
 def _refuse_newer(path: Path, attrs: Mapping[str, Any]) -> None:

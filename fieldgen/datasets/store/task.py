@@ -48,7 +48,7 @@ class Task:
     @property
     def shape(self) -> tuple[int, int, int]:
         """The size of one field, as (channel, y, x)."""
-        return _one_field(self.fields.shape)
+        return field_shape(self.fields.shape)
 
     @property
     def is_reference(self) -> np.ndarray:
@@ -94,7 +94,8 @@ class Task:
             raise FieldgenError(f"Task {self.name} has fields with no data. {DAMAGED}")
 
 
-def _one_field(shape: tuple[int, ...]) -> tuple[int, int, int]:
+def field_shape(shape: tuple[int, ...]) -> tuple[int, int, int]:
+    """The (channel, y, x) of fields with the shape (sample, [channel,] y, x)."""
     return (shape[1] if len(shape) > 3 else 1, shape[-2], shape[-1])
 
 
@@ -129,10 +130,10 @@ class _Group:
                     f"{folder} is in the split {own['split']}, and its family's attribute `index` "
                     f"says {split}. Make them agree, or delete that attribute."
                 )
-        self.shape = _one_field(self.array.shape)
+        self.shape = field_shape(self.array.shape)
         self.symmetries = tuple(own.get("symmetries", family.get("symmetries", ())))
         kind = "pseudoscalar" if family.get("quantity") == "vorticity" else "scalar"
-        self.mirror = tuple(own.get("mirror", [kind] * self.shape[0]))
+        self.mirror = tuple(own.get("mirror", family.get("mirror", [kind] * self.shape[0])))
 
     @cached_property
     def is_reference(self) -> np.ndarray:
@@ -147,7 +148,7 @@ class _Group:
         with refusing_damage(self.folder):
             folders = sorted(file.parent for file in self.folder.glob("*/.zarray"))
             stored = {each.name: StoredArray(each).variable(lazy=each.name == "fields") for each in folders}
-            dataset = xr.decode_cf(xr.Dataset(stored))
+            dataset = xr.decode_cf(xr.Dataset(stored), decode_times={"fields": False})
             fields = dataset.set_coords([name for name in stored if name != "fields"])["fields"]
             for coordinate in fields.coords.values():
                 coordinate.load()

@@ -99,6 +99,14 @@ class FamilyWriter:
         aside = self.scratch / f"task-{_group(name)}"
         remove(aside)
         write_group(aside, fields, attrs)
+        try:
+            open_task(aside)
+        except FieldgenError as error:
+            remove(aside)
+            raise FieldgenError(
+                f"Task {name} could not be read back once stored ({error.__cause__ or error}). Mend or drop "
+                "that coordinate or attribute."
+            ) from error
         aside.rename(self.store / _group(name))
 
 
@@ -145,12 +153,14 @@ def write_family(
         try:
             _start(writer, specification)
             yield writer
+            if not (groups := [_group(name) for name in tasks if writer.has(name)]):
+                raise FieldgenError("No task has data for both a pool and a reference. Check the source.")
         except BaseException:
             if not writer.holds_work:
                 remove(writer.store)
             raise
         remove(writer.scratch)
-        _finish(writer, [_group(name) for name in tasks if writer.has(name)], attrs or {})
+        _finish(writer, groups, attrs or {})
         check_free(path, overwrite, "family")  # The user may have put something there meanwhile.
         publish(writer.store, path)
 

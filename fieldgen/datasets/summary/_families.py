@@ -2,14 +2,12 @@
 
 import math
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Sequence
 from typing import Any
 
-import numpy as np
-
 from fieldgen._text import abridged
-from fieldgen.datasets.building.regional import Plan
-from fieldgen.datasets.building.whole_grids import GridPlan
+from fieldgen.datasets.building.plan import Plan, PlannedTask
+from fieldgen.datasets.building.regional import RegionalPlan
 from fieldgen.datasets.reading.grid import Box
 from fieldgen.datasets.store.family import Family, Task
 from fieldgen.datasets.summary._tables import print_facts, print_rows, quantities, size, span, text
@@ -20,12 +18,18 @@ _UNSHOWN = ("region", "seed", "stream")
 _HEADINGS = {"grid": "solver grid", "pool": "parameter pool", "reference": "parameter reference"}
 
 
-def _task_row(
-    name: str, split: str, is_reference: np.ndarray, grid: Iterable[int], parameters: Mapping[str, Any]
-) -> dict[str, Any]:
-    row = {"task": name, "split": split, "pool": (~is_reference).sum(), "reference": is_reference.sum()}
-    row["grid"] = size(grid)
-    rest = {key: value for key, value in parameters.items() if key not in _UNSHOWN}
+def _counts(task: Task | PlannedTask) -> dict[str, int]:
+    return {"pool": int((~task.is_reference).sum()), "reference": int(task.is_reference.sum())}
+
+
+def _task_row(task: Task | PlannedTask) -> dict[str, Any]:
+    row: dict[str, Any] = {
+        "task": task.name,
+        "split": task.split,
+        **_counts(task),
+        "grid": size(task.shape[1:]),
+    }
+    rest = {key: value for key, value in task.parameters.items() if key not in _UNSHOWN}
     if set(Box._fields) <= set(rest):
         row["box (N, W, S, E)"] = Box(*(rest.pop(edge) for edge in Box._fields))
     if "valid_fraction" in rest:
@@ -56,15 +60,14 @@ def print_family(family: Family) -> None:
     _print_tasks(family.tasks)
 
 
-def _print_tasks(tasks: Sequence[Task]) -> None:
+def _print_tasks(tasks: Sequence[Task | PlannedTask]) -> None:
     if len(tasks) <= _MOST_ROWS:
-        print_rows([_task_row(t.name, t.split, t.is_reference, t.shape[1:], t.parameters) for t in tasks])
+        print_rows(list(map(_task_row, tasks)))
         return
     counts: defaultdict[str, Counter[str]] = defaultdict(Counter)
     names, grids, numbers = defaultdict(list), defaultdict(set), defaultdict(set)
     for task in tasks:
-        held_out = int(task.is_reference.sum())
-        counts[task.split].update(tasks=1, pool=len(task.is_reference) - held_out, reference=held_out)
+        counts[task.split].update(tasks=1, **_counts(task))
         names[task.split].append(task.name)
         grids[task.split].add(task.shape[1:])
         for name, value in task.parameters.items():
@@ -81,33 +84,17 @@ def _print_tasks(tasks: Sequence[Task]) -> None:
     print_facts({text(name): span(numbers[name]) for name in list(numbers)[:_MOST_PARAMETERS]})
 
 
-def print_grid_plan(plan: GridPlan) -> None:
-    """Print what a build of whole grids would write."""
-    print_facts(
-        {
-            "fields": quantities(plan.tasks[0].fields),
-            "periodic": "yes" if plan.periodic else "no",
-            "separation": plan.separation,
-            "store": f"{sum(4e-6 * task.fields.size for task in plan.tasks):.1f} MB before compression",
-        }
-    )
-    _print_tasks(plan.tasks)
-
-
 def print_plan(plan: Plan) -> None:
     """Print what a build would write."""
-    print_facts(
-        {
-            "fields": quantities(plan.fields),
-            "source": f"{size(plan.fields.shape)}, {plan.fields.nbytes / 1e6:.1f} MB",
-            "separation": plan.blocks.description,
-            "store": f"{plan.nbytes / 1e6:.1f} MB before compression, and as much scratch space again",
-        }
-    )
-    is_reference = plan.blocks.is_reference
-    print_rows(
-        [
-            _task_row(t.name, t.split, is_reference[t.samples], plan.regions[t.region].shape, t.parameters)
-            for t in plan.tasks
-        ]
-    )
+    values = sum(len(task.is_reference) * math.prod(task.shape) for task in plan.tasks)
+    facts = {
+        "fields": quantities(plan.fields),
+        "periodic": "yes" if plan.periodic else "no",
+        "separation": plan.attrs["separation"],
+        "store": f"{4e-6 * values:.1f} MB before compression",
+    }
+    if isinstance(plan, RegionalPlan):
+        facts["store"] += ", and as much scratch space again"
+        facts["source"] = f"{size(plan.fields.shape)}, {plan.fields.nbytes / 1e6:.1f} MB"
+    print_facts(facts)
+    _print_tasks(plan.tasks)

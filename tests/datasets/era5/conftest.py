@@ -18,7 +18,8 @@ import pytest
 import xarray as xr
 
 from fieldgen.datasets import build_era5, open_family
-from fieldgen.datasets.sources.era5 import _network, _stores
+from fieldgen.datasets.sources import _http
+from fieldgen.datasets.sources.era5 import _stores
 
 KEY = "00000000-test-test-test-000000000000"
 WEATHERBENCH = "weatherbench2/datasets/era5/1959-2023_01_10-6h-64x32_equiangular_conservative.zarr"
@@ -52,7 +53,7 @@ def closed_port(monkeypatch, tmp_path):
         held.bind(("127.0.0.1", 0))
         url = f"http://127.0.0.1:{held.getsockname()[1]}"
         monkeypatch.setattr(_stores, "HOST", url)
-        monkeypatch.setattr(_network, "PAUSE", 0.001)
+        monkeypatch.setattr(_http, "PAUSE", 0.001)
         monkeypatch.setenv("CDSAPI_URL", f"{url}/api")
         monkeypatch.setenv("CDSAPI_KEY", KEY)
         monkeypatch.setenv("CDSAPI_RC", str(tmp_path / "cdsapirc"))

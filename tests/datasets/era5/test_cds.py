@@ -9,7 +9,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 from fieldgen import FieldgenError
-from fieldgen.datasets.sources.era5 import _network
+from fieldgen.datasets.sources import _http
 from fieldgen.datasets.sources.era5._requests import area_of, plan_requests
 from fieldgen.datasets.sources.era5._specification import Era5Specification
 
@@ -88,6 +88,20 @@ def test_era5_land_rain_is_differenced(cds, build):
     assert_allclose(task.fields, 6e-3, rtol=1e-5)
 
 
+@pytest.mark.filterwarnings("ignore:.*times that all have")
+@pytest.mark.parametrize(
+    ("settings", "late", "first"),
+    [
+        ({"land": True, "start": "1950-01", "end": "1950-01", "tile": 8}, "t2m", "1950-01-01T06"),
+        ({"variable": ["t2m", "tp"], "start": "1940-01", "end": "1940-01"}, "tp", "1940-01-01T12"),
+    ],
+)
+def test_the_hours_before_a_record_begins_cost_no_download(cds, build, settings, late, first):
+    cds.change = lambda data: data.sel(valid_time=slice(first, None)) if late in data else data
+    assert build(**MONTH | settings)["r0c0"].fields.time[0] == np.datetime64(first)
+    assert len(cds.jobs) == 1
+
+
 def test_monthly_means(cds, build, assert_true):
     settings = {"variable": ["t2m", "tp"], "monthly": True, "start": 2018, "end": 2020}
     assert_true(build(**MONTH | settings)["r0c0"].fields[:, 0])
@@ -144,8 +158,8 @@ def test_a_costly_request_is_split_and_never_sent_again(cds, build, assert_true)
 def test_429_is_waited_out_and_a_rerun_collects_the_same_job(cds, build, assert_true, monkeypatch):
     """Failure 13."""
     waits = []
-    monkeypatch.setattr(_network, "PAUSE", 1)
-    monkeypatch.setattr(_network.time, "sleep", waits.append)
+    monkeypatch.setattr(_http, "PAUSE", 1)
+    monkeypatch.setattr(_http.time, "sleep", waits.append)
     limited = cds.problem(429, "rate limit exceeded", **{"Retry-After": "7"})
     cds.faults = {"execution": [limited], "jobs": [limited] * 12}
     with pytest.raises(FieldgenError, match="collects the same job"):
@@ -273,11 +287,11 @@ def test_the_key_reaches_no_log_and_no_file(cds, cli, caplog, monkeypatch, tmp_p
 
 def test_offline_gives_up_within_a_minute_of_waiting(build, monkeypatch):
     waits = []
-    monkeypatch.setattr(_network, "PAUSE", 1)
-    monkeypatch.setattr(_network.time, "sleep", waits.append)
+    monkeypatch.setattr(_http, "PAUSE", 1)
+    monkeypatch.setattr(_http.time, "sleep", waits.append)
     with pytest.raises(FieldgenError, match="Cannot reach the Climate Data Store"):
         build(**MONTH)
-    assert 0 < sum(waits) + (len(waits) + 2) * _network.TIMEOUT[0] < 60
+    assert 0 < sum(waits) + (len(waits) + 2) * _http.TIMEOUT[0] < 60
 
 
 def test_dry_run_needs_no_key(cds, cli, monkeypatch, tmp_path):

@@ -10,6 +10,7 @@ from numpy.testing import assert_array_equal
 
 from fieldgen import FieldgenError
 from fieldgen.datasets import open_family, open_fields
+from fieldgen.datasets.sources import _http
 from fieldgen.datasets.sources.era5 import _stores
 
 WINTER = {"variable": "t2m", "start": "2020-01", "end": "2020-02", "tile": 4}
@@ -191,3 +192,31 @@ def test_bad_settings_write_nothing(stores, build, tmp_path, settings, message):
     with pytest.raises(FieldgenError, match=message):
         build(**WINTER | settings)
     assert not list(tmp_path.iterdir())
+
+
+def test_a_read_timeout_is_retried(stores, build, assert_true, monkeypatch):
+    monkeypatch.setattr(_http, "TIMEOUT", (4, 0.3))
+    stalls, asked_again = [True], threading.Event()
+
+    def stall(chunk):
+        if chunk[1] != 3:
+            return None
+        if stalls and stalls.pop():
+            asked_again.wait(30)
+            return None, b"", {}
+        return asked_again.set()
+
+    stores.fault = stall
+    assert_true(build(**WINTER)["r0c0"].fields)
+    assert asked_again.is_set()
+
+
+def test_a_store_that_names_the_pickle_codec_is_refused(stores, build, tmp_path):
+    xr.Dataset(coords={"time": [1, 2]}).to_zarr(tmp_path / "s.zarr", zarr_format=2)
+    file = tmp_path / "s.zarr/.zmetadata"
+    content = json.loads(file.read_text())
+    content["metadata"]["time/.zarray"]["filters"] = [{"id": "vlen-utf8"}, {"id": "pickle"}]
+    file.write_text(json.dumps(content))
+    stores.folder = tmp_path
+    with pytest.raises(FieldgenError, match="could run any code"):
+        build(**WINTER, url=stores.arco.partition("/gcp")[0] + "/s.zarr")

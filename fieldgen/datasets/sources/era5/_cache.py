@@ -156,7 +156,7 @@ def _check_times(arrays: Sequence[xr.DataArray], request: Request) -> None:
         parts = [name_axes(array) for array in arrays if array.name == name]
         received = pd.DatetimeIndex([time for p in parts if has_dates(p) for time in p["time"].values.flat])
         received = received.to_period("M").to_timestamp() if request.monthly else received
-        missing = request.times.difference(received)
+        missing = request.required_times.difference(received)
         if len(missing):
             raise FieldgenError(
                 f"The download of {name} lacks {len(missing)} of the {len(request.times)} times asked for, "

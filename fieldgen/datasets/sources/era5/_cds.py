@@ -1,6 +1,6 @@
 """The Climate Data Store as a source: one box around every region, cut up locally."""
 
-from datetime import UTC, date, datetime, timedelta
+from datetime import UTC, datetime, timedelta
 
 import dask.array
 import numpy as np
@@ -12,7 +12,14 @@ from fieldgen.datasets.reading.era5_names import short_name
 from fieldgen.datasets.reading.grid import cut, on_sphere
 from fieldgen.datasets.reading.opening import select_fields
 from fieldgen.datasets.sources.era5._cache import Cache, default_folder
-from fieldgen.datasets.sources.era5._requests import area_of, grid_step, is_on_levels, plan_requests
+from fieldgen.datasets.sources.era5._requests import (
+    FIRST_DAY,
+    FIRST_DAY_OF_LAND,
+    area_of,
+    grid_step,
+    is_on_levels,
+    plan_requests,
+)
 from fieldgen.datasets.sources.era5._source import Source
 from fieldgen.datasets.sources.era5._specification import Era5Specification
 
@@ -21,12 +28,12 @@ _LAG = timedelta(days=5)
 
 def cds_source(specification: Era5Specification, progress: bool) -> Source:
     """The wanted fields, which are downloaded only when they are fetched."""
-    holder, first = ("ERA5-Land", date(1950, 1, 1)) if specification.land else ("ERA5", date(1940, 1, 1))
+    holder, first = ("ERA5-Land", FIRST_DAY_OF_LAND) if specification.land else ("ERA5", FIRST_DAY)
     times = specification.times(first, datetime.now(UTC).date() - _LAG, holder)
     requests = plan_requests(specification, times)
     cache = Cache((specification.cache or default_folder()).expanduser().resolve())
     names = list(dict.fromkeys(map(short_name, specification.variable)))
-    blank = _blank(specification, times, names)
+    blank = _zeros_like_download(specification, times, names)
 
     def fetch() -> xr.DataArray:
         return select_fields(cache.read(requests, progress), names, specification.level, specification.area)
@@ -46,7 +53,9 @@ def cds_source(specification: Era5Specification, progress: bool) -> Source:
     return Source(cut(blank, specification.area), fetch, facts, {"requests": [r.name for r in requests]})
 
 
-def _blank(specification: Era5Specification, times: pd.DatetimeIndex, names: list[str]) -> xr.DataArray:
+def _zeros_like_download(
+    specification: Era5Specification, times: pd.DatetimeIndex, names: list[str]
+) -> xr.DataArray:
     """Zeros in the shape of what the requests will deliver."""
     area, step = area_of(specification), grid_step(specification)
     latitude, longitude = (

@@ -1,7 +1,7 @@
 """A Zarr store over HTTP. Only a 404 reads as a missing chunk: any other failure is retried, then raised."""
 
 import asyncio
-from functools import cache
+import json
 
 import requests
 import xarray as xr
@@ -10,15 +10,8 @@ from zarr.core.buffer import Buffer, BufferPrototype
 from zarr.storage import MemoryStore, WrapperStore
 
 from fieldgen._errors import FieldgenError
-from fieldgen.datasets.sources.era5._network import TIMEOUT, cause_of, patiently
-
-
-@cache
-def _session() -> requests.Session:
-    session = requests.Session()
-    for scheme in ("http://", "https://"):
-        session.mount(scheme, requests.adapters.HTTPAdapter(pool_maxsize=32))
-    return session
+from fieldgen.datasets.sources import _http
+from fieldgen.datasets.store.codecs import refuse_pickle
 
 
 class _HttpStore(WrapperStore):
@@ -32,19 +25,21 @@ class _HttpStore(WrapperStore):
         self, key: str, prototype: BufferPrototype, byte_range: ByteRequest | None = None
     ) -> Buffer | None:
         try:
-            content = await asyncio.to_thread(patiently, lambda: self._download(key))
+            content = await asyncio.to_thread(self._download, key)
         except requests.RequestException as error:
             raise FieldgenError(
-                f"Cannot download from {self.url} ({cause_of(error)}). Check the network, then repeat the "
-                "command to resume."
+                f"Cannot download from {self.url} ({_http.cause_of(error)}). Check the network, then repeat "
+                "the command to resume."
             ) from None
         return None if content is None else prototype.buffer.from_bytes(content)
 
     def _download(self, key: str) -> bytes | None:
-        response = _session().get(f"{self.url}/{key}", timeout=TIMEOUT)
+        response = _http.session().get(f"{self.url}/{key}", timeout=_http.TIMEOUT)
         if response.status_code == 404:
             return None
         response.raise_for_status()
+        if key.endswith((".zmetadata", ".zarray")):
+            refuse_pickle(json.loads(response.content), self.url)
         return response.content
 
 

@@ -1,7 +1,7 @@
 """Run one job on the Climate Data Store through cdsapi, and explain its refusals.
 
 cdsapi's own retries wait for hours when offline, ignore Retry-After and can submit a job twice. So
-they are off, but for the download, which they resume.
+our session retries in their place, but for the download, which they resume.
 """
 
 import re
@@ -18,8 +18,8 @@ from ecmwf.datastores import Remote
 from ecmwf.datastores.processing import DownloadError, ProcessingFailedError
 
 from fieldgen._errors import FieldgenError
-from fieldgen.datasets.sources.era5 import _network
-from fieldgen.datasets.sources.era5._network import cause_of, patiently, status_of
+from fieldgen.datasets.sources import _http
+from fieldgen.datasets.sources._http import cause_of, status_of
 from fieldgen.datasets.sources.era5._requests import Request
 
 _SITE = "https://cds.climate.copernicus.eu"
@@ -56,8 +56,9 @@ class Jobs:
                 verify=verify,
                 quiet=True,
                 progress=False,
-                timeout=_network.TIMEOUT,
+                timeout=_http.TIMEOUT,
                 retry_max=1,
+                session=_http.session(),
                 delete=False,
                 debug_callback=lambda *_, **__: None,  # The debug log holds the key.
             )
@@ -81,7 +82,7 @@ class Jobs:
         job_id = ticket.read_text(errors="replace").strip()
         if re.fullmatch(r"[\w-]+", job_id, re.ASCII):
             try:
-                _collect(patiently(lambda: self._client.client.get_remote(job_id)), target, report)
+                _collect(self._client.client.get_remote(job_id), target, report)
                 return True
             except (requests.HTTPError, ProcessingFailedError) as error:
                 if status_of(error) not in (None, 404):
@@ -90,9 +91,9 @@ class Jobs:
         return False
 
     def _submit(self, request: Request) -> Remote:
-        process = patiently(lambda: self._client.client.get_process(request.dataset))
+        process = self._client.client.get_process(request.dataset)
         try:
-            return patiently(lambda: process.submit(dict(request.inputs)), repeatable=False)
+            return process.submit(dict(request.inputs))
         except requests.RequestException as error:
             if (status_of(error) or 500) < 500:
                 raise
@@ -119,13 +120,13 @@ def _credentials() -> tuple[str, str, bool]:
 
 def _collect(job: Remote, target: Path, report: Callable[[str], None]) -> None:
     pause = 1.0
-    while (status := patiently(lambda: job.status)) in ("accepted", "running"):
+    while (status := job.status) in ("accepted", "running"):
         report(f"job {job.request_id} is {'queued' if status == 'accepted' else status}")
-        time.sleep(_network.PAUSE * pause)
+        time.sleep(_http.PAUSE * pause)
         pause = min(1.5 * pause, _LONGEST_POLL)
-    results = patiently(job.get_results)
+    results = job.get_results()
     report(f"job {job.request_id} is downloading")
-    results.retry_options = {"maximum_tries": 5, "retry_after": 2 * _network.PAUSE}
+    results.retry_options = {"maximum_tries": 5, "retry_after": 2 * _http.PAUSE}
     try:
         results.download(str(target))
     except (OSError, AssertionError) as error:

@@ -10,6 +10,7 @@ import json
 import math
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
+from datetime import date
 from functools import cached_property
 from typing import Any
 
@@ -22,6 +23,7 @@ from fieldgen.datasets.sources.era5._specification import Era5Specification
 
 _COST_LIMITS = {"single-levels": 121_000, "pressure-levels": 60_000, "land": 12_000}
 _NETCDF_COST = 6
+FIRST_DAY, FIRST_DAY_OF_LAND = date(1940, 1, 1), date(1950, 1, 1)
 _TIME_KEYS = ("year", "month", "day", "time")
 _UPPER_LEVELS = (1, 2, 3, 5, 7, 10, 20, 30, 50, 70)
 _LEVELS = (*_UPPER_LEVELS, *range(100, 250, 25), *range(250, 750, 50), *range(750, 1001, 25))
@@ -68,6 +70,15 @@ class Request:
         parts = itertools.product(*(self.inputs.get(key, ["01"]) for key in _TIME_KEYS))
         times = pd.to_datetime(["".join(part) for part in parts], format="%Y%m%d%H:%M", errors="coerce")
         return times.dropna()
+
+    @property
+    def required_times(self) -> pd.DatetimeIndex:
+        """The times that every variable has.
+
+        ERA5-Land starts at 01:00 on its first day, and ERA5's forecast variables, such as rain, at 07:00.
+        """
+        day, hour = (FIRST_DAY_OF_LAND, 1) if self.dataset.endswith("land") else (FIRST_DAY, 7)
+        return self.times if self.monthly else self.times[self.times >= pd.Timestamp(day).replace(hour=hour)]
 
     @property
     def fields(self) -> int:
@@ -122,7 +133,7 @@ def plan_requests(specification: Era5Specification, times: pd.DatetimeIndex) -> 
     for kind, variables in _groups(specification):
         dataset = f"reanalysis-era5-{kind}{'-monthly-means' * specification.monthly}"
         levels = {"pressure_level": _levels(specification.level)} if kind == "pressure-levels" else {}
-        for dates in _products(times, specification.monthly):
+        for dates in _date_combinations(times, specification.monthly):
             whole = Request(dataset, {**common, "variable": variables, **levels, **dates})
             requests += whole.split(_COST_LIMITS[kind] // _NETCDF_COST)
     return requests
@@ -158,7 +169,7 @@ def _levels(levels: Sequence[float]) -> list[str]:
     return [f"{level:g}" for level in sorted(set(levels))]
 
 
-def _products(times: pd.DatetimeIndex, monthly: bool) -> Iterator[dict[str, list[str]]]:
+def _date_combinations(times: pd.DatetimeIndex, monthly: bool) -> Iterator[dict[str, list[str]]]:
     """Months with the same days are joined, and then years with the same months."""
     hours = [f"{hour:02}:00" for hour in times.hour.unique()]
     months: dict[tuple[int, range], list[int]] = {}

@@ -118,7 +118,7 @@ def _lazy_fields(
         once, [str(array.name) for array in arrays], specification.level, specification.area
     )
     shape = (len(steps), *model.shape[1:])
-    reader = _Reader([_cut(array, specification) for array in arrays], steps, shape)
+    reader = _StoreFields([_cut(array, specification) for array in arrays], steps, shape)
     chunks = (tuple(lengths.tolist()), *shape[1:])
     data = dask.array.from_array(reader, chunks, name=False, meta=np.empty((0,) * len(shape), np.float32))
     coords = {name: label.variable for name, label in model.coords.items() if "sample" not in label.dims}
@@ -136,7 +136,7 @@ def _cut(array: xr.DataArray, specification: Era5Specification) -> xr.Variable:
 
 
 @dataclass(frozen=True)
-class _Reader:
+class _StoreFields:
     """Whole fields at some of the `steps`, as an array that dask can slice."""
 
     variables: Sequence[xr.Variable]

@@ -10,7 +10,8 @@ import xarray as xr
 from fieldgen._outputs import PathLike, check_free
 from fieldgen._settings import Spec
 from fieldgen.datasets.building.cluster import compute_on
-from fieldgen.datasets.building.regional import Plan, build_regions, plan_regions
+from fieldgen.datasets.building.plan import write_plan
+from fieldgen.datasets.building.regional import RegionalPlan, plan_regions
 from fieldgen.datasets.reading.credit import COPERNICUS, attribution
 from fieldgen.datasets.reading.paths import expand
 from fieldgen.datasets.sources.era5._cds import cds_source
@@ -62,18 +63,17 @@ def build_era5(
         fields = source.fetch()
         _report_preliminary(fields)
         fields = fields.assign_attrs(attribution({"attribution": COPERNICUS}, fields.attrs))
-        build_regions(
-            plan_regions(fields, specification),
+        write_plan(
+            plan_regions(fields, specification, read_bytes=source.read_bytes),
             out,
             source={"era5": specification.origin, **source.provenance},
-            read_bytes=source.read_bytes,
             overwrite=overwrite,
             progress=progress,
         )
     return Path(out)
 
 
-def plan_era5(spec: Spec, settings: Mapping[str, Any]) -> tuple[Mapping[str, str], Plan]:
+def plan_era5(spec: Spec, settings: Mapping[str, Any]) -> tuple[Mapping[str, str], RegionalPlan]:
     """What a build would download, and what it would write. No job is sent, and no field downloaded."""
     specification = Era5Specification.resolve(spec, settings)
     source = _open(specification, progress=False)

@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from contextlib import AbstractContextManager
 from pathlib import Path
-from typing import Annotated, Any, Self
+from typing import Annotated, Any
 
 import numpy as np
 import xarray as xr
@@ -11,7 +11,7 @@ from pydantic import BeforeValidator, Field, NonNegativeInt, PositiveInt
 
 from fieldgen._errors import FieldgenError, unknown
 from fieldgen._outputs import PathLike
-from fieldgen._settings import Settings, Spec, read_spec
+from fieldgen._settings import Settings
 from fieldgen.datasets.reading.formats.pictures import COLOURS
 from fieldgen.datasets.store.writer import FamilyWriter, write_family
 
@@ -21,7 +21,7 @@ _MOST_TEST_CLASSES, _MOST_VALIDATION_CLASSES = 10, 2
 Side = Annotated[int, Field(ge=8, le=1024)]
 
 
-def _parted(names: Any) -> Any:
+def _split_at_commas(names: Any) -> Any:
     """Let text with commas stand for a list."""
     return [name for name in names.split(",") if name.strip()] if isinstance(names, str) else names
 
@@ -30,7 +30,7 @@ class ImageSpecification(Settings):
     """See docs/images.md."""
 
     source: Annotated[str, BeforeValidator(str)] | None = None
-    classes: Annotated[tuple[str, ...], BeforeValidator(_parted)] = ()
+    classes: Annotated[tuple[str, ...], BeforeValidator(_split_at_commas)] = ()
     train_classes: PositiveInt | None = None
     test_classes: NonNegativeInt | None = None
     validation_classes: NonNegativeInt | None = None
@@ -38,14 +38,7 @@ class ImageSpecification(Settings):
     images: Annotated[int, Field(ge=5)] = 1000
     seed: NonNegativeInt = 0
 
-    @classmethod
-    def resolve(cls, spec: Spec, **given: Any) -> Self:
-        """Read `spec`, and let `given` outrank it. A `source` in a file starts from that file's folder."""
-        written = cls.parse(read_spec(spec, cls.model_fields))
-        values = written.model_dump()
-        if written.source and not written.url and spec and not isinstance(spec, Mapping):
-            values["source"] = Path(spec).parent / Path(written.source).expanduser()
-        return cls.parse(values | {name: value for name, value in given.items() if value is not None})
+    _PATHS = ("source",)
 
     @property
     def url(self) -> str | None:

@@ -3,24 +3,19 @@
 import hashlib
 import os
 import re
-import time
-import urllib.error
-import urllib.request
 from collections.abc import Callable
 from dataclasses import dataclass
 from http import HTTPStatus
-from http.client import HTTPException, HTTPResponse
 from pathlib import Path
-from ssl import SSLError
 
+import requests
 from filelock import FileLock
+from urllib3.exceptions import HTTPError, ProtocolError
 
 from fieldgen._errors import FieldgenError
+from fieldgen.datasets.sources import _http
 
 _BLOCK_BYTES = 2**16
-_TIMEOUT_SECONDS = 60
-_PAUSES_SECONDS = (0.0, 1.0, 4.0)
-_NETWORK_FAULTS = (urllib.error.URLError, HTTPException, ConnectionError, TimeoutError, SSLError)
 
 
 @dataclass(frozen=True)
@@ -36,7 +31,7 @@ class Download:
         return cache / f"{hashlib.sha256(self.url.encode()).hexdigest()[:12]}-{name}"
 
     @property
-    def held(self) -> int:
+    def bytes_held(self) -> int:
         """How many bytes have arrived."""
         return self.path.stat().st_size if self.path.exists() else 0
 
@@ -56,61 +51,59 @@ class Download:
         """Get the first `size` bytes, or the whole file if it is shorter. A broken connection is taken up."""
         self.path.parent.mkdir(parents=True, exist_ok=True)
         with FileLock(self._companion("lock")):
-            failures, furthest = 0, self.held
-            while not self.is_whole and self.held < size:
+            failures, furthest = 0, self.bytes_held
+            while not self.is_whole and self.bytes_held < size:
                 try:
                     self._request(size, advance)
-                except _NETWORK_FAULTS as error:
-                    failures, furthest = (0, self.held) if self.held > furthest else (failures, furthest)
-                    if failures == len(_PAUSES_SECONDS) or _is_final(error):
-                        remedy = (
-                            "Check the address, and the spelling and letter case of any class in it"
-                            if _is_final(error)
-                            else "Repeat the command to resume"
-                        )
-                        raise FieldgenError(
-                            f"Cannot download {self.url}: {error}. {remedy}, or give a copy of the data as "
-                            "the source."
-                        ) from error
-                    time.sleep(_PAUSES_SECONDS[failures])
-                    failures += 1
+                except requests.RequestException as error:  # The session has retried it already.
+                    raise self._failure(error) from error
+                except HTTPError as error:
+                    failures = 1 if self.bytes_held > furthest else failures + 1
+                    furthest = max(furthest, self.bytes_held)
+                    if failures > _http.RETRIES:
+                        raise self._failure(error) from error
+                    _http.pause_after(failures)
         return self.path
 
+    def _failure(self, error: Exception) -> FieldgenError:
+        status = _http.status_of(error) or 500
+        remedy = "Repeat the command to resume"
+        if status < 500 and status not in (408, 429):
+            remedy = "Check the address, and the spelling and letter case of any class in it"
+        return FieldgenError(
+            f"Cannot download {self.url} ({_http.cause_of(error)}). {remedy}, or give a copy of the data as "
+            "the source."
+        )
+
     def _request(self, size: int, advance: Callable[[int], None]) -> None:
-        self._companion("whole").unlink(missing_ok=True)
-        request = urllib.request.Request(self.url, headers={"Range": f"bytes={self.held}-{size - 1}"})
-        try:
-            response = urllib.request.urlopen(request, timeout=_TIMEOUT_SECONDS)
-        except urllib.error.HTTPError as error:
-            if error.code != HTTPStatus.REQUESTED_RANGE_NOT_SATISFIABLE or not self.held:
-                raise
-            self._companion("whole").touch()
-            return
-        with response, self.path.open("ab") as file:
+        whole = self._companion("whole")
+        whole.unlink(missing_ok=True)
+        headers = {"Range": f"bytes={self.bytes_held}-{size - 1}", "Accept-Encoding": "identity"}
+        with _http.session().get(self.url, headers=headers, stream=True, timeout=_http.TIMEOUT) as response:
+            if response.status_code == HTTPStatus.REQUESTED_RANGE_NOT_SATISFIABLE and self.bytes_held:
+                whole.touch()
+                return
+            response.raise_for_status()
             start, total = _extent(response)
-            if start > self.held:
-                raise HTTPException(f"the server sent bytes from {start}, not from {self.held}")
-            # A server that ignores the range starts again from the beginning.
-            position = file.truncate(start)
-            while position < size and (block := response.read1(min(_BLOCK_BYTES, size - position))):
-                position += file.write(block)
-                advance(len(block))
-        if position == total or (total is None and position < size and not response.length):
-            self._companion("whole").touch()
+            if start > self.bytes_held:
+                raise ProtocolError(f"the server sent bytes from {start}, not from {self.bytes_held}")
+            with self.path.open("ab") as file:
+                # A server that ignores the range starts again from the beginning.
+                position = file.truncate(start)
+                while position < size and (block := response.raw.read1(min(_BLOCK_BYTES, size - position))):
+                    position += file.write(block)
+                    advance(len(block))
+        if position == total or (total is None and position < size):
+            whole.touch()
         elif position < size:
-            raise ConnectionError(f"the connection closed after {position} bytes")
+            raise ProtocolError(f"the connection closed after {position} bytes")
 
 
-def _extent(response: HTTPResponse) -> tuple[int, int | None]:
+def _extent(response: requests.Response) -> tuple[int, int | None]:
     """Where in the file a response starts, and the length of the file if the server gives it."""
-    if response.status != HTTPStatus.PARTIAL_CONTENT:
-        return 0, response.length
+    if response.status_code != HTTPStatus.PARTIAL_CONTENT:
+        return 0, response.raw.length_remaining
     match = re.fullmatch(r"bytes (\d+)-\d+/(\d+|\*)", response.headers.get("Content-Range", ""))
     if not match:
-        raise HTTPException("the server did not say which bytes it sent")
+        raise ProtocolError("the server did not say which bytes it sent")
     return int(match[1]), None if match[2] == "*" else int(match[2])
-
-
-def _is_final(error: Exception) -> bool:
-    """Whether asking again cannot help."""
-    return isinstance(error, urllib.error.HTTPError) and error.code < 500 and error.code not in (408, 429)

@@ -74,7 +74,7 @@ def build_food101(
     """
     check_free(out, overwrite, "family")
     given = {"classes": classes, "train_classes": train_classes, "size": size, "images": images}
-    settings = FoodSpecification.resolve(spec, source=source, seed=seed, **given)
+    settings = FoodSpecification.resolve(spec, {"source": source, "seed": seed, **given})
     path = settings.path or _download(Download(settings.url or _URL), settings.md5, progress)
     train, test = _read_lists(path)
     splits = settings.splits(list(train))
@@ -92,7 +92,7 @@ def build_food101(
 
 def plan_food101(source: PathLike | None, *, spec: Spec, **given: Any) -> dict[str, str]:
     """What a build would write, or else what it would download."""
-    settings = FoodSpecification.resolve(spec, source=source, **given)
+    settings = FoodSpecification.resolve(spec, {"source": source, **given})
     if path := settings.path:
         return describe(settings.splits(list(_read_lists(path)[0])), settings, channels=3)
     return {"download": f"{settings.url or _URL}, 5 GB", "MD5": settings.md5}
@@ -100,7 +100,7 @@ def plan_food101(source: PathLike | None, *, spec: Spec, **given: Any) -> dict[s
 
 def _download(download: Download, md5: str, progress: bool) -> Path:
     with progress_bar("Downloading Food-101", _MOST_BYTES, progress and not download.is_whole) as advance:
-        advance(download.held)
+        advance(download.bytes_held)
         path = download.fetch(_MOST_BYTES, advance)
     with path.open("rb") as file:
         found = hashlib.file_digest(file, lambda: hashlib.md5(usedforsecurity=False)).hexdigest()

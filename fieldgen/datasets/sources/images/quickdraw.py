@@ -86,7 +86,9 @@ def build_quickdraw(
     """
     check_free(out, overwrite, "family")
     given = {"classes": classes, "train_classes": train_classes, "size": size, "images": images}
-    settings = QuickDrawSpecification.resolve(spec, source=source, strokes=strokes, seed=seed, **given)
+    settings = QuickDrawSpecification.resolve(
+        spec, {"source": source, "strokes": strokes, "seed": seed, **given}
+    )
     files = _find_classes(settings)
     splits = settings.splits(list(files))
     with (
@@ -104,7 +106,7 @@ def build_quickdraw(
 
 def plan_quickdraw(source: PathLike | None, *, spec: Spec, **given: Any) -> dict[str, str]:
     """What a build would write. Only the list of classes is downloaded."""
-    settings = QuickDrawSpecification.resolve(spec, source=source, **given)
+    settings = QuickDrawSpecification.resolve(spec, {"source": source, **given})
     return describe(settings.splits(list(_find_classes(settings))), settings, channels=1)
 
 
@@ -193,9 +195,9 @@ def _lines(file: Path | Download, most: int) -> list[bytes]:
         whole = sum(line.endswith(b"\n") for line in lines)
         if not isinstance(file, Download) or file.is_whole or whole == most:
             return lines
-        if file.held > (whole + 1) * _LONGEST_LINE_BYTES:
+        if file.bytes_held > (whole + 1) * _LONGEST_LINE_BYTES:
             raise ValueError("its lines are too long to be drawings")
-        size = file.held + (most - whole + 1) * file.held // max(whole, 1)
+        size = file.bytes_held + (most - whole + 1) * file.bytes_held // max(whole, 1)
 
 
 def _draw_lines(lines: Sequence[bytes], size: int) -> np.ndarray:

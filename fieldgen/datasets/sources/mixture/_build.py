@@ -51,7 +51,7 @@ def build_mixture(
     progress
         Show a progress bar.
     """
-    specification = Specification.resolve(spec, train_tasks=tasks, seed=seed)
+    specification = Specification.resolve(spec, {"train_tasks": tasks, "seed": seed})
     names = [name for draw in plan(specification) for name in draw.names]
     with (
         write_family(
@@ -84,7 +84,7 @@ def build_mixture(
 
 def describe_mixture(spec: Spec = None, tasks: int | None = None, seed: int | None = None) -> dict[str, str]:
     """What a build would write, as named lines of text."""
-    draws = plan(Specification.resolve(spec, train_tasks=tasks, seed=seed))
+    draws = plan(Specification.resolve(spec, {"train_tasks": tasks, "seed": seed}))
     views = [(draw, view) for draw in draws for view in draw.views]
     values = sum(draw.fields * view.channels * math.prod(view.shape) for draw, view in views)
     columns = {

@@ -6,12 +6,11 @@ A draw is one scene and the tasks that are cut from it. It depends only on the s
 import itertools
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from typing import Self
 
 import numpy as np
 from pydantic import Field
 
-from fieldgen._settings import Settings, Spec, read_spec
+from fieldgen._settings import Settings
 from fieldgen.datasets.sources.mixture._canvas import Canvas
 from fieldgen.datasets.sources.mixture._kinds import KINDS, Group
 
@@ -26,12 +25,6 @@ class Specification(Settings):
     validation_tasks: int = Field(120, ge=0)
     fields: int = Field(16, ge=4, le=256)
     large_fields: int = Field(10, ge=4, le=256)
-
-    @classmethod
-    def resolve(cls, spec: Spec, **changes: int | None) -> Self:
-        """Those `changes` that are not None, over the settings of `spec`."""
-        given = {name: value for name, value in changes.items() if value is not None}
-        return cls.parse(read_spec(spec, cls.model_fields) | given)
 
 
 @dataclass(frozen=True)

@@ -19,7 +19,7 @@ from pydantic import (
 )
 
 from fieldgen._errors import FieldgenError, unknown
-from fieldgen._settings import Settings, Spec, read_spec, read_toml
+from fieldgen._settings import Settings, Spec, merge_settings, read_toml
 from fieldgen.datasets.sources.simulated._flows import FLOWS
 from fieldgen.datasets.store.splits import by_split
 
@@ -141,8 +141,7 @@ def specify(
 ) -> Specification:
     """A preset, overridden by `spec`, then by the `changes` that are not None, then by the rest."""
     known = ["preset", *Specification.model_fields]
-    given = {name: value for name, value in (changes or {}).items() if value is not None}
-    own = read_spec(spec, known) | read_spec(given, known)
+    own = merge_settings(spec, changes or {}, known)
     named = own.pop("preset", "quick")
     values = Specification.parse(_read_preset(preset or named) | own).model_dump()
     splits = values["splits"]
