@@ -1,7 +1,7 @@
 """What each axis of an array is, and what kind of grid it has. The reader and the metrics both ask here."""
 
 from fieldgen._axes._edges import edges_repeat, edges_wrap
-from fieldgen._axes._geometry import GridKind, grid_kind, has_lengths, on_earth, spacing_km
+from fieldgen._axes._geometry import GridKind, grid_kind, has_lengths, km_per_unit, on_earth, spacing_km
 from fieldgen._axes._labels import label_grid, on_sphere
 from fieldgen._axes._roles import (
     Axes,
@@ -11,6 +11,7 @@ from fieldgen._axes._roles import (
     grid_dims,
     holds_dates,
     is_geographic,
+    is_position,
     role_of,
 )
 from fieldgen._axes._times import label_time
@@ -28,6 +29,8 @@ __all__ = [
     "has_lengths",
     "holds_dates",
     "is_geographic",
+    "is_position",
+    "km_per_unit",
     "label_grid",
     "label_time",
     "on_earth",

@@ -4,14 +4,24 @@ from pathlib import Path
 
 
 def info(
-    path: Path, /, *, axes: str | None = None, plot: Path | None = None, overwrite: bool = False
+    path: Path,
+    /,
+    *more: Path,
+    variable: list[str] | None = None,
+    axes: str | None = None,
+    plot: Path | None = None,
+    overwrite: bool = False,
 ) -> None:
-    """Describe a family, a run, or any file that fieldgen reads. A family is also read whole and checked.
+    """Describe families, runs, or any files that fieldgen reads. A family is also read whole and checked.
 
     Parameters
     ----------
     path
         A family, one of its tasks, a run, or a file or folder of fields.
+    more
+        Others. Files with the same variables on the same grid are described together, as they would be read.
+    variable
+        Describe only this variable, or those that match a pattern such as 'T*'. It can be repeated.
     axes
         The stored axes in order, such as trajectory,time,x,y, where a file does not name them.
     plot
@@ -23,24 +33,31 @@ def info(
     from fieldgen._outputs import beside, check_free
     from fieldgen.datasets import open_family, summary
     from fieldgen.datasets.reading.formats.zarr import is_family
-    from fieldgen.datasets.reading.opening import read_arrays
     from fieldgen.datasets.reading.paths import expand
     from fieldgen.datasets.store.validation import validate
 
+    paths = list(dict.fromkeys([path, *more]))
+    runs = [each for each in paths if (each / "run.json").exists()]
+    families = [
+        each for each in paths if is_family(each) or (not each.exists() and beside(each, "partial").exists())
+    ]
     if plot:
-        check_free(plot, overwrite, "file", expand(path))
-    if (path / "run.json").exists():
-        if plot:
+        check_free(plot, overwrite, "file", expand(paths))
+        if runs == paths:
             raise fieldgen.FieldgenError(f"{path} is a run, and holds no fields to draw. Leave --plot out.")
-        summary.print_facts(fieldgen.load(path).describe())
-        return
-    if is_family(path) or (not path.exists() and beside(path, "partial").exists()):
-        family = open_family(path)
-        summary.print_family(family)
+    rows = {}
+    for place, each in enumerate(runs + families):
+        print(end="\n" if place else "")
+        if each in runs:
+            summary.print_facts(fieldgen.load(each).describe())
+            continue
+        summary.print_family(family := open_family(each))
         print(f"\nValid: all {validate(family)} fields were read.")
-        rows = {f"{task.name}\n{task.split}": task.fields for task in family.tasks}
-    else:
-        rows = summary.print_file(path, read_arrays(path, axes))
+        if plot:
+            rows |= {f"{task.name}\n{task.split}": task.fields for task in family.tasks}
+    if files := [each for each in paths if each not in runs + families]:
+        print(end="\n" if runs or families else "")
+        rows |= summary.print_files(files, variable or (), axes, to_draw=bool(plot))
     if plot:
         from fieldgen.datasets.preview import save_preview
 

@@ -8,10 +8,10 @@ import xarray as xr
 from fieldgen._outputs import sole_writer
 from fieldgen.datasets import open_family
 from fieldgen.datasets.building import _staging
-from fieldgen.datasets.reading import opening
+from fieldgen.datasets.reading import _assembly
 from fieldgen.datasets.store.writer import FamilyWriter
 
-SMALL_CHUNKS = "from fieldgen.datasets.reading import opening; opening._CHUNK_VALUES = 512"
+SMALL_CHUNKS = "from fieldgen.datasets.reading import _assembly; _assembly._CHUNK_VALUES = 512"
 
 
 @pytest.fixture(scope="module")
@@ -35,7 +35,7 @@ def unbroken(request, runs, command, tmp_path_factory):
 
 @pytest.fixture(autouse=True)
 def small_chunks(monkeypatch):
-    monkeypatch.setattr(opening, "_CHUNK_VALUES", 512)
+    monkeypatch.setattr(_assembly, "_CHUNK_VALUES", 512)
 
 
 def assert_same(path, expected):

@@ -75,7 +75,7 @@ def test_pdebench_incompressible(hdf5, flow):
 @pytest.mark.parametrize("channels", [1, 2])
 def test_pdebench_groups(hdf5, flow, channels):
     datasets = {}
-    for index, run in enumerate(flow.swapaxes(-1, -2)):
+    for index, run in enumerate(flow if channels == 2 else flow.swapaxes(-1, -2)):
         grid = {"data": np.stack([run, -run][:channels], -1), "grid/x": range(7), "grid/y": range(5)}
         datasets |= {f"{index:04}/{key}": values for key, values in (grid | {"grid/t": [0, 1, 5]}).items()}
     fields = open_fields(hdf5("2D_diff-react_NA_NA.h5", datasets))
@@ -236,7 +236,7 @@ def test_hdf5_dimension_scales_in_a_group(hdf5, flow):
 def test_no_convention_is_used_against_what_the_file_says(hdf5, flow, evidence):
     path = hdf5("a.h5", {"w": flow[0], **evidence})
     with h5py.File(path, "a") as file:
-        for dim, label in zip(file["w"].dims, "" if evidence else "txz", strict=False):
+        for dim, label in zip(file["w"].dims, "" if evidence else "txq", strict=False):
             dim.label = label
     with pytest.raises(FieldgenError, match="--axes"):
         open_fields(path)
@@ -355,7 +355,7 @@ def test_pictures_are_upright(tmp_path):
     assert_array_equal(fields[[0, 2]], [np.moveaxis(top_down[::-1], -1, 0)] * 2)
     assert_array_equal(fields[1, 2], top_down[::-1, :, 0])
     (tmp_path / "d.jpg").write_text("<html>")
-    with pytest.raises(FieldgenError, match=r"d\.jpg is none of"):
+    with pytest.raises(FieldgenError, match=r"d\.jpg is a web page"):
         open_fields(tmp_path)
 
 

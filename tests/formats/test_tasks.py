@@ -84,7 +84,7 @@ def test_a_task_is_a_group_and_numbers_come_from_other_groups(build, hdf5, flow,
     assert_array_equal(build(path, axes=AXES, task_by="nu")["nu_1.25"].fields[:3], flow[0, :, ::-1] + 10)
     printed = cli("info", path, "--axes", AXES)[1]
     assert (printed.count("read as"), "5 files or groups" in printed) == (1, True)
-    assert "drag 0.5, nu 0.125 to 1.25 (5 values)" in printed
+    assert "nu 0.125 to 1.25 (5 values), drag 0.5" in printed
 
 
 def test_names_and_attributes_stay_text(build, hdf5, flow, cli, tmp_path):

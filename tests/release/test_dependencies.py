@@ -25,7 +25,8 @@ def plain(requirement):
 
 
 def test_every_imported_package_is_declared():
-    declared = tomllib.loads((ROOT / "pyproject.toml").read_text("utf-8"))["project"]["dependencies"]
+    project = tomllib.loads((ROOT / "pyproject.toml").read_text("utf-8"))["project"]
+    declared = project["dependencies"] + project["optional-dependencies"]["geotiff"]
     modules = {name.split(".")[0] for name in imported()} - {*sys.stdlib_module_names, "fieldgen"}
     providers = packages_distributions()
     used = {plain(provider) for module in modules - FROM_EXTRAS_OF_OTHERS for provider in providers[module]}

@@ -13,8 +13,8 @@ import xarray as xr
 
 from fieldgen._errors import FieldgenError, unknown
 from fieldgen.datasets.reading.grid import take
-from fieldgen.datasets.reading.opening import numeric_parameters
 from fieldgen.datasets.reading.paths import naturally
+from fieldgen.datasets.reading.variables import numeric_parameters
 
 Select = Callable[[Sequence[xr.DataArray]], xr.DataArray]
 

@@ -8,6 +8,7 @@ import xarray as xr
 
 from fieldgen._axes import is_geographic, on_sphere
 from fieldgen._errors import FieldgenError
+from fieldgen.datasets.reading._projection import point_positions
 
 # In degrees, about 10 m: more than the error of a float32 longitude.
 TOLERANCE = 1e-4
@@ -38,6 +39,12 @@ class Box(NamedTuple):
     @classmethod
     def around(cls, fields: xr.DataArray) -> "Box":
         """The extent of an oriented grid."""
+        if not is_geographic(fields):
+            latitude, longitude = point_positions(fields)
+            edge = _west_edge(np.floor(longitude[np.isfinite(longitude)]))
+            east = _east_of(longitude, -180.0 if edge is None else edge)
+            edges = np.nanmax(latitude), np.nanmin(east), np.nanmin(latitude), np.nanmax(east)
+            return cls(*(round(float(edge), 3) for edge in edges))
         y, x = fields["y"].values, fields["x"].values
         return cls(float(y[-1]), float(x[0]), float(y[0]), float(x[-1]))
 
@@ -100,7 +107,7 @@ def orient(array: xr.DataArray) -> xr.DataArray:
 
 
 def locate(array: xr.DataArray, box: Box | None) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """The rows, columns and longitudes of a box, or of the whole of an oriented grid.
+    """The rows, columns and longitudes of a box, or of the whole of an oriented latitude-longitude grid.
 
     Longitudes start within [-180, 180) and rise, past 180 if they cross the date line.
     """
@@ -133,12 +140,44 @@ def _covers(points: np.ndarray, low: float, high: float, axis: np.ndarray) -> bo
     return margin < step - TOLERANCE and np.diff(points).max(initial=0) <= step + TOLERANCE
 
 
+def enclosing(array: xr.DataArray, box: Box) -> tuple[np.ndarray, np.ndarray]:
+    """The rows and columns of a projected or curvilinear grid that have a point in a box."""
+    latitude, longitude = point_positions(array)
+    east = _east_of(longitude, box.west) - box.west
+    inside = (latitude >= box.south - TOLERANCE) & (latitude <= box.north + TOLERANCE)
+    inside &= east <= box.width + TOLERANCE
+    if not (
+        inside.any()
+        and _reaches(latitude, inside, box.south, box.north)
+        and _reaches(east, inside, 0, box.width)
+    ):
+        raise FieldgenError(
+            f"The box {box} is not covered by grid points of the data, which lie within {Box.around(array)}. "
+            "Give (north, west, south, east) inside that."
+        )
+    rows, columns = np.flatnonzero(inside.any(axis=1)), np.flatnonzero(inside.any(axis=0))
+    if np.diff(columns).max(initial=0) > inside.shape[1] / 2:
+        raise FieldgenError(
+            f"The box {box} lies across the seam of a curvilinear grid. Keep it to one side, or regrid first."
+        )
+    return np.arange(rows[0], rows[-1] + 1), np.arange(columns[0], columns[-1] + 1)
+
+
+def _reaches(degrees: np.ndarray, inside: np.ndarray, low: float, high: float) -> bool:
+    """Whether the points inside come within a cell of both edges."""
+    cell = 0.0
+    for values, chosen in ((degrees, inside), (degrees.T, inside.T)):
+        steps = np.diff(values, axis=0)[chosen[1:] | chosen[:-1]]
+        cell += np.nanmax(np.abs((steps + 180) % 360 - 180), initial=0)
+    return bool(max(degrees[inside].min() - low, high - degrees[inside].max()) <= cell + TOLERANCE)
+
+
 def cut(array: xr.DataArray, box: Box | None, chunks: dict[Hashable, int] | None = None) -> xr.DataArray:
     """Cut a box from an oriented grid. `chunks` are applied after slicing, so only the box is read."""
-    geographic = "latitude" in array.coords and is_geographic(array)
-    if box and not geographic:
-        raise FieldgenError("A box needs a latitude-longitude grid, and this has none. Leave the box out.")
-    if not geographic:
+    if not ("latitude" in array.coords and is_geographic(array)):
+        if box:
+            rows, columns = enclosing(array, box)
+            array = take(take(array, "y", rows), "x", columns)
         return array.chunk(chunks) if chunks else array
     rows, columns, longitude = locate(array, box)
     runs = np.split(columns, np.flatnonzero(np.diff(columns) != 1) + 1)

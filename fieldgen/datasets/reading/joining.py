@@ -19,13 +19,21 @@ def _check_grids(parts: Sequence[tuple[str, xr.DataArray]]) -> None:
     for name, part in others:
         if part.shape[1:] != first.shape[1:]:
             fault = f"has fields of shape {part.shape[1:]}, and {first_name} of shape {first.shape[1:]}"
-        elif any(not np.allclose(part[dim], first[dim], rtol=0, atol=TOLERANCE) for dim in ("y", "x")):
+        elif not _same_points(part, first):
             fault = f"lies on other grid points than {first_name}"
         else:
             continue
         raise FieldgenError(
             f"{name} {fault}. Open them separately, cut a box that they share, or build with --size."
         )
+
+
+def _same_points(part: xr.DataArray, first: xr.DataArray) -> bool:
+    """Along a curvilinear grid y and x only count steps, so its latitude and longitude must agree too."""
+    curved = [name for name in ("latitude", "longitude") if name in part.coords and name in first.coords]
+    return all(np.allclose(part[dim], first[dim], rtol=0, atol=TOLERANCE) for dim in ("y", "x")) and all(
+        np.allclose(part[name], first[name], rtol=0, atol=10 * TOLERANCE, equal_nan=True) for name in curved
+    )
 
 
 def _labels(fields: xr.DataArray) -> list[str]:

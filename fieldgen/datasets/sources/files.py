@@ -20,16 +20,12 @@ from fieldgen.datasets.building.regional import plan_regions
 from fieldgen.datasets.building.specification import OwnDataSpecification
 from fieldgen.datasets.building.whole_grids import plan_grids
 from fieldgen.datasets.reading.formats.unnamed import Axes
-from fieldgen.datasets.reading.opening import (
-    Levels,
-    Variables,
-    choose_variables,
-    holding,
-    read_arrays,
-    select_fields,
-)
+from fieldgen.datasets.reading.levels import Levels
+from fieldgen.datasets.reading.listing import read_arrays
+from fieldgen.datasets.reading.opening import select_fields
 from fieldgen.datasets.reading.paths import Paths, expand, fingerprints
 from fieldgen.datasets.reading.regridding import Regridding
+from fieldgen.datasets.reading.variables import Variables, arrays_of, choose_variables
 from fieldgen.datasets.store.symmetries import check_mirror
 
 
@@ -123,7 +119,7 @@ def plan_files(paths: Paths | None, *, spec: Spec = None, **given: Any) -> Files
     files = expand(settings.paths)
     arrays = read_arrays(files, settings.axes)
     names = choose_variables(arrays, settings.variable)
-    arrays = holding(arrays, names)
+    arrays = arrays_of(arrays, names)
     periodic = _common_attribute(arrays, "periodic") == 1 if settings.periodic is None else settings.periodic
     pictures = _common_attribute(arrays, "value_range") is not None
     regrid = Regridding(

@@ -1,87 +1,80 @@
-"""Describe how a file is read."""
+"""Describe files. Those with the same variables on the same grid are described together."""
 
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
+from itertools import islice
 from pathlib import Path
 
 import xarray as xr
 
-from fieldgen._axes import is_geographic
+from fieldgen._axes import grid_dims
 from fieldgen._errors import FieldgenError
-from fieldgen.datasets.reading.canonical import has_dates, name_axes
+from fieldgen._text import abridged
 from fieldgen.datasets.reading.formats import format_of
-from fieldgen.datasets.reading.grid import Box, spacing
-from fieldgen.datasets.reading.opening import (
-    levels_of,
-    numeric_parameters,
-    parts_of,
-    select_fields,
-    variables_of,
-)
-from fieldgen.datasets.summary._tables import print_facts, quantities, span
+from fieldgen.datasets.reading.formats.unnamed import Axes
+from fieldgen.datasets.reading.listing import read_arrays
+from fieldgen.datasets.reading.variables import variables_of
+from fieldgen.datasets.summary._tables import print_facts, print_rows, size
+from fieldgen.datasets.summary._variables import print_variables
+
+_MOST_IN_FULL, _MOST_DRAWN = 3, 12
 
 
-def print_file(path: Path, arrays: Sequence[xr.DataArray]) -> dict[str, xr.DataArray]:
-    """Print how each variable is read. Return their fields, on the last level where there are several."""
-    print_facts(
-        {
-            "file": path,
-            "format": format_of(path)
-            or f"folder ({', '.join(dict.fromkeys(a.encoding['format'] for a in arrays))})",
-        }
-    )
-    opened = {}
-    for name in variables_of(arrays):
-        parts = parts_of(arrays, name)
-        print()
+def print_files(
+    paths: Sequence[Path], patterns: Sequence[str], axes: Axes, to_draw: bool
+) -> dict[str, xr.DataArray]:
+    """Print how some files are read, and return fields `to_draw`. Many that differ get a row each.
+
+    A file that cannot be read stops nothing, and its error is raised last.
+    """
+    read, faults = {}, []
+    for path in paths:
         try:
-            levels = levels_of(map(name_axes, parts))
-            fields = select_fields(arrays, name, levels[-1:], None)
+            read[path] = read_arrays(path, axes)
         except FieldgenError as error:
-            print_facts({"variable": name, "not readable": error})
-            continue
-        opened[f"{name} at {levels[-1]:g}" if levels else name] = fields
-        print_facts(
-            {
-                "variable": " ".join([quantities(fields), str(fields.attrs.get("long_name", ""))]).strip(),
-                "stored as": _axes(parts[0])
-                + (f" ({how})" if (how := parts[0].encoding.get("axes")) else ""),
-                **({"joined from": f"{len(parts)} files or groups"} if parts[1:] else {}),
-                "read as": _axes(fields),
-                **({"levels": ", ".join(f"{level:g}" for level in levels)} if levels else {}),
-                **_extent(fields),
-                **_declared(parts),
+            faults.append(str(error))
+    alike: dict[Hashable, list[Path]] = {}
+    for path, arrays in read.items():
+        alike.setdefault(frozenset(map(_outline, arrays)), []).append(path)
+    drawn = {}
+    if len(alike) > _MOST_IN_FULL and not (patterns or to_draw):
+        print_rows([_row(group, read[group[0]]) for group in alike.values()])
+        alike.clear()
+    for place, group in enumerate(alike.values()):
+        print(end="\n" if place else "")
+        try:
+            arrays = read_arrays(group, axes) if group[1:] else read[group[0]]
+            print_facts({"files" if group[1:] else "file": _names(group), "format": _format(group, arrays)})
+            opened = islice(print_variables(arrays, patterns), _MOST_DRAWN if to_draw else 0)
+            drawn |= {
+                f"{group[0].name}\n{name}" if len(alike) > 1 else name: fields for name, fields in opened
             }
-        )
-    if not opened:
-        raise FieldgenError(f"No variable of {path} can be read as fields. The causes are listed above.")
-    return opened
+        except FieldgenError as error:
+            faults.append(str(error))
+    if faults:
+        raise FieldgenError(abridged(faults, separator="\n"))
+    return drawn
 
 
-def _declared(parts: Sequence[xr.DataArray]) -> dict[str, str]:
-    """What the files say of their boundaries, and the numbers by which they could be made tasks."""
-    attrs = parts[0].attrs
-    facts = {"periodic": "yes" if attrs["periodic"] else "no"} if "periodic" in attrs else {}
-    values: dict[str, set[float]] = {}
-    for part in parts:
-        for name, value in numeric_parameters(part).items():
-            values.setdefault(name, set()).add(value)
-    if values:
-        facts["parameters"] = ", ".join(f"{name} {span(found)}" for name, found in values.items())
-    return facts
+def _outline(array: xr.DataArray) -> Hashable:
+    """An array's name, and the size and corner of its grid."""
+    grid = grid_dims(array) or ()
+    return array.name, *((array.sizes[dim], str(array[dim].values[0])) for dim in grid)
 
 
-def _axes(array: xr.DataArray) -> str:
-    return ", ".join(f"{dim} {size}" for dim, size in array.sizes.items())
+def _names(paths: Sequence[Path]) -> str:
+    return abridged(paths, 2)
 
 
-def _extent(fields: xr.DataArray) -> dict[str, str]:
-    facts = {}
-    if is_geographic(fields):
-        steps = "×".join(f"{spacing(fields[dim].values):.4g}°" for dim in ("y", "x"))
-        facts["box (N, W, S, E)"] = f"{Box.around(fields)}, every {steps}"
-    if has_dates(fields):
-        ends = fields["time"][fields["time"].values.argsort()[[0, -1]]].dt.strftime("%Y-%m-%d %H:%M")
-        facts["time"] = f"{' to '.join(ends.values)} ({fields['time'].dt.calendar})"
-    if "preliminary" in fields.coords and fields["preliminary"].any():
-        facts["preliminary"] = f"{int(fields['preliminary'].sum())} fields are ERA5T"
-    return facts
+def _format(paths: Sequence[Path], arrays: Sequence[xr.DataArray]) -> str:
+    inside = ", ".join(dict.fromkeys(array.encoding["format"] for array in arrays))
+    outside = format_of(paths[0]) or "folder"
+    return f"{outside} ({inside})" if outside in ("folder", "zip") else inside
+
+
+def _row(paths: Sequence[Path], arrays: Sequence[xr.DataArray]) -> dict[str, str]:
+    return {
+        "file": abridged(paths, 1),
+        "format": _format(paths, arrays),
+        "largest array": size(max(arrays, key=lambda array: array.size).shape),
+        "variables": abridged(variables_of(arrays), 5),
+    }

@@ -18,12 +18,14 @@ import xarray as xr
 from fieldgen._errors import FieldgenError
 from fieldgen.datasets.reading.formats import (
     _archive,
+    _geotiff,
     _grib,
     _hdf5,
     _matlab,
     _netcdf,
     _npy,
     _npz,
+    _odim,
     _pdebench,
     _torch,
     _well,
@@ -39,16 +41,32 @@ FORMATS: dict[str, ModuleType] = {
     "NumPy .npz": _npz,
     "PyTorch": _torch,
     "MATLAB": _matlab,
+    "ODIM radar": _odim,
     "NetCDF": _netcdf,
     "The Well": _well,
     "PDEBench": _pdebench,
     "HDF5": _hdf5,
     "Zarr": zarr,
+    "GeoTIFF": _geotiff,
     "picture": pictures,
     "GRIB": _grib,
 }
 _DATA_SUFFIX = re.compile(r"\.(np[yz]|pt|mat|nc4?|h(df)?5|gri?b2?|png|jpe?g|tiff?)", re.IGNORECASE)
 _HEAD_BYTES = 1024
+# Files that are sound but of no format above, by their first bytes.
+_NOT_READ = {
+    rb"\x80": ("a pickle, and loading one could run code", "Save its arrays as .npz"),
+    rb"\x0e\x03\x13\x01": ("HDF4, which is not read", "Convert it with h4tonccf or gdal_translate"),
+    rb".{0,80}BUFR": ("BUFR, which holds observations and is not read", "Put them on a grid, as NetCDF"),
+    rb".{257}ustar": ("a tar archive", "Unpack it, and name the folder"),
+    rb"# vtk|.{0,80}<VTKFile": ("VTK, which is not read", "Save its arrays as .npy, with PyVista for one"),
+    rb"version https://git-lfs": ("a Git LFS pointer, and not the data", "Fetch them with `git lfs pull`"),
+    rb"(?i)\s*<(!doctype html|html)": ("a web page, such as a failed download leaves", "Download it again"),
+    rb"[^\x00-\x08\x0e-\x1f]+\Z": (
+        "text, which is not read",
+        "Convert a table of numbers with numpy.save('fields.npy', numpy.loadtxt(FILE, delimiter=','))",
+    ),
+}
 
 
 def _head(path: Path) -> bytes:
@@ -59,9 +77,9 @@ def _head(path: Path) -> bytes:
 
 
 def format_of(path: Path) -> str | None:
-    """The name of a path's format, "zip" for an archive, or None."""
+    """The name of a path's format, "zip" for an archive or a compressed file, or None."""
     head = _head(path)
-    zipped = head.startswith(b"PK\x03\x04")
+    zipped = head.startswith(_archive.SIGNATURES)
     matching = (name for name, module in FORMATS.items() if module.matches(path, head))
     return next(matching, "zip" if zipped else None)
 
@@ -71,6 +89,10 @@ def read(path: Path, label: str | None = None) -> list[xr.DataArray]:
     shown = label or str(path)
     try:
         kind = format_of(path)
+        if kind == "zip" and (member := _archive.only_member(path)):
+            if format_of(member) == "zip":
+                raise FieldgenError(f"{shown} is an archive inside another. Unpack it first.")
+            return read(member, shown)
         if kind == "zip":
             return _read_folder(_archive.unpack(path), shown, skipped=(None, "zip"))
         if kind is None and path.is_dir():
@@ -86,10 +108,14 @@ def read(path: Path, label: str | None = None) -> list[xr.DataArray]:
 
 
 def _unknown_format(path: Path, shown: str) -> FieldgenError:
-    fault = f"is none of {', '.join(FORMATS)} or zip" if path.stat().st_size else "is empty"
-    if _head(path).startswith(b"\x80"):
-        return FieldgenError(f"{shown} is a pickle, and loading one could run code. Save its arrays as .npz.")
-    return FieldgenError(f"{shown} {fault}. Check that it is the right file, and that it is whole.")
+    head = _head(path)
+    for signature, (what, remedy) in _NOT_READ.items():
+        if re.match(signature, head, re.DOTALL):
+            return FieldgenError(f"{shown} is {what}. {remedy}.")
+    fault = f"is none of {', '.join(FORMATS)} or zip" if head else "is empty"
+    return FieldgenError(
+        f"{shown} {fault}. Check that it is the right file, or convert it to NetCDF or .npy."
+    )
 
 
 def _from(source: str, kind: str, arrays: list[xr.DataArray]) -> list[xr.DataArray]:
@@ -114,6 +140,8 @@ def _read_folder(folder: Path, shown: str, skipped: tuple[str | None, ...]) -> l
         kind = format_of(entry)
         if kind == "picture":
             images.append(entry)
+        elif kind == "zip" and not _archive.may_hold_data(entry):
+            continue
         elif kind not in skipped or _is_spoilt(entry):
             arrays += read(entry, f"{shown}/{entry.name}")
         elif entry.is_dir() and not entry.is_symlink():

@@ -2,6 +2,7 @@
 
 parameters   single values, such as a viscosity
 vectors      1-D arrays, which become coordinates once the axes are known
+positions    2-D latitude and longitude, likewise
 """
 
 from collections.abc import Mapping, Sequence
@@ -11,6 +12,7 @@ import numpy as np
 import xarray as xr
 
 _LONGEST_VECTOR = 2**22
+_POSITIONS = (("latitude", "lat"), ("longitude", "lon"))
 
 
 def single_values(values: Mapping[Any, Any]) -> dict[str, Any]:
@@ -55,4 +57,18 @@ def with_companions(arrays: Sequence[xr.DataArray], parameters: Mapping[str, Any
     for array in grids:
         array.encoding["vectors"] = {name: values for name, values in vectors.items() if values.size > 1}
         array.encoding["parameters"] = {**parameters, **array.encoding.get("parameters", {})}
+    _note_positions(grids)
     return grids or lines
+
+
+def _note_positions(grids: Sequence[xr.DataArray]) -> None:
+    """A 2-D latitude and longitude place the arrays beside them, and are no fields to choose from."""
+    planes = {str(array.name).rpartition("/")[2].lower(): array for array in grids if array.ndim == 2}
+    found = [next((planes[name] for name in names if name in planes), None) for names in _POSITIONS]
+    if found[0] is None or found[1] is None:
+        return
+    for array in grids:
+        if any(array is position for position in found):
+            array.encoding["secondary"] = True
+        else:
+            array.encoding["positions"] = {"latitude": found[0].variable, "longitude": found[1].variable}

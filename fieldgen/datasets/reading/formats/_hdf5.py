@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Sequence
 from functools import partial
-from numbers import Real
 from pathlib import Path, PurePosixPath
 from typing import Any
 
@@ -10,14 +9,18 @@ import h5py
 import numpy as np
 import xarray as xr
 
+from fieldgen._axes import grid_dims, role_of
+from fieldgen.datasets.reading.formats._coding import CODING_ATTRIBUTES, decoded
 from fieldgen.datasets.reading.formats._companions import is_vector, single_values, with_companions
+from fieldgen.datasets.reading.formats._dates import with_dates
 from fieldgen.datasets.reading.formats.lazy import Key, on_disk
 from fieldgen.datasets.reading.formats.unnamed import axis_name, plain_order
 from fieldgen.datasets.reading.paths import naturally
 
 _SIGNATURE = b"\x89HDF"
 _DESCRIPTIVE = ("units", "long_name", "standard_name")
-_MISSING, _PACKING = ("_FillValue", "missing_value"), ("scale_factor", "add_offset")
+_OF_SCALES = (*_DESCRIPTIVE, "axis", "positive", "calendar")
+_PACKING = ("scale_factor", "add_offset")
 
 
 def matches(path: Path, head: bytes) -> bool:
@@ -49,10 +52,10 @@ def variable(path: Path, dataset: h5py.Dataset, dims: Sequence[str] | None = Non
         nodes.insert(0, nodes[0].parent)
     *above, own = (single_values(node.attrs) for node in nodes)
     # Beside floats, a scale factor is more likely physics than packing.
-    coded = _MISSING if dataset.dtype.kind == "f" else _MISSING + _PACKING
-    coding = {name: np.ravel(dataset.attrs[name])[0] for name in coded if isinstance(own.get(name), Real)}
+    coded = [name for name in CODING_ATTRIBUTES if dataset.dtype.kind != "f" or name not in _PACKING]
+    coding = {name: dataset.attrs[name] for name in coded if name in dataset.attrs}
     if coding:
-        array = xr.decode_cf(array.assign_attrs(coding).to_dataset())[array.name]
+        array = decoded(path, array.assign_attrs(coding))
     array.attrs = {name: value for name, value in own.items() if name in _DESCRIPTIVE}
     group = dataset.parent.name[1:].replace("/", "_")
     array.encoding["parameters"] = {
@@ -71,12 +74,23 @@ def _label(dim: Any) -> str:
     return axis_name(dim.label or (dim.keys()[0] or PurePosixPath(dim[0].name).name if len(dim) else ""))
 
 
+def _scale(dim: Any, label: str) -> xr.Variable:
+    attrs = {name: value for name, value in single_values(dim[0].attrs).items() if name in _OF_SCALES}
+    return with_dates(xr.Variable(label, dim[0][()], attrs))
+
+
 def _labelled(path: Path, dataset: h5py.Dataset) -> xr.DataArray:
     labels = [_label(dim) for dim in dataset.dims]
-    if all(labels) and len(set(labels)) == len(labels) and {"y", "x"} <= set(labels):
+    if all(labels) and len(set(labels)) == len(labels):
         array = variable(path, dataset, labels)
-        scales = {label: dim[0][()] for label, dim in zip(labels, dataset.dims, strict=True) if len(dim)}
-        return array.assign_coords({k: v for k, v in scales.items() if np.shape(v) == (array.sizes[k],)})
+        scales = {
+            label: _scale(dim, label)
+            for label, dim in zip(labels, dataset.dims, strict=True)
+            if len(dim) and dim[0].shape == (array.sizes[label],)
+        }
+        array = array.assign_coords(scales)
+        if (grid := grid_dims(array)) and all(role_of(array, dim) for dim in grid):
+            return array
     array, order = variable(path, dataset), plain_order(dataset.shape)
     if order and all(label == dim for label, dim in zip(labels, order, strict=True) if label in ("y", "x")):
         array.encoding["convention"] = order

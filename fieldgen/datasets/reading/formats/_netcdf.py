@@ -1,19 +1,12 @@
-"""NetCDF, classic or HDF5-based. Each file is unpacked with its own scale and offset."""
+"""NetCDF, classic or HDF5-based, with its groups. Each file is unpacked with its own scale and offset."""
 
 from pathlib import Path
-from typing import Any
 
 import h5py
-import numpy as np
 import xarray as xr
 
-from fieldgen.datasets.reading.credit import credited
-from fieldgen.datasets.reading.formats._companions import variables_with_parameters
+from fieldgen.datasets.reading.formats._cf import UNDECODED, variables_of_groups
 from fieldgen.datasets.reading.formats._hdf5 import has_layout
-from fieldgen.datasets.reading.formats.lazy import guarded
-
-# What the library puts in masked and unwritten cells of a variable that declares no fill value.
-_DEFAULT_FILL = 9.969209968386869e36
 
 
 def matches(path: Path, head: bytes) -> bool:
@@ -27,13 +20,9 @@ def _is_netcdf4(file: h5py.File) -> bool:
 
 
 def read(path: Path) -> list[xr.DataArray]:
-    options: dict[str, Any] = {"engine": "netcdf4", "cache": False, "decode_timedelta": False}
-    try:
-        dataset = xr.open_dataset(path, **options)
-    except ValueError:  # Times in "seconds since start", say, are no dates.
-        dataset = xr.open_dataset(path, decode_times=False, **options)
-    _check_whole(path, dataset)
-    return [guarded(path, array, _DEFAULT_FILL) for array in variables_with_parameters(credited(dataset))]
+    groups = xr.open_groups(path, engine="netcdf4", cache=False, **UNDECODED)
+    _check_whole(path, groups["/"])
+    return variables_of_groups(path, groups, default_fills=True)
 
 
 def _check_whole(path: Path, dataset: xr.Dataset) -> None:
@@ -42,6 +31,6 @@ def _check_whole(path: Path, dataset: xr.Dataset) -> None:
         if file.read(3) != b"CDF":
             return
     numeric = (item for item in dataset.variables.values() if item.dtype.kind not in "SU")
-    needed = sum(item.size * np.dtype(item.encoding.get("dtype", "S1")).itemsize for item in numeric)
+    needed = sum(item.size * item.dtype.itemsize for item in numeric)
     if path.stat().st_size < needed:
         raise OSError(f"it has {path.stat().st_size} bytes, and its variables need {needed}")

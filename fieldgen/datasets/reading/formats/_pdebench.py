@@ -1,4 +1,7 @@
-"""PDEBench's four 2-D layouts (Takamoto et al. 2022), told apart by their keys. All store x before y."""
+"""PDEBench's 2-D and 3-D layouts (Takamoto et al. 2022), told apart by their keys.
+
+All store x before y, except diffusion-reaction, which alone has two channels in numbered groups.
+"""
 
 import re
 from functools import partial
@@ -12,7 +15,12 @@ from fieldgen.datasets.reading.formats import _hdf5
 from fieldgen.datasets.reading.formats.lazy import Key, on_disk
 
 _MOVING = ("trajectory", "time", "x", "y")
-_FLAT_COORDINATES = {"x": "x-coordinate", "y": "y-coordinate", "time": "t-coordinate"}
+_FLAT_COORDINATES = {
+    "x": "x-coordinate",
+    "y": "y-coordinate",
+    "level": "z-coordinate",
+    "time": "t-coordinate",
+}
 _IN_NAME = {"mach": "M", "viscosity": "Eta", "bulk_viscosity": "Zeta", "beta": "beta"}
 
 
@@ -21,7 +29,7 @@ def _rank(file: h5py.Group, name: str) -> int:
 
 
 def _layout(file: h5py.File) -> str | None:
-    if all(_rank(file, name) == 4 for name in ("density", "pressure", "Vx", "Vy")):
+    if all(_rank(file, name) in (4, 5) for name in ("density", "pressure", "Vx", "Vy")):
         return "compressible"
     if _rank(file, "velocity") == _rank(file, "particles") == 5:
         return "incompressible"
@@ -63,7 +71,9 @@ def _with_components(array: xr.DataArray, suffixes: str) -> xr.DataArray:
 
 
 def _compressible(path: Path, file: h5py.File) -> list[xr.DataArray]:
-    arrays = [_hdf5.variable(path, file[name], _MOVING) for name in ("density", "pressure", "Vx", "Vy")]
+    dims = (*_MOVING, "level")[: _rank(file, "density")]
+    names = [name for name in ("density", "pressure", "Vx", "Vy", "Vz") if name in file]
+    arrays = [_hdf5.variable(path, file[name], dims) for name in names]
     known = {"periodic": 1} if "periodic" in path.stem.split("_") else {}
     return [_located(array, file, _FLAT_COORDINATES).assign_attrs(known) for array in arrays]
 
@@ -100,7 +110,8 @@ def _groups(path: Path, file: h5py.File) -> list[xr.DataArray]:
     for name in names:
         if file[name]["data"].shape != first["data"].shape:
             raise ValueError(f"group {name} has shape {file[name]['data'].shape}, not {first['data'].shape}")
-    shape, dims = (len(names), *first["data"].shape), (*_MOVING, "channel")
+    shape = (len(names), *first["data"].shape)
+    dims = ("trajectory", "time", *("yx" if shape[-1] == 2 else "xy"), "channel")
     array = on_disk(path, partial(_take_groups, names), "data", shape, first["data"].dtype, dims)
     array = _located(array, first, {"x": "grid/x", "y": "grid/y", "time": "grid/t"})
     array = array.assign_coords(trajectory=[int(name) for name in names])

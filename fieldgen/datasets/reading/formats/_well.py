@@ -7,11 +7,13 @@ import h5py
 import numpy as np
 import xarray as xr
 
+from fieldgen._axes import on_sphere
 from fieldgen._errors import FieldgenError
 from fieldgen.datasets.reading.formats import _hdf5
 from fieldgen.datasets.reading.formats._companions import single_values
 
 _SPACE = ("x", "y", "level")
+_SPHERE = {"phi", "theta"}
 
 
 def matches(path: Path, head: bytes) -> bool:
@@ -29,7 +31,7 @@ def read(path: Path) -> list[xr.DataArray]:
             raise FieldgenError(
                 f"{path} has the spatial axes {names}. Fields need two, or three with --level."
             )
-        in_order = sorted(names) if {"x", "y"} <= set(names) else names
+        in_order = sorted(names) if {"x", "y"} <= set(names) or set(names) == _SPHERE else names
         space = {name: _SPACE[in_order.index(name)] for name in names}
         arrays = [
             _field(path, dataset, order, space)
@@ -44,7 +46,15 @@ def read(path: Path) -> list[xr.DataArray]:
         array.encoding["parameters"] = {
             name: value for name, value in parameters.items() if not name.startswith("n_")
         }
-    return arrays
+    return [_on_globe(array) for array in arrays] if set(names) == _SPHERE else arrays
+
+
+def _on_globe(array: xr.DataArray) -> xr.DataArray:
+    """Theta is the angle from the north pole, or latitude if any is negative. Both angles are in radians."""
+    if "y" not in array.coords or np.abs(array["y"]).max() > np.pi + 1e-3:
+        return array
+    theta, phi = (np.rad2deg(array[dim].values.astype(float)) for dim in "yx")
+    return on_sphere(array, theta if theta.min() < 0 else 90 - theta, phi)
 
 
 def _is_periodic(file: h5py.File, names: list[str]) -> bool:

@@ -66,17 +66,25 @@ def on_disk(
     return xr.DataArray(xr.Variable(dims or unnamed_dims(len(shape)), data), name=name)
 
 
-def guarded(path: Path, array: xr.DataArray, missing: float | None = None) -> xr.DataArray:
-    """An array that xarray has opened, read as the others are. A float that equals `missing` becomes NaN."""
+def guarded(path: Path, array: xr.DataArray) -> xr.DataArray:
+    """An array that xarray has opened, read as the others are."""
+    return converted(path, array, np.asarray, array.dtype)
+
+
+def converted(
+    path: Path, array: xr.DataArray, convert: Callable[[np.ndarray], np.ndarray], dtype: np.dtype
+) -> xr.DataArray:
+    """A lazy array whose values pass through `convert` as they are read."""
     if array.ndim < 2 or array.dtype.kind not in "biuf":
         return array
-    data = _OnDisk(path.resolve(), partial(_part, array.variable, missing), array.shape, array.dtype)
+    data = _OnDisk(path.resolve(), partial(_part, array.variable, convert), array.shape, dtype)
     return array.copy(deep=False, data=indexing.LazilyIndexedArray(data))
 
 
-def _part(variable: xr.Variable, missing: float | None, _: Path, key: Key) -> np.ndarray:
-    values = variable[key].values
-    return np.where(values == missing, np.nan, values) if missing and values.dtype.kind == "f" else values
+def _part(
+    variable: xr.Variable, convert: Callable[[np.ndarray], np.ndarray], _: Path, key: Key
+) -> np.ndarray:
+    return convert(variable[key].values)
 
 
 def unnamed_dims(count: int) -> tuple[str, ...]:

@@ -9,13 +9,15 @@ from collections.abc import Sequence
 import numpy as np
 import xarray as xr
 
+from fieldgen._axes import find_axes
 from fieldgen._errors import FieldgenError, unknown
 from fieldgen.datasets.reading.formats.lazy import unnamed_dims
 
 Axes = str | Sequence[str] | None
 
 _AXES = ("sample", "trajectory", "time", "level", "channel", "y", "x")
-_ALIASES = {"t": "time", "z": "level"}
+_ALIASES = {"t": "time", "z": "level", "member": "trajectory", "band": "channel", "component": "channel"}
+_POSITIONS = {"lat": "y", "latitude": "y", "lon": "x", "longitude": "x"}
 _MOST_CHANNELS = 4
 
 
@@ -28,7 +30,9 @@ def axis_name(label: str) -> str:
 def parse_axes(axes: Axes) -> tuple[str, ...]:
     """Check names given as a list, or as text such as "trajectory,time,x,y"."""
     given = (axes if isinstance(axes, str) else ",".join(axes or ())).replace(",", " ").split()
-    names = [axis_name(name) for name in given]
+    names = [_POSITIONS.get(name.lower()) or axis_name(name) for name in given]
+    if "x" in names and "y" not in names:  # In a vertical slice, height serves as y.
+        names = ["y" if name == "level" else name for name in names]
     for name in names:
         if name not in _AXES:
             raise unknown("axis", name, _AXES)
@@ -65,11 +69,11 @@ def is_unnamed(array: xr.DataArray) -> bool:
 def settle(array: xr.DataArray, axes: tuple[str, ...]) -> xr.DataArray:
     """Name an array's axes if that can be done. `encoding["axes"]` then says on what grounds."""
     if not is_unnamed(array):
-        return _with_vectors(array)
+        return _with_vectors(_answered(array, axes))
     if len(axes) == array.ndim or (axes and array.ndim == 2):
         dims = [axis for axis in axes if len(axes) == array.ndim or axis in ("y", "x")]
         grounds = "as given"
-    elif not axes and (dims := array.encoding.get("convention") or []) and not _is_belied(array, dims):
+    elif not axes and (dims := array.encoding.get("convention") or []) and not _is_contradicted(array, dims):
         grounds = "by convention; --axes changes them"
     else:
         return array
@@ -78,12 +82,42 @@ def settle(array: xr.DataArray, axes: tuple[str, ...]) -> xr.DataArray:
     return _with_vectors(named)
 
 
-def _is_belied(array: xr.DataArray, dims: Sequence[str]) -> bool:
+def _answered(array: xr.DataArray, axes: tuple[str, ...]) -> xr.DataArray:
+    """A file may name its grid and leave in doubt what another axis is. The user's word then settles it."""
+    found = find_axes(array) if len(axes) == array.ndim else None
+    if found is None or not (found.unknown or found.channels or len(found.levels) > 1):
+        return array
+    given = dict(zip(array.dims, axes, strict=True))
+    if {given.pop(found.y), given.pop(found.x)} != {"y", "x"}:
+        raise FieldgenError(
+            f"{array.name} in {array.encoding['source']} has the axes {', '.join(map(str, array.dims))}. In "
+            f"--axes, give y and x where {found.y} and {found.x} are."
+        )
+    changed = {old: new for old, new in given.items() if old != new and old not in found.samples}
+    if clash := set(changed.values()) & (set(array.dims) - set(changed)):
+        raise FieldgenError(f"{array.name} has an axis {clash.pop()} already. Give another name in --axes.")
+    unlabelled = [old for old, new in changed.items() if new not in ("level", "channel")]
+    named = array.drop_vars([*unlabelled, *changed.values()], errors="ignore").rename(changed)
+    named.encoding = {**array.encoding, "axes": "as given"}
+    return named
+
+
+def unsettled(array: xr.DataArray, example: str) -> xr.DataArray:
+    """Take back a convention. `check_named` will then suggest `--axes example`."""
+    bare = array.drop_vars(list(array.coords)).rename(
+        dict(zip(array.dims, unnamed_dims(array.ndim), strict=True))
+    )
+    bare.encoding = {**array.encoding, "axes": "", "example": example}
+    return bare
+
+
+def _is_contradicted(array: xr.DataArray, dims: Sequence[str]) -> bool:
     """Whether the file's x, y or t has the length of another axis than the one it would run along."""
     sizes = dict(zip(dims, array.shape, strict=True))
     expected = {"y": sizes["y"], "x": sizes["x"], "time": sizes.get("sample")}
     return any(
-        len(values) in array.shape and expected.get(axis_name(name)) not in (None, len(values))
+        len(values) in array.shape
+        and expected.get(_POSITIONS.get(name.lower()) or axis_name(name)) not in (None, len(values))
         for name, values in array.encoding.get("vectors", {}).items()
     )
 
@@ -94,9 +128,15 @@ def _with_vectors(array: xr.DataArray) -> xr.DataArray:
     slowest = min(leading, key=lambda dim: dim == "time", default=None)
     for name, values in array.encoding.get("vectors", {}).items():
         axis = axis_name(name)
-        label, dim = (axis, axis) if axis in _AXES else (name, slowest)
+        label, dim = (axis, axis) if axis in _AXES else (name, _POSITIONS.get(axis, slowest))
         if array.sizes.get(dim) == len(values) and (dim not in ("y", "x") or _is_monotonic(values)):
             array = array.assign_coords({label: (dim, values)})
+    grid = [dim for dim in array.dims if dim in ("y", "x")]
+    for name, plane in array.encoding.get("positions", {}).items():
+        if plane.shape == tuple(array.sizes[dim] for dim in grid):
+            plane = plane.copy(deep=False)
+            plane.dims = tuple(grid)
+            array = array.assign_coords({name: plane})
     return array
 
 
@@ -108,9 +148,11 @@ def check_named(array: xr.DataArray) -> xr.DataArray:
     """Return `array`, or ask what its axes are."""
     if not is_unnamed(array):
         return array
-    example = {2: "y,x", 3: "y,x,sample", 4: "trajectory,time,y,x"}.get(
-        array.ndim, "trajectory,time,y,x,channel"
+    last = "channel" if array.shape[-1] <= _MOST_CHANNELS else "level"
+    usual = {2: "y,x", 3: "y,x,sample", 4: "trajectory,time,y,x"}.get(
+        array.ndim, f"trajectory,time,y,x,{last}"
     )
+    example = array.encoding.get("example", usual)
     raise FieldgenError(
         f"{array.name} in {array.encoding['source']} has shape {array.shape}, and the file does not say what "
         f"its axes are. Name all {array.ndim} in order, as in --axes {example}. "

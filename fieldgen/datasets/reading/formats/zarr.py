@@ -1,6 +1,7 @@
 """A Zarr group, format 2 or 3. One task of a family is such a group."""
 
 from pathlib import Path
+from typing import Any
 from urllib.parse import unquote
 
 import xarray as xr
@@ -8,6 +9,7 @@ import zarr
 
 from fieldgen._errors import FieldgenError
 from fieldgen.datasets.reading.credit import credited
+from fieldgen.datasets.reading.formats._cf import UNDECODED, variables_of_groups
 from fieldgen.datasets.reading.formats._companions import variables_with_parameters
 from fieldgen.datasets.reading.formats.lazy import guarded
 from fieldgen.datasets.store.codecs import refuse_pickled_arrays
@@ -34,16 +36,19 @@ def read(path: Path) -> list[xr.DataArray]:
     if is_task(path):
         open_task(path)  # Zarr would read what the task has lost as zeros or NaN.
     refuse_pickled_arrays(path)
-    dataset = xr.open_dataset(
-        path.resolve(), engine="zarr", cache=False, consolidated=False, decode_timedelta=False
-    )
+    options: dict[str, Any] = {"engine": "zarr", "cache": False, "consolidated": False}
+    dataset = xr.open_dataset(path.resolve(), decode_cf=False, **options)
     if dataset.attrs.get("format") == FORMAT:
         tasks = [unquote(group) for group in dataset.attrs["tasks"]]
         raise FieldgenError(
             f"{path} is a whole family. Name one task, as in {path / tasks[0]}. "
             f"Choose from: {', '.join(tasks)}."
         )
-    return [
-        guarded(path, array).rename(array.attrs.get("variable", array.name))
-        for array in variables_with_parameters(credited(dataset))
-    ]
+    if is_task(path):  # What fieldgen wrote is read unchanged.
+        stored = variables_with_parameters(credited(xr.decode_cf(dataset, decode_timedelta=False)))
+        arrays = [guarded(path, array) for array in stored]
+    else:
+        is_flat = bool(dataset.data_vars)
+        groups = {"/": dataset} if is_flat else xr.open_groups(path.resolve(), **UNDECODED, **options)
+        arrays = variables_of_groups(path, groups, default_fills=False)
+    return [array.rename(array.attrs.get("variable", array.name)) for array in arrays]

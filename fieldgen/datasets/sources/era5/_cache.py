@@ -24,7 +24,9 @@ from fieldgen._progress import progress_bar
 from fieldgen.datasets.reading.canonical import has_dates, name_axes
 from fieldgen.datasets.reading.era5_names import short_name
 from fieldgen.datasets.reading.formats import format_of
-from fieldgen.datasets.reading.opening import read_arrays, select_fields, variables_of
+from fieldgen.datasets.reading.listing import read_arrays
+from fieldgen.datasets.reading.opening import select_fields
+from fieldgen.datasets.reading.variables import variables_of
 from fieldgen.datasets.sources.era5._jobs import Jobs, TooCostlyError
 from fieldgen.datasets.sources.era5._requests import Request
 

@@ -1,0 +1,172 @@
+"""Unpack stored numbers, and turn the codes for missing values into NaN, as an array's attributes say.
+
+Real files disagree about `valid_range`: some give it unpacked, and some have true extremes beyond it. So a
+value outside it is masked only if it is plainly a code, and is otherwise kept with a warning.
+"""
+
+import warnings
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import netCDF4
+import numpy as np
+import xarray as xr
+
+from fieldgen.datasets.reading.formats.lazy import converted
+
+_MISSING = ("_FillValue", "missing_value", "fmissing_value", "CodeMissingValue")
+CODING_ATTRIBUTES = (
+    *_MISSING,
+    *("scale_factor", "add_offset", "_Unsigned"),
+    *("valid_range", "valid_min", "valid_max", "flag_values"),
+)
+_USUAL_CODES = (99, 99.9, 99.99, 999, 999.9, 999.99, 8888, 9999, 9999.9, 9999.99, 99999, 999999, 9999999)
+_HUGE = 1e15
+_NEAR_LIMIT = 5
+
+
+def _numbers(value: Any) -> np.ndarray:
+    """An attribute as numbers. Some files write them as text."""
+    values = np.ravel(value)
+    if values.dtype.kind in "iuf":
+        return values
+    try:
+        return np.array(
+            [float(word) for text in values.astype(str) for word in text.replace(",", " ").split()]
+        )
+    except (TypeError, ValueError):
+        return np.array([])
+
+
+@dataclass(frozen=True)
+class _Decoder:
+    """Stored values in, physical values out. `valid` is the range as stated, perhaps already `unpacked`."""
+
+    name: str
+    stored: np.dtype
+    dtype: np.dtype
+    codes: np.ndarray
+    scale: Any
+    offset: Any
+    valid: tuple[float, float]
+    unpacked: bool
+
+    def __call__(self, stored: np.ndarray) -> np.ndarray:
+        stored = np.asarray(stored).astype(self.stored, copy=False)
+        values = stored.astype(self.dtype)
+        if self.scale != 1 or self.offset != 0:
+            values *= self.scale
+            values += self.offset
+        for code in self.codes:
+            values[stored == code] = np.nan
+        if np.isfinite(self.valid).any():
+            values[self._coded(stored, values)] = np.nan
+        return values
+
+    def _outside(self, values: np.ndarray, slack: float) -> np.ndarray:
+        return (values < self.valid[0] - slack) | (values > self.valid[1] + slack)
+
+    def _coded(self, stored: np.ndarray, values: np.ndarray) -> np.ndarray:
+        known = ~np.isnan(values)
+        slack = abs(float(self.scale)) if self.stored.kind != "f" and self.scale != 1 else 0.0
+        as_unpacked = known & self._outside(values, slack)
+        outside = as_unpacked if self.unpacked else known & self._outside(stored, 0)
+        if not outside.any():
+            return outside
+        plain = self._looks_like_code(stored)
+        if not (as_unpacked & ~plain).any() and np.count_nonzero(outside & ~plain) > known.sum() / 2:
+            outside = as_unpacked  # The range has the stored type, and yet is in physical units.
+        if (outside & ~plain).any():
+            warnings.warn(
+                f"{self.name} has values outside its valid range, {self.valid[0]:g} to {self.valid[1]:g}, "
+                "that do not look like codes. They are kept: set them to NaN if they are no data.",
+                stacklevel=1,
+            )
+        return outside & plain
+
+    def _looks_like_code(self, stored: np.ndarray) -> np.ndarray:
+        """Rows of nines, huge values, an integer type's last few, and whole negatives where none can be."""
+        values = stored.astype(float)
+        sizes = np.abs(values)
+        found = (sizes >= _HUGE) | np.isin(sizes.astype(np.float32), np.float32(_USUAL_CODES))
+        found |= (sizes > 2**15 - _NEAR_LIMIT) & (sizes <= 2**15) & (values % 1 == 0)
+        if self.stored.kind in "iu":
+            limits = np.iinfo(self.stored)
+            found |= (values > limits.max - _NEAR_LIMIT) | (values < limits.min + _NEAR_LIMIT)
+        if self.valid[0] == 0 and self.offset == 0 and (self.stored.kind == "f" or self.scale == 1):
+            found |= (values < 0) & (values % 1 == 0)
+        return found
+
+
+def _stored_type(array: xr.DataArray) -> np.dtype:
+    dtype, unsigned = array.dtype.newbyteorder("="), str(array.attrs.get("_Unsigned", "")).lower()
+    if dtype.kind in "iu" and unsigned in ("true", "false"):
+        return np.dtype(f"{'u' if unsigned == 'true' else 'i'}{dtype.itemsize}")
+    return dtype
+
+
+def _as_stored(values: np.ndarray, array: xr.DataArray) -> np.ndarray:
+    """Numbers from attributes, rounded and signed as the array's own values are."""
+    stored = _stored_type(array)
+    if stored.kind == "f":
+        with np.errstate(over="ignore"):
+            return values.astype(stored)
+    return (
+        values.astype(stored) if values.dtype.kind in "iu" and values.itemsize == stored.itemsize else values
+    )
+
+
+def _valid_range(array: xr.DataArray) -> np.ndarray:
+    attrs = array.attrs
+    if (both := _numbers(attrs.get("valid_range", ()))).size == 2:
+        return _as_stored(both, array)
+    ends = {"valid_min": -np.inf, "valid_max": np.inf}
+    found = [_as_stored(_numbers(attrs.get(name, ())), array) for name in ends]
+    return np.array([end[0] if end.size else none for end, none in zip(found, ends.values(), strict=True)])
+
+
+def _has_float_range(attrs: Mapping[Any, Any]) -> bool:
+    stated = (_numbers(attrs[name]) for name in ("valid_range", "valid_min", "valid_max") if name in attrs)
+    return any(values.dtype.kind == "f" for values in stated)
+
+
+def _float_type(stored: np.dtype, packing: Mapping[str, Any]) -> np.dtype:
+    """That which xarray would unpack to, so that both give the same values."""
+    empty = xr.Dataset({"values": ("n", np.empty(0, stored), dict(packing))})
+    dtype = xr.decode_cf(empty)["values"].dtype if packing else stored
+    return dtype if dtype.kind == "f" else np.dtype(np.float32)
+
+
+def decoded(path: Path, array: xr.DataArray, default_fill: bool = False) -> xr.DataArray:
+    """A lazy array of physical values. `default_fill` masks what NetCDF puts in cells never written."""
+    if array.ndim < 2 or array.dtype.kind not in "iuf":
+        return array
+    attrs, stored = array.attrs, _stored_type(array)
+    packing = {
+        name: values[0]
+        for name in ("scale_factor", "add_offset")
+        if (values := _numbers(attrs.get(name, ()))).size
+    }
+    scale, offset = packing.get("scale_factor", 1), packing.get("add_offset", 0)
+    codes = [code for name in _MISSING for code in _as_stored(_numbers(attrs.get(name, ())), array)]
+    if default_fill and (stored.kind == "f" or (stored.itemsize > 1 and not codes)):
+        codes += list(
+            _as_stored(np.array([netCDF4.default_fillvals[array.dtype.str[1:]]], array.dtype), array)
+        )
+    low, high = sorted(map(float, _valid_range(array)))
+    # Flags are the very values of a map of classes. In a measured quantity they mark land, coast or cloud.
+    flags = _as_stored(_numbers(attrs.get("flag_values", ())), array)
+    has_range = np.isfinite([low, high]).any()
+    codes += [flag for flag in flags if (not low <= flag <= high if has_range else scale != 1)]
+    unpacked = stored.kind != "f" and _has_float_range(attrs)
+    dtype = _float_type(stored, packing)
+    decoder = _Decoder(str(array.name), stored, dtype, np.array(codes), scale, offset, (low, high), unpacked)
+    result = converted(path, array, decoder, dtype)
+    is_class_map = flags.size and not any(flag in codes for flag in flags)
+    spent = (*CODING_ATTRIBUTES, "flag_meanings")
+    result.attrs = {
+        name: value for name, value in attrs.items() if name not in spent or (is_class_map and "flag" in name)
+    }
+    return result
