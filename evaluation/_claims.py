@@ -1,12 +1,10 @@
 """What the scripts on models and claims share: their three sizes, resumable runs, and verdicts."""
 
 import argparse
-from collections.abc import Callable
 from pathlib import Path
 
 import numpy as np
-import pandas as pd
-from _results import ROOT
+from _results import ROOT, study_parser
 
 from fieldgen.runs.folder import RunFolder
 from fieldgen.training import train
@@ -14,7 +12,7 @@ from fieldgen.training import train
 
 def sized_parser(description: str) -> argparse.ArgumentParser:
     """A parser whose `size` is cpu, smoke or full."""
-    parser = argparse.ArgumentParser(description=description, formatter_class=argparse.RawTextHelpFormatter)
+    parser = study_parser(description)
     parser.add_argument("--smoke", dest="size", action="store_const", const="smoke", help="take seconds")
     parser.add_argument("--full", dest="size", action="store_const", const="full", help="sized for a GPU")
     parser.set_defaults(size="cpu")
@@ -39,13 +37,8 @@ def finished_run(family, out: Path, **options) -> Path:
     return train(family, out, progress=False, **options)
 
 
-def kept_table(path: Path, make: Callable[[], pd.DataFrame]) -> pd.DataFrame:
-    """The table at `path`, which is made first if it is not there."""
-    if not path.exists():
-        partial = path.with_suffix(".partial")
-        make().to_csv(partial, index=False)
-        partial.replace(path)
-    return pd.read_csv(path)
+def is_turbulence(family) -> bool:
+    return family.periodic and family.attrs.get("quantity") == "vorticity"
 
 
 def middle_task(family, split: str):

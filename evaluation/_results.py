@@ -1,5 +1,9 @@
-"""Write a script's current results as Markdown, with the command and the hardware that gave them."""
+"""Write a script's current results as Markdown, with the command and the hardware that gave them.
 
+They go to out/results, which git ignores. Only --save replaces the tracked ones beside the script.
+"""
+
+import argparse
 import os
 import platform
 import re
@@ -10,6 +14,22 @@ from pathlib import Path
 import pandas as pd
 
 ROOT = Path(__file__).resolve().parents[1]
+
+
+def study_parser(description: str) -> argparse.ArgumentParser:
+    """A parser with the flag that every study has."""
+    parser = argparse.ArgumentParser(
+        description=description, formatter_class=argparse.RawDescriptionHelpFormatter, allow_abbrev=False
+    )
+    parser.add_argument("--save", action="store_true", help="replace the tracked results")
+    return parser
+
+
+def results_folder() -> Path:
+    """Where the running script's tables and pictures go."""
+    folder = (Path(sys.argv[0]).resolve().parent if "--save" in sys.argv else ROOT / "out") / "results"
+    folder.mkdir(parents=True, exist_ok=True)
+    return folder
 
 
 def hardware() -> str:
@@ -35,13 +55,13 @@ def markdown(table: pd.DataFrame) -> str:
 
 
 def publish(title: str, *parts: str | pd.DataFrame, name: str | None = None, save: bool = True) -> None:
-    """Print paragraphs and tables, and save them in the results folder beside the running script."""
+    """Print paragraphs and tables, and write them down unless `save` is false, as for a smoke run."""
     script = Path(sys.argv[0]).resolve()
     command = shlex.join(["python", script.relative_to(ROOT).as_posix(), *sys.argv[1:]])
     blocks = [part if isinstance(part, str) else markdown(part) for part in parts]
     text = "\n\n".join([f"# {title}", f"`{command}` on {hardware()}.", *blocks]) + "\n"
     print(text)
     if save:
-        path = script.parent / "results" / f"{name or script.stem}.md"
-        path.parent.mkdir(exist_ok=True)
+        path = results_folder() / f"{name or script.stem}.md"
         path.write_text(text, encoding="utf-8")
+        print(f"Wrote {path}")

@@ -6,11 +6,9 @@ the default's number of parameters. The paper's 32 queries a step come from 4 co
 
 from pathlib import Path
 
-import numpy as np
 import pandas as pd
 from _claims import finished_run
 
-import fieldgen
 from fieldgen.runs.folder import RunFolder
 
 MODEL = "icl-paper"
@@ -30,11 +28,3 @@ def validation_losses(family, work: Path, steps: int) -> pd.Series:
 def rival_run(family, out: Path, rate: float, **budget) -> Path:
     settings = {**SETTINGS, "learning_rate": rate}
     return finished_run(family, out, model=MODEL, settings=settings, **budget)
-
-
-def kept_samples(run: Path, task, size: int, repeat: int, count: int, steps: int) -> np.ndarray:
-    """Samples from one context. They are dear, so they are saved beside the run."""
-    file = run.with_name("samples") / f"{task.name}-{size}-{repeat}-{count}-{steps}.npy"
-    if not file.exists():
-        fieldgen.load(run).save(task.context(size, repeat), file, count, repeat, steps=steps, progress=False)
-    return np.load(file)

@@ -11,7 +11,7 @@ from _results import publish
 from scipy import special, stats
 from torch.nn.functional import normalize
 
-from fieldgen._devices import choose_device
+from fieldgen.models import choose_device
 from fieldgen.models.papers.estimators import kernel_mean
 
 DIMENSIONS = (1, 2, 4, 8)

@@ -13,8 +13,7 @@ import torch
 from _claims import result_name, sized_parser, verdict_over_pairs
 from _results import publish
 
-from fieldgen._devices import choose_device
-from fieldgen.models import Layout, create_model, denoise
+from fieldgen.models import Layout, choose_device, create_model, denoise
 
 LAYOUT = Layout(channels=1, shape=(28, 28), periodic=False)
 DEPTHS = (1, 2, 4, 6)

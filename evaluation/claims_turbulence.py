@@ -13,19 +13,23 @@ import pandas as pd
 from _claims import (
     add_family,
     finished_run,
-    kept_table,
+    is_turbulence,
     result_name,
     sized_parser,
     verdict_over_pairs,
     verdict_over_seeds,
 )
 from _results import publish
+from _scores import kept_table, score_tasks, trial_of
 
-import fieldgen
 from fieldgen.datasets import open_family
-from fieldgen.evaluation import flux_error, melr
 
 SCORES = ["MELR", "flux error"]
+COLUMNS = {
+    "MELR": ("generated", "melr"),
+    "flux error": ("generated", "flux_error"),
+    "MELR of the context": ("copy", "melr"),
+}
 FEW_TASKS = 2
 
 
@@ -48,21 +52,14 @@ SIZES = {
 
 
 def score(run, family, size: Size, context_sizes, contexts: int) -> pd.DataFrame:
-    generator, rows = fieldgen.load(run), []
-    for task in family.split("test"):
-        reference = task.load(task.reference)
-        for count, repeat in product(context_sizes, range(contexts)):
-            context = task.context(count, repeat)
-            samples = generator.sample(context, size.samples, repeat)
-            rows.append(
-                {
-                    "context": count,
-                    "MELR": melr(samples, reference),
-                    "flux error": flux_error(samples, reference),
-                    "MELR of the context": melr(context, reference),
-                }
-            )
-    return pd.DataFrame(rows)
+    """A row for each context, so that sizes can be compared in pairs."""
+    tables = []
+    for count, seed in product(context_sizes, range(contexts)):
+        rows = score_tasks(run, family, family.split("test"), trial_of(count, size.samples, seed=seed))
+        values = rows.pivot(index="task", columns=["generator", "score"], values="value")
+        table = values.reindex(columns=list(COLUMNS.values())).set_axis(list(COLUMNS), axis=1)
+        tables.append(table.assign(context=count))
+    return pd.concat(tables)
 
 
 def part_of(family, tasks: int, fields: int):
@@ -131,6 +128,8 @@ def main() -> None:
     add_family(parser)
     arguments = parser.parse_args()
     size, family = SIZES[arguments.size], open_family(arguments.family)
+    if not is_turbulence(family):
+        parser.error("--family must hold periodic vorticity, such as `fieldgen build navier_stokes` writes")
     work = arguments.work / "claims_turbulence" / f"{family.path.stem}-{arguments.size}"
     publish(
         "The default model's error against its context and its training tasks",

@@ -3,7 +3,6 @@
 The family, the run and the scores are kept under out/, so the script goes on where it stopped.
 """
 
-import argparse
 import json
 import shutil
 import time
@@ -11,15 +10,15 @@ from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 
-import numpy as np
 import pandas as pd
-from _claims import finished_run, kept_table, middle_task
-from _results import ROOT, publish
-from _rival import SETTINGS, kept_samples, rival_run, validation_losses
+from _claims import finished_run, middle_task
+from _results import ROOT, publish, study_parser
+from _rival import SETTINGS, rival_run, validation_losses
+from _scores import Watched, kept_table, score_tasks, trial_of
 
 import fieldgen
 from fieldgen.datasets import build_navier_stokes, open_family
-from fieldgen.evaluation import compare
+from fieldgen.evaluation import flatness
 
 SCORES = {
     "melr": "MELR",
@@ -51,50 +50,43 @@ class Size:
     contexts: int
     samples: int = 256
     tuning_steps: int = 400
-    rival_samples: int = 16
-    """From each context."""
+    rival_samples: int = 80
     rival_steps: int = 1000
 
 
-def rows_of(generated, task, context, repeat):
-    """A row of scores for the samples, and one for each baseline."""
-    floor = task.context(min(len(generated), len(task.pool)), repeat)
-    names = [name.replace("flatness", "flatness_error") for name in SCORES]
-    options = {"floor": floor, "scores": names, "vorticity": True, "resamples": 0, "seed": repeat}
-    result = compare(generated, task.load(task.reference), context, **options)
-    flatness = result.curves["flatness"].sel(separation=1, drop=True).to_series()
-    rows = result.scores.to_dataframe().assign(flatness=flatness / flatness["reference"])
-    return rows.reset_index().assign(split=task.split, task=task.name)
+def score(run, family, tasks, trial):
+    """The scores of `fieldgen evaluate`, and the samples' flatness at one pixel over the references'."""
+    generator = Watched(run)
+    table = score_tasks(generator, family, tasks, trial)
+    rows = [
+        (task.split, task.name, name, "flatness", sharpness(fields) / sharpness(task.load(task.reference)))
+        for task in tasks
+        for repeat in range(trial.contexts)
+        for name, fields in {
+            "generated": generator.samples(trial, task, repeat),
+            "floor": trial.floor(task, repeat),
+            "copy": trial.context(task, repeat),
+        }.items()
+    ]
+    extra = pd.DataFrame(rows, columns=["split", "task", "generator", "score", "value"])
+    return pd.concat([table, extra]).assign(milliseconds=generator.milliseconds)
 
 
-def by_split(tables):
-    return pd.concat(tables).groupby(["split", "generator"], sort=False).mean(numeric_only=True)
+def sharpness(fields):
+    return flatness(fields, separations=[1], periodic=True).item()
 
 
-def score(generator, task, size, repeat, samples):
-    """The scores of one context."""
-    context = task.context(size, repeat)
-    return rows_of(generator.sample(context, samples, seed=repeat), task, context, repeat)
-
-
-def milliseconds(run, task, count, **options):
-    """What a field takes, with the reading of its context."""
-    generator, context = fieldgen.load(run), task.context(USUAL, 0)
-    started = time.perf_counter()
-    generator.sample(context, count, **options)
-    return 1e3 * (time.perf_counter() - started) / count
-
-
-def score_all(run, tasks, size, contexts, samples):
-    """Means by split and generator. Each context's scores are saved beside the run."""
-    generator, folder = fieldgen.load(run), run.with_name(f"{run.name}-scores")
+def score_all(run, family, tasks, trial):
+    """Means by split and generator. Each task's scores are saved beside the run."""
+    folder = run.with_name(f"{run.name}-scores")
     folder.mkdir(exist_ok=True)
-    tables = []
-    for task in tasks:
-        for repeat in range(contexts):
-            file = folder / f"{task.name}-{size}-{repeat}-{samples}.csv"
-            tables.append(kept_table(file, partial(score, generator, task, size, repeat, samples)))
-    return by_split(tables)
+    settings = "-".join(map(str, trial.model_dump().values()))
+    rows = pd.concat(
+        kept_table(folder / f"{task.name}-{settings}.csv", partial(score, run, family, [task], trial))
+        for task in tasks
+    ).query("generator in @GENERATORS")
+    means = rows.pivot_table("value", ["split", "generator"], "score", sort=False)
+    return means.assign(milliseconds=rows["milliseconds"].median())
 
 
 def variant(run, name, **settings):
@@ -110,32 +102,28 @@ def shown(means):
     return means[list(SCORES)].rename(index=GENERATORS, columns=SCORES).reset_index()
 
 
-def score_rival(run, tasks, contexts, count, steps):
-    """Means by split and generator. A task's samples from all its contexts are scored as one set."""
-    tables = []
-    for task in tasks:
-        generated = np.concatenate([kept_samples(run, task, USUAL, n, count, steps) for n in range(contexts)])
-        tables.append(rows_of(generated, task, task.context(USUAL, 0), 0))
-    return by_split(tables)
-
-
-def rival(family, tasks, work, size):
-    """Tune, train and score ICL DM. Returns its means by split, and a section of the results."""
+def rival(default, family, tasks, work, size):
+    """Tune, train and score ICL DM. Returns the default's means over its, and a section of the results."""
     losses = validation_losses(family, work, size.tuning_steps)
     run = rival_run(family, work / "run", losses.idxmin(), **size.budget)
-    means = score_rival(run, tasks, size.contexts, size.rival_samples, size.rival_steps)
-    cost = milliseconds(run, tasks[0], size.rival_samples, steps=size.rival_steps)
+    theirs = score_all(run, family, tasks, trial_of(USUAL, size.rival_samples, steps=size.rival_steps))
+    ours = score_all(default, family, tasks, trial_of(USUAL, size.rival_samples))
     tried = ", ".join(f"{loss:.3f} at {rate:g}" for rate, loss in losses.items())
-    return means.xs("generated", level="generator"), [
+    both = pd.concat(
+        [
+            theirs.query("generator == 'generated'").rename(index={"generated": "ICL DM"}),
+            ours.query("generator in ('generated', 'floor')"),
+        ]
+    )
+    return (ours / theirs).xs("generated", level="generator"), [
         "## ICL DM under the paper's recipe",
         f"{trained(run)}, with a U-Net of widths {SETTINGS['widths']} and {size.rival_steps} Euler–Maruyama "
-        f"steps, which take {cost:,.0f} ms a field. "
+        f"steps, which take {theirs['milliseconds'].max():,.0f} ms a field. "
         f"Its learning rate, {losses.idxmin():g}, had the lowest validation loss after "
         f"{size.tuning_steps} steps ({tried}); that search is not counted in its time.",
-        f"Its samples are dear, so each of a task's {size.contexts} context(s) of {USUAL} fields gives "
-        f"{size.rival_samples}, and they are scored as one set. Pooling averages out the contexts' own "
-        "errors, which favours it; fewer samples do not, and the true fields beside it are as few.",
-        shown(means.query("generator in ('generated', 'floor')")).replace("model", "ICL DM"),
+        f"Its samples are dear, so here both models give {size.rival_samples} for each task, from the same "
+        f"context of {USUAL} fields. The true fields beside them are as few.",
+        shown(both.loc[list(ours.index.unique("split"))]),
     ]
 
 
@@ -152,13 +140,13 @@ def melr_over_copy(means):
     return melr["generated"] / melr["copy"]
 
 
-def targets(usual, few, icl=None):
+def targets(usual, few, over_icl=None):
     """Each MELR has two bars, of which it must pass one."""
     model, floor, copy = (usual.xs(name, level="generator") for name in ("generated", "floor", "copy"))
 
     def melr_bars(name):
         bars = {f"{SCORES[name]} / the floor's": (model[name] / floor[name], 1.5)}
-        return bars if icl is None else bars | {"or / ICL DM's": (model[name] / icl[name], 0.5)}
+        return bars if over_icl is None else bars | {"or / ICL DM's": (over_icl[name], 0.5)}
 
     rows = []
     for bars in (
@@ -190,7 +178,7 @@ def solver_cost(family, work):
 
 
 def main():
-    parser = argparse.ArgumentParser(description=__doc__)
+    parser = study_parser(__doc__)
     parser.add_argument("--spec", type=Path, help="a family's specification; by default the quick preset")
     parser.add_argument("--minutes", type=float, default=28, help="training time")
     parser.add_argument("--contexts", type=int, default=5, help="random contexts a task")
@@ -207,24 +195,23 @@ def main():
     if not (work / "family.zarr").exists():
         build_navier_stokes(work / "family.zarr", spec=SMOKE if options.smoke else options.spec)
     family = open_family(work / "family.zarr")
-    run = finished_run(family, work / "run", **size.budget)
+    run = finished_run(family, work / "run", model="whitened", **size.budget)
 
     unseen = [task for task in family.tasks if task.split not in ("train", "validation")]
-    usual = score_all(run, unseen, USUAL, contexts, samples)
-    score_few = partial(score_all, run, [task for task in unseen if task.split in FEW_SPLITS], FEW)
-    few, first = score_few(MORE_CONTEXTS * contexts, samples), melr_over_copy(score_few(contexts, samples))
+    usual = score_all(run, family, unseen, trial_of(USUAL, samples, contexts))
+    few_tasks = [task for task in unseen if task.split in FEW_SPLITS]
+    few = score_all(run, family, few_tasks, trial_of(FEW, samples, MORE_CONTEXTS * contexts))
     middle = [middle_task(family, split) for split in usual.index.unique("split")]
     runs = {"as trained": run, "neither": variant(run, "plain", drift="off", guidance=1)}
     ablation = pd.concat(
         {
-            label: score_all(one, middle, USUAL, 1, samples).xs("generated", level=1)
+            label: score_all(one, family, middle, trial_of(USUAL, samples)).xs("generated", level=1)
             for label, one in runs.items()
         },
         names=["guidance and drift correction"],
     )
-    icl, icl_section = (None, []) if options.no_rival else rival(family, unseen, work / "rival", size)
-    field_cost = milliseconds(run, unseen[0], samples)
-    cost = f"A generated field takes 16 network evaluations and {field_cost:.0f} ms."
+    icl, icl_section = (None, []) if options.no_rival else rival(run, family, unseen, work / "rival", size)
+    cost = f"A generated field takes 16 network evaluations and {usual['milliseconds'].max():.0f} ms."
     if not options.spec and not options.smoke:
         cost += f" The solver builds one in {solver_cost(family, work)}, with one worker."
     publish(
@@ -236,9 +223,7 @@ def main():
         f"## From {USUAL} context fields",
         shown(usual),
         f"## From {FEW} context fields",
-        f"Over {MORE_CONTEXTS * contexts} contexts a task, since so few fields vary widely. On the first "
-        f"{contexts} alone, MELR over the copied context's is "
-        f"{' and '.join(f'{ratio:.3f} on {split}' for split, ratio in first.items())}.",
+        f"Over {MORE_CONTEXTS * contexts} contexts a task, since so few fields vary widely.",
         shown(few),
         *icl_section,
         "## Without guidance and drift correction",

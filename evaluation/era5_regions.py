@@ -12,8 +12,9 @@ from pathlib import Path
 
 import cyclopts
 import pandas as pd
-from _claims import finished_run, kept_table
+from _claims import finished_run
 from _results import ROOT, publish
+from _scores import kept_table
 
 import fieldgen
 from fieldgen.datasets import build_era5, open_fields
@@ -71,8 +72,9 @@ def main(
     seed: int = 0,
     out: Path = ROOT / "out" / "era5_regions",
     smoke: bool = False,
+    save: bool = False,
 ):
-    """Train one model for each region left out, and write evaluation/results/era5_regions.md.
+    """Train one model for each region left out, and print the scores.
 
     Parameters
     ----------
@@ -90,6 +92,8 @@ def main(
         The folder for unfinished work.
     smoke
         One region and a few steps, with no table saved.
+    save
+        Replace the tracked results.
     """
     rows, columns = (size // TILE for size in open_fields(file).shape[-2:])
     regions = [f"r{row}c{column}" for row in range(rows) for column in range(columns)]

@@ -1,10 +1,8 @@
 """Show that the scores tell generators apart, on simulated turbulence and six faulty imitations of it."""
 
-import argparse
-
 import numpy as np
 import pandas as pd
-from _results import publish
+from _results import publish, study_parser
 from scipy.ndimage import gaussian_filter
 
 from fieldgen.evaluation import compare
@@ -60,7 +58,7 @@ def study(smoke):
 
 
 if __name__ == "__main__":
-    parser = argparse.ArgumentParser(description=__doc__)
+    parser = study_parser(__doc__)
     parser.add_argument("--smoke", action="store_true")
     smoke = parser.parse_args().smoke
     table = study(smoke).set_index("score")

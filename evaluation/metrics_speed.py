@@ -1,6 +1,5 @@
 """Time spectra, JSD and W2 against xrft, scipy.stats.gaussian_kde and POT. Needs the `bench` extra."""
 
-import argparse
 import time
 import warnings
 from importlib.metadata import version
@@ -10,7 +9,7 @@ import ot
 import pandas as pd
 import xarray as xr
 import xrft
-from _results import publish
+from _results import publish, study_parser
 from scipy.ndimage import gaussian_filter
 from scipy.spatial.distance import jensenshannon
 from scipy.stats import gaussian_kde
@@ -64,7 +63,7 @@ def race(name, peer, target, ours, theirs, *sets, peer_repeats=3):
 
 
 if __name__ == "__main__":
-    parser = argparse.ArgumentParser(description=__doc__)
+    parser = study_parser(__doc__)
     parser.add_argument("--smoke", action="store_true")
     smoke = parser.parse_args().smoke
     count = 20 if smoke else 1000

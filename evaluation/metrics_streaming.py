@@ -1,6 +1,5 @@
 """Measure the time and peak memory of spectra, MELR and JSD over Zarr stores of 1 and 10 GB."""
 
-import argparse
 import json
 import subprocess
 import sys
@@ -10,7 +9,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import zarr
-from _results import ROOT, publish
+from _results import ROOT, publish, study_parser
 
 SIDE, CHUNK = 128, 256
 
@@ -50,7 +49,7 @@ def study(sizes, folder, scores=("energy_spectrum", "melr", "jsd")):
 
 
 if __name__ == "__main__":
-    parser = argparse.ArgumentParser(description=__doc__)
+    parser = study_parser(__doc__)
     parser.add_argument("--smoke", action="store_true")
     smoke = parser.parse_args().smoke
     publish(

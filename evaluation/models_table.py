@@ -6,7 +6,6 @@ Repeat the command to resume. To share the work, give each process its own `--on
 the plain command to write the table. Training is timed, so give each process a quiet core.
 """
 
-import time
 from dataclasses import dataclass, field
 from functools import partial
 
@@ -14,19 +13,18 @@ import pandas as pd
 from _claims import (
     add_family,
     finished_run,
-    kept_table,
+    is_turbulence,
     middle_task,
     result_name,
     sized_parser,
     verdict_over_seeds,
 )
 from _results import publish
+from _scores import Watched, kept_table, score_tasks, trial_of
 
-import fieldgen
 from fieldgen.datasets import open_family
-from fieldgen.evaluation import compare
 from fieldgen.models.registry import MODELS
-from fieldgen.reporting.protocol import SEEN_SPLITS, Trial
+from fieldgen.reporting.protocol import SEEN_SPLITS
 
 IN_CONTEXT = ("icl", "cond", "sno")
 BASELINES = {"floor": "true fields", "copy": "context, copied", "gaussian": "Gaussian noise"}
@@ -84,31 +82,12 @@ def scored_tasks(family, size: Size) -> list:
 
 def score(run, family, size: Size, uses_sde: bool) -> pd.DataFrame:
     """Every run gets the same contexts, noise and references."""
-    generator, tables = fieldgen.load(run), []
-    facts, steps = generator.describe(), size.sde_steps if uses_sde else None
-    trial = Trial(
-        context_size=size.context, samples=size.samples, contexts=1, seed=0, steps=None, sampler=None
+    generator = Watched(run)
+    trial = trial_of(size.context, size.samples, steps=size.sde_steps if uses_sde else None)
+    table, facts = score_tasks(generator, family, scored_tasks(family, size), trial), generator.describe()
+    return table.assign(
+        milliseconds=generator.milliseconds, parameters=facts["parameters"], steps=facts["training steps"]
     )
-    for task in scored_tasks(family, size):
-        context, started = trial.context(task, 0), time.perf_counter()
-        samples = generator.sample(context, size.samples, trial.seed_for("samples", task, 0), steps=steps)
-        milliseconds = 1000 * (time.perf_counter() - started) / size.samples
-        comparison = compare(
-            samples,
-            task.load(task.reference),
-            context,
-            floor=trial.floor(task, 0),
-            periodic=family.periodic,
-            vorticity=is_turbulence(family),
-            scores=[name for name in SCORES if name != "flux_error" or is_turbulence(family)],
-            resamples=0,
-        )
-        tables.append(comparison.to_dataframe().assign(split=task.split, milliseconds=milliseconds))
-    return pd.concat(tables).assign(parameters=facts["parameters"], steps=facts["training steps"])
-
-
-def is_turbulence(family) -> bool:
-    return family.periodic and family.attrs.get("quantity") == "vorticity"
 
 
 def measure(family, size: Size, names, work) -> pd.DataFrame:

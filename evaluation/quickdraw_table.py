@@ -13,17 +13,15 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
-from _claims import finished_run, kept_table, result_name, sized_parser
-from _results import ROOT, publish
+from _claims import finished_run, result_name, sized_parser
+from _results import ROOT, publish, results_folder
+from _scores import Watched, kept_table, part_with, score_tasks, trial_of
 from matplotlib.backends.backend_agg import FigureCanvasAgg
 from matplotlib.figure import Figure
 from PIL import Image
 
-import fieldgen
 from fieldgen.datasets import build_quickdraw, open_family
-from fieldgen.evaluation import copy_rate, w2
-from fieldgen.reporting.fid import baselines, load_classifier
-from fieldgen.reporting.protocol import Trial
+from fieldgen.reporting.fid import load_classifier
 
 MODELS = {"whitened": "default (`whitened`)", "icl": "ICL DM", "cond": "Cond DM", "sno": "SNO"}
 BASELINES = {"floor": "*true drawings*", "copy": "*context, copied*", "gaussian": "*Gaussian*"}
@@ -68,39 +66,14 @@ def family_of(source, size: Size, train_classes: int, work: Path):
     return open_family(path)
 
 
-def scores(name: str, pictures, context, reference, classifier) -> dict:
-    return {
-        "generator": name,
-        "FID": classifier.fid(pictures, reference),
-        "W2": w2(np.asarray(pictures) / 255, np.asarray(reference) / 255),
-        # The floor is drawn from the pool and may hold context pictures; the reference never does.
-        "copy rate": copy_rate(reference if name == "floor" else pictures, context),
-    }
-
-
-def score_baselines(tasks, trial: Trial, classifier) -> pd.DataFrame:
-    rows = []
-    for task in tasks:
-        context, reference = trial.context(task, 0), task.load(task.reference)
-        drawn = baselines(context, trial.samples, trial.seed_for("gaussian", task, 0))
-        for name, pictures in {"floor": trial.floor(task, 0), **drawn}.items():
-            pictures = np.clip(np.asarray(pictures), 0, 255)
-            rows.append({"task": task.name, **scores(name, pictures, context, reference, classifier)})
-    return pd.DataFrame(rows)
-
-
-def score_run(run: Path, model: str, tasks, trial: Trial, classifier) -> pd.DataFrame:
+def score(run: Path, family, tasks, trial) -> pd.DataFrame:
     """Every run gets the same contexts, noise and references. Its first samples are kept for the picture."""
-    generator, rows, pictured = fieldgen.load(run), [], []
-    for task in tasks:
-        context, reference = trial.context(task, 0), task.load(task.reference)
-        samples = generator.sample(
-            context, trial.samples, trial.seed_for("samples", task, 0), steps=trial.steps
-        )
-        rows.append({"task": task.name, **scores(model, samples, context, reference, classifier)})
-        pictured.append(samples.values[:PICTURED])
-    np.save(run.with_suffix(".npy"), pictured)
-    return pd.DataFrame(rows).assign(steps=generator.describe()["training steps"])
+    generator = Watched(run)
+    table = score_tasks(generator, family, tasks, trial)
+    np.save(run.with_suffix(".npy"), [generator.samples(trial, task).values[:PICTURED] for task in tasks])
+    rows = table.pivot(index=["generator", "task"], columns="score", values="value").reset_index()
+    rows = rows.assign(w2=rows["w2"] / 255, steps=generator.describe()["training steps"])
+    return rows.rename(columns={"fid": "FID", "w2": "W2", "copy_rate": "copy rate"})
 
 
 def draw(runs: dict[tuple[int, str], Path], names: list[str], path: Path) -> None:
@@ -145,29 +118,27 @@ def main() -> None:
     arguments = parser.parse_args()
     size, work = SIZES[arguments.size], arguments.work / "quickdraw_table" / arguments.size
     families = {count: family_of(arguments.source, size, count, work) for count in size.train_classes}
-    # The largest family has the classes of all the others, so one classifier serves for every row.
+    # Every run is scored on the largest family, which has the classes of all the others.
     largest = families[max(families)]
-    classifier = load_classifier(largest, steps=size.classifier_steps)
+    tasks = largest.split("test")[: size.tasks]
+    scored = part_with(largest, tasks)
+    classifier = load_classifier(scored, steps=size.classifier_steps)
     print(f"The classifier's accuracy is {classifier.accuracy:.1%}.", flush=True)
     if arguments.prepare:
         return
-    tasks = largest.split("test")[: size.tasks]
-    names = [task.name for task in tasks]
-    trial = Trial(
-        context_size=size.context, samples=size.samples, contexts=1, seed=0, steps=size.steps, sampler=None
-    )
-    rows = [
-        kept_table(work / "baselines.csv", partial(score_baselines, tasks, trial, classifier)).assign(K="")
-    ]
+    names, rows = [task.name for task in tasks], []
+    trial = trial_of(size.context, size.samples, steps=size.steps)
     runs = {(count, model): work / f"k{count}-{model}" for count in families for model in MODELS}
     for (count, model), run in runs.items():
         print(f"K = {count}, {model}", flush=True)
         settings = {} if model == "whitened" else {"widths": size.widths, "embedding": size.embedding}
         finished_run(families[count], run, model=model, settings=settings, minutes=size.minutes)
-        scored = kept_table(run.with_suffix(".csv"), partial(score_run, run, model, tasks, trial, classifier))
-        rows.append(scored.assign(K=str(count)))
+        means = kept_table(run.with_suffix(".csv"), partial(score, run, largest, tasks, trial))
+        if not rows:  # The baselines are the same in every run.
+            rows = [means[means["generator"] == name].assign(K="", steps=np.nan) for name in BASELINES]
+        rows.append(means[means["generator"] == "generated"].assign(K=str(count), generator=model))
     name, saved = result_name("quickdraw_table", arguments.size), arguments.size != "smoke"
-    draw(runs, names, (Path(__file__).parent / "results" if saved else work) / f"{name}.png")
+    draw(runs, names, (results_folder() if saved else work) / f"{name}.png")
     if arguments.source:  # The published command holds no path of this machine.
         sys.argv = [
             word.replace(arguments.source, "FOLDER") if at else word for at, word in enumerate(sys.argv)
@@ -180,7 +151,7 @@ def main() -> None:
         f"{len(tasks[0].reference)} references. They are means, ± the standard error, over the held-out "
         f"classes {', '.join(names)}. Lower is better. W2 is for pixels from 0 to 1, and rewards blur. The "
         "baselines, in italics, have as many drawings.",
-        f"FID uses a ResNet-18 trained for {classifier.steps} steps on the pools of {len(largest)} classes, "
+        f"FID uses a ResNet-18 trained for {classifier.steps} steps on the pools of {len(scored)} classes, "
         f"with an accuracy of {classifier.accuracy:.1%} on their references. So these figures compare with "
         "each other, and not with the paper's. The U-Net of ICL DM, Cond DM and SNO has widths "
         f"{', '.join(map(str, size.widths))}, and they use the default's recipe, optimiser and sampler.",

@@ -3,7 +3,6 @@
 The model is tiny and takes one step, which saves an hour and changes nothing that grows with the count.
 """
 
-import argparse
 import os
 import subprocess
 import sys
@@ -11,7 +10,7 @@ import tempfile
 from pathlib import Path
 
 import pandas as pd
-from _results import publish
+from _results import publish, study_parser
 from training_speed import apart, write_store
 
 COMMAND = [sys.executable, "-m", "fieldgen"]
@@ -34,7 +33,7 @@ def measure(folder, count, suffix):
 
 
 def main():
-    argparse.ArgumentParser(description=__doc__).parse_args()
+    study_parser(__doc__).parse_args()
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
         apart(write_store, folder / "family.zarr", 32, 32)

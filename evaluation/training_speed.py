@@ -4,7 +4,6 @@ By default it trains at the paper's size on random fields in memory, on the best
 no store. --stream writes temporary stores of the quick family's size and of ten times that, and streams them.
 """
 
-import argparse
 import multiprocessing
 import resource
 import tempfile
@@ -15,13 +14,12 @@ import numpy as np
 import pandas as pd
 import torch
 import xarray as xr
-from _results import publish
+from _results import publish, study_parser
 
-from fieldgen._devices import choose_device
 from fieldgen.datasets import Task, open_family
 from fieldgen.datasets.store.symmetries import SYMMETRIES
 from fieldgen.datasets.store.writer import write_family
-from fieldgen.models import Layout, create_model
+from fieldgen.models import Layout, choose_device, create_model
 from fieldgen.training.episodes import Episodes, Examples
 from fieldgen.training.learner import Learner
 from fieldgen.training.loop import batches
@@ -83,7 +81,7 @@ def apart(function, *arguments):
 
 
 def main():
-    parser = argparse.ArgumentParser(description=__doc__)
+    parser = study_parser(__doc__)
     parser.add_argument("--model", default="whitened")
     parser.add_argument("--steps", type=int, default=100, help="steps to time")
     parser.add_argument("--compile", action="store_true", help="pass the backbone to torch.compile")

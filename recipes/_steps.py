@@ -4,6 +4,7 @@ import argparse
 import shlex
 from pathlib import Path
 
+from fieldgen import FieldgenError
 from fieldgen.cli import main
 
 SPECIFICATIONS = Path(__file__).resolve().parents[1] / "datasets"
@@ -19,6 +20,11 @@ def common_flags(description: str, minutes: float = 5.0) -> argparse.ArgumentPar
         allow_abbrev=False,
     )
     parser.add_argument("--out", type=Path, help="the folder for family.zarr, run and report")
+    parser.add_argument(
+        "--model",
+        action="append",
+        help="a model to train in place of the default; repeat it to compare several, each for --minutes",
+    )
     parser.add_argument("--minutes", type=float, default=minutes, help="how long to train")
     parser.add_argument("--smoke", action="store_true", help="take a few steps, to check that all runs")
     return parser
@@ -37,31 +43,45 @@ def run(*arguments):
         raise SystemExit(status)
 
 
-def build_train_evaluate(build: list, out: Path, options: argparse.Namespace, scoring=("--samples", 128)):
-    """`build` goes to `fieldgen build`, and `scoring` to `fieldgen evaluate`. Finished parts are kept."""
-    from fieldgen.datasets import open_family
+def build_train_evaluate(
+    build: list, out: Path, options: argparse.Namespace, scoring=("--samples", 128)
+) -> list[Path]:
+    """`build` goes to `fieldgen build`, and `scoring` to `fieldgen evaluate`. Returns the runs.
 
-    family, model, report = out / "family.zarr", out / "run", out / "report"
+    Finished parts are kept. A run and its report are named after their model, if one was asked for.
+    """
+    from fieldgen.datasets import open_family
+    from fieldgen.models.registry import find_model
+
+    family, models = out / "family.zarr", list(dict.fromkeys(options.model or ()))
+    try:
+        list(map(find_model, models))  # Not after an hour of building.
+    except FieldgenError as error:
+        raise SystemExit(f"Error: {error}") from None
     if "--dry-run" in build:
         run("build", *build)
-        return
+        return []
     if family.exists():
         print(f"Keeping {family} and what was made from it. For other settings, give another --out.")
     else:
         run("build", *build, "--out", family)
-    if not (model / "weights.safetensors").exists():  # What marks a finished run: see docs/formats.md.
-        budget = ("--steps", 2) if options.smoke else ("--minutes", options.minutes)
-        run("train", family, "--out", model, *budget)
-    if not report.exists():
-        # With one task there is no unseen one, but its references are still held out.
-        splits = ("--splits", "train") if open_family(family).splits == ("train",) else ()
-        run(
-            "evaluate",
-            model,
-            family,
-            "--out",
-            report,
-            *(SMOKE_SCORING if options.smoke else scoring),
-            *splits,
-        )
-    print(f"Open {report / 'report.html'}")
+    budget = ("--steps", 2) if options.smoke else ("--minutes", options.minutes)
+    # With one task there is no unseen one, but its references are still held out.
+    splits = ("--splits", "train") if open_family(family).splits == ("train",) else ()
+    runs = {out / f"run-{name}": ("--model", name) for name in models} or {out / "run": ()}
+    for path, model in runs.items():
+        if not (path / "weights.safetensors").exists():  # What marks a finished run: see docs/formats.md.
+            run("train", family, "--out", path, *model, *budget)
+        report = path.with_name(path.name.replace("run", "report", 1))
+        if not report.exists():
+            run(
+                "evaluate",
+                path,
+                family,
+                "--out",
+                report,
+                *(SMOKE_SCORING if options.smoke else scoring),
+                *splits,
+            )
+        print(f"Open {report / 'report.html'}")
+    return list(runs)

@@ -27,14 +27,15 @@ def main():
         spec, tile = (None, tile or 16) if options.files else (SPECIFICATIONS / "era5_small.toml", tile)
     given = {"--spec": spec, "--variable": options.variable, "--tile": tile}
     flags = [f"{flag}={value}" for flag, value in given.items() if value]
-    build_train_evaluate(["era5", *options.files, *flags], out, options, ("--context-size", CONTEXT_SIZE))
+    scoring = ("--context-size", CONTEXT_SIZE)
+    run, *_ = build_train_evaluate(["era5", *options.files, *flags], out, options, scoring)
 
-    samples = out / "samples.nc"
+    samples = out / f"samples{run.name.removeprefix('run')}.nc"
     if not samples.exists():
         unseen = open_family(out / "family.zarr").split("test")[0]
         context = unseen.context(min(CONTEXT_SIZE, len(unseen.pool)))
         count, steps = (8, 2) if options.smoke else (256, None)
-        fieldgen.load(out / "run").save(context, samples, count, steps=steps)
+        fieldgen.load(run).save(context, samples, count, steps=steps)
     print(f"The ensemble is {samples}")
 
 

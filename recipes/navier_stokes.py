@@ -1,6 +1,7 @@
 """From nothing to a report: simulate turbulence, train on it, and score the unseen viscosities.
 
     python recipes/navier_stokes.py
+    python recipes/navier_stokes.py --model whitened --model icl
     python recipes/navier_stokes.py --preset kolmogorov --minutes 600
     python recipes/navier_stokes.py --viscosities train=2e-3,8e-3,3e-2 test=4e-3 --out out/sweep
 

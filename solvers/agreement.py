@@ -1,6 +1,5 @@
 """Compare fieldgen with exponax, jax-cfd and torchfsm on one nonlinear flow. Needs the `bench` extra."""
 
-import argparse
 import os
 import sys
 from importlib.metadata import version
@@ -10,7 +9,7 @@ sys.path.insert(0, str(Path(__file__).resolve().parents[1] / "evaluation"))
 
 import pandas as pd
 from _peers import SOLVERS, relative_error
-from _results import publish
+from _results import publish, study_parser
 
 from fieldgen.solvers import random_vorticity, resample
 
@@ -34,7 +33,7 @@ def compare(side, steps):
 
 
 def main():
-    parser = argparse.ArgumentParser(description=__doc__)
+    parser = study_parser(__doc__)
     parser.add_argument("--smoke", action="store_true", help="one grid; saves nothing")
     smoke = parser.parse_args().smoke
     os.environ["JAX_ENABLE_X64"] = "1"

@@ -6,7 +6,6 @@
 The search is kept in out/solver_benchmark.json, and the timing first does whatever is missing from it.
 """
 
-import argparse
 import json
 import math
 import multiprocessing
@@ -26,7 +25,7 @@ sys.path.insert(0, str(Path(__file__).resolve().parents[1] / "evaluation"))
 import numpy as np
 import pandas as pd
 from _peers import SOLVERS, relative_error
-from _results import ROOT, publish
+from _results import ROOT, publish, study_parser
 
 from fieldgen import FieldgenError
 from fieldgen.solvers import NavierStokes2D, random_vorticity, resample
@@ -189,7 +188,7 @@ def summarise(table, cases):
 
 
 def main():
-    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
+    parser = study_parser(__doc__)
     parser.add_argument("--search", action="store_true", help="find the settings, and time nothing")
     parser.add_argument("--smoke", action="store_true", help="one tiny case; saves nothing")
     parser.add_argument("--no-peers", action="store_true", help="fieldgen alone; saves no table")

@@ -1,6 +1,5 @@
 """Check the builder's choices: each flow's grid, and the spin-up and spacing of stationary flows."""
 
-import argparse
 import sys
 from dataclasses import replace
 from pathlib import Path
@@ -10,7 +9,7 @@ sys.path.insert(0, str(Path(__file__).resolve().parents[1] / "evaluation"))
 import numpy as np
 import pandas as pd
 from _peers import relative_error
-from _results import publish
+from _results import publish, study_parser
 
 from fieldgen.datasets.sources.simulated.pilot import autocorrelation, run_pilot
 from fieldgen.datasets.sources.simulated.simulation import Simulation
@@ -76,7 +75,7 @@ def stationarity(preset, viscosity, resolution):
 
 
 def main():
-    parser = argparse.ArgumentParser(description=__doc__)
+    parser = study_parser(__doc__)
     parser.add_argument("--smoke", action="store_true", help="one case of each; saves nothing")
     smoke = parser.parse_args().smoke
     publish(

@@ -3,7 +3,6 @@
 The simulated time is cut to one step, which saves hours and changes no allocation.
 """
 
-import argparse
 import os
 import subprocess
 import sys
@@ -13,7 +12,7 @@ from pathlib import Path
 sys.path.insert(0, str(Path(__file__).resolve().parents[1] / "evaluation"))
 
 import pandas as pd
-from _results import ROOT, publish
+from _results import ROOT, publish, study_parser
 
 from fieldgen.datasets import open_family
 
@@ -44,7 +43,7 @@ def measure(name, flags):
 
 
 def main():
-    parser = argparse.ArgumentParser(description=__doc__)
+    parser = study_parser(__doc__)
     parser.add_argument("--smoke", action="store_true", help="one tiny build; saves nothing")
     smoke = parser.parse_args().smoke
     publish(

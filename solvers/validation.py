@@ -1,6 +1,5 @@
 """Check the solver against exact solutions, its orders of convergence, and its conservation laws."""
 
-import argparse
 import sys
 from pathlib import Path
 
@@ -9,7 +8,7 @@ sys.path.insert(0, str(Path(__file__).resolve().parents[1] / "evaluation"))
 import numpy as np
 import pandas as pd
 from _peers import relative_error
-from _results import publish
+from _results import publish, study_parser
 from scipy.integrate import simpson
 
 from fieldgen.solvers import NavierStokes2D, random_vorticity, resample
@@ -91,7 +90,7 @@ def budgets(side):
 
 
 def main():
-    parser = argparse.ArgumentParser(description=__doc__)
+    parser = study_parser(__doc__)
     parser.add_argument("--smoke", action="store_true", help="small grids; saves nothing")
     smoke = parser.parse_args().smoke
     side = 32 if smoke else 64

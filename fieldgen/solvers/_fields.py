@@ -7,6 +7,7 @@ from numpy.typing import ArrayLike
 from scipy import fft
 
 from fieldgen._errors import FieldgenError
+from fieldgen._fourier import resample_periodic
 from fieldgen.solvers._grid import Grid
 
 
@@ -41,12 +42,7 @@ def resample(fields: ArrayLike, shape: int | tuple[int, int]) -> np.ndarray:
     fields, shape = np.asarray(fields), _pair(shape)
     if fields.ndim < 2:
         raise FieldgenError(f"The fields have shape {fields.shape}. They need axes (..., y, x).")
-    last_y, last_x = ((min(old, new) - 1) // 2 for old, new in zip(fields.shape[-2:], shape, strict=True))
-    kept = np.s_[..., np.arange(-last_y, last_y + 1), : last_x + 1]
-    source = fft.rfft2(fields, norm="forward")
-    target = np.zeros((*fields.shape[:-2], shape[0], shape[1] // 2 + 1), source.dtype)
-    target[kept] = source[kept]
-    return fft.irfft2(target, shape, norm="forward")
+    return resample_periodic(fields, shape)
 
 
 def _pair(shape: int | tuple[int, int]) -> tuple[int, int]:

@@ -24,10 +24,10 @@ SAMPLE = "@run --context @family.zarr/t --steps 1 -n 2"
 CASES = {
     "build navier_stokes --out": [("new.zarr", SIMULATION)],
     "build era5 --out": [("new.zarr", "@t2m.nc --tile 4")],
-    "build files --out": [("new.zarr", "@t2m.nc @other.nc")],
+    "build files --out": [("new.zarr", "@t2m.nc @other.nc --task-by file")],
     "build mixture --out": [("new.zarr", "--spec @mixture.toml")],
     "build quickdraw --out": [("new.zarr", "@drawings")],
-    "build food101 --out": [("new.zarr", "@food-101 --size 16 --images 4")],
+    "build food101 --out": [("new.zarr", "@food-101 --size 16")],
     "info --plot": [("new.png", "@t2m.nc")],
     "train --out": [("new", "@family.zarr --from @run")],
     "sample --out": [("new.zarr", SAMPLE), ("new.npy", "@run --context @fields.npy --steps 1 -n 2")],

@@ -7,7 +7,7 @@ import xarray as xr
 from numpy.testing import assert_allclose, assert_array_equal
 from PIL import Image
 
-from fieldgen import FieldgenError
+from fieldgen import FieldgenError, solvers
 from fieldgen.datasets import build_files, open_family, open_fields
 from fieldgen.datasets.reading.regridding import resample
 from fieldgen.datasets.store.writer import FamilyWriter
@@ -154,6 +154,12 @@ def test_tiles_of_a_periodic_flow_are_not_periodic(build, well):
     family = build(well(), variable="pressure", tile=2, symmetries=["flip_x"])
     assert (len(family), family.periodic, family.attrs["symmetries"]) == (6, False, ["flip_x"])
     assert not family["r0c0"].fields.attrs["periodic"]
+
+
+@pytest.mark.parametrize("size", [(8, 10), (12, 9), (21, 40)])
+def test_the_reader_and_the_solver_resample_alike(size):
+    noise = xr.DataArray(np.random.default_rng(0).standard_normal((2, 12, 18)), dims=("sample", "y", "x"))
+    np.testing.assert_allclose(resample(noise, size, periodic=True), solvers.resample(noise, size), atol=1e-5)
 
 
 @pytest.mark.parametrize("size", [(8, 10), (21, 40)])

@@ -1,6 +1,7 @@
 """The scripts on models and claims, at their smoke size."""
 
 import importlib
+import shutil
 import sys
 from pathlib import Path
 
@@ -8,7 +9,11 @@ import numpy as np
 import pandas as pd
 import pytest
 import torch
+import zarr
 
+from fieldgen.datasets import open_family
+from fieldgen.evaluation import melr
+from fieldgen.reporting import score_run
 from fieldgen.training import _train
 
 SCRIPTS = Path(__file__).parents[2] / "evaluation"
@@ -66,10 +71,33 @@ def test_the_spheres_true_score_is_the_limit_of_the_estimate(script, smoke):
     assert "bound's slope" in smoke("claims_manifolds")
 
 
-def test_claims_on_turbulence(smoke, small_family, tmp_path):
+def test_claims_on_turbulence(script, smoke, small_family, tmp_path):
+    family = shutil.copytree(small_family, tmp_path / "family.zarr")
+    zarr.open_group(family).attrs["quantity"] = "vorticity"
     assert "3 tasks of 8 fields beat 2 of 64" in smoke(
-        "claims_turbulence", "--family", small_family, "--work", tmp_path
+        "claims_turbulence", "--family", family, "--work", tmp_path
     )
+
+
+def test_a_study_gets_the_scores_of_evaluate(script, small_family, small_run):
+    scores, family = script("_scores"), open_family(small_family)
+    generator, trial = scores.Watched(small_run), scores.trial_of(4, 6, steps=2)
+    table = scores.score_tasks(generator, family, [family["t"]], trial)
+    expected = score_run(small_run, family, context_size=4, samples=6, steps=2).query("scope == 'task'")
+    pd.testing.assert_frame_equal(table, expected)
+    assert melr(generator.samples(trial, family["t"]), family["t"].reference) == pytest.approx(
+        table.query("generator == 'generated' and score == 'melr'")["value"].item()
+    )
+
+
+@pytest.mark.parametrize(("flags", "folder"), [([], "out/results"), (["--save"], "evaluation/results")])
+def test_tracked_results_are_replaced_only_on_request(script, monkeypatch, tmp_path, flags, folder):
+    results = script("_results")
+    monkeypatch.setattr(results, "ROOT", tmp_path)
+    monkeypatch.setattr(sys, "argv", [str(tmp_path / "evaluation" / "study.py"), *flags])
+    results.study_parser("").parse_args()
+    results.publish("Title")
+    assert list(tmp_path.rglob("*.md")) == [tmp_path / folder / "study.md"]
 
 
 def test_claims_on_quickdraw(smoke, tmp_path):

@@ -49,5 +49,7 @@ def test_the_peers_agree():
 
 def test_the_recipe_goes_from_nothing_to_a_report(tmp_path):
     command = [sys.executable, ROOT / "recipes" / "navier_stokes.py", "--smoke", "--out", tmp_path]
-    subprocess.run(command, check=True)
-    assert "viscosity_0.03" in (tmp_path / "report" / "scores.csv").read_text()
+    subprocess.run([*command, "--model", "gaussian", "--model", "kernel"], check=True)
+    for model in ("gaussian", "kernel"):
+        assert f'"model": "{model}"' in (tmp_path / f"run-{model}" / "run.json").read_text()
+        assert "viscosity_0.03" in (tmp_path / f"report-{model}" / "scores.csv").read_text()

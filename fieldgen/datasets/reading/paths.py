@@ -49,15 +49,6 @@ def _matches(path: Path) -> list[Path]:
     raise FieldgenError(f"{path} {fault}. Check the path.")
 
 
-def check_apart(files: Sequence[Path], out: PathLike) -> None:
-    """Refuse an output that would replace an input, or lie inside one."""
-    for file in files:
-        if file.resolve().is_relative_to(Path(out).resolve()):
-            raise FieldgenError(f"{out} would replace the input {file}. Choose another path.")
-        if Path(out).resolve().is_relative_to(file.resolve()):
-            raise FieldgenError(f"{out} lies inside the input {file}. Choose another path.")
-
-
 def fingerprints(files: Sequence[Path]) -> dict[str, Any]:
     """JSON data that changes when the files do."""
     return {"files": [_fingerprint(file) for file in files]}

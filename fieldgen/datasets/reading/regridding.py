@@ -12,6 +12,7 @@ import xarray as xr
 
 from fieldgen._axes import is_geographic
 from fieldgen._errors import FieldgenError
+from fieldgen._fourier import resample_periodic
 from fieldgen.datasets.reading.grid import on_sphere, spacing
 
 
@@ -54,9 +55,7 @@ def _middle(fields: xr.DataArray, size: tuple[int, int]) -> xr.DataArray:
 
 def _weights(old: int, new: int, periodic: bool) -> np.ndarray:
     if periodic:
-        from scipy.signal import resample as fourier
-
-        return fourier(np.eye(old), new)
+        return resample_periodic(np.eye(old)[:, None], (1, new))[:, 0].T
     if new > old:
         centres = np.clip((np.arange(new) + 0.5) * old / new - 0.5, 0, old - 1)
         return np.maximum(1 - np.abs(centres[:, None] - np.arange(old)), 0)

@@ -1,0 +1,66 @@
+"""Every study scores a run through `score_run`, which is `fieldgen evaluate` without the report."""
+
+import time
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from pathlib import Path
+
+import pandas as pd
+
+import fieldgen
+from fieldgen.reporting import score_run
+from fieldgen.reporting.protocol import SEEN_SPLITS, Trial
+
+
+class Watched:
+    """A run's generator that keeps what it has sampled, and the time that this took."""
+
+    def __init__(self, run: Path) -> None:
+        self.generator, self.seconds, self.by_seed = fieldgen.load(run), 0.0, {}
+
+    def __getattr__(self, name: str):
+        return getattr(self.generator, name)
+
+    def sample(self, context, n, seed, **options):
+        started = time.perf_counter()
+        self.by_seed[seed] = self.generator.sample(context, n, seed, **options)
+        self.seconds += time.perf_counter() - started
+        return self.by_seed[seed]
+
+    def samples(self, trial: Trial, task, repeat: int = 0):
+        """Those that were scored for a task."""
+        return self.by_seed[trial.seed_for("samples", task, repeat)]
+
+    @property
+    def milliseconds(self) -> float:
+        """For a field, with the reading of its context."""
+        return 1e3 * self.seconds / sum(map(len, self.by_seed.values()))
+
+
+def trial_of(
+    context_size: int, samples: int, contexts: int = 1, seed: int = 0, steps: int | None = None
+) -> Trial:
+    return Trial(
+        context_size=context_size, samples=samples, contexts=contexts, seed=seed, steps=steps, sampler=None
+    )
+
+
+def part_with(family, tasks: Sequence):
+    """The family with no unseen tasks but these."""
+    names = {task.name for task in tasks}
+    return replace(family, tasks=tuple(t for t in family.tasks if t.split in SEEN_SPLITS or t.name in names))
+
+
+def score_tasks(generator, family, tasks: Sequence, trial: Trial) -> pd.DataFrame:
+    """The rows of scores.csv for some unseen tasks: one for each task, channel, generator and score."""
+    table = score_run(generator, part_with(family, tasks), **trial.model_dump())
+    return table[table["scope"] == "task"]
+
+
+def kept_table(path: Path, make: Callable[[], pd.DataFrame]) -> pd.DataFrame:
+    """The table at `path`, which is made first if it is not there."""
+    if not path.exists():
+        partial = path.with_suffix(".partial")
+        make().to_csv(partial, index=False)
+        partial.replace(path)
+    return pd.read_csv(path)
