@@ -11,9 +11,9 @@ import pandas as pd
 from _peers import relative_error
 from _results import publish, study_parser
 
+from fieldgen.datasets.sources.simulated.navier_stokes import specify
 from fieldgen.datasets.sources.simulated.pilot import autocorrelation, run_pilot
 from fieldgen.datasets.sources.simulated.simulation import Simulation
-from fieldgen.datasets.sources.simulated.specification import specify
 from fieldgen.solvers import resample
 
 # Preset, viscosity and stored side. Most are near the lowest viscosity that their grid is chosen for.
@@ -54,7 +54,7 @@ def grid_error(preset, viscosity, resolution):
         each.stored(each.advance(resample(start, each.task.grid), time)) for each in (simulation, finer)
     )
     row = {"preset": preset, "viscosity": viscosity, "stored": resolution, "grid": grid}
-    return row | {"enstrophy_tail": pilot.enstrophy_tail, "error": relative_error(stored, converged)}
+    return row | {"enstrophy_tail": pilot.tail, "error": relative_error(stored, converged)}
 
 
 def stationarity(preset, viscosity, resolution):

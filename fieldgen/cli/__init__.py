@@ -9,6 +9,7 @@ from cyclopts import App, Parameter
 
 from fieldgen import FieldgenError, __version__
 from fieldgen._text import printable
+from fieldgen.cli import build_equations
 from fieldgen.cli.build_era5 import era5
 from fieldgen.cli.build_files import files
 from fieldgen.cli.build_images import food101, quickdraw
@@ -33,6 +34,8 @@ app = App(
 )
 build = App(name="build", help="Build a task family.")
 build.command(navier_stokes, name="navier_stokes", alias="navier-stokes")
+for name in build_equations.SUMMARIES:
+    build.command(build_equations.command(name), name=name, alias={name.replace("_", "-")} - {name})
 build.command(era5, name="era5")
 build.command(files)
 build.command(mixture)

@@ -7,6 +7,7 @@ from typing import Annotated
 from cyclopts import Parameter
 
 from fieldgen.cli._flags import Overwrite, Scheduler, Spec, Workers
+from fieldgen.cli.build_equations import carry_out
 
 
 def navier_stokes(
@@ -54,9 +55,7 @@ def navier_stokes(
         Estimate the time and the size, and write nothing.
     """
     from fieldgen._settings import parse_assignments
-    from fieldgen.datasets import build_navier_stokes, open_family, summary
-    from fieldgen.datasets.sources.simulated.estimate import describe, estimate
-    from fieldgen.datasets.sources.simulated.specification import specify
+    from fieldgen.datasets.sources.simulated.navier_stokes import specify
 
     flags = {name: value for name, value in [("resolution", resolution), ("seed", seed)] if value is not None}
     specification = specify(
@@ -67,18 +66,7 @@ def navier_stokes(
         pool=pool,
         reference=reference,
     )
-    if dry_run:
-        print(describe(estimate(specification)))
-        return
-    build_navier_stokes(
-        out,
-        spec=specification.model_dump(),
-        workers=workers,
-        scheduler=scheduler,
-        device=device,
-        overwrite=overwrite,
-    )
-    summary.print_family(open_family(out))
+    carry_out(specification.plan(), out, dry_run, workers, scheduler, device, overwrite)
 
 
 def _read_viscosities(words: Sequence[str]) -> dict[str, list[str]]:

@@ -5,11 +5,12 @@ from fieldgen.datasets.sources.era5 import build_era5
 from fieldgen.datasets.sources.files import build_files
 from fieldgen.datasets.sources.images import build_food101, build_quickdraw
 from fieldgen.datasets.sources.mixture import build_mixture
-from fieldgen.datasets.sources.simulated import build_navier_stokes
+from fieldgen.datasets.sources.simulated import System, build_navier_stokes, build_simulated
 from fieldgen.datasets.store.family import Family, Task, open_family, open_task
 
 __all__ = [
     "Family",
+    "System",
     "Task",
     "build_era5",
     "build_files",
@@ -17,6 +18,7 @@ __all__ = [
     "build_mixture",
     "build_navier_stokes",
     "build_quickdraw",
+    "build_simulated",
     "open_family",
     "open_fields",
     "open_task",

@@ -12,9 +12,9 @@ from distributed import Client, LocalCluster, WorkerPlugin
 from fieldgen import FieldgenError
 from fieldgen.datasets import open_family
 from fieldgen.datasets.building import cluster as cluster_module
-from fieldgen.datasets.sources.simulated import _build, _workers, build_navier_stokes
+from fieldgen.datasets.sources.simulated import _workers, build_navier_stokes, writing
+from fieldgen.datasets.sources.simulated.navier_stokes import specify
 from fieldgen.datasets.sources.simulated.simulation import Simulation
-from fieldgen.datasets.sources.simulated.specification import specify
 from fieldgen.datasets.store.writer import write_family
 from fieldgen.solvers import NavierStokes2D
 
@@ -62,7 +62,7 @@ def test_no_initial_condition_is_shared(tmp_path):
 
 
 def test_a_field_depends_on_neither_workers_nor_blocks_nor_other_tasks(family, tmp_path, monkeypatch):
-    monkeypatch.setattr(_build, "_POINTS_PER_BLOCK", 1)
+    monkeypatch.setattr(writing, "_POINTS_PER_BLOCK", 1)
     spec = SMALL | {"splits": {"test": {"viscosities": [0.07], "pool": 9, "reference": 2}}}
     other = build(tmp_path / "other.zarr", spec, workers=3)
     np.testing.assert_array_equal(values(other)[:7], family["viscosity_0.07"].fields)
@@ -77,7 +77,7 @@ def test_a_seed_gives_other_fields(family, tmp_path):
 @pytest.mark.parametrize("viscosity", [1e-3, 6.8e-3, 7e-2])
 def test_the_quick_grids_agree_with_grids_twice_as_fine(viscosity):
     specification = specify("quick", None)
-    (task,) = (task for task in specification.tasks() if task.viscosity == viscosity)
+    (task,) = (task for task in specification.tasks() if task.system.viscosity == viscosity)
     stored, converged = (
         Simulation(specification, each).snapshots(0, [1, 1], specification.time, 0)
         for each in (task, replace(task, grid=2 * task.grid))
@@ -95,7 +95,7 @@ def test_presets_keep_to_the_ranges_of_the_paper(preset, resolution):
     assert np.digitize(splits["validation"], [1.5e-3, 1e-2, 2e-2, 6e-2]).tolist() == [1, 2, 3]
     for name, low, high in [("ood_low", 1e-3, 1.5e-3), ("ood_mid", 1e-2, 2e-2), ("ood_high", 6e-2, 7e-2)]:
         assert ((low <= splits[name]) & (splits[name] <= high)).sum() == 3
-    assert len({task.viscosity for task in specification.tasks()}) == 26
+    assert len({task.system.viscosity for task in specification.tasks()}) == 26
 
 
 def test_a_coarse_grid_warns(tmp_path):
@@ -180,7 +180,7 @@ CLEAN = 'flow = "kolmogorov"\n[splits.ood_low]\nviscosities = [1e-3]\npool = 100
 def test_a_specification_is_read_as_people_type_and_save_it(tmp_path, saved):
     (tmp_path / "écoulement forcé.toml").write_bytes(saved)
     (task,) = (read := specify(None, tmp_path / "écoulement forcé.toml")).tasks()
-    assert (read.flow, task.split, task.viscosity, task.pool) == ("kolmogorov", "ood_low", 1e-3, 1000)
+    assert (read.flow, task.split, task.system.viscosity, task.pool) == ("kolmogorov", "ood_low", 1e-3, 1000)
 
 
 @pytest.mark.parametrize(

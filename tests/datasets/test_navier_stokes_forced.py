@@ -4,9 +4,8 @@ from scipy.signal import lfilter
 
 from fieldgen.datasets import build_navier_stokes, open_family
 from fieldgen.datasets.sources.simulated import pilot
-from fieldgen.datasets.sources.simulated._flows import FLOWS
+from fieldgen.datasets.sources.simulated.navier_stokes import specify
 from fieldgen.datasets.sources.simulated.simulation import Simulation
-from fieldgen.datasets.sources.simulated.specification import specify
 
 NOISE = np.random.default_rng(0).standard_normal((4, 164, 12, 20))
 LEVEL = np.ones((4, 64, 2))
@@ -121,4 +120,4 @@ def test_a_flow_claims_exactly_the_symmetries_of_its_equation(preset):
         for name, move in MOVES.items()
         if np.allclose(simulation.advance(move(start), 0.5), move(simulation.advance(start, 0.5)), atol=1e-4)
     ]
-    assert commuting == list(FLOWS[simulation.specification.flow].symmetries)
+    assert commuting == list(simulation.task.system.symmetries())

@@ -18,11 +18,22 @@ from fieldgen.training import train
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
 OUTPUT_FLAGS = {"out", "plot", "report"}
 SIMULATION = "--resolution 16 --set time=0.1 --pool 4 --reference 4 --viscosities train=0.05 test=0.06"
+SWEPT = {
+    "beta_plane": "beta",
+    "passive_scalar": "gradient",
+    "sqg": "drag",
+    "kuramoto_sivashinsky": "damping",
+    "reaction_diffusion": "feed",
+}
 SAMPLE = "@run --context @family.zarr/t --steps 1 -n 2"
 
 # For each command and flag: the output's name, and the other arguments. An @ marks an input.
 CASES = {
     "build navier_stokes --out": [("new.zarr", SIMULATION)],
+    **{
+        f"build {name} --out": [("new.zarr", f"--spec @{name}.toml --set time=0.1 --resolution 16")]
+        for name in SWEPT
+    },
     "build era5 --out": [("new.zarr", "@t2m.nc --tile 4")],
     "build files --out": [("new.zarr", "@t2m.nc @other.nc --task-by file")],
     "build mixture --out": [("new.zarr", "--spec @mixture.toml")],
@@ -62,6 +73,8 @@ def inputs(small_family, skewed_fields, tmp_path_factory):
     (folder / "mixture.toml").write_text(
         "train_tasks = 1\nvalidation_tasks = 0\nfields = 4\nlarge_fields = 4"
     )
+    for name, parameter in SWEPT.items():
+        (folder / f"{name}.toml").write_text(f"[splits.train]\n{parameter} = 0.05\npool = 2\nreference = 0")
     food, classes = folder / "food-101", ("pie", "pizza")
     for path in (folder / "drawings", food / "meta", *(food / "images" / name for name in classes)):
         path.mkdir(parents=True)

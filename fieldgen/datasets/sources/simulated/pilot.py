@@ -1,24 +1,24 @@
 """Run a few trajectories ahead of a task, to learn when to take its fields and how far to trust them.
 
-A stationary flow is spun up for a time T and then watched for 2T. It has settled if neither its energy nor
-its enstrophy drifts between the halves of that watch. Its decorrelation time is the first lag, up to T, at
-which the autocorrelation of the stored fields falls below `DECORRELATED` and does not swing back.
+A stationary task is spun up for a time T and then watched for 2T. It has settled if neither its variance nor
+that of its long waves drifts between the halves of that watch. Its decorrelation time is the first lag, up to
+T, at which the autocorrelation of the stored fields falls below `DECORRELATED` and does not swing back.
 Until both hold, T is tripled.
 """
 
 import math
 from dataclasses import dataclass, replace
-from typing import Any, Literal
+from typing import Any, Literal, get_args
 
 import numpy as np
 from scipy import fft
 
-from fieldgen.datasets.sources.simulated._flows import FLOWS
+from fieldgen.datasets.sources.simulated.plan import PlannedTask
 from fieldgen.datasets.sources.simulated.simulation import Simulation
-from fieldgen.datasets.sources.simulated.specification import PlannedTask
+from fieldgen.datasets.sources.simulated.systems.flows import NavierStokes
 
 DECORRELATED = 0.1
-# The share of the enstrophy in the highest fifth of the retained wavenumbers that counts as under-resolved.
+# The share of the variance in the highest fifth of the retained wavenumbers that counts as under-resolved.
 LARGEST_TAIL = 1e-2
 _TRAJECTORIES = 4
 _FRAMES = 64
@@ -30,8 +30,10 @@ _LARGEST_SWING = 0.3
 # A flow is periodic if it comes back this close to itself, and steady if so little of its variance moves.
 _RECURRENT = 0.8
 _STEADY = 1e-4
+# A task fades if any of its pilot's fields keeps less than this of the variance that it started with.
+_FADED = 1e-6
 
-Regime = Literal["transient", "chaotic", "periodic", "steady", "unsettled"]
+Regime = Literal["transient", "chaotic", "periodic", "steady", "unsettled", "faded"]
 
 
 @dataclass(frozen=True)
@@ -41,8 +43,9 @@ class Pilot:
     regime: Regime
     time: float
     watched: float
-    reynolds_number: float
-    enstrophy_tail: float
+    reynolds_number: float | None
+    tail: float
+    tail_name: str
     decorrelation_time: float = 0.0
     snapshots: int = 1
 
@@ -65,18 +68,18 @@ class Pilot:
             "regime": self.regime,
             "time": self.time,
             **({"decorrelation_time": self.decorrelation_time} if self.regime == "chaotic" else {}),
-            "reynolds_number": float(f"{self.reynolds_number:.3g}"),
-            "enstrophy_tail": float(f"{self.enstrophy_tail:.2g}"),
+            **({"reynolds_number": float(f"{self.reynolds_number:.3g}")} if self.reynolds_number else {}),
+            self.tail_name: float(f"{self.tail:.2g}"),
         }
 
 
 def run_pilot(simulation: Simulation) -> Pilot:
     """Study a task on its own first trajectories."""
-    settings = simulation.specification
-    first = max(settings.time, _relaxation(simulation)) if settings.stationary else settings.time
+    system, stationary = simulation.task.system, simulation.sampling.stationary
+    first = max(system.time, system.relaxation()) if stationary else system.time
     fields = simulation.advance(simulation.start(range(_TRAJECTORIES)), first)
-    if not settings.stationary:
-        return _summary(simulation, "transient", first, first, _measure(simulation, fields))
+    if not stationary:
+        return _summary(simulation, "transient", first, first, _measure(fields))
     for spin_up in (first * 3**power for power in range(_ROUNDS)):
         fields, pilot = _watch(simulation, fields, spin_up)
         if pilot.regime != "unsettled":
@@ -93,31 +96,28 @@ def autocorrelation(frames: np.ndarray) -> np.ndarray:
     return covariances / covariances[0]
 
 
-def _relaxation(simulation: Simulation) -> float:
-    """Four e-foldings of the longest wave's energy. A shorter watch can mistake a pause for the end."""
-    solver, length = simulation.solver, FLOWS[simulation.specification.flow].length
-    return 2 / (solver.drag + solver.viscosity * (2 * np.pi / length) ** 2)
-
-
 def _watch(simulation: Simulation, fields: np.ndarray, spin_up: float) -> tuple[np.ndarray, Pilot]:
     interval, frames, measures = 2 * spin_up / _FRAMES, [], []
     for _ in range(_FRAMES):
         fields = simulation.advance(fields, interval)
         frames.append(simulation.stored(fields))
-        measures.append(_measure(simulation, fields))
-    series = np.stack(measures, axis=1)
-    regime, lag = _classify(np.stack(frames, axis=1), series[..., :2])
+        measures.append(_measure(fields))
+    series, movie = np.stack(measures, axis=1), np.stack(frames, axis=1)
+    by_channel = np.moveaxis(movie.reshape(*series.shape[:3], *movie.shape[-2:]), 2, 0)
+    found = [_classify(each, series[:, :, index, :2]) for index, each in enumerate(by_channel)]
+    # The channel that is furthest from chaos decides, and then the slowest.
+    regime, lag = max(found, key=lambda each: (get_args(Regime).index(each[0]), each[1]))
     pilot = _summary(simulation, regime, spin_up, 3 * spin_up, series)
-    if regime == "chaotic":
+    if pilot.regime == "chaotic":
         # Several trajectories, so that an episode can take its context and its queries from different ones.
-        snapshots = min(simulation.specification.snapshots, math.ceil(simulation.task.pool / 4))
+        snapshots = min(simulation.sampling.snapshots, math.ceil(simulation.task.pool / 4))
         pilot = replace(pilot, decorrelation_time=lag * interval, snapshots=snapshots)
     return fields, pilot
 
 
 def _classify(frames: np.ndarray, series: np.ndarray) -> tuple[Regime, int]:
     """The regime, and for a chaotic one the lag at which it decorrelates."""
-    if frames.var(axis=1).mean() < _STEADY * np.square(frames).mean():
+    if frames.var(axis=1).mean() <= _STEADY * np.square(frames).mean():
         return "steady", 0
     early, late = (half.mean(axis=1) for half in np.split(series, 2, axis=1))
     noise = 2 * (late - early).std(axis=0, ddof=1) / math.sqrt(len(series))
@@ -134,20 +134,28 @@ def _classify(frames: np.ndarray, series: np.ndarray) -> tuple[Regime, int]:
     return "chaotic", int(below[0])
 
 
-def _measure(simulation: Simulation, fields: np.ndarray) -> np.ndarray:
-    """For each field: the means of u² + v², of ω², and of the part of ω² near the dealiasing limit."""
+def _measure(fields: np.ndarray) -> np.ndarray:
+    """For each field and channel, its variance: weighted by 1 / mode², whole, and near the dealiasing limit.
+
+    For vorticity these are the energy, the enstrophy and its tail.
+    """
     side = fields.shape[-1]
-    power = abs(fft.fft2(fields, norm="forward")).astype(float) ** 2
+    power = abs(fft.fft2(fields.reshape(len(fields), -1, side, side), norm="forward")).astype(float) ** 2
     modes = fft.fftfreq(side, 1 / side)
     radius = np.hypot(modes[:, None], modes)
-    wavenumber = np.where(radius > 0, radius, np.inf) * 2 * np.pi / simulation.solver.length
-    weights = np.stack([wavenumber**-2, radius > 0, radius > 0.8 * ((side - 1) // 3)])
-    return np.einsum("nyx,myx->nm", power, weights)
+    weights = [np.where(radius > 0, radius, np.inf) ** -2, radius > 0, radius > 0.8 * ((side - 1) // 3)]
+    return np.einsum("ncyx,myx->ncm", power, np.stack(weights))
 
 
 def _summary(
     simulation: Simulation, regime: Regime, time: float, watched: float, series: np.ndarray
 ) -> Pilot:
-    speed_squared, enstrophy, tail = series.reshape(-1, 3).mean(axis=0)
-    reynolds_number = np.sqrt(speed_squared) * simulation.solver.length / simulation.task.viscosity
-    return Pilot(regime, time, watched, float(reynolds_number), float(tail / enstrophy) if enstrophy else 0.0)
+    weighted, variance, tail = series.reshape(-1, *series.shape[-2:]).mean(axis=0).T
+    has_faded = series[..., 1].sum(axis=-1).min() < _FADED * _measure(simulation.start([0]))[..., 1].sum()
+    share = float((tail / np.where(variance > 0, variance, 1)).max())
+    system, reynolds_number = simulation.task.system, None
+    if isinstance(system, NavierStokes):
+        length = np.max(simulation.solver.length)
+        reynolds_number = float(np.sqrt(weighted[0]) * length**2 / (2 * np.pi * system.viscosity))
+    tail_name = "enstrophy_tail" if list(simulation.solver.channels) == ["vorticity"] else "variance_tail"
+    return Pilot("faded" if has_faded else regime, time, watched, reynolds_number, share, tail_name)

@@ -5,32 +5,29 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from fieldgen.datasets.sources.simulated._flows import FLOWS
 from fieldgen.datasets.sources.simulated._workers import own_device
-from fieldgen.datasets.sources.simulated.specification import PlannedTask, Specification
-from fieldgen.solvers import NavierStokes2D, resample
+from fieldgen.datasets.sources.simulated.plan import PlannedTask, Sampling
+from fieldgen.solvers import Equation, resample
 
 
 @dataclass(frozen=True)
 class Simulation:
-    """A task's solver. A trajectory depends only on the settings, the viscosity and its own index."""
+    """A task's solver. A trajectory depends only on the settings, the parameters and its own index."""
 
-    specification: Specification
+    sampling: Sampling
     task: PlannedTask
     on_gpu: bool = False
 
     @property
-    def solver(self) -> NavierStokes2D:
-        settings, flow = self.specification, FLOWS[self.specification.flow]
-        return NavierStokes2D(
-            self.task.viscosity, settings.drag, flow.forcing, length=flow.length, cfl=settings.cfl
-        )
+    def solver(self) -> Equation:
+        return self.task.system.equation()
 
     def start(self, indices: Iterable[int]) -> np.ndarray:
         """The initial fields of some trajectories, on the solver's grid."""
-        settings, draw = self.specification, FLOWS[self.specification.flow].initial
-        seeds = (np.random.SeedSequence(settings.seed, spawn_key=(*self.task.stream, i)) for i in indices)
-        return np.stack([resample(draw(settings, seed).astype(np.float32), self.task.grid) for seed in seeds])
+        task = self.task
+        seeds = (np.random.SeedSequence(self.sampling.seed, spawn_key=(*task.stream, i)) for i in indices)
+        draws = (task.system.initial(np.random.default_rng(seed)) for seed in seeds)
+        return np.stack([resample(np.asarray(draw, np.float32), task.grid) for draw in draws])
 
     def advance(self, fields: np.ndarray, time: float) -> np.ndarray:
         """The fields after `time`."""
@@ -42,7 +39,7 @@ class Simulation:
 
     def stored(self, fields: np.ndarray) -> np.ndarray:
         """The fields at the family's resolution."""
-        return resample(fields, self.specification.resolution)
+        return resample(fields, self.sampling.resolution)
 
     def snapshots(self, first: int, lengths: Sequence[int], spin_up: float, spacing: float) -> np.ndarray:
         """Stored fields of consecutive trajectories, `lengths` from each, with time running fastest."""

@@ -13,13 +13,11 @@ import xarray as xr
 
 from fieldgen._outputs import PathLike
 from fieldgen._progress import progress_bar
-from fieldgen._settings import Spec
-from fieldgen.datasets.sources.simulated._flows import FLOWS
 from fieldgen.datasets.sources.simulated._warnings import warn_of_grids, warn_of_regimes
 from fieldgen.datasets.sources.simulated._workers import Workers, start_workers
 from fieldgen.datasets.sources.simulated.pilot import Pilot, run_pilot
+from fieldgen.datasets.sources.simulated.plan import Plan, Sampling
 from fieldgen.datasets.sources.simulated.simulation import Simulation
-from fieldgen.datasets.sources.simulated.specification import Specification, specify
 from fieldgen.datasets.store.writer import FamilyWriter, write_family
 
 # On a CPU, the points of all of a block's snapshots. On a GPU, the points that are stepped together.
@@ -27,60 +25,40 @@ _POINTS_PER_BLOCK = 2**18
 _POINTS_PER_GPU_BATCH = 2**23
 
 
-def build_navier_stokes(
+def write_plan(
+    plan: Plan,
     out: PathLike,
-    *,
-    preset: str | None = None,
-    spec: Spec = None,
-    seed: int | None = None,
-    workers: int | None = None,
-    scheduler: str | None = None,
-    device: str | None = None,
-    overwrite: bool = False,
+    workers: int | None,
+    scheduler: str | None,
+    device: str | None,
+    overwrite: bool,
     progress: bool = True,
 ) -> Path:
-    """Simulate turbulence and write it as a family. Repeating an interrupted build resumes it.
-
-    Parameters
-    ----------
-    out
-        The Zarr store to write.
-    preset
-        "quick", "paper", "kolmogorov" or "fno". By default the one that `spec` names, or else "quick".
-    spec
-        A TOML file or a mapping, whose settings replace the preset's.
-    seed
-        Replaces the seed of the preset and of `spec`.
-    workers
-        Threads to simulate on; by default, one a core or one a GPU. The fields do not depend on it.
-    scheduler
-        The address of a dask.distributed scheduler, whose workers simulate instead.
-    device
-        "cpu" or "cuda". By default, CUDA if every worker has it.
-    overwrite
-        Replace a family that is already at `out`.
-    progress
-        Show a progress bar.
-    """
-    specification = specify(preset, spec, {"seed": seed})
-    tasks = specification.tasks()
+    """Simulate the tasks of a plan that `out` still lacks."""
+    systems = [task.system for task in plan.tasks]
+    is_vorticity = list(systems[0].equation().channels) == ["vorticity"]
+    quantity = {"quantity": "vorticity"} if is_vorticity else {}
     with (
         write_family(
             out,
-            tasks=[task.name for task in tasks],
-            specification=specification.model_dump(),
+            tasks=[task.name for task in plan.tasks],
+            specification=plan.specification,
             periodic=True,
-            symmetries=FLOWS[specification.flow].symmetries,
-            attrs={"kind": "navier_stokes", "quantity": "vorticity", "seed": specification.seed},
+            symmetries=[
+                name for name in systems[0].symmetries() if all(name in each.symmetries() for each in systems)
+            ],
+            attrs={"kind": plan.kind, **quantity, "seed": plan.sampling.seed},
             overwrite=overwrite,
         ) as writer,
         start_workers(scheduler, workers, device) as started,
     ):
         left = [
-            Simulation(specification, task, started.on_gpu) for task in tasks if not writer.has(task.name)
+            Simulation(plan.sampling, task, started.on_gpu)
+            for task in plan.tasks
+            if not writer.has(task.name)
         ]
         if left:
-            _write_all(_prepare(specification, left, started, progress), writer, started, progress)
+            _write_all(_prepare(plan.sampling, left, started, progress), writer, started, progress)
     return Path(out)
 
 
@@ -107,45 +85,46 @@ class _Job:
         return self.simulation.task.grid**3 * self.pilot.duration(self.simulation.task)
 
     def write(self, writer: FamilyWriter, workers: Workers, advance: Callable[..., None]) -> None:
-        settings, task, pilot = self.simulation.specification, self.simulation.task, self.pilot
+        settings, task, pilot = self.simulation.sampling, self.simulation.task, self.pilot
 
         def simulate_block(block_id: tuple[int, ...]) -> np.ndarray:
             block = self.blocks[block_id[0]]
             fields = workers.run(self.simulation.snapshots, *block, pilot.time, pilot.decorrelation_time)
-            advance(self.cost * len(fields) / task.count, f"viscosity {task.viscosity:g} on {task.grid}²")
+            advance(self.cost * len(fields) / task.count, f"{task.label} on {task.grid}²")
             return fields
 
-        sizes, side = tuple(sum(lengths) for _, lengths in self.blocks), (settings.resolution,)
+        sizes = tuple(sum(lengths) for _, lengths in self.blocks)
+        channels = self.simulation.solver.channels
+        shape = ([len(channels)] if len(channels) > 1 else []) + [settings.resolution] * 2
         values = da.map_blocks(
             simulate_block,
             name=f"simulate-{task.name}",
-            chunks=(sizes, side, side),
-            meta=np.empty((0, 0, 0), np.float32),
+            chunks=(sizes, *((size,) for size in shape)),
+            meta=np.empty((0,) * (1 + len(shape)), np.float32),
         )
-        parameters = {"viscosity": task.viscosity, "grid": task.grid, **pilot.parameters()}
+        parameters = {**task.values, "grid": task.grid, **pilot.parameters()}
         provenance = {"seed": settings.seed, "stream": list(task.stream)}
-        writer.write(task.name, task.split, self._labelled(values), parameters | provenance)
+        fields = self._labelled(values)
+        writer.write(task.name, task.split, fields, parameters | provenance, mirror=list(channels.values()))
 
     def _labelled(self, values: da.Array) -> xr.DataArray:
-        task, side = self.simulation.task, values.shape[-1]
-        positions = np.arange(side) * (FLOWS[self.simulation.specification.flow].length / side)
+        task, side, names = self.simulation.task, values.shape[-1], list(self.simulation.solver.channels)
+        length_y, length_x = np.broadcast_to(self.simulation.solver.length, 2)
         lengths = self.pilot.lengths(task)
-        return xr.DataArray(
-            values,
-            name="vorticity",
-            dims=("sample", "y", "x"),
-            coords={
-                "y": ("y", positions, {"axis": "Y", "units": "m"}),
-                "x": ("x", positions, {"axis": "X", "units": "m"}),
-                "is_reference": ("sample", np.arange(task.count) >= task.pool),
-                "block": ("sample", np.repeat(np.arange(len(lengths)), lengths)),
-            },
-            attrs={"long_name": "vorticity", "units": "s-1"},
-        )
+        coords = {
+            "y": ("y", np.arange(side) * (length_y / side), {"axis": "Y", "units": "m"}),
+            "x": ("x", np.arange(side) * (length_x / side), {"axis": "X", "units": "m"}),
+            "is_reference": ("sample", np.arange(task.count) >= task.pool),
+            "block": ("sample", np.repeat(np.arange(len(lengths)), lengths)),
+        }
+        if len(names) > 1:
+            return xr.DataArray(values, coords | {"channel": names}, ("sample", "channel", "y", "x"), "state")
+        attrs = {"long_name": names[0]} | ({"units": "s-1"} if names == ["vorticity"] else {})
+        return xr.DataArray(values, coords, ("sample", "y", "x"), names[0], attrs)
 
 
 def _prepare(
-    specification: Specification, simulations: Sequence[Simulation], workers: Workers, progress: bool
+    sampling: Sampling, simulations: Sequence[Simulation], workers: Workers, progress: bool
 ) -> list[_Job]:
     jobs = []
     with progress_bar("Running pilots", len(simulations), progress) as advance:
@@ -153,7 +132,7 @@ def _prepare(
             jobs.append(job)
             advance()
     pilots = {job.simulation.task: job.pilot for job in jobs}
-    warn_of_grids(specification, pilots)
+    warn_of_grids(sampling, pilots)
     warn_of_regimes(pilots)
     return jobs
 

@@ -1,0 +1,43 @@
+"""What a build needs to know about one task."""
+
+from abc import abstractmethod
+from typing import ClassVar
+
+import numpy as np
+from pydantic import PositiveFloat
+
+from fieldgen._settings import Settings
+from fieldgen.solvers import Equation
+
+
+class System(Settings):
+    """An equation on a periodic square, with its random start. One instance is one task.
+
+    A subclass declares its parameters as annotated attributes with defaults, which a specification can then
+    set or sweep. `time` is when a field is taken, or the shortest spin-up of a stationary task.
+    """
+
+    time: PositiveFloat = 1.0
+
+    # The least ratio of the solver's side to the stored side. At 3/2, dealiasing empties no stored mode.
+    oversampling: ClassVar[float] = 1.5
+
+    @abstractmethod
+    def equation(self) -> Equation:
+        """The equation at these parameters."""
+
+    @abstractmethod
+    def initial(self, rng: np.random.Generator) -> np.ndarray:
+        """One start ([channel,] y, x), on any grid. It is resampled to the solver's."""
+
+    def points(self) -> float:
+        """The side of a grid that resolves the fields."""
+        return 0
+
+    def symmetries(self) -> tuple[str, ...]:
+        """Which of shift_x, shift_y, flip_x, flip_y and transpose leave the distribution unchanged."""
+        return ()
+
+    def relaxation(self) -> float:
+        """The least spin-up that a stationary task needs, whatever `time` is."""
+        return 0
