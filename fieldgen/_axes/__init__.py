@@ -1,8 +1,16 @@
 """What each axis of an array is, and what kind of grid it has. The reader and the metrics both ask here."""
 
 from fieldgen._axes._edges import edges_repeat, edges_wrap
-from fieldgen._axes._geometry import GridKind, grid_kind, has_lengths, km_per_unit, on_earth, spacing_km
-from fieldgen._axes._labels import label_grid, on_sphere
+from fieldgen._axes._geometry import (
+    GridKind,
+    grid_kind,
+    has_lengths,
+    is_curvilinear,
+    km_per_unit,
+    on_earth,
+    spacing_km,
+)
+from fieldgen._axes._labels import label_grid, on_sphere, remeasured
 from fieldgen._axes._roles import (
     Axes,
     find_axes,
@@ -28,6 +36,7 @@ __all__ = [
     "grid_kind",
     "has_lengths",
     "holds_dates",
+    "is_curvilinear",
     "is_geographic",
     "is_position",
     "km_per_unit",
@@ -35,6 +44,7 @@ __all__ = [
     "label_time",
     "on_earth",
     "on_sphere",
+    "remeasured",
     "role_of",
     "spacing_km",
 ]

@@ -6,10 +6,11 @@ from typing import Literal
 import numpy as np
 import xarray as xr
 
-from fieldgen._axes._roles import find_position, grid_dims, is_geographic, is_rotated, text_of
+from fieldgen._axes._roles import find_position, grid_dims, is_geographic, is_position, is_rotated, text_of
 
 GridKind = Literal["periodic", "region", "globe", "unstated"]
 
+ALONG_GRID = "distance along the grid"
 KM_PER_DEGREE = 6371.0 * np.pi / 180
 _KM_PER_UNIT = {
     **dict.fromkeys(("m", "meter", "meters", "metre", "metres"), 1e-3),
@@ -35,6 +36,12 @@ def on_earth(array: xr.DataArray) -> bool:
             key in marks
             for key in ("grid_mapping", "GRIB_gridType")
             for marks in (array.attrs, array.encoding)
+        )
+        or any(
+            is_position(array, name, "y")  # A file may name a latitude that it does not hold.
+            for marks in (array.attrs, array.encoding)
+            for name in str(marks.get("coordinates", "")).split()
+            if name not in array.coords
         )
         or any(
             is_rotated(array, dim)
@@ -66,6 +73,11 @@ def grid_kind(array: xr.DataArray) -> GridKind:
     return "globe" if step * array.sizes[grid[1]] > 360 - step / 4 else "region"
 
 
+def is_curvilinear(array: xr.DataArray) -> bool:
+    """Whether a labelled grid's y and x are only distances, measured from its latitude and longitude."""
+    return text_of(array, "y", "long_name") == ALONG_GRID
+
+
 def has_lengths(array: xr.DataArray) -> bool:
     """Whether y and x are given in units of length."""
     return all(text_of(array, dim, "units") in _KM_PER_UNIT for dim in grid_dims(array) or [None])
@@ -87,7 +99,9 @@ def spacing_km(array: xr.DataArray) -> tuple[float, float] | None:
     if grid is None or min(array.sizes[dim] for dim in grid) < 2:
         return None
     y, x = grid
-    if y in array.coords and x in array.coords:
+    # The spacing of a curvilinear grid varies, so that of any part of it is measured anew.
+    is_curved = is_curvilinear(array) and positions(array, y, x) is not None
+    if y in array.coords and x in array.coords and not is_curved:
         along_y, along_x = km_per_unit(array, y), km_per_unit(array, x)
         if along_y and along_x:
             return along_y * _step(array[y].values), along_x * _step(array[x].values)

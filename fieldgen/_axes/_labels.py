@@ -12,7 +12,15 @@ from collections.abc import Hashable
 import numpy as np
 import xarray as xr
 
-from fieldgen._axes._geometry import grid_mapping, km_per_unit, measured_steps, on_earth, positions
+from fieldgen._axes._geometry import (
+    ALONG_GRID,
+    grid_mapping,
+    is_curvilinear,
+    km_per_unit,
+    measured_steps,
+    on_earth,
+    positions,
+)
 from fieldgen._axes._roles import is_position, is_rotated
 
 _LATITUDE = {"standard_name": "latitude", "long_name": "latitude", "units": "degrees_north"}
@@ -36,11 +44,12 @@ def label_grid(array: xr.DataArray, y: Hashable, x: Hashable) -> xr.DataArray:
         return _renamed(array, y, x)
     found, mapping = positions(array, y, x), grid_mapping(array)
     rotated = is_rotated(array, y) and {y, x} <= set(array.coords)
+    measured = is_curvilinear(array)
     projected = rotated or all(km_per_unit(array, dim) for dim in (y, x))
     stale = [
         name
         for name, item in array.coords.variables.items()
-        if found
+        if (found or item.ndim > 1)
         and {y, x} & set(item.dims)
         and (is_position(array, name, "y") or is_position(array, name, "x"))
     ]
@@ -58,7 +67,7 @@ def label_grid(array: xr.DataArray, y: Hashable, x: Hashable) -> xr.DataArray:
                 {"standard_name": "grid_longitude", "units": "degrees"},
             ),
         )
-    elif projected:
+    elif projected and not measured:
         array = array.assign_coords(
             {
                 dim: array[dim].assign_attrs(standard_name=f"projection_{dim}_coordinate").variable
@@ -90,13 +99,21 @@ def _straight(latitude: np.ndarray, longitude: np.ndarray) -> tuple[np.ndarray, 
     return (rows, columns) if straight and (not len(steps) or np.ptp(steps) < 0.05 * abs(steps[0])) else None
 
 
+def remeasured(part: xr.DataArray) -> xr.DataArray:
+    """A part of a labelled grid. If that is curvilinear, y and x count km anew, at the part's own spacing."""
+    if not is_curvilinear(part) or (found := positions(part, "y", "x")) is None:
+        return part
+    part = _with_distances(part, *found)
+    return part.assign_coords({dim: (dim, np.sort(part[dim].values), part[dim].attrs) for dim in "yx"})
+
+
 def _with_distances(array: xr.DataArray, latitude: np.ndarray, longitude: np.ndarray) -> xr.DataArray:
     if (steps := measured_steps(latitude, longitude)) is None:
         return array
     changes = np.diff(latitude, axis=0), (np.diff(longitude, axis=1) + 180) % 360 - 180
     for dim, step, change in zip("yx", steps, changes, strict=True):
         distances = float(f"{step:.5g}") * np.arange(array.sizes[dim])
-        attrs = {"long_name": "distance along the grid", "units": "km", "axis": dim.upper()}
+        attrs = {"long_name": ALONG_GRID, "units": "km", "axis": dim.upper()}
         falls = np.count_nonzero(change < 0) > np.count_nonzero(change > 0)
         array = array.assign_coords({dim: (dim, distances[::-1] if falls else distances, attrs)})
     return array

@@ -16,7 +16,7 @@ Role = Literal["x", "y", "time", "lead", "member", "trajectory", "sample", "leve
 _NAMES: dict[Role, str] = {
     "x": r"n?x|x[cfhqtu]|x_?(\d|dim|grid\w*|[cf]aa)|[rn]lon|xi_(rho|u|v|psi)|easting|west_east(_stag)?",
     "y": r"n?y|y[cfhqtv]|y_?(\d|dim|grid\w*|a[cf]a)|[rn]lat|eta_(rho|u|v|psi)|northing|south_north(_stag)?",
-    "lead": r"steps?|lead(_?time)?|prediction_timedelta|forecast_?(period|time\d*|hour|month)",
+    "lead": r"steps?|lead(_?time)?|prediction_timedelta|forecast_?(period|time\d*|hour|month)|frtime|fhour",
     "time": r"n?t|(\w+_|n|x|ref|valid|date)?times?(\d*|_\w+|steps?|stamps?)|dates?|start|init"
     r"|(hour|day|week|month|season|year)s?|dayofyear",
     "member": r"(\w+_)?members?(_id)?|number|reali[sz]ations?|ens(emble)?\d*",
@@ -35,8 +35,8 @@ _STANDARD_NAMES: dict[str, Role] = {
 _CRITERIA: dict[str, Role] = {"X": "x", "Y": "y", "T": "time", "Z": "level", "vertical": "level"}
 _POSITIONS = {"y": "latitude", "x": "longitude"}
 _POSITION_NAMES = {
-    "y": r"(x|nav_|t|u)?lat(itude)?s?(_(rho|psi|[muv]|\d))?",
-    "x": r"(x|nav_|t|u)?lon(g|gitude)?s?(_(rho|psi|[muv]|\d))?",
+    "y": r"(x|nav_|t|u|geo|grid)?lat(itude)?s?(_(rho|psi|[muv]|\d+)|_?2d)?",
+    "x": r"(x|nav_|t|u|geo|grid)?lon(g|gitude)?s?(_(rho|psi|[muv]|\d+)|_?2d)?",
 }
 _ROTATED = {"rlat", "rlon", "grid_latitude", "grid_longitude"}
 _PRESSURES = {"pa", "hpa", "mb", "mbar", "millibar", "millibars"}

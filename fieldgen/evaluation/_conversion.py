@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
+from fieldgen._coding import without_codes
 from fieldgen._errors import FieldgenError
 
 
@@ -12,7 +13,9 @@ def as_array(fields: Any) -> Any:
     """A DataArray, or a NumPy or dask array. A Dataset's variables become its channels."""
     if isinstance(fields, xr.Dataset):
         return _variables_as_channels(fields)
-    if isinstance(fields, xr.DataArray) or hasattr(fields, "dask"):
+    if isinstance(fields, xr.DataArray):
+        return without_codes(fields)
+    if hasattr(fields, "dask"):
         return fields
     if hasattr(fields, "detach"):
         tensor = fields.detach().cpu()
@@ -34,7 +37,7 @@ def _variables_as_channels(dataset: xr.Dataset) -> xr.DataArray:
     if not numeric:
         raise FieldgenError("The Dataset has no variable of numbers on a grid. Pass fields with y and x.")
     dims = max(numeric.values(), key=lambda each: (each.ndim, each.size)).dims
-    kept = {name: each for name, each in numeric.items() if set(each.dims) == set(dims)}
+    kept = {name: without_codes(each) for name, each in numeric.items() if set(each.dims) == set(dims)}
     if unlike := [name for name, each in numeric.items() if name not in kept and each.ndim > 2]:
         raise FieldgenError(
             f"The Dataset's {unlike[0]} has dimensions {dataset[unlike[0]].dims}, and {next(iter(kept))} has "
@@ -45,5 +48,5 @@ def _variables_as_channels(dataset: xr.Dataset) -> xr.DataArray:
         return only.assign_attrs({**dataset.attrs, **only.attrs})
     dim = "variable" if "channel" in dims else "channel"
     units = [str(each.attrs.get("units", "")) for each in kept.values()]
-    stacked = dataset[list(kept)].to_dataarray(dim).assign_coords(units=(dim, units))
+    stacked = dataset.assign(kept)[list(kept)].to_dataarray(dim).assign_coords(units=(dim, units))
     return stacked.transpose(*dims[:-2], dim, *dims[-2:])

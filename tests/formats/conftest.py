@@ -58,3 +58,14 @@ def well(hdf5, flow):
         return path
 
     return write
+
+
+@pytest.fixture
+def netcdf(tmp_path):
+    """Write a Dataset, and return its path."""
+
+    def write(dataset, name="data.nc"):
+        dataset.to_netcdf(tmp_path / name)
+        return tmp_path / name
+
+    return write

@@ -372,3 +372,26 @@ def test_plots_beside_data_are_passed_over(tmp_path, flow):
     np.save(tmp_path / "a.npy", flow[0])
     Image.new("L", (9, 9)).save(tmp_path / "plot.png")
     assert_flow(open_fields(tmp_path), flow[0])
+
+
+def test_the_well_on_a_sphere(hdf5, flow):
+    """planetswe stores (theta, phi), with theta from the north pole."""
+    angles = {
+        "theta": np.pi * (np.arange(5) + 0.5) / 5,
+        "phi": 2 * np.pi * np.arange(7) / 7,
+        "time": [0, 1, 2],
+    }
+    path = hdf5("planet.hdf5", {"t0_fields/height": flow} | {f"dimensions/{k}": v for k, v in angles.items()})
+    with h5py.File(path, "a") as file:
+        file["dimensions"].attrs["spatial_dims"] = ["theta", "phi"]
+    fields = open_fields(path)
+    np.testing.assert_allclose(fields["latitude"], [-72, -36, 0, 36, 72], atol=1e-9)
+    np.testing.assert_array_equal(fields.sel(x=0), flow[:, :, ::-1, 0].reshape(12, 5))
+
+
+def test_pdebench_in_three_dimensions(hdf5, flow):
+    stored = np.stack([flow, -flow], -1).swapaxes(2, 3)
+    path = hdf5("3D_CFD.hdf5", dict.fromkeys(("density", "pressure", "Vx", "Vy", "Vz"), stored))
+    with pytest.raises(FieldgenError, match="--level from: 0, 1"):
+        open_fields(path, "Vz")
+    np.testing.assert_array_equal(open_fields(path, "Vz", level=1), -flow.reshape(12, 5, 7))

@@ -10,11 +10,11 @@ import numpy as np
 import xarray as xr
 from pydantic import BeforeValidator, Field, NonNegativeFloat, PositiveFloat, PositiveInt, field_validator
 
-from fieldgen._axes import is_geographic
+from fieldgen._axes import is_geographic, on_earth, remeasured
 from fieldgen._errors import FieldgenError
 from fieldgen._settings import Settings
 from fieldgen.datasets.building.blocks import months_of
-from fieldgen.datasets.reading.grid import Box, locate, on_sphere
+from fieldgen.datasets.reading.grid import Box, enclosing, locate, on_sphere
 from fieldgen.datasets.store.splits import by_split, splits_by_name
 
 _MOST_TILES = 50_000
@@ -82,7 +82,9 @@ class Region:
     def grid(self, fields: xr.DataArray) -> xr.DataArray:
         """This region of a grid, labelled."""
         fields = fields.isel(y=self.rows, x=self.columns)
-        return fields if self.longitude is None else on_sphere(fields, fields["y"].values, self.longitude)
+        if self.longitude is None:
+            return remeasured(fields)
+        return on_sphere(fields, fields["y"].values, self.longitude)
 
     def tiles(self, size: int, prefix: str) -> list["Region"]:
         """Whole tiles, counted in rows from the south and columns from the west."""
@@ -116,12 +118,17 @@ def _renumbered(longitude: np.ndarray) -> np.ndarray:
 def find_regions(fields: xr.DataArray, specification: RegionalSpecification) -> list[Region]:
     """The named boxes, or else the whole grid; cut into tiles if there is a tile size."""
     geographic = is_geographic(fields) and "x" in fields.coords
-    if specification.regions and not geographic:
-        raise FieldgenError("Named regions need a latitude-longitude grid, and this has none. Use --tile.")
+    if specification.regions and not on_earth(fields):
+        raise FieldgenError("Named regions need a latitude-longitude grid or a projection. Use --tile.")
     regions = []
     for name, edges in specification.regions.items():
         try:
-            regions.append(Region(name, *locate(fields, Box(*edges))))
+            box = Box(*edges)
+            regions.append(
+                Region(name, *locate(fields, box))
+                if geographic
+                else Region(name, *enclosing(fields, box), None)
+            )
         except FieldgenError as error:
             raise FieldgenError(f"Region {name}: {error}") from None
     size = specification.tile

@@ -88,7 +88,8 @@ def _with_blocks(group: Group, specification: RegionalSpecification) -> tuple[xr
             group.fields, specification.block_days, specification.gap_days, specification.pool_blocks
         )
     except FieldgenError as error:
-        raise FieldgenError(f"Task {group.name}: {error}") from None
+        hint = " If the files are snapshots of one run, give --task-by folder." * (len(group.fields) == 1)
+        raise FieldgenError(f"Task {group.name}: {error}{hint}") from None
     fields = group.fields.assign_coords(
         is_reference=("sample", blocks.is_reference), block=("sample", blocks.block)
     )

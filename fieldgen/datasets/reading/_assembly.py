@@ -39,8 +39,11 @@ def _without_repeated_ends(folded: list[xr.DataArray], stored: xr.DataArray) -> 
     """Some solvers save both ends of a period. Bare arrays, and what fieldgen wrote, are left as they are."""
     if grid_kind(stored) in ("region", "globe") or "sample" in stored.dims or {"y", "x"} - set(stored.coords):
         return folded
-    last = stored.isel({dim: -1 for dim in stored.dims if dim not in ("y", "x")}).transpose("y", "x")
+    last = stored.isel({dim: slice(-2, None) for dim in stored.dims if dim not in ("y", "x")})
+    last = last.transpose(..., "y", "x").compute()
     repeated = [dim for dim, repeats in zip("yx", edges_repeat(last), strict=True) if repeats]
+    if repeated and np.array_equal(stored["y"], stored["x"]):  # Stripes show it along one axis only.
+        repeated = [dim for dim in "yx" if dim in repeated or not last.diff(dim).any()]
     if repeated:
         warnings.warn(
             f"{stored.name} has both ends of its period along {' and '.join(repeated)}. The last point is "

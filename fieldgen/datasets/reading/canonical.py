@@ -10,10 +10,12 @@ import pandas as pd
 import xarray as xr
 
 from fieldgen._axes import Axes, find_axes, grid_dims, holds_dates, label_grid, label_time, role_of
+from fieldgen._coding import without_codes
 from fieldgen._errors import FieldgenError
 from fieldgen.datasets.reading.grid import orient
 
 FIELD_DIMS = ("channel", "y", "x")
+STATED_TIME = "time_coverage_start"
 _POSITIONAL = {2: ("y", "x"), 3: ("sample", "y", "x"), 4: ("sample", "channel", "y", "x")}
 _STALE_ATTRS = ("GRIB_", "coordinates", "grid_mapping", "actual_range", "valid_", "variable")
 
@@ -25,7 +27,7 @@ def as_fields(array: np.ndarray | xr.DataArray) -> xr.DataArray:
             array = xr.DataArray(array if isinstance(array, np.ndarray) else np.asarray(array))
         except (TypeError, ValueError):
             raise FieldgenError("The fields are not one array of numbers. Give them one shape.") from None
-    array = name_axes(array, in_memory=True)
+    array = name_axes(without_codes(array), in_memory=True)
     if array.sizes.get("level", 1) > 1:
         if stored := array["level"].attrs.get("stored_as"):
             raise FieldgenError(

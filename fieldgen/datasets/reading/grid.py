@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 import xarray as xr
 
-from fieldgen._axes import is_geographic, on_sphere
+from fieldgen._axes import is_curvilinear, is_geographic, on_sphere, remeasured
 from fieldgen._errors import FieldgenError
 from fieldgen.datasets.reading._projection import point_positions
 
@@ -156,11 +156,13 @@ def enclosing(array: xr.DataArray, box: Box) -> tuple[np.ndarray, np.ndarray]:
             "Give (north, west, south, east) inside that."
         )
     rows, columns = np.flatnonzero(inside.any(axis=1)), np.flatnonzero(inside.any(axis=0))
-    if np.diff(columns).max(initial=0) > inside.shape[1] / 2:
-        raise FieldgenError(
-            f"The box {box} lies across the seam of a curvilinear grid. Keep it to one side, or regrid first."
-        )
-    return np.arange(rows[0], rows[-1] + 1), np.arange(columns[0], columns[-1] + 1)
+    rows, gaps, count = np.arange(rows[0], rows[-1] + 1), np.diff(columns), inside.shape[1]
+    if not (is_curvilinear(array) and np.ptp(columns) == count - 1 and gaps.max(initial=0) > 1):
+        return rows, np.arange(columns[0], columns[-1] + 1)
+    # The box lies across the seam of a global grid, where ocean models store a column or two twice.
+    points = np.stack([latitude[rows], east[rows]])
+    repeated = next((n for n in (2, 1) if np.allclose(points[..., :n], points[..., -n:], 0, TOLERANCE)), 0)
+    return rows, np.r_[columns[gaps.argmax() + 1] : count, repeated : columns[gaps.argmax()] + 1]
 
 
 def _reaches(degrees: np.ndarray, inside: np.ndarray, low: float, high: float) -> bool:
@@ -174,18 +176,23 @@ def _reaches(degrees: np.ndarray, inside: np.ndarray, low: float, high: float) -
 
 def cut(array: xr.DataArray, box: Box | None, chunks: dict[Hashable, int] | None = None) -> xr.DataArray:
     """Cut a box from an oriented grid. `chunks` are applied after slicing, so only the box is read."""
-    if not ("latitude" in array.coords and is_geographic(array)):
-        if box:
-            rows, columns = enclosing(array, box)
-            array = take(take(array, "y", rows), "x", columns)
-        return array.chunk(chunks) if chunks else array
-    rows, columns, longitude = locate(array, box)
+    if "latitude" in array.coords and is_geographic(array):
+        rows, columns, longitude = locate(array, box)
+        part = _window(array, rows, columns, chunks)
+        return on_sphere(part, part["y"].values, longitude)
+    if box:
+        return remeasured(_window(array, *enclosing(array, box), chunks))
+    return array.chunk(chunks) if chunks else array
+
+
+def _window(
+    array: xr.DataArray, rows: np.ndarray, columns: np.ndarray, chunks: dict[Hashable, int] | None
+) -> xr.DataArray:
     runs = np.split(columns, np.flatnonzero(np.diff(columns) != 1) + 1)
     parts = [take(take(array, "y", rows), "x", run) for run in runs]
     if chunks:
         parts = [part.chunk(chunks) for part in parts]
-    joined = parts[0]
-    if len(parts) > 1:
-        joined = xr.concat(parts, "x", coords="minimal", compat="override", join="override")
-        joined = joined.chunk(x=-1) if joined.chunks else joined
-    return on_sphere(joined, joined["y"].values, longitude)
+    if len(parts) == 1:
+        return parts[0]
+    joined = xr.concat(parts, "x", coords="minimal", compat="override", join="override")
+    return joined.chunk(x=-1) if joined.chunks else joined

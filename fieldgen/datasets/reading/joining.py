@@ -9,7 +9,7 @@ import xarray as xr
 
 from fieldgen._errors import FieldgenError
 from fieldgen._units import same_units
-from fieldgen.datasets.reading.canonical import has_dates
+from fieldgen.datasets.reading.canonical import STATED_TIME, has_dates
 from fieldgen.datasets.reading.credit import attribution
 from fieldgen.datasets.reading.grid import TOLERANCE, take
 
@@ -122,7 +122,9 @@ def side_by_side(channels: Mapping[str, xr.DataArray]) -> xr.DataArray:
 
 
 def _is_static(fields: xr.DataArray) -> bool:
-    return fields.sizes["sample"] == 1 and "time" not in fields.coords
+    """A date that is only an attribute of the file may as well be a land mask's."""
+    is_undated = "time" not in fields.coords or fields["time"].attrs.get("long_name") == STATED_TIME
+    return fields.sizes["sample"] == 1 and is_undated
 
 
 def _is_steady(fields: xr.DataArray) -> bool:

@@ -4,6 +4,7 @@ import warnings
 from collections.abc import Sequence
 from pathlib import Path
 
+import numpy as np
 import xarray as xr
 
 from fieldgen._axes import find_position, grid_dims, role_of
@@ -19,13 +20,15 @@ from fieldgen.datasets.reading.formats.unnamed import (
 )
 from fieldgen.datasets.reading.paths import Paths, expand
 
+_MOST_CORNERS = 4
+
 
 def read_arrays(paths: Paths, axes: Axes = None) -> list[xr.DataArray]:
     """The arrays in some files that hold fields, as the files have them but for unnamed axes."""
     arrays, names = [], parse_axes(axes)
     for path in expand(paths):
         found = [settle(array, names) for array in formats.read(path)]
-        gridded = [array for array in found if array.dtype.kind in "biuf" and array.size and grid_dims(array)]
+        gridded = list(filter(_holds_fields, found))
         if not gridded:
             raise _no_fields(path, found)
         arrays += _on_named_grids(gridded) or gridded
@@ -38,6 +41,15 @@ def read_arrays(paths: Paths, axes: Axes = None) -> list[xr.DataArray]:
             f"The axes of {arrays[0].encoding['source']} are known, so --axes is not used.", stacklevel=3
         )
     return arrays
+
+
+def _holds_fields(array: xr.DataArray) -> bool:
+    """A narrow array of whole numbers, on axes named for something else, lists the corners of a mesh."""
+    if not (array.dtype.kind in "biuf" and array.size and (grid := grid_dims(array))):
+        return False
+    is_narrow = min(array.sizes[dim] for dim in grid) <= _MOST_CORNERS
+    is_whole = np.dtype(array.encoding.get("dtype", float)).kind in "iu"
+    return not (is_narrow and is_whole) or is_unnamed(array) or _has_named_grid(array)
 
 
 def _on_named_grids(arrays: Sequence[xr.DataArray]) -> list[xr.DataArray]:

@@ -1,5 +1,6 @@
 """Build a family from local files. A task is a file, a folder, a value, or a region of the grid."""
 
+import warnings
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
@@ -9,7 +10,7 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
-from fieldgen._axes import is_geographic
+from fieldgen._axes import is_geographic, on_earth
 from fieldgen._errors import FieldgenError
 from fieldgen._outputs import PathLike, check_free
 from fieldgen._settings import Spec
@@ -150,6 +151,11 @@ def _common_attribute(arrays: Sequence[xr.DataArray], name: str) -> Any:
 def _check_declarations(settings: OwnDataSpecification, fields: xr.DataArray, periodic: bool) -> None:
     if periodic and is_geographic(fields):
         raise FieldgenError("A latitude-longitude grid does not wrap round both ways. Leave --periodic out.")
+    if periodic and on_earth(fields):
+        warnings.warn(
+            "The grid is a region of the Earth, and is declared periodic. Only an idealised run wraps round.",
+            stacklevel=4,
+        )
     if not periodic and {"shift_x", "shift_y"} & set(settings.symmetries):
         raise FieldgenError("A shift needs a grid that wraps round. Add --periodic, or leave the shifts out.")
     if settings.quantity and fields.sizes.get("channel", 1) > 1:

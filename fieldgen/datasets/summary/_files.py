@@ -16,7 +16,7 @@ from fieldgen.datasets.reading.variables import variables_of
 from fieldgen.datasets.summary._tables import print_facts, print_rows, size
 from fieldgen.datasets.summary._variables import print_variables
 
-_MOST_IN_FULL, _MOST_DRAWN = 3, 12
+_MOST_IN_FULL, _MOST_ROWS, _MOST_DRAWN = 3, 30, 12
 
 
 def print_files(
@@ -37,7 +37,10 @@ def print_files(
         alike.setdefault(frozenset(map(_outline, arrays)), []).append(path)
     drawn = {}
     if len(alike) > _MOST_IN_FULL and not (patterns or to_draw):
-        print_rows([_row(group, read[group[0]]) for group in alike.values()])
+        groups = list(alike.values()) if len(read) > _MOST_ROWS else [[path] for path in read]
+        print_rows([_row(group, read[group[0]]) for group in groups[:_MOST_ROWS]])
+        if rest := [path for group in groups[_MOST_ROWS:] for path in group]:
+            print(f"Also readable: {_names(rest)}")
         alike.clear()
     for place, group in enumerate(alike.values()):
         print(end="\n" if place else "")
@@ -56,18 +59,20 @@ def print_files(
 
 
 def _outline(array: xr.DataArray) -> Hashable:
-    """An array's name, and the size and corner of its grid."""
-    grid = grid_dims(array) or ()
-    return array.name, *((array.sizes[dim], str(array[dim].values[0])) for dim in grid)
+    """An array's name, units and channels, and the size and corners of its grid."""
+    grid = [(array.sizes[dim], *map(str, array[dim].values[[0, -1]])) for dim in grid_dims(array) or ()]
+    return array.name, str(array.attrs.get("units")), array.sizes.get("channel"), *grid
 
 
 def _names(paths: Sequence[Path]) -> str:
-    return abridged(paths, 2)
+    return abridged(
+        [paths[0], *(path.name if path.parent == paths[0].parent else path for path in paths[1:])], 6
+    )
 
 
 def _format(paths: Sequence[Path], arrays: Sequence[xr.DataArray]) -> str:
     inside = ", ".join(dict.fromkeys(array.encoding["format"] for array in arrays))
-    outside = format_of(paths[0]) or "folder"
+    outside = (format_of(paths[0]) or "folder") if paths[0].exists() else None
     return f"{outside} ({inside})" if outside in ("folder", "zip") else inside
 
 

@@ -192,7 +192,9 @@ def _extent(fields: xr.DataArray) -> dict[str, str]:
         )
     if has_dates(fields):
         ends = fields["time"][fields["time"].values.argsort()[[0, -1]]].dt.strftime("%Y-%m-%d %H:%M")
-        facts["time"] = f"{' to '.join(ends.values)} ({fields['time'].dt.calendar})"
+        calendar = fields["time"].dt.calendar
+        is_usual = calendar in ("standard", "proleptic_gregorian")
+        facts["time"] = " to ".join(dict.fromkeys(ends.values)) + ("" if is_usual else f" ({calendar})")
     if "preliminary" in fields.coords and fields["preliminary"].any():
         facts["preliminary"] = f"{int(fields['preliminary'].sum())} fields are ERA5T"
     return facts

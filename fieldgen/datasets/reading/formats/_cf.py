@@ -10,13 +10,15 @@ from pathlib import Path, PurePosixPath
 from typing import Any
 
 import numpy as np
+import pandas as pd
 import xarray as xr
 
 from fieldgen._axes import find_position, grid_dims, holds_dates, is_position, role_of
+from fieldgen.datasets.reading.canonical import STATED_TIME
 from fieldgen.datasets.reading.credit import credited
-from fieldgen.datasets.reading.formats._coding import decoded
 from fieldgen.datasets.reading.formats._companions import variables_with_parameters
 from fieldgen.datasets.reading.formats._dates import dates_from_text, with_dates
+from fieldgen.datasets.reading.formats.lazy import decoded
 
 _BOUNDS = re.compile(r".*(_bnds|_bounds|_vertices)|(bounds|vertices)_.*", re.IGNORECASE)
 _WRF_SPACINGS = {"south_north": "DY", "west_east": "DX"}
@@ -39,8 +41,10 @@ def variables_of_groups(
     arrays, root_has_fields = [], False
     for place, dataset in datasets.items():
         helpers = _named_in(dataset, "ancillary_variables", "cell_measures", "formula_terms")
+        is_timeless = all(role_of(item, dim) != "time" for item in dataset.values() for dim in item.dims)
         for stored in variables_with_parameters(credited(dataset)):
             array = decoded(path, _own_coordinates(_placed(stored, datasets)), default_fills)
+            array = _with_stated_time(array, dataset.attrs) if is_timeless else array
             array.encoding["secondary"] = array.name in helpers or (root_has_fields and bool(place.name))
             if place.name:
                 array.encoding["path"] = str(place / str(array.name))[1:]
@@ -58,8 +62,9 @@ def _named_in(dataset: xr.Dataset, *attributes: str) -> set[Hashable]:
 
 
 def _decoded_lines(raw: xr.Dataset) -> xr.Dataset:
-    """Decode all but the fields themselves, and leave out the bounds of cells."""
+    """Decode all but the fields themselves, and leave out the bounds and links of cells."""
     bounds = _named_in(raw, "bounds", "climatology")
+    bounds |= {name for name, item in raw.items() if "connectivity" in str(item.attrs.get("cf_role"))}
     raw = raw.drop_vars([name for name in raw.data_vars if name in bounds or _BOUNDS.fullmatch(str(name))])
     labels = _named_in(raw, "coordinates") | set(str(raw.attrs.get("coordinates", "")).split())
     fields = {
@@ -123,6 +128,16 @@ def _with_coordinates(dataset: xr.Dataset) -> xr.Dataset:
         ):
             dataset = dataset.swap_dims({item.dims[0]: name})
     return _with_wrf_distances(dataset)
+
+
+def _with_stated_time(array: xr.DataArray, attrs: Mapping[Hashable, object]) -> xr.DataArray:
+    """Many satellite products give their one time only as an attribute."""
+    if array.ndim != 2 or "time" in array.coords or any(map(holds_dates, array.coords.values())):
+        return array
+    start = pd.to_datetime(str(attrs.get(STATED_TIME, "")), format="ISO8601", utc=True, errors="coerce")
+    if pd.isna(start):
+        return array
+    return array.assign_coords(time=((), start.tz_localize(None).to_datetime64(), {"long_name": STATED_TIME}))
 
 
 def _described(attrs: Mapping[Hashable, object]) -> dict[Hashable, object]:

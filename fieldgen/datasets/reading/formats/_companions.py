@@ -35,7 +35,7 @@ def variables_with_parameters(dataset: xr.Dataset) -> list[xr.DataArray]:
     scalars = {
         name: item.values
         for name, item in dataset.variables.items()
-        if item.dtype.kind in "iuf" and not item.ndim
+        if item.dtype.kind in "iuf" and not item.ndim and "grid_mapping_name" not in item.attrs
     }
     arrays = list(dataset.data_vars.values())
     for array in arrays:

@@ -2,6 +2,7 @@
 
 import struct
 import warnings
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -9,8 +10,9 @@ import numpy as np
 import xarray as xr
 from PIL import TiffImagePlugin
 
+from fieldgen._coding import mask_unstated_codes
 from fieldgen._errors import FieldgenError
-from fieldgen.datasets.reading.formats.lazy import guarded
+from fieldgen.datasets.reading.formats.lazy import converted
 
 _SIGNATURES = (b"II*\x00", b"MM\x00*", b"II+\x00", b"MM\x00+")
 # Pixel scale, tie points, transformation, GeoKey directory, and GDAL's nodata.
@@ -56,7 +58,8 @@ def read(path: Path) -> list[xr.DataArray]:
         opened = opened[0]
     if isinstance(opened, xr.Dataset):
         opened = next(iter(opened.data_vars.values()))
-    array = guarded(path, _located(opened)).rename("image")
+    dtype = np.result_type(opened.dtype, np.float32)
+    array = converted(path, _located(opened), partial(_masked, path.name), dtype).rename("image")
     names, units = (np.ravel(opened.attrs.get(key, ())) for key in ("long_name", "units"))
     array.attrs = {"periodic": 0} | ({"units": str(units[0])} if len(set(units)) == 1 else {})
     array.encoding = {}
@@ -67,6 +70,11 @@ def read(path: Path) -> list[xr.DataArray]:
     if len(set(names)) != array.sizes[band]:
         names = np.array([f"band_{number + 1}" for number in range(array.sizes[band])])
     return [array.drop_vars(band).rename({band: "channel"}).assign_coords(channel=names.astype(str))]
+
+
+def _masked(name: str, values: np.ndarray) -> np.ndarray:
+    """Some products mark the sea with -9999, and set no nodata."""
+    return mask_unstated_codes(values.astype(np.result_type(values, np.float32)), name)
 
 
 def _located(array: xr.DataArray) -> xr.DataArray:

@@ -5,6 +5,7 @@ given those axes. The others are listed along `sample`, a level at a time, so th
 """
 
 import math
+import re
 from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from functools import partial
 from pathlib import Path
@@ -15,17 +16,21 @@ import xarray as xr
 
 from fieldgen.datasets.reading._variants import PRESSURE, TOTAL
 from fieldgen.datasets.reading.credit import credited
+from fieldgen.datasets.reading.formats._archive import SIGNATURES
 from fieldgen.datasets.reading.formats._grib_messages import Field, Grid, scan, values_at
 from fieldgen.datasets.reading.formats.lazy import Key, on_disk
 
 _ALWAYS_LEVELS = (PRESSURE, "hybrid")
 _HOURS_A_MONTH = 28 * 24
+_LONGEST_HEADER = 2**16
 
 
 def matches(path: Path, head: bytes) -> bool:
-    """A message may follow a bulletin header. Its eighth byte is the edition."""
-    start = head.find(b"GRIB")
-    return start >= 0 and not head.startswith(b"PK") and head[start + 7 : start + 8] in (b"\x01", b"\x02")
+    """A message may follow a bulletin header or an index. Its eighth byte is the edition."""
+    if not head or head.startswith(SIGNATURES):
+        return False
+    with path.open("rb") as file:
+        return bool(re.search(rb"GRIB...[\x01\x02]", file.read(_LONGEST_HEADER), re.DOTALL))
 
 
 def _grouped(fields: Iterable[Field], key: Callable[[Field], Hashable]) -> dict[Any, list[Field]]:

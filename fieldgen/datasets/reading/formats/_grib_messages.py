@@ -1,7 +1,7 @@
 """Single GRIB fields through ecCodes: what each is, the grid that it lies on, and its values."""
 
 import threading
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import xarray as xr
 
+from fieldgen._errors import FieldgenError
 from fieldgen.datasets.reading._variants import PRESSURE
 
 # One message may hold several fields, as GFS's winds do. ecCodes' switch for that is global.
@@ -23,7 +24,12 @@ _QUALIFIERS = {
     "constituent": ("constituentType", "aerosolType"),
     "wave number": ("scaledValueOfCentralWaveNumber",),
 }
+_DESCRIBED = {"long_name": "name", "units": "units", "standard_name": "cfName"}
+# By the code for the unit of a step, which is an hour unless it is here.
+_HOURS = {0: 1 / 60, 2: 24, 3: 720, 10: 3, 11: 6, 12: 12, 13: 1 / 3600, 14: 1 / 4, 15: 1 / 2, 254: 1 / 3600}
+_MRMS, _MRMS_RAIN, _MRMS_NO_COVERAGE, _MRMS_NO_ECHO = 209, 6, -999, -99
 Get = Callable[..., Any]
+Parameters = dict[int, tuple[str, dict[str, str]]]
 
 
 class Grid(NamedTuple):
@@ -60,14 +66,25 @@ def _get(handle: Any, key: str, kind: type | None = None) -> Any:
     return None if value in (eccodes.CODES_MISSING_LONG, eccodes.CODES_MISSING_DOUBLE) else value
 
 
-def scan(path: Path) -> tuple[list[Field], dict[str, Grid]]:
-    """The header of every field in a file, and the grids that they lie on."""
+def _messages(path: Path) -> Iterator[tuple[Any, Any]]:
     from cfgrib.messages import FileStream
 
+    try:
+        yield from FileStream(str(path), errors="raise").items()
+    except KeyError as error:  # A file that is cut short fails in another way.
+        raise FieldgenError(
+            f"{path} has a message whose layout ecCodes does not know, such as one that gives its grid only "
+            "by number. Convert it to NetCDF first, with ncl_convert2nc for one."
+        ) from error
+
+
+def scan(path: Path) -> tuple[list[Field], dict[str, Grid]]:
+    """The header of every field in a file, and the grids that they lie on."""
     fields, grids = [], {}
+    parameters: Parameters = {}
     with _LOCK:
-        for place, message in FileStream(str(path), errors="raise").items():
-            fields.append(field := _header(place, partial(_get, message.codes_id)))
+        for place, message in _messages(path):
+            fields.append(field := _header(place, partial(_get, message.codes_id), parameters))
             if field.grid not in grids:
                 grids[field.grid] = _grid(message.codes_id)
     return fields, grids
@@ -84,10 +101,19 @@ def values_at(path: Path, place: Any) -> np.ndarray:
     eccodes.codes_set(handle, "missingValue", _MISSING)
     values = eccodes.codes_get_values(handle)
     values = _as_rows(handle, np.where(values == _MISSING, np.nan, values))
+    if _get(handle, "discipline", int) == _MRMS:
+        values = _without_mrms_codes(values, _get(handle, "parameterCategory", int))
     if values.ndim == 2 and _get(handle, "alternativeRowScanning"):
         lines = values.T if _get(handle, "jPointsAreConsecutive") else values
         lines[1::2] = lines[1::2, ::-1].copy()
     return values
+
+
+def _without_mrms_codes(values: np.ndarray, category: int) -> np.ndarray:
+    """NOAA's radar mosaics have no bitmap. Their rain is negative where it is unknown."""
+    if category == _MRMS_RAIN:
+        return np.where(values < 0, np.nan, values)
+    return np.where(np.isin(values.round(2), (_MRMS_NO_COVERAGE, _MRMS_NO_ECHO)), np.nan, values)
 
 
 def _date(day: int, time: int) -> np.datetime64:
@@ -106,7 +132,19 @@ def _name(get: Get) -> str:
     return "_".join(["parameter", *(str(get(key, int)) for key in keys)])
 
 
-def _header(place: Any, get: Get) -> Field:
+def _parameter(get: Get, known: Parameters) -> tuple[str, dict[str, str]]:
+    """The name and the attributes. ecCodes searches its tables anew for each key, so they are kept."""
+    if not (number := get("paramId", int)) or number not in known:
+        attrs = {name: text for name, key in _DESCRIBED.items() if (text := get(key, str)) not in _UNNAMED}
+        if not number and not str(get("parameterName", str) or 0).isdigit():  # The WMO's table may have it.
+            attrs |= {"long_name": get("parameterName", str), "units": get("parameterUnits", str) or ""}
+        known[number] = _name(get), attrs
+    name, attrs = known[number]
+    origin = get("marsClass", str)
+    return name, attrs if origin in _UNNAMED else attrs | {"GRIB_marsClass": origin}
+
+
+def _header(place: Any, get: Get, parameters: Parameters) -> Field:
     level_type, level, step_type = get("typeOfLevel"), get("level", float), get("stepType") or "instant"
     if level_type == "isobaricInPa":
         level_type, level = PRESSURE, level / 100
@@ -119,18 +157,10 @@ def _header(place: Any, get: Get) -> Field:
     start = _date(get("dataDate"), get("dataTime"))
     time = _date(get("validityDate"), get("validityTime")) if get("validityDate") else start
     first, last = (0, 0) if step_type == "instant" else (get("startStep", int) or 0, get("endStep", int) or 0)
-    period = (time - start) / np.timedelta64(1, "h") * (last - first) / last if last else None
-    described = {
-        "long_name": "name",
-        "units": "units",
-        "standard_name": "cfName",
-        "GRIB_marsClass": "marsClass",
-    }
-    attrs = {name: text for name, key in described.items() if (text := get(key, str)) not in _UNNAMED}
+    period = round((last - first) * _HOURS.get(get("stepUnits", int), 1), 6) if last else None
+    name, attrs = _parameter(get, parameters)
     grid = get("md5GridSection") or f"{get('gridType')} {get('numberOfPoints')}"
-    return Field(
-        place, _name(get), variant, attrs, grid, level, get("number", int), start, time, period, not first
-    )
+    return Field(place, name, variant, attrs, grid, level, get("number", int), start, time, period, not first)
 
 
 def _shape(handle: Any) -> tuple[int, int] | None:

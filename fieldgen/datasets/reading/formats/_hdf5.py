@@ -10,17 +10,16 @@ import numpy as np
 import xarray as xr
 
 from fieldgen._axes import grid_dims, role_of
-from fieldgen.datasets.reading.formats._coding import CODING_ATTRIBUTES, decoded
+from fieldgen._coding import CODING_ATTRIBUTES, PACKING
 from fieldgen.datasets.reading.formats._companions import is_vector, single_values, with_companions
 from fieldgen.datasets.reading.formats._dates import with_dates
-from fieldgen.datasets.reading.formats.lazy import Key, on_disk
+from fieldgen.datasets.reading.formats.lazy import Key, decoded, on_disk
 from fieldgen.datasets.reading.formats.unnamed import axis_name, plain_order
 from fieldgen.datasets.reading.paths import naturally
 
 _SIGNATURE = b"\x89HDF"
 _DESCRIPTIVE = ("units", "long_name", "standard_name")
 _OF_SCALES = (*_DESCRIPTIVE, "axis", "positive", "calendar")
-_PACKING = ("scale_factor", "add_offset")
 
 
 def matches(path: Path, head: bytes) -> bool:
@@ -52,7 +51,7 @@ def variable(path: Path, dataset: h5py.Dataset, dims: Sequence[str] | None = Non
         nodes.insert(0, nodes[0].parent)
     *above, own = (single_values(node.attrs) for node in nodes)
     # Beside floats, a scale factor is more likely physics than packing.
-    coded = [name for name in CODING_ATTRIBUTES if dataset.dtype.kind != "f" or name not in _PACKING]
+    coded = [name for name in CODING_ATTRIBUTES if dataset.dtype.kind != "f" or name not in PACKING]
     coding = {name: dataset.attrs[name] for name in coded if name in dataset.attrs}
     if coding:
         array = decoded(path, array.assign_attrs(coding))

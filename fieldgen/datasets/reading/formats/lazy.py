@@ -1,6 +1,7 @@
 """An array that stays on disk. It can be pickled, and a fault in reading it names its file."""
 
 import errno
+import re
 import tempfile
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -12,6 +13,7 @@ import xarray as xr
 from xarray.backends import BackendArray
 from xarray.core import indexing
 
+from fieldgen._coding import decoder_for
 from fieldgen._errors import FieldgenError
 
 Key = tuple[int | slice, ...]
@@ -24,6 +26,10 @@ def unreadable(shown: object, error: Exception) -> FieldgenError:
     remedy = "It may be damaged or cut short."
     if isinstance(error, PermissionError):
         remedy = "Check its permissions."
+    elif re.search("plugin|is not registered|undefined filter|codec not available", cause):
+        remedy = "Its compression needs a library that is not installed. Save it again with gzip, or none."
+    elif re.search("Python objects|allow_pickle", cause):
+        remedy = "It holds pickled objects, and loading them could run code. Save an array of numbers."
     elif getattr(error, "errno", None) in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
         remedy = f"It is unpacked in {tempfile.gettempdir()}: free some space there, or set TMPDIR."
     return FieldgenError(f"Cannot read {shown}: {cause.rstrip('.')}. {remedy}")
@@ -79,6 +85,16 @@ def converted(
         return array
     data = _OnDisk(path.resolve(), partial(_part, array.variable, convert), array.shape, dtype)
     return array.copy(deep=False, data=indexing.LazilyIndexedArray(data))
+
+
+def decoded(path: Path, array: xr.DataArray, default_fill: bool = False) -> xr.DataArray:
+    """A lazy array of physical values, with NaN for its codes."""
+    if array.ndim < 2 or array.dtype.kind not in "iuf":
+        return array
+    decoder = decoder_for(array, default_fill)
+    result = converted(path, array, decoder, decoder.dtype)
+    result.attrs = decoder.attrs
+    return result
 
 
 def _part(

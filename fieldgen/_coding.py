@@ -7,21 +7,20 @@ value outside it is masked only if it is plainly a code, and is otherwise kept w
 import warnings
 from collections.abc import Mapping
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Any
 
-import netCDF4
 import numpy as np
 import xarray as xr
 
-from fieldgen.datasets.reading.formats.lazy import converted
+from fieldgen._axes import on_earth
 
 _MISSING = ("_FillValue", "missing_value", "fmissing_value", "CodeMissingValue")
-CODING_ATTRIBUTES = (
-    *_MISSING,
-    *("scale_factor", "add_offset", "_Unsigned"),
-    *("valid_range", "valid_min", "valid_max", "flag_values"),
+PACKING = ("scale_factor", "add_offset")
+CODING_ATTRIBUTES = (*_MISSING, *PACKING, "_Unsigned", "valid_range", "valid_min", "valid_max", "flag_values")
+_NEGATIVE_CODES = np.float32(
+    [-999, -999.9, -999.99, -9999, -9999.9, -9999.99, -99999, -32767, -32768, -9.99e8]
 )
+_HUGE_CODES = np.float32([1e20, 9.999e20, 1e30, 9.99e33, 1e35, 1e36, 3.4e38, np.finfo(np.float32).max])
 _USUAL_CODES = (99, 99.9, 99.99, 999, 999.9, 999.99, 8888, 9999, 9999.9, 9999.99, 99999, 999999, 9999999)
 _HUGE = 1e15
 _NEAR_LIMIT = 5
@@ -41,7 +40,7 @@ def _numbers(value: Any) -> np.ndarray:
 
 
 @dataclass(frozen=True)
-class _Decoder:
+class Decoder:
     """Stored values in, physical values out. `valid` is the range as stated, perhaps already `unpacked`."""
 
     name: str
@@ -52,6 +51,9 @@ class _Decoder:
     offset: Any
     valid: tuple[float, float]
     unpacked: bool
+    on_earth: bool
+    attrs: dict[Any, Any]
+    """Those that still hold of the physical values."""
 
     def __call__(self, stored: np.ndarray) -> np.ndarray:
         stored = np.asarray(stored).astype(self.stored, copy=False)
@@ -63,7 +65,17 @@ class _Decoder:
             values[stored == code] = np.nan
         if np.isfinite(self.valid).any():
             values[self._coded(stored, values)] = np.nan
-        return values
+        is_packed = self.scale != 1 or self.offset != 0
+        return mask_unstated_codes(values, self.name) if self.on_earth and not is_packed else values
+
+    def mask(self, values: np.ndarray, dtype: np.dtype) -> np.ndarray:
+        """Mask the codes among values that are unpacked already."""
+        stored = (values.astype(float) - self.offset) / self.scale
+        known = ~np.isnan(stored)
+        masked = values.astype(dtype)
+        stored = stored[known] if self.stored.kind == "f" else np.round(stored[known]).astype(np.int64)
+        masked[known] = np.where(np.isnan(self(stored)), np.nan, masked[known])
+        return masked
 
     def _outside(self, values: np.ndarray, slack: float) -> np.ndarray:
         return (values < self.valid[0] - slack) | (values > self.valid[1] + slack)
@@ -139,34 +151,78 @@ def _float_type(stored: np.dtype, packing: Mapping[str, Any]) -> np.dtype:
     return dtype if dtype.kind == "f" else np.dtype(np.float32)
 
 
-def decoded(path: Path, array: xr.DataArray, default_fill: bool = False) -> xr.DataArray:
-    """A lazy array of physical values. `default_fill` masks what NetCDF puts in cells never written."""
-    if array.ndim < 2 or array.dtype.kind not in "iuf":
-        return array
+def decoder_for(array: xr.DataArray, default_fill: bool = False) -> Decoder:
+    """For an array of stored values. `default_fill` masks what NetCDF puts in cells never written."""
     attrs, stored = array.attrs, _stored_type(array)
-    packing = {
-        name: values[0]
-        for name in ("scale_factor", "add_offset")
-        if (values := _numbers(attrs.get(name, ()))).size
-    }
+    packing = {name: values[0] for name in PACKING if (values := _numbers(attrs.get(name, ()))).size}
     scale, offset = packing.get("scale_factor", 1), packing.get("add_offset", 0)
     codes = [code for name in _MISSING for code in _as_stored(_numbers(attrs.get(name, ())), array)]
     if default_fill and (stored.kind == "f" or (stored.itemsize > 1 and not codes)):
-        codes += list(
-            _as_stored(np.array([netCDF4.default_fillvals[array.dtype.str[1:]]], array.dtype), array)
-        )
+        from netCDF4 import default_fillvals
+
+        codes += list(_as_stored(np.array([default_fillvals[array.dtype.str[1:]]], array.dtype), array))
     low, high = sorted(map(float, _valid_range(array)))
     # Flags are the very values of a map of classes. In a measured quantity they mark land, coast or cloud.
     flags = _as_stored(_numbers(attrs.get("flag_values", ())), array)
     has_range = np.isfinite([low, high]).any()
-    codes += [flag for flag in flags if (not low <= flag <= high if has_range else scale != 1)]
-    unpacked = stored.kind != "f" and _has_float_range(attrs)
-    dtype = _float_type(stored, packing)
-    decoder = _Decoder(str(array.name), stored, dtype, np.array(codes), scale, offset, (low, high), unpacked)
-    result = converted(path, array, decoder, dtype)
-    is_class_map = flags.size and not any(flag in codes for flag in flags)
-    spent = (*CODING_ATTRIBUTES, "flag_meanings")
-    result.attrs = {
-        name: value for name, value in attrs.items() if name not in spent or (is_class_map and "flag" in name)
-    }
-    return result
+    masked_flags = [flag for flag in flags if (not low <= flag <= high if has_range else scale != 1)]
+    kept = ("flag_values", "flag_meanings") if flags.size and not masked_flags else ()
+    return Decoder(
+        name=str(array.name),
+        stored=stored,
+        dtype=_float_type(stored, packing),
+        codes=np.array(codes + masked_flags),
+        scale=scale,
+        offset=offset,
+        valid=(low, high),
+        unpacked=stored.kind != "f" and _has_float_range(attrs),
+        on_earth=on_earth(array),
+        attrs={
+            name: value
+            for name, value in attrs.items()
+            if name in kept or name not in (*CODING_ATTRIBUTES, "flag_meanings")
+        },
+    )
+
+
+def mask_unstated_codes(values: np.ndarray, name: str) -> np.ndarray:
+    """Mask, in place, a usual code such as -9999 that lies far from all the other values.
+
+    Only for data on the Earth: in a simulation's own units, any number may be a value.
+    """
+    for extreme in (np.fmin, np.fmax) if values.size else ():
+        code = extreme.reduce(values, None)
+        with np.errstate(over="ignore"):
+            if not (abs(np.float32(code)) in _HUGE_CODES or np.float32(code) in _NEGATIVE_CODES):
+                continue
+        rest = values[(values != code) & ~np.isnan(values)]
+        if not rest.size or np.abs(rest - code).min() > min(np.ptp(rest), 0.9 * abs(code)):
+            warnings.warn(
+                f"{name} holds {code:g}, which its file does not declare as a code. It is taken as missing.",
+                stacklevel=1,
+            )
+            values[values == code] = np.nan
+    return values
+
+
+def without_codes(array: xr.DataArray) -> xr.DataArray:
+    """An array as xarray opened it, less the codes that xarray leaves in and fieldgen's reader masks.
+
+    Arithmetic drops an array's encoding, so one whose values were changed is left alone.
+    """
+    encoding = array.encoding
+    if not {"source", "dtype"} <= set(encoding) or "format" in encoding or array.dtype.kind not in "iuf":
+        return array
+    stated = {name: encoding[name] for name in CODING_ATTRIBUTES if encoding.get(name) is not None}
+    missing = [stated[name] for name in _MISSING if name in stated]
+    is_plain = "_FillValue" in stated and len({repr(np.ravel(code).tolist()) for code in missing}) == 1
+    if (is_plain and not set(CODING_ATTRIBUTES) & set(array.attrs)) or set(PACKING) & set(array.attrs):
+        return array
+    stored = array.copy(deep=False, data=np.broadcast_to(np.zeros((), encoding["dtype"]), array.shape))
+    decoder = decoder_for(stored.assign_attrs(stated), default_fill=True)
+    data = array.chunk(dict.fromkeys(array.dims[:-2], "auto")).data
+    dtype = np.result_type(array.dtype, np.float32)
+    masked = array.copy(deep=False, data=data.map_blocks(decoder.mask, dtype, meta=np.empty(0, dtype)))
+    masked.attrs = decoder.attrs
+    masked.encoding = {name: encoding[name] for name in set(encoding) - {*stated, "dtype"}}
+    return masked
