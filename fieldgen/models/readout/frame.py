@@ -1,0 +1,132 @@
+"""The Gaussian that best fits a context, as coordinates in which it is the standard normal.
+
+    field = mean map + spread map × A R^½ C^½ z
+
+A is each mode's amplitude, R the correlation between channels by scale and direction, and C holds the
+patterns that are tied to places. All are estimated from the context alone, and shrunk where it is unsure.
+So turbulence gets flat maps and no patterns, and weather over mountains gets both.
+"""
+
+import torch
+from torch import Tensor
+
+from fieldgen.models._base import Frame, FrameSizes, Layout
+from fieldgen.models.readout._cells import Cells
+from fieldgen.models.readout._shrinkage import LowRank, believed_mean
+from fieldgen.models.readout.basis import Wraps
+from fieldgen.models.readout.scales import scales_of
+
+_ROUND_OFF = 1e-13
+"""A mode with less than this share of the mean square holds only float32 round-off."""
+_LEAST_SPREAD = 0.05
+_LEAST_INDEPENDENCE = 1e-4
+_SECTOR_PRIOR = 20
+"""A sector's correlations count for as much as its band's once it has this many values a channel."""
+
+
+class FittedFrame(Frame):
+    """Modes have axes (episode, field, channel, mode), in the order of `scales.basis`."""
+
+    examples: Tensor
+    """The context's own latents as modes, as they would be had the frame been fitted without them."""
+
+    @staticmethod
+    def sizes(layout: Layout) -> FrameSizes:
+        return FrameSizes(layout.channels, layout.channels, 0)
+
+    def __init__(self, context: Tensor, wraps: Wraps) -> None:
+        height, width = context.shape[-2:]
+        self.scales = scales = scales_of((height, width), wraps, context.device)
+        self.cells = Cells(context)
+        modes = scales.basis.to_modes(self.cells.standardise(context))
+        self._mean = believed_mean(modes, scales.bands)
+        self._mean[..., 0] = modes[..., 0].mean(1, keepdim=True)
+        # Where the mean is the fields' own, they lie closer to it than new fields will.
+        kept = (self._mean / modes.mean(1, keepdim=True)).nan_to_num(0, 0, 0).clamp(0, 1)
+        anomalies = (modes - self._mean) / (1 - kept * (2 - kept) / context.shape[1]).sqrt()
+        anomalies = self._fit_spread(anomalies)
+        self._fit_amplitude(anomalies)
+        white = anomalies * self._gain
+        self._fit_links(white)
+        white = self._link(white, self._unmixing)
+        self._patterns = LowRank(white.flatten(2), self.live.sum((1, 2, 3)))
+        examples = self._patterns.held_out.view_as(white) * self.live
+        power = scales.shells.average(examples.square().mean(1, keepdim=True), self.live)
+        self.examples = examples * power.clamp_min(1e-2).rsqrt()
+
+    def _fit_spread(self, anomalies: Tensor) -> Tensor:
+        basis = self.scales.basis
+        fields = basis.to_cells(anomalies)
+        sizes = fields.abs() / fields.abs().mean((1, 3, 4), keepdim=True).clamp_min(1e-30)
+        departure = believed_mean(basis.to_modes(sizes - 1), self.scales.bands)
+        self._spread = (1 + basis.to_cells(departure)).clamp_min(_LEAST_SPREAD)
+        flat = (departure == 0).all(-1, keepdim=True)
+        return torch.where(flat, anomalies, basis.to_modes(fields / self._spread))
+
+    def _fit_amplitude(self, anomalies: Tensor) -> None:
+        """Power is taken by shell, and then by direction and by single wave as far as those stand out."""
+        scales, squares = self.scales, anomalies.square()
+        power = scales.waves.average(squares.mean(1, keepdim=True))
+        self.live = live = (power > _ROUND_OFF * self.cells.mean_square).float()
+        spectrum = scales.shells.mean(power, live)
+        self.spectrum = self._interpolate(spectrum)
+        variance = self.spectrum
+        for groups in (scales.sectors, scales.waves):
+            ratio = groups.average(squares / variance.clamp_min(1e-30), live)
+            ratio = ratio - scales.shells.average(ratio, live)
+            variance = variance * (1 + believed_mean(ratio * live, scales.bands)).clamp_min(0.02)
+        variance = variance * live * scales.shells.spread(spectrum / scales.shells.mean(variance, live).clamp_min(1e-30))
+        self.amplitude = variance.sqrt()
+        self._gain = torch.where(variance > 0, variance.rsqrt(), 0)
+
+    def _interpolate(self, spectrum: Tensor) -> Tensor:
+        """A power for each mode that follows the spectrum's slope within its shell."""
+        shells, wavenumber = self.scales.shells, self.scales.basis.wavenumber
+        centres = shells.mean(wavenumber)
+        slope = torch.gradient(spectrum.clamp_min(1e-30).log(), spacing=(centres,), dim=-1)[0]
+        slope[..., :2] = 0
+        change = shells.spread(slope) * (wavenumber - shells.spread(centres))
+        return shells.spread(spectrum) * torch.where(change.abs() < 2, change, 0).exp()
+
+    def _fit_links(self, white: Tensor) -> None:
+        self._mixing = self._unmixing = None
+        count, channels = white.shape[1:3]
+        if channels == 1:
+            return
+        scales, identity = self.scales, torch.eye(channels, device=white.device)[..., None]
+        products = torch.einsum("efam,efbm->eabm", white, white)
+        broad = scales.bands.sum(products) + identity * (1e-3 + channels * (count * scales.bands.sizes < 8 * channels))
+        broad = scales.sectors.mean(scales.bands.spread(broad / (count * scales.bands.sizes)))
+        links = (scales.sectors.sum(products) + _SECTOR_PRIOR * channels * broad).permute(0, 3, 1, 2).double()
+        size = links.diagonal(0, -2, -1).rsqrt()
+        values, vectors = torch.linalg.eigh(links * size[..., None] * size[..., None, :])
+        values = values.clamp_min(_LEAST_INDEPENDENCE)[..., None, :]
+        self._mixing, self._unmixing = (
+            (vectors * values**power @ vectors.mT).permute(0, 2, 3, 1).float() for power in (0.5, -0.5)
+        )
+
+    def _link(self, modes: Tensor, matrices: Tensor | None) -> Tensor:
+        if matrices is None:
+            return modes
+        columns = (self.scales.sectors.spread(column)[:, None] for column in matrices.unbind(2))
+        return sum((column * one for column, one in zip(columns, modes.split(1, 2), strict=True)), modes.new_zeros(()))
+
+    def texture(self, latents: Tensor) -> Tensor:
+        """The modes of the field that latent modes stand for, without what is tied to places."""
+        return self.amplitude * self._link(latents * self.live, self._mixing)
+
+    def encode(self, fields: Tensor) -> Tensor:
+        basis = self.scales.basis
+        anomalies = (self.cells.standardise(fields) - basis.to_cells(self._mean)) / self._spread
+        white = self._link(basis.to_modes(anomalies) * self._gain, self._unmixing)
+        return basis.to_cells(self._patterns.power(white.flatten(2), -0.5).view_as(white))
+
+    def colour(self, latents: Tensor) -> Tensor:
+        """The linear part of `decode`: the standardised anomalies that latents stand for."""
+        basis = self.scales.basis
+        modes = basis.to_modes(latents) * self.live
+        modes = self._patterns.power(modes.flatten(2), 0.5).view_as(modes)
+        return basis.to_cells(self.texture(modes)) * self._spread
+
+    def decode(self, latents: Tensor) -> Tensor:
+        return self.cells.restore(self.scales.basis.to_cells(self._mean) + self.colour(latents))
