@@ -1,8 +1,9 @@
 """What every model is: a score operator, which reads a context and then denoises."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
+from functools import partial
 from typing import ClassVar, NamedTuple
 
 from pydantic import PositiveInt
@@ -10,8 +11,8 @@ from torch import Tensor, nn
 
 from fieldgen._errors import FieldgenError
 from fieldgen._settings import Settings
-from fieldgen.diffusion import RECIPES, Denoiser, Recipe, diffuse
-from fieldgen.diffusion.process import per_field
+from fieldgen.diffusion import RECIPES, SAMPLERS, Denoiser, Recipe, diffuse
+from fieldgen.diffusion.process import Noise, per_field
 
 
 class Layout(Settings):
@@ -136,6 +137,14 @@ class ScoreOperator(nn.Module, ABC):
     def denoiser(self, reading: Reading) -> Denoiser:
         """What a sampler needs."""
         return lambda noisy, angle: self.velocity(noisy, noisy.new_full(noisy.shape[:2], angle), reading)
+
+    def sampler(self, reading: Reading, name: str, steps: int | None) -> Callable[[Noise], Tensor]:
+        """The function that turns noise into latents, by the sampler of this name."""
+        return partial(SAMPLERS[name], self.denoiser(reading), **({"steps": steps} if steps else {}))
+
+    def serving(self, layout: Layout, wraps: tuple[bool, bool]) -> "ScoreOperator":
+        """If it serves any layout, the same weights for this one, which wraps or not along y and x."""
+        return self
 
     def forward(self, context: Tensor, queries: Tensor, noise: Tensor, quantile: Tensor) -> Tensor:
         """The denoising score matching loss, with each query noised to its `quantile` of the noise levels."""

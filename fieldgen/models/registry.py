@@ -16,6 +16,7 @@ from fieldgen.models.frames import FRAMES
 from fieldgen.models.papers.estimators import GaussianOperator, KernelOperator, KernelTransformerOperator
 from fieldgen.models.papers.score_layers import ScoreLayers
 from fieldgen.models.readers import READERS
+from fieldgen.models.readout.operator import ReadoutOperator
 from fieldgen.models.whitened.operator import WhitenedOperator
 
 DEFAULT_MODEL = "whitened"
@@ -45,6 +46,7 @@ _LAYER_TRAINING = {"optimiser": "adam", "learning_rate": 0.02, "queries": 16}
 
 MODELS = {
     DEFAULT_MODEL: Model(WhitenedOperator),
+    "readout": Model(ReadoutOperator, {}, {"queries": 6, "context_sizes": (2, 4, 8, 8, 8, 16, 32)}),
     **{
         name: Model(NetworkOperator, {**_NARROW_UNET, "reader": reader})
         for name, reader in _IN_CONTEXT_READERS.items()

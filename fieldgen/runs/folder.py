@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any
 
 import safetensors.torch
-from pydantic import BaseModel, Field, ValidationError
+from pydantic import BaseModel, ValidationError
 from safetensors import SafetensorError
 from torch import Tensor, nn
 from torch.nn.modules.module import register_module_parameter_registration_hook
@@ -46,7 +46,7 @@ class _Family(BaseModel):
     units: Any
     channels: list[str] | None
     tasks: list[str]
-    spectral_shapes: list[list[float]] = Field(min_length=1)
+    spectral_shapes: list[list[float]]
 
 
 class _Result(BaseModel):

@@ -18,14 +18,16 @@ from fieldgen.models import ScoreOperator
 from fieldgen.models.frames import spectral_shape
 from fieldgen.runs.folder import RunFolder
 from fieldgen.training._plan import plan_run
-from fieldgen.training._processes import join_team
+from fieldgen.training._processes import Team, join_team
 from fieldgen.training.corpus import Corpus
 from fieldgen.training.episodes import Batch, Episodes, Examples
 from fieldgen.training.learner import Learner
 from fieldgen.training.loop import Loop
+from fieldgen.training.mixed_episodes import MixedBatch, MixedEpisodes
 from fieldgen.training.settings import TrainingSettings
 
 _VALIDATION_QUERIES = 256
+_MOST_VALIDATION_STEPS = 128
 _DENOISINGS_A_QUERY = 3
 """Training on a query costs at least as much as denoising this many fields."""
 
@@ -62,24 +64,25 @@ def train(
             stack.enter_context(sole_writer(folder.path))
         plan = plan_run(corpus, None if overwrite else folder, model, start_from, settings or {}, given)
         operator, training, description = plan.operator, plan.training, plan.description
-        episodes = Episodes(corpus.tasks("train"), corpus.layout, training, team.rank, team.size)
+        episodes = _episodes(corpus, "train", operator, training, team)
         team.mean(0)  # All have read the folder before it changes.
         if team.leads and not plan.resumes:
             check_free(out, overwrite or _saved_no_work(folder), "run")
             folder.start(description)
         team.mean(0)  # The others wait here until the folder is ready.
-        examples = Examples(episodes.pools)
+        examples = Examples(episodes.pools if isinstance(episodes, Episodes) else [])
         (operator.adapt if "started_from" in description else operator.prepare)(examples)
         result: dict[str, Any] = {"steps": 0, "seconds": 0.0}
         if list(operator.parameters()):
             learner = Learner(operator, training, chosen)
-            Loop(learner, episodes, _validation(corpus, training), folder, team).run(tensorboard, progress)
+            validation = _validation(corpus, operator, training)
+            Loop(learner, episodes, validation, folder, team).run(tensorboard, progress)
             operator, result = _conclude(learner, examples, training)
         if team.leads:
             result |= {"device": chosen.type, "processes": team.size, "created_by": f"fieldgen {__version__}"}
             description["family"]["spectral_shapes"] = [
                 spectral_shape(fields[None], layout)[0].tolist()
-                for fields, layout in zip(examples, corpus.layouts("train"), strict=True)
+                for fields, layout in zip(examples, corpus.layouts("train"), strict=False)
             ]
             folder.finish(operator, {**description, "result": result})
     return folder.path
@@ -89,13 +92,27 @@ def _saved_no_work(folder: RunFolder) -> bool:
     return not folder.finished and not folder.checkpoint.exists()
 
 
-def _validation(corpus: Corpus, training: TrainingSettings) -> list[Batch]:
+def _episodes(
+    corpus: Corpus, split: str, operator: ScoreOperator, training: TrainingSettings, team: Team
+) -> Episodes | MixedEpisodes:
+    if operator.serves_any_layout:
+        families = [family.split(split) for family in corpus.families if split in family.splits]
+        return MixedEpisodes(families, training, team.rank, team.size)
+    return Episodes(corpus.tasks(split), corpus.layout, training, team.rank, team.size)
+
+
+def _validation(
+    corpus: Corpus, operator: ScoreOperator, training: TrainingSettings
+) -> list[Batch | MixedBatch]:
     """The same episodes and noise at every validation, whatever the run's seed."""
     if not (tasks := corpus.tasks("validation")):
         warnings.warn("The family has no validation tasks, so the last weights are kept.", stacklevel=3)
         return []
-    episodes = Episodes(tasks, corpus.layout, training.model_copy(update={"seed": 0, "memory_gb": 0}))
+    fixed = training.model_copy(update={"seed": 0, "memory_gb": 0})
+    episodes = _episodes(corpus, "validation", operator, fixed, Team())
     count = max(1, _VALIDATION_QUERIES // (training.episodes * training.queries))
+    if operator.serves_any_layout:
+        count = max(count, min(len(tasks), _MOST_VALIDATION_STEPS))
     return [episodes[index] for index in range(count)]
 
 

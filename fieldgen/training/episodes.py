@@ -39,11 +39,7 @@ class Pool:
         self.task, self.fields = task, task.pool
         self.blocks = np.unique(self.fields["block"].values, return_inverse=True)[1]
         self.shape = self.fields.shape[-2:]
-        if len(self) < 3:
-            raise FieldgenError(
-                f"Task {task.name} has {len(self)} fields to train on, and an episode needs 3. Build a "
-                "family with more fields a task."
-            )
+        check_enough(task, len(self))
         self._values = task.load(self.fields).values if in_memory else None
 
     def __len__(self) -> int:
@@ -65,15 +61,30 @@ class Pool:
         return values.reshape(len(indices), -1, *self.shape)
 
     def draw(self, queries: int, random: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
-        """Indices of queries, and in random order those of all the fields that may be their context.
+        """Indices of queries, and of the fields that may be their context."""
+        return draw_apart(self.blocks, queries, random)
 
-        These lie in different blocks, or a model would learn to copy a query's neighbour in time.
-        """
-        order = random.permutation(len(self))
-        by_block = order[np.argsort(random.permutation(len(self))[self.blocks[order]], kind="stable")]
-        chosen = by_block[: min(queries, len(self) - 2)]
-        apart = order[~np.isin(self.blocks[order], self.blocks[chosen])]
-        return np.resize(chosen, queries), apart if len(apart) >= 2 else order[~np.isin(order, chosen)]
+
+def check_enough(task: Task, count: int) -> None:
+    if count < 3:
+        raise FieldgenError(
+            f"Task {task.name} has {count} fields to train on, and an episode needs 3. Build a family with "
+            "more fields a task."
+        )
+
+
+def draw_apart(
+    blocks: np.ndarray, queries: int, random: np.random.Generator
+) -> tuple[np.ndarray, np.ndarray]:
+    """Indices of queries, and in random order those of all the fields that may be their context.
+
+    These lie in different blocks, or a model would learn to copy a query's neighbour in time.
+    """
+    order = random.permutation(len(blocks))
+    by_block = order[np.argsort(random.permutation(len(blocks))[blocks[order]], kind="stable")]
+    chosen = by_block[: min(queries, len(blocks) - 2)]
+    apart = order[~np.isin(blocks[order], blocks[chosen])]
+    return np.resize(chosen, queries), apart if len(apart) >= 2 else order[~np.isin(order, chosen)]
 
 
 @dataclass(frozen=True)

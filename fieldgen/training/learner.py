@@ -51,7 +51,9 @@ class Learner:
             # Buffers never change in training. Older releases of torch lack this argument's new name.
             with warnings.catch_warnings():
                 warnings.filterwarnings("ignore", ".*broadcast_buffers")
-                self._loss = nn.parallel.DistributedDataParallel(model, broadcast_buffers=False)
+                self._loss = nn.parallel.DistributedDataParallel(
+                    model, broadcast_buffers=False, find_unused_parameters=model.serves_any_layout
+                )
 
     def learn(self, batch: Batch, rate: float) -> Tensor:
         """Take one step, and return its loss."""

@@ -19,13 +19,14 @@ from fieldgen.training._log import Log
 from fieldgen.training._processes import Team, stop_requests
 from fieldgen.training.episodes import Batch, Episodes
 from fieldgen.training.learner import Learner
+from fieldgen.training.mixed_episodes import MixedBatch, MixedEpisodes
 
 _STEPS_A_RECORD = 25
 _VALIDATIONS = 10
 _SECONDS_A_CHECKPOINT = 30.0
 
 
-def batches(episodes: Episodes, first_step: int, device: torch.device) -> Iterator[Batch]:
+def batches(episodes: Episodes | MixedEpisodes, first_step: int, device: torch.device) -> Iterator[Batch]:
     """Batches from `first_step` on. Workers draw them ahead for a GPU, and when they come from disk."""
     cuda = device.type == "cuda"
     workers = 4 if cuda else int(not episodes.in_memory)
@@ -42,8 +43,8 @@ class Loop:
     """Trains `learner`, from the folder's checkpoint if it has one."""
 
     learner: Learner
-    episodes: Episodes
-    validation: Sequence[Batch]
+    episodes: Episodes | MixedEpisodes
+    validation: Sequence[Batch | MixedBatch]
     folder: RunFolder
     team: Team
     log: Log | None = field(default=None, init=False)

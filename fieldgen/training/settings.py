@@ -23,6 +23,8 @@ class TrainingSettings(Settings):
     """Each step draws one of these."""
     augment: bool = True
     """Whether to apply the family's symmetries to each field."""
+    vary_tasks: bool = False
+    """Whether to mirror and negate whole episodes into new tasks, for a model that serves any layout."""
     optimiser: Literal["muon", "adam"] = "muon"
     learning_rate: PositiveFloat = 0.004
     weight_decay: NonNegativeFloat = 0.02

@@ -27,7 +27,9 @@ class Cells:
         constant = (context == self._values).all(1, keepdim=True)
         # In a few fields of rain many cells are dry by chance. Then many more are dry in some fields only.
         at_least = (context == self.least).any(1, keepdim=True)
-        by_chance = (at_least & ~constant).sum(_FIELD_AXES, keepdim=True) > 0.1 * (at_least & constant).sum(_FIELD_AXES, keepdim=True)
+        by_chance = (at_least & ~constant).sum(_FIELD_AXES, keepdim=True) > 0.1 * (at_least & constant).sum(
+            _FIELD_AXES, keepdim=True
+        )
         repeats = (context[:, 1:] == self._values).any(1, keepdim=True) & ~constant
         by_chance |= repeats.sum(_FIELD_AXES, keepdim=True) > 0.5 * constant.sum(_FIELD_AXES, keepdim=True)
         self.fixed = self._values.isnan() | (constant & ~by_chance)
@@ -68,7 +70,11 @@ def _mirror_images(fixed: Tensor) -> Tensor:
     height, width = fixed.shape[-2:]
     places, sources = np.indices((height, width)), []
     for mask in fixed.flatten(0, 2).cpu().numpy():
-        nearest = places if mask.all() else distance_transform_edt(mask, return_distances=False, return_indices=True)
+        nearest = (
+            places
+            if mask.all()
+            else distance_transform_edt(mask, return_distances=False, return_indices=True)
+        )
         image = np.clip(2 * nearest - places, 0, np.array([height - 1, width - 1])[:, None, None])
         row, column = nearest[:, image[0], image[1]]
         sources.append(row * width + column)

@@ -66,10 +66,13 @@ class _Stage(nn.Module):
 
 
 class OctaveNetwork(nn.Module):
-    def __init__(self, views: int, maps: int, widths: Sequence[int], depths: Sequence[int], embedding: int) -> None:
+    def __init__(
+        self, views: int, maps: int, widths: Sequence[int], depths: Sequence[int], embedding: int
+    ) -> None:
         super().__init__()
         self.finest, self.coarser = (
-            _Stage(views, maps, width, widths[1], depth, embedding) for width, depth in zip(widths, depths, strict=True)
+            _Stage(views, maps, width, widths[1], depth, embedding)
+            for width, depth in zip(widths, depths, strict=True)
         )
 
     def forward(self, views: Sequence[Tensor], embeddings: Tensor, wraps: Wraps) -> list[Tensor]:

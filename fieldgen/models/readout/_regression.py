@@ -22,7 +22,9 @@ def with_neighbours(features: Tensor, shared: Tensor) -> Tensor:
 
 def predict(features: Sequence[Tensor], weights: Tensor) -> Tensor:
     """Features are (episode, field, channel, feature, mode) for each band, and weights (..., band, feature)."""
-    bands = [(one[..., None, :] @ band)[..., 0, :] for band, one in zip(features, weights.unbind(3), strict=True)]
+    bands = [
+        (one[..., None, :] @ band)[..., 0, :] for band, one in zip(features, weights.unbind(3), strict=True)
+    ]
     return torch.cat(bands[::-1], -1)
 
 
@@ -33,7 +35,9 @@ def regress(
 
     The fields are `draws` runs through the same clean ones. The prior on the weights has mean `guess`.
     """
-    joined = [torch.cat([band, target[..., None, :]], 3) for band, target in zip(features, targets, strict=True)]
+    joined = [
+        torch.cat([band, target[..., None, :]], 3) for band, target in zip(features, targets, strict=True)
+    ]
     products = torch.stack([_Gram.apply(band) for band in joined], 3)
     own = products.unflatten(1, (draws, -1)).sum(1) * min(1, _DRAWS_WORTH / draws)
     total = own.sum(1, keepdim=True)
@@ -41,7 +45,9 @@ def regress(
     gram, cross = sums[..., :-1, :-1], sums[..., :-1, -1]
     ridge = precision + 1e-4 * gram.diagonal(0, -2, -1).detach()
     weights = torch.linalg.solve_ex(gram + torch.diag_embed(ridge), cross + ridge * guess).result
-    return weights[:, :1], weights[:, 1:].repeat(1, draws, 1, 1, 1)
+    # A lone field is one so large that it alone fills the memory. Its own fit does not flatter it.
+    held_out = weights[:, 1:] if own.shape[1] > 1 else weights[:, :1]
+    return weights[:, :1], held_out.repeat(1, draws, 1, 1, 1)
 
 
 class _Gram(torch.autograd.Function):

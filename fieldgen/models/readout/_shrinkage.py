@@ -37,7 +37,9 @@ class LowRank:
         count = vectors.shape[1]
         gram = (vectors @ vectors.mT).double()
         self._vectors = vectors
-        self._mix, self._variances = _components(gram, torch.ones(count, dtype=torch.bool, device=gram.device))
+        self._mix, self._variances = _components(
+            gram, torch.ones(count, dtype=torch.bool, device=gram.device)
+        )
         self.remainder, self.held_out = gram.new_ones(len(gram), 1, 1), vectors
         if count < 4:
             return
@@ -51,7 +53,9 @@ class LowRank:
             squares = (gram[:, left] @ mix).square()
             cost = cost + (squares * (1 / along - 1 / options) + (along / options).log()).sum((2, 3))
         self.remainder = options[cost.argmin(0), 0]
-        self.held_out = torch.cat([self._power(vectors[:, left], -0.5, mix, variances) for left, mix, variances in fits], 1)
+        self.held_out = torch.cat(
+            [self._power(vectors[:, left], -0.5, mix, variances) for left, mix, variances in fits], 1
+        )
 
     def power(self, vectors: Tensor, exponent: float) -> Tensor:
         """Multiply by the covariance to a power."""

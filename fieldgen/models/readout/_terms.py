@@ -52,13 +52,12 @@ def nonlinear_terms(modes: Tensor, scales: Scales, limits: Tensor) -> Tensor:
 
 def whitening(terms: Tensor, scales: Scales, live: Tensor) -> Tensor:
     """The gains that give each term unit power in each shell, over these fields."""
-    live = live[:, :, :, None]
-    power = scales.shells.mean(terms.square().mean(1, keepdim=True), live)
-    return scales.shells.spread((power + 1e-12 * power.amax(-1, keepdim=True) + 1e-36).rsqrt()) * live
+    power = scales.shells.mean(terms.square().mean(1, keepdim=True), live[:, :, :, None])
+    return (power + 1e-12 * power.amax(-1, keepdim=True) + 1e-36).rsqrt()
 
 
-def whiten(terms: Tensor, gains: Tensor) -> Tensor:
+def whiten(terms: Tensor, gains: Tensor, scales: Scales, live: Tensor) -> Tensor:
     """A term that is far stronger in one field than in the context is held back, so that none runs away."""
-    terms = terms * gains
+    terms = terms * scales.shells.spread(gains).mul_(live[:, :, :, None])
     power = torch.linalg.vector_norm(terms, dim=-1, keepdim=True).square() / terms.shape[-1]
-    return terms.mul_((1 + (power / 4).square()) ** -0.25)
+    return terms * (1 + (power / 4).square()) ** -0.25

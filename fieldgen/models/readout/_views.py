@@ -19,7 +19,7 @@ class Portrait:
     """Statistics of a context's clean latents, (episode, field, channel, mode), that hold at every step."""
 
     def __init__(self, frame: FittedFrame, examples: Tensor) -> None:
-        self._frame, scales = frame, frame.scales
+        self.frame, scales = frame, frame.scales
         self._size = frame.amplitude.square().mean(-1, keepdim=True).sqrt().clamp_min(1e-20)
         texture = self.texture(examples)
         values = scales.basis.to_cells(texture).transpose(1, 2).flatten(2)
@@ -27,7 +27,7 @@ class Portrait:
         quantiles = values[..., [int(level * values.shape[-1]) for level in _QUANTILES]][:, None]
         self.limits = torch.stack([quantiles[..., 2], quantiles[..., -3]])[..., None, None]
         terms = nonlinear_terms(texture, scales, self.limits)
-        terms = whiten(terms, whitening(terms, scales, frame.live))
+        terms = whiten(terms, whitening(terms, scales, frame.live), scales, frame.live)
         links = scales.bands.mean((terms * examples[:, :, :, None]).mean(1, keepdim=True))
         power = scales.bands.mean(examples.square(), frame.live)
         spectrum = scales.bands.mean((frame.amplitude / self._size).square()).clamp_min(1e-14).log()
@@ -38,29 +38,33 @@ class Portrait:
             scales.bands.mean(frame.live),
         ]
         self._bands = torch.cat([torch.asinh(6 * links) / 1.5, torch.stack(others, 3)], 3)
-        flags = [*scales.basis.wraps, examples.shape[2] > 1, examples.shape[1] ** -0.5]
-        self._whole = torch.cat([quantiles.asinh(), quantiles.new_tensor(flags).expand(*quantiles.shape[:3], -1)], -1)
+        flags = [*scales.basis.wraps, examples.shape[2] > 1, min(examples.shape[1], 32) ** -0.5]
+        self._whole = torch.cat(
+            [quantiles.asinh(), quantiles.new_tensor(flags).expand(*quantiles.shape[:3], -1)], -1
+        )
 
     def texture(self, latents: Tensor) -> Tensor:
         """The modes of the field that latents stand for, at unit variance."""
-        return self._frame.texture(latents) / self._size
+        return self.frame.texture(latents) / self._size
 
     def describe(self, angle: Tensor) -> Tensor:
         """For each octave, the bands around it and their noise: (episode, 1, channel, octave, feature)."""
-        scales = self._frame.scales
+        scales = self.frame.scales
         angles = scales.bands.mean(angle).expand_as(self._bands[:, :, :, 0])
         noise = torch.stack([2 * torch.cos(2 * angles), 2 * torch.sin(2 * angles), torch.sin(4 * angles)], 3)
         bands = functional.pad(torch.cat([self._bands, noise], 3), (0, _BANDS_SEEN + 2))
         near = bands.unfold(-1, _BANDS_SEEN, 2)[..., : len(scales.octaves), :].transpose(3, 4).flatten(4)
         return torch.cat([near, self._whole[:, :, :, None].expand(*near.shape[:4], -1)], -1)
 
-    def views(self, octave: Octave, noisy: Tensor, velocity: Tensor, estimate: Tensor, angle: Tensor) -> Tensor:
+    def views(
+        self, octave: Octave, noisy: Tensor, velocity: Tensor, estimate: Tensor, angle: Tensor
+    ) -> Tensor:
         """The noisy latent, a first guess at its velocity, and filters of the `estimate` of the clean field.
 
         They are the field, its details, its gradient, and the flow that it would induce as a vorticity.
         """
         basis, shared = octave.basis, slice(octave.shared)
-        amplitude = (self._frame.amplitude / self._size)[..., shared]
+        amplitude = (self.frame.amplitude / self._size)[..., shared]
         expected = (amplitude * (angle[..., shared].cos() + 0.1)).square()
         wavenumber = basis.wavenumber[shared]
         squares = (wavenumber * octave.cell * 32).square()

@@ -28,7 +28,9 @@ class Basis:
             numbers[self._axes[-1]] = np.arange(shape[self._axes[-1]] // 2 + 1)
         waves = [numbers[axis] / finest[axis] / (1 if wraps[axis] else 2) for axis in (0, 1)]
         self._raw_shape = (len(waves[0]), len(waves[1]), 2 if self._axes else 1)
-        along_y, along_x, part = (one.ravel() for one in np.meshgrid(*waves, range(self._raw_shape[2]), indexing="ij"))
+        along_y, along_x, part = (
+            one.ravel() for one in np.meshgrid(*waves, range(self._raw_shape[2]), indexing="ij")
+        )
         twin, scale = self._conjugates()
         own = np.flatnonzero((twin == np.arange(len(twin))) & (scale != 0))
         wavenumber = np.hypot(along_y, along_x)
@@ -39,11 +41,18 @@ class Basis:
         def tensor(values: np.ndarray) -> Tensor:
             return torch.tensor(values, dtype=torch.float32, device=device)
 
-        self.wavenumber, self.along_y, self.along_x = (tensor(one[order]) for one in (wavenumber, along_y, along_x))
+        self.wavenumber, self.along_y, self.along_x = (
+            tensor(one[order]) for one in (wavenumber, along_y, along_x)
+        )
         self._order, self._source = (torch.tensor(one, device=device) for one in (order, place[twin]))
         self._gain, self._scale = tensor(1 / scale[order]), tensor(scale)
-        self._slopes = [tensor(2 * math.pi * one * (2 * abs(number) != side)) for one, number, side in zip(waves, numbers, shape, strict=True)]
-        self._cosines = [None if wraps[axis] else tensor(_cosines(shape[axis], finest[axis])) for axis in (0, 1)]
+        self._slopes = [
+            tensor(2 * math.pi * one * (2 * abs(number) != side))
+            for one, number, side in zip(waves, numbers, shape, strict=True)
+        ]
+        self._cosines = [
+            None if wraps[axis] else tensor(_cosines(shape[axis], finest[axis])) for axis in (0, 1)
+        ]
 
     def _conjugates(self) -> tuple[np.ndarray, np.ndarray]:
         """For each number that a real transform gives, the one that it repeats, and its size in a unit mode."""
@@ -83,7 +92,11 @@ class Basis:
         rows, columns = self._cosines
         fields = fields if columns is None else fields @ columns[0].T.to(fields.dtype)
         fields = fields if rows is None else rows[0].to(fields.dtype) @ fields
-        raw = torch.view_as_real(torch.fft.rfftn(fields, dim=self._axes, norm="ortho")) if self._axes else fields[..., None]
+        raw = (
+            torch.view_as_real(torch.fft.rfftn(fields, dim=self._axes, norm="ortho"))
+            if self._axes
+            else fields[..., None]
+        )
         return _gather(raw.flatten(-3), self._order).mul_(self._gain)
 
     def _synthesise(self, modes: Tensor) -> Tensor:

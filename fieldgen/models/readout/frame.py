@@ -75,7 +75,11 @@ class FittedFrame(Frame):
             ratio = groups.average(squares / variance.clamp_min(1e-30), live)
             ratio = ratio - scales.shells.average(ratio, live)
             variance = variance * (1 + believed_mean(ratio * live, scales.bands)).clamp_min(0.02)
-        variance = variance * live * scales.shells.spread(spectrum / scales.shells.mean(variance, live).clamp_min(1e-30))
+        variance = (
+            variance
+            * live
+            * scales.shells.spread(spectrum / scales.shells.mean(variance, live).clamp_min(1e-30))
+        )
         self.amplitude = variance.sqrt()
         self._gain = torch.where(variance > 0, variance.rsqrt(), 0)
 
@@ -95,7 +99,9 @@ class FittedFrame(Frame):
             return
         scales, identity = self.scales, torch.eye(channels, device=white.device)[..., None]
         products = torch.einsum("efam,efbm->eabm", white, white)
-        broad = scales.bands.sum(products) + identity * (1e-3 + channels * (count * scales.bands.sizes < 8 * channels))
+        broad = scales.bands.sum(products) + identity * (
+            1e-3 + channels * (count * scales.bands.sizes < 8 * channels)
+        )
         broad = scales.sectors.mean(scales.bands.spread(broad / (count * scales.bands.sizes)))
         links = (scales.sectors.sum(products) + _SECTOR_PRIOR * channels * broad).permute(0, 3, 1, 2).double()
         size = links.diagonal(0, -2, -1).rsqrt()
@@ -109,7 +115,10 @@ class FittedFrame(Frame):
         if matrices is None:
             return modes
         columns = (self.scales.sectors.spread(column)[:, None] for column in matrices.unbind(2))
-        return sum((column * one for column, one in zip(columns, modes.split(1, 2), strict=True)), modes.new_zeros(()))
+        return sum(
+            (column * one for column, one in zip(columns, modes.split(1, 2), strict=True)),
+            modes.new_zeros(()),
+        )
 
     def texture(self, latents: Tensor) -> Tensor:
         """The modes of the field that latent modes stand for, without what is tied to places."""

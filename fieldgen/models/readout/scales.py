@@ -64,15 +64,23 @@ class Scales:
         while (end := int((wavenumber <= 0.5 ** (0.5 + len(ends) / 2) + 1e-7).sum())) >= _FEWEST_MODES:
             ends.append(end)
         self.slices = [slice(start, end) for start, end in zip([*ends[1:], 0], ends, strict=True)]
-        band = (torch.arange(basis.size, device=device)[:, None] < torch.tensor(ends[1:], device=device)).sum(1)
+        band = (torch.arange(basis.size, device=device)[:, None] < torch.tensor(ends[1:], device=device)).sum(
+            1
+        )
         self.bands = Groups(band)
         direction = (torch.atan2(basis.along_y, basis.along_x) / math.pi * _SECTORS).round() % _SECTORS
         self.sectors = Groups(band * _SECTORS + direction)
-        self.waves = Groups((basis.along_y * 2 * shape[0]).round() * 4 * shape[1] + (basis.along_x * 2 * shape[1]).round())
+        self.waves = Groups(
+            (basis.along_y * 2 * shape[0]).round() * 4 * shape[1] + (basis.along_x * 2 * shape[1]).round()
+        )
         self.octaves = [Octave(basis, basis.size, range(min(FINEST_BANDS, len(ends))), 1)]
         # The last octave predicts nothing. It gives the one before it a view of the whole grid.
         while self.octaves[-1].bands:
             self.octaves.append(self._coarser(self.octaves[-1]))
+
+    def split(self, modes: Tensor) -> list[Tensor]:
+        """The modes of each band."""
+        return list(modes.split([band.stop - band.start for band in reversed(self.slices)], -1)[::-1])
 
     def _coarser(self, finer: Octave) -> Octave:
         height, width = ((side + 1) // 2 for side in finer.basis.shape)

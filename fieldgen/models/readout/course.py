@@ -1,0 +1,151 @@
+"""The way from noise to fields for one context, worked out once on a pilot and then followed by every sample.
+
+At each step the regressions are fitted to the noised context. Errors add up over the steps, so the pilot is
+compared with that noised context too. Two corrections follow: a nudge along the features that restores their
+correlation with the field, and a gain for each shell that restores its power. All of this is recorded, so a
+sample depends only on its own noise.
+"""
+
+import math
+from collections.abc import Sequence
+from itertools import pairwise
+from typing import NamedTuple
+
+import torch
+from torch import Tensor
+
+from fieldgen.diffusion.process import Noise
+from fieldgen.models.readout._regression import predict
+from fieldgen.models.readout.denoiser import Denoised, Fit, ReadoutDenoiser
+from fieldgen.models.readout.reading import ContextReading, fields_that_fit
+
+STEPS = 16
+FEEDBACK = 4.8
+"""The share of the gap in the correlations that one step closes, times the number of steps."""
+_MOST_FEEDBACK = 0.8
+_PILOT_VALUES, _FEWEST_IN_PILOT, _MOST_IN_PILOT = 2**15, 8, 32
+_DOUBT = 100.0
+"""A gap that is measured on this many of the context's values is half believed."""
+
+
+class Step(NamedTuple):
+    """Each mode goes from the angle of `time` to that of `next_time`."""
+
+    time: Tensor
+    next_time: Tensor
+    fits: Sequence[Fit]
+    nudge: Tensor
+    """Weights of the last regression's features, whose sum is added to the latent."""
+    gain: Tensor
+    """For each shell."""
+
+
+class Course:
+    """Call it with a source of noise, to get latents (episode, field, channel, y, x).
+
+    It integrates the probability flow by second-order Adams–Bashforth, or if `stochastic` takes the ancestral
+    steps of the reverse diffusion.
+    """
+
+    @torch.no_grad()
+    def __init__(
+        self,
+        denoiser: ReadoutDenoiser,
+        reading: ContextReading,
+        steps: int = STEPS,
+        stochastic: bool = False,
+        feedback: float = FEEDBACK,
+    ) -> None:
+        self.denoiser, self.reading, self._stochastic = denoiser, reading, stochastic
+        examples, live, scales = reading.frame.examples, reading.frame.live, reading.frame.scales
+        random = torch.Generator().manual_seed(0)
+        wanted = min(max(_PILOT_VALUES // examples.shape[2:].numel(), _FEWEST_IN_PILOT), _MOST_IN_PILOT)
+        shape = (len(examples), fields_that_fit(examples, wanted), *examples.shape[2:])
+
+        def noise() -> Tensor:
+            values = torch.randn(shape, generator=random).to(live.device) * live
+            return values * scales.shells.spread(self._power(values).clamp_min(1e-12).rsqrt())
+
+        self.steps: list[Step] = []
+        pilot, previous = noise(), None
+        times = torch.linspace(math.pi / 2, 0, steps + 1, device=live.device)[:, None].expand(
+            -1, len(examples)
+        )
+        for time, next_time in pairwise(times):
+            angle = reading.schedule(time)[0]
+            fits, wanted_links, values = self._lesson(angle, random)
+            denoised = denoiser(reading.portrait, pilot, angle, fits)
+            nudge = min(feedback / steps, _MOST_FEEDBACK) * self._nudge(pilot, denoised, wanted_links, values)
+            step = Step(
+                time, next_time, fits, nudge, live.new_ones(*live.shape[:-1], len(scales.shells.sizes))
+            )
+            pilot, previous = self.advance(step, pilot, denoised, previous, noise), denoised.velocity
+            del denoised
+            # A shell with few values in the pilot has its power by chance.
+            trust = 1 / (1 + 8 / (scales.shells.sizes * shape[1]))
+            gain = self._power(pilot).clamp(0.25, 4) ** (-trust / 2)
+            pilot = pilot * scales.shells.spread(gain)
+            self.steps.append(step._replace(gain=gain))
+
+    def _power(self, modes: Tensor) -> Tensor:
+        frame = self.reading.frame
+        return frame.scales.shells.mean(modes.square().mean(1, keepdim=True), frame.live)
+
+    def _lesson(self, angle: Tensor, random: torch.Generator) -> tuple[Sequence[Fit], Tensor, Tensor]:
+        """The fits, the noised context's correlations, and how many independent values each band gave."""
+        noisy, denoised = self.reading.learn(self.denoiser, angle, random)
+        frame = self.reading.frame
+        fields = min(noisy.shape[1], frame.examples.shape[1])
+        return denoised.fits, self._links(noisy, denoised), fields * frame.scales.bands.sum(frame.live)
+
+    def _links(self, noisy: Tensor, denoised: Denoised) -> Tensor:
+        """The mean product of each feature and the latent, as (episode, 1, channel, band, feature)."""
+        bands = zip(denoised.features, self.reading.frame.scales.split(noisy), strict=True)
+        means = [(features @ modes[..., None])[..., 0] / modes.shape[-1] for features, modes in bands]
+        return torch.stack(means, 3).mean(1, keepdim=True)
+
+    def _nudge(self, pilot: Tensor, denoised: Denoised, wanted: Tensor, values: Tensor) -> Tensor:
+        """The least change along the features that would give the pilot the `wanted` correlations."""
+        grams = [features @ features.mT / features.shape[-1] for features in denoised.features]
+        gram = torch.stack(grams, 3).mean(1, keepdim=True)
+        ridge = _DOUBT / values.clamp_min(1)[..., None] + 0.01 * gram.diagonal(0, -2, -1)
+        return torch.linalg.solve_ex(
+            gram + torch.diag_embed(ridge), wanted - self._links(pilot, denoised)
+        ).result
+
+    def denoise(self, step: Step, noisy: Tensor) -> Denoised:
+        """Denoise modes at the start of a step."""
+        return self.denoiser(self.reading.portrait, noisy, self.reading.schedule(step.time)[0], step.fits)
+
+    def advance(
+        self, step: Step, noisy: Tensor, denoised: Denoised, previous: Tensor | None, noise: Noise
+    ) -> Tensor:
+        """Take a step. `previous` is the velocity of the step before, and `noise` gives modes."""
+        schedule, frame, velocity = self.reading.schedule, self.reading.frame, denoised.velocity
+        angle, next_angle = schedule(step.time)[0], schedule(step.next_time)[0]
+        if self._stochastic:
+            clean = angle.cos() * noisy - angle.sin() * velocity
+            old = angle.sin() * noisy + angle.cos() * velocity
+            kept = (next_angle.tan() / angle.tan()).nan_to_num(1).clamp(0, 1)
+            fresh = (1 - kept.square()).sqrt() * noise()
+            noisy = next_angle.cos() * clean + next_angle.sin() * (kept * old + fresh)
+        else:
+            noisy = noisy - (angle - next_angle) * (
+                velocity if previous is None else 1.5 * velocity - 0.5 * previous
+            )
+        return (
+            (noisy + predict(denoised.features, step.nudge))
+            * frame.scales.shells.spread(step.gain)
+            * frame.live
+        )
+
+    def __call__(self, noise: Noise) -> Tensor:
+        def modes() -> Tensor:
+            return noise().flatten(-2) * self.reading.frame.live
+
+        noisy, previous = modes(), None
+        for step in self.steps:
+            denoised = self.denoise(step, noisy)
+            noisy, previous = self.advance(step, noisy, denoised, previous, modes), denoised.velocity
+            del denoised
+        return self.reading.frame.scales.basis.to_cells(noisy)
