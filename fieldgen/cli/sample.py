@@ -7,7 +7,7 @@ from cyclopts import Parameter
 
 
 def sample(
-    run: Path,
+    run: Path | None = None,
     /,
     *,
     context: Annotated[list[str], Parameter(consume_multiple=True)],
@@ -19,6 +19,9 @@ def sample(
     axes: str | None = None,
     context_size: int | None = None,
     seed: int = 0,
+    periodic: Annotated[bool | None, Parameter(negative="--no-periodic")] = None,
+    tune: int = 0,
+    quantity: Literal["vorticity", "velocity"] | None = None,
     sampler: Literal["multistep", "euler-maruyama"] | None = None,
     steps: int | None = None,
     layers: int | None = None,
@@ -31,7 +34,7 @@ def sample(
     Parameters
     ----------
     run
-        A folder that `fieldgen train` wrote.
+        A folder that `fieldgen train` wrote. By default the shipped model, which needs no training.
     context
         Two or more example fields: any files that `fieldgen info` reads, or FAMILY/TASK.
     out
@@ -50,6 +53,12 @@ def sample(
         Use only this many of the context's fields, evenly spaced. By default all are used.
     seed
         The same seed gives the same fields.
+    periodic
+        Whether the grid wraps round both ways. By default what the file says, or else what its edges show.
+    tune
+        First refine the model on the context, for up to this many steps. Nothing is stored.
+    quantity
+        Say that the fields are vorticity, or velocity (u, v), so that `fieldgen score` measures their fluxes.
     sampler
         By default the one that suits the model.
     steps
@@ -77,6 +86,9 @@ def sample(
         out,
         count,
         seed,
+        periodic=periodic,
+        tune=tune,
+        quantity=quantity,
         sampler=sampler,
         steps=steps,
         layers=layers,

@@ -33,7 +33,7 @@ def train(
     model
         The model to train. By default whitened.
     start_from
-        A finished run to start from. It gives the model, its settings and its weights.
+        A finished run to start from, or shipped. It gives the model, its settings and its weights.
     minutes
         Train for this long. With no budget given, ten minutes.
     steps

@@ -146,6 +146,10 @@ class ScoreOperator(nn.Module, ABC):
         """If it serves any layout, the same weights for this one, which wraps or not along y and x."""
         return self
 
+    def tuned(self, context: Tensor, steps: int, advance: Callable[[], None]) -> "ScoreOperator":
+        """A copy that is refined on one context for up to `steps` steps. `advance` is called after each."""
+        raise FieldgenError("This model cannot be tuned. Leave out the run, to tune the shipped model.")
+
     def forward(self, context: Tensor, queries: Tensor, noise: Tensor, quantile: Tensor) -> Tensor:
         """The denoising score matching loss, with each query noised to its `quantile` of the noise levels."""
         reading = self.read(context)

@@ -16,11 +16,12 @@ from torch import Tensor, nn
 from torch.nn.modules.module import register_module_parameter_registration_hook
 
 from fieldgen._errors import FieldgenError
-from fieldgen._outputs import beside
+from fieldgen._outputs import PathLike, beside
 from fieldgen.models import Layout, ScoreOperator, create_model
 
 FORMAT = "fieldgen-run"
 FORMAT_VERSION = 1
+SHIPPED = Path(__file__).parent / "shipped"
 _CHECKSUM = "checksum"
 _SPARE_PARAMETERS = 2**22
 """Up to this many too many, a model is built, so that the error can name the tensor that differs."""
@@ -173,6 +174,13 @@ class RunFolder:
                 )
         except FieldgenError as error:
             raise FieldgenError(f"{self.description} cannot be used. {error}") from None
+
+
+def find_run(run: PathLike | None) -> RunFolder:
+    """The run in a folder. None is the shipped model, and so is "shipped" unless a folder has that name."""
+    if run is None or (str(run) == SHIPPED.name and not Path(run).exists()):
+        return RunFolder(SHIPPED)
+    return RunFolder(Path(run))
 
 
 def write_whole(path: Path, content: bytes) -> None:

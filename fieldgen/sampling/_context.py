@@ -2,7 +2,7 @@
 
 import warnings
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
@@ -13,8 +13,9 @@ from fieldgen._axes import is_geographic
 from fieldgen._errors import FieldgenError
 from fieldgen.datasets.reading.canonical import as_fields
 from fieldgen.datasets.store.masks import ONE_MASK
-from fieldgen.models import Layout
+from fieldgen.models import Layout, ScoreOperator
 from fieldgen.models.frames import spectral_shape
+from fieldgen.sampling._any_grid import check_memory, choose_wraps
 
 _MOST_CONTEXT_FIELDS = 4096
 _LEAST_SIDE = 4
@@ -24,23 +25,50 @@ _MOST_SIDE = 2048
 _FAR = 0.8
 
 
-def read_context(context: Any, layout: Layout, family: Mapping[str, Any]) -> tuple[xr.DataArray, Tensor]:
-    """The context as labelled fields, and as a tensor (1, field, channel, y, x)."""
+class Context(NamedTuple):
+    fields: xr.DataArray
+    tensor: Tensor
+    """The fields as (1, field, channel, y, x)."""
+    model: ScoreOperator
+    """The run's model, with the layout that it takes these fields to have."""
+
+
+def read_context(
+    context: Any, model: ScoreOperator, family: Mapping[str, Any], periodic: bool | None = None
+) -> Context:
+    """Check a context. `family` describes what the model was trained on."""
     if isinstance(context, Tensor):
         context = context.detach().cpu().numpy()
     fields = as_fields(context if isinstance(context, xr.DataArray) else np.asarray(context))
+    if model.serves_any_layout:
+        return _for_any_layout(fields, model, periodic)
+    layout = model.layout
     fields = _match_channels(fields, layout, family["channels"])
-    _check_grid(fields, layout)
-    values = fields.values.astype(np.float32).reshape(fields.sizes["sample"], -1, *fields.shape[-2:])
-    _check_values(values, layout)
-    tensor = torch.from_numpy(np.ascontiguousarray(values))[None]
+    _check_size(fields)
+    _check_edges(fields, layout, periodic)
+    tensor = _checked_values(fields, masks=not layout.periodic)
     for difference in _differences(fields, tensor, layout, family):
         warnings.warn(
             f"The context is far from what the model was trained on: {difference}. Check the samples with "
             "`fieldgen score`, or train on fields like these.",
             stacklevel=4,
         )
-    return fields, tensor
+    return Context(fields, tensor, model)
+
+
+def _for_any_layout(fields: xr.DataArray, model: ScoreOperator, periodic: bool | None) -> Context:
+    _check_size(fields)
+    check_memory(fields.shape)
+    tensor = _checked_values(fields, masks=True)
+    wraps = choose_wraps(fields, tensor[0].numpy(), periodic)
+    value_range = fields.attrs.get("value_range", model.layout.value_range)
+    layout = Layout(
+        channels=tensor.shape[2],
+        shape=(tensor.shape[3], tensor.shape[4]),
+        periodic=all(wraps),
+        value_range=None if value_range is None else (float(value_range[0]), float(value_range[1])),
+    )
+    return Context(fields, tensor, model.serving(layout, wraps))
 
 
 def _match_channels(fields: xr.DataArray, layout: Layout, names: list[str] | None) -> xr.DataArray:
@@ -56,7 +84,7 @@ def _match_channels(fields: xr.DataArray, layout: Layout, names: list[str] | Non
     return fields
 
 
-def _check_grid(fields: xr.DataArray, layout: Layout) -> None:
+def _check_size(fields: xr.DataArray) -> None:
     count, sides = fields.sizes["sample"], fields.shape[-2:]
     if not 2 <= count <= _MOST_CONTEXT_FIELDS:
         raise FieldgenError(
@@ -68,6 +96,14 @@ def _check_grid(fields: xr.DataArray, layout: Layout) -> None:
             f"The context has shape {fields.shape}, which is a grid of {sides[0]}×{sides[1]}. Give fields as "
             f"(sample, [channel,] y, x), with sides from {_LEAST_SIDE} to {_MOST_SIDE}."
         )
+
+
+def _check_edges(fields: xr.DataArray, layout: Layout, periodic: bool | None) -> None:
+    if periodic not in (None, layout.periodic):
+        raise FieldgenError(
+            f"This run makes only fields that {'wrap' if layout.periodic else 'do not wrap'} round. Leave "
+            "out the run, to use the shipped model, which makes both."
+        )
     if layout.periodic and is_geographic(fields):
         raise FieldgenError(
             "The context is on latitude and longitude, and this model makes doubly periodic fields. Train on "
@@ -75,20 +111,22 @@ def _check_grid(fields: xr.DataArray, layout: Layout) -> None:
         )
 
 
-def _check_values(values: np.ndarray, layout: Layout) -> None:
-    """NaN is a mask if it is in the same cells of every field of a region, and a fault otherwise."""
+def _checked_values(fields: xr.DataArray, masks: bool) -> Tensor:
+    """If `masks` are allowed, NaN in the same cells of every field is one. Any other NaN is a fault."""
+    values = fields.values.astype(np.float32).reshape(fields.sizes["sample"], -1, *fields.shape[-2:])
     missing = np.isnan(values)
-    is_mask = missing.all(0) & ~missing.all((0, 2, 3), keepdims=True)[0] & (not layout.periodic)
+    is_mask = missing.all(0) & ~missing.all((0, 2, 3), keepdims=True)[0] & masks
     faults = np.isinf(values) | (missing & ~is_mask)
     if faults.any():
         field, _, row, column = np.argwhere(faults)[0]
-        masks = "" if layout.periodic else f" Only a mask, the same in every field, is allowed. {ONE_MASK}."
+        remedy = f" Only a mask, the same in every field, is allowed. {ONE_MASK}." if masks else ""
         raise FieldgenError(
             f"The context has {faults.sum()} NaN or infinite values, the first in field {field} at "
-            f"y={row}, x={column}. Drop or mend those fields.{masks}"
+            f"y={row}, x={column}. Drop or mend those fields.{remedy}"
         )
     if ((values == values[0]) | missing).all():
         raise FieldgenError("The context's fields are all the same. Give at least two different snapshots.")
+    return torch.from_numpy(np.ascontiguousarray(values))[None]
 
 
 def _differences(

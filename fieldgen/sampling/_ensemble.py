@@ -1,7 +1,6 @@
 """The endless sequence of samples that a model, a context and a seed define."""
 
 from collections.abc import Callable
-from functools import partial
 
 import numpy as np
 import torch
@@ -26,12 +25,15 @@ class Ensemble:
             raise unknown("sampler", sampler, SAMPLERS)
         if steps is not None and steps < 1:
             raise FieldgenError(f"steps is {steps}. Give 1 or more.")
-        self._integrate = partial(SAMPLERS[self.sampler], **({"steps": steps} if steps else {}))
         self._device, self._shape = context.device, context.shape[2:]
         self.batch_size = max(1, _CELLS_A_BATCH[context.device.type] // context.shape[-2:].numel())
+        self._pilot_pairs = int(np.clip(2**19 // self._shape[-2:].numel(), 32, 512))
+        if model.serves_any_layout:
+            self.batch_size = max(1, self.batch_size // context.shape[2])
+            self._pilot_pairs = int(np.clip(2**16 // self._shape[-2:].numel(), 1, 64))
         with mixed_precision(self._device):
             self._reading = model.read(context)
-            self._denoiser = model.denoiser(self._reading)
+            self._integrate = model.sampler(self._reading, self.sampler, steps)
 
     def draw(self, seed: int, indices: range) -> np.ndarray:
         """The samples at `indices`, as (field, channel, y, x)."""
@@ -39,7 +41,7 @@ class Ensemble:
 
     def pilot(self) -> np.ndarray:
         """Samples for calibration, in pairs with opposite noise, which steadies their statistics."""
-        pairs = range(int(np.clip(2**19 // self._shape[-2:].numel(), 32, 512)))
+        pairs = range(self._pilot_pairs)
         batches = [pairs[start : start + self.batch_size] for start in pairs[:: self.batch_size]]
         return np.concatenate(
             [self._run(self._noise([_PILOT_STREAM, 0], batch, sign)) for batch in batches for sign in (1, -1)]
@@ -59,7 +61,7 @@ class Ensemble:
     @torch.no_grad()
     def _run(self, noise: Callable[[], Tensor]) -> np.ndarray:
         with mixed_precision(self._device):
-            latents = self._integrate(self._denoiser, noise)
+            latents = self._integrate(noise)
         if not latents.isfinite().all():
             raise FieldgenError(
                 "The samples stopped being finite. Take more steps, or use a model trained on fields like "

@@ -18,34 +18,34 @@ from fieldgen._outputs import PathLike, new_output
 from fieldgen._progress import progress_bar
 from fieldgen.evaluation.inputs import check_seed
 from fieldgen.models import ScoreOperator
-from fieldgen.runs.folder import RunFolder
-from fieldgen.sampling._bounds import Bounds
+from fieldgen.runs.folder import find_run
 from fieldgen.sampling._context import read_context
-from fieldgen.sampling._ensemble import Ensemble
+from fieldgen.sampling._source import Choices, Source
 from fieldgen.sampling.files import check_room, writer_for
 
 _MOST_SAMPLES = 10_000_000
 _VALUES_A_CHUNK = 2**18
-_KEPT_ATTRIBUTES = ("units", "standard_name", "long_name", "attribution")
+_KEPT_ATTRIBUTES = ("units", "standard_name", "long_name", "attribution", "quantity")
 
 
 class Generator:
     """Makes new fields like those of a context. Get one from `fieldgen.load`."""
 
-    def __init__(self, run: PathLike, device: str | None = None) -> None:
+    def __init__(self, run: PathLike | None = None, device: str | None = None) -> None:
         self._device = choose_device(device)
-        model, self._description = RunFolder(Path(run)).load()
+        model, self._description = find_run(run).load()
         self._model = model.to(self._device)
 
     def describe(self) -> dict[str, Any]:
         """The facts of the run that a reader would ask for."""
         family, result, layout = self._description["family"], self._description["result"], self._model.layout
+        grid = "{}×{}, ".format(*layout.shape) + ("periodic" if layout.periodic else "not periodic")
         return {
             "model": self._description["model"],
             "parameters": sum(weight.numel() for weight in self._model.parameters()),
             "variable": ", ".join(family["channels"] or [family["variable"]]),
-            "grid": "{}×{}, ".format(*layout.shape) + ("periodic" if layout.periodic else "not periodic"),
-            "training tasks": len(family["tasks"]),
+            "grid": "any" if self._model.serves_any_layout else grid,
+            "training tasks": family.get("task_count", len(family["tasks"])),
             "training steps": result["steps"],
             "training minutes": round(result["seconds"] / 60, 1),
             "device": result["device"],
@@ -57,6 +57,9 @@ class Generator:
         n: int = 256,
         seed: int = 0,
         *,
+        periodic: bool | None = None,
+        tune: int = 0,
+        quantity: str | None = None,
         sampler: str | None = None,
         steps: int | None = None,
         layers: int | None = None,
@@ -66,11 +69,15 @@ class Generator:
 
         The context holds two or more fields in physical units, as an array (sample, [channel,] y, x) or a
         DataArray with its axes in any order. The samples have its units and its grid, with y and x rising.
+        `periodic` says whether the grid wraps round. By default the DataArray's attribute or its edges tell.
+        `tune` first refines a copy of the model on the context, for up to that many steps.
+        `quantity` is "vorticity" or "velocity", and marks the samples for the scores of turbulence.
         `sampler` is "multistep" or "euler-maruyama", by default whichever suits the model's recipe.
         A stack of score-denoising layers can be cut short after `layers`, or run each one `loops` times.
         """
         model = self._restacked(layers, loops)
-        with self._lazily(model, context, n, seed, sampler, steps, progress=False) as samples:
+        choices = Choices(periodic, tune, quantity, sampler, steps)
+        with self._lazily(model, context, n, seed, choices, progress=False) as samples:
             return samples.compute()
 
     def save(
@@ -80,6 +87,9 @@ class Generator:
         n: int = 256,
         seed: int = 0,
         *,
+        periodic: bool | None = None,
+        tune: int = 0,
+        quantity: str | None = None,
         sampler: str | None = None,
         steps: int | None = None,
         layers: int | None = None,
@@ -90,9 +100,10 @@ class Generator:
         """Write what `sample` would return to a .nc, .zarr or .npy file, in flat memory."""
         out = Path(out)
         write, model = writer_for(out), self._restacked(layers, loops)
+        choices = Choices(periodic, tune, quantity, sampler, steps)
         with (
             new_output(out, overwrite, inputs=[getattr(context, "encoding", {}).get("source")]) as partial,
-            self._lazily(model, context, n, seed, sampler, steps, progress) as samples,
+            self._lazily(model, context, n, seed, choices, progress) as samples,
         ):
             check_room(samples, partial)
             write(samples, partial)
@@ -108,8 +119,7 @@ class Generator:
         context: ArrayLike,
         n: int,
         seed: int,
-        sampler: str | None,
-        steps: int | None,
+        choices: Choices,
         progress: bool,
     ) -> Iterator[xr.DataArray]:
         """Yield the samples as a dask array, whose chunks are drawn one after another in this thread."""
@@ -118,17 +128,15 @@ class Generator:
                 f"n is {n!r}. Ask for a whole number of samples, from 1 to {_MOST_SAMPLES:,}."
             )
         check_seed(seed)
-        layout = self._model.layout
-        fields, tensor = read_context(context, layout, self._description["family"])
-        ensemble = Ensemble(model, tensor.to(self._device), sampler, steps)
-        bounds = Bounds(fields, tensor, layout, ensemble.pilot)
-        size, shape = ensemble.batch_size, fields.shape[1:]
+        read = read_context(context, model, self._description["family"], choices.periodic)
+        source = Source(read, choices, self._device, progress)
+        fields, size, shape = read.fields, source.batch_size, read.fields.shape[1:]
 
         def draw(block_info: Mapping[None, Any]) -> np.ndarray:
             indices = range(*block_info[None]["array-location"][0])
             batches = []
             for start in range(0, len(indices), size):
-                batches.append(bounds(ensemble.draw(seed, indices[start : start + size])))
+                batches.append(source.draw(seed, indices[start : start + size]))
                 advance(len(batches[-1]))
             return np.concatenate(batches).reshape(-1, *shape)
 
@@ -137,12 +145,12 @@ class Generator:
         values = dask.array.map_blocks(
             draw, chunks=chunks, meta=np.empty((0,) * fields.ndim, np.float32), name="samples"
         )
-        source = (
-            f"fieldgen {__version__}, model {self._description['model']}, {ensemble.sampler}, seed {seed}"
-        )
+        model_name = self._description["model"] + (f" tuned for {choices.tune} steps" if choices.tune else "")
+        origin = f"fieldgen {__version__}, model {model_name}, {source.sampler}, seed {seed}"
         with progress_bar("Sampling", n, progress) as advance, dask.config.set(scheduler="synchronous"):
-            samples = _label(values, fields, self._description["family"], source)
-            yield samples.assign_attrs(periodic=int(layout.periodic))
+            samples = _label(values, fields, self._description["family"], origin)
+            marks = {"quantity": choices.quantity} if choices.quantity else {}
+            yield samples.assign_attrs(periodic=int(read.model.layout.periodic), **marks)
 
 
 def _label(values: Any, context: xr.DataArray, family: Mapping[str, Any], source: str) -> xr.DataArray:
@@ -158,6 +166,6 @@ def _label(values: Any, context: xr.DataArray, family: Mapping[str, Any], source
     return xr.DataArray(values, coords, context.dims, name, attrs).drop_encoding()
 
 
-def load(run: PathLike, *, device: str | None = None) -> Generator:
-    """Load a run onto `device`, by default the best one present."""
+def load(run: PathLike | None = None, *, device: str | None = None) -> Generator:
+    """Load a run, by default the shipped model, onto `device`, by default the best one present."""
     return Generator(run, device)

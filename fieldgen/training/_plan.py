@@ -7,7 +7,6 @@ from, and those outrank the defaults. So a default that has changed with a relea
 import warnings
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
-from pathlib import Path
 from typing import Any
 
 import torch
@@ -17,7 +16,7 @@ from fieldgen._outputs import PathLike
 from fieldgen._settings import setting_name
 from fieldgen.models import ScoreOperator, create_model
 from fieldgen.models.registry import DEFAULT_MODEL, find_model
-from fieldgen.runs.folder import RunFolder, checksum, restore
+from fieldgen.runs.folder import RunFolder, checksum, find_run, restore
 from fieldgen.training.corpus import Corpus
 from fieldgen.training.settings import TrainingSettings
 
@@ -44,7 +43,7 @@ def plan_run(
     arguments: Mapping[str, Any],
 ) -> Plan:
     """Plan a new run, or the rest of an unfinished one in `folder`. This seeds torch's generator."""
-    source, described = RunFolder(Path(start_from)).load() if start_from else (None, {})
+    source, described = find_run(start_from).load() if start_from else (None, {})
     if source and model not in (None, described["model"]):
         raise FieldgenError(
             f"{start_from} holds the model {described['model']}, not {model}. Leave out --model."

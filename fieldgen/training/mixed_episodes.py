@@ -39,7 +39,7 @@ class MixedBatch(NamedTuple):
 
     def to(self, device: torch.device) -> "MixedBatch":
         context, queries, noise, quantile = (part.to(device, non_blocking=True) for part in self[:4])
-        return MixedBatch(context, queries, noise, quantile, self.wraps)
+        return MixedBatch(context, queries, noise, quantile, (self.wraps[0], self.wraps[1]))
 
 
 class MixedEpisodes(Dataset[MixedBatch]):

@@ -21,7 +21,7 @@ def with_neighbours(features: Tensor, shared: Tensor) -> Tensor:
 
 
 def predict(features: Sequence[Tensor], weights: Tensor) -> Tensor:
-    """Features are (episode, field, channel, feature, mode) for each band, and weights (..., band, feature)."""
+    """Each band's features are (episode, field, channel, feature, mode). Weights end in (band, feature)."""
     bands = [
         (one[..., None, :] @ band)[..., 0, :] for band, one in zip(features, weights.unbind(3), strict=True)
     ]

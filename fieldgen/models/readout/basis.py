@@ -15,6 +15,11 @@ Pair = tuple[int, int]
 Wraps = tuple[bool, bool]
 
 
+def full_precision(beside: Tensor) -> torch.autocast:
+    """A context in which products on this tensor's device keep float32."""
+    return torch.autocast(beside.device.type, enabled=False)
+
+
 class Basis:
     """Wavenumbers are in cycles a cell of the `finest` grid, which covers the same area."""
 
@@ -55,7 +60,7 @@ class Basis:
         ]
 
     def _conjugates(self) -> tuple[np.ndarray, np.ndarray]:
-        """For each number that a real transform gives, the one that it repeats, and its size in a unit mode."""
+        """For each number of a real transform, the one that it repeats, and its size in a unit mode."""
         twin = np.arange(math.prod(self._raw_shape)).reshape(self._raw_shape)
         scale = np.full(self._raw_shape, math.sqrt(0.5) if self._axes else 1.0)
         height, width = self.shape
@@ -135,7 +140,8 @@ class _Orthogonal(torch.autograd.Function):
     @staticmethod
     def forward(state: Any, values: Tensor, there: Any, back: Any) -> Tensor:
         state.back = back
-        return there(values)
+        with full_precision(values):
+            return there(values)
 
     @staticmethod
     def backward(state: Any, gradient: Tensor) -> tuple[Tensor, None, None]:  # type: ignore[override]

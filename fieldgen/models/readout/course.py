@@ -16,6 +16,7 @@ from torch import Tensor
 
 from fieldgen.diffusion.process import Noise
 from fieldgen.models.readout._regression import predict
+from fieldgen.models.readout.basis import full_precision
 from fieldgen.models.readout.denoiser import Denoised, Fit, ReadoutDenoiser
 from fieldgen.models.readout.reading import ContextReading, fields_that_fit
 
@@ -75,7 +76,9 @@ class Course:
             angle = reading.schedule(time)[0]
             fits, wanted_links, values = self._lesson(angle, random)
             denoised = denoiser(reading.portrait, pilot, angle, fits)
-            nudge = min(feedback / steps, _MOST_FEEDBACK) * self._nudge(pilot, denoised, wanted_links, values)
+            with full_precision(pilot):
+                nudge = self._nudge(pilot, denoised, wanted_links, values)
+            nudge *= min(feedback / steps, _MOST_FEEDBACK)
             step = Step(
                 time, next_time, fits, nudge, live.new_ones(*live.shape[:-1], len(scales.shells.sizes))
             )
@@ -101,7 +104,8 @@ class Course:
     def _links(self, noisy: Tensor, denoised: Denoised) -> Tensor:
         """The mean product of each feature and the latent, as (episode, 1, channel, band, feature)."""
         bands = zip(denoised.features, self.reading.frame.scales.split(noisy), strict=True)
-        means = [(features @ modes[..., None])[..., 0] / modes.shape[-1] for features, modes in bands]
+        with full_precision(noisy):
+            means = [(features @ modes[..., None])[..., 0] / modes.shape[-1] for features, modes in bands]
         return torch.stack(means, 3).mean(1, keepdim=True)
 
     def _nudge(self, pilot: Tensor, denoised: Denoised, wanted: Tensor, values: Tensor) -> Tensor:

@@ -18,6 +18,7 @@ from fieldgen.models.readout._network import OctaveNetwork
 from fieldgen.models.readout._regression import MOST_NEIGHBOURS, predict, regress, with_neighbours
 from fieldgen.models.readout._terms import SHARED_TERMS, TERMS, nonlinear_terms, whiten, whitening
 from fieldgen.models.readout._views import DESCRIPTION, VIEWS, Portrait
+from fieldgen.models.readout.basis import full_precision
 from fieldgen.models.readout.scales import FINEST_BANDS
 
 _FIRST_PRECISION, _USUAL_PRECISION = 80.0, 300.0
@@ -86,8 +87,15 @@ class ReadoutDenoiser(nn.Module):
 
         In a lesson, each field's velocity is predicted by weights that were fitted to the other fields.
         """
+        mixed = torch.is_autocast_enabled(noisy.device.type)
+        with full_precision(noisy):
+            return self._denoise(portrait, noisy * portrait.frame.live, angle, given, mixed)
+
+    def _denoise(
+        self, portrait: Portrait, noisy: Tensor, angle: Tensor, given: Lesson | Sequence[Fit], mixed: bool
+    ) -> Denoised:
+        """Only the network may run in `mixed` precision. The regressions and transforms need float32."""
         scales, live = portrait.frame.scales, portrait.frame.live
-        noisy = noisy * live
         fits: list[Fit] = []
 
         def terms_of(estimate: Tensor) -> tuple[Tensor, Tensor]:
@@ -112,7 +120,9 @@ class ReadoutDenoiser(nn.Module):
         estimate = portrait.texture(angle.cos() * noisy - angle.sin() * first)
         views = [portrait.views(octave, noisy, first, estimate, angle) for octave in scales.octaves]
         embeddings = self.embed(portrait.describe(angle))
-        maps = self._by_band(self.network(views, embeddings, scales.basis.wraps), portrait)
+        with torch.autocast(noisy.device.type, torch.bfloat16, enabled=mixed):
+            maps = self.network(views, embeddings, scales.basis.wraps)
+        maps = self._by_band(maps, portrait)
         del views
         terms, gains = terms_of(estimate)
         features = []

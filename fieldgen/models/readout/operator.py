@@ -1,7 +1,6 @@
 """The shipped model's score operator, which serves any grid and any number of channels."""
 
 import copy
-import math
 from collections.abc import Callable
 from typing import Self
 
@@ -12,9 +11,9 @@ from fieldgen.diffusion.process import Noise
 from fieldgen.models._base import Layout, Reading, ScoreOperator
 from fieldgen.models.readout.basis import Wraps
 from fieldgen.models.readout.course import STEPS, Course
-from fieldgen.models.readout.denoiser import Lesson, ReadoutDenoiser, ReadoutSettings
-from fieldgen.models.readout.frame import FittedFrame
+from fieldgen.models.readout.denoiser import ReadoutDenoiser, ReadoutSettings
 from fieldgen.models.readout.reading import ContextReading
+from fieldgen.models.readout.tuning import tune
 
 _STOCHASTIC_STEPS = 64
 
@@ -56,30 +55,15 @@ class ReadoutOperator(ScoreOperator):
             self.denoise, reading, steps or (_STOCHASTIC_STEPS if stochastic else STEPS), stochastic
         )
 
+    def tuned(self, context: Tensor, steps: int, advance: Callable[[], None]) -> Self:
+        other = copy.deepcopy(self)
+        tune(other.denoise, context, self.wraps, self.settings.ordering, steps, advance)
+        return other
+
     def forward(
         self, context: Tensor, queries: Tensor, noise: Tensor, quantile: Tensor, wraps: Wraps | None = None
     ) -> Tensor:
         count, fields = context.shape[1], torch.cat([context, queries], 1)
         reading = ContextReading.of(fields, wraps or self.wraps, self.settings.ordering, count)
-        return self.losses(
-            reading, reading.frame.examples[:, count:], noise.flatten(-2), quantile[:, 0]
-        ).mean()
-
-    def losses(self, reading: ContextReading, clean: Tensor, noise: Tensor, quantile: Tensor) -> Tensor:
-        """The loss of each field, predicted from the others of its episode, which share its noise level."""
-        angle, rate = reading.schedule(quantile**0.85 * math.pi / 2)
-        noisy = angle.cos() * clean + angle.sin() * noise
-        target = (angle.cos() * noise - angle.sin() * clean) * reading.frame.live
-        errors = self.denoise(reading.portrait, noisy, angle, Lesson(target)).velocity - target
-        return (errors.square() * _importance(reading.frame) * (rate + 0.05)).mean((2, 3))
-
-
-def _importance(frame: FittedFrame) -> Tensor:
-    """How much each mode counts: a blend of all modes alike, of their variance, and of all octaves alike."""
-    basis = frame.scales.basis
-    by_octave = 1 / (basis.wavenumber.square() + 2 / min(basis.shape) ** 2)
-    parts = [part * frame.live for part in (frame.live, frame.amplitude.square(), by_octave)]
-    shares = zip((0.4, 0.15, 0.45), parts, strict=True)
-    return torch.stack(
-        [share * part / part.mean(-1, keepdim=True).clamp_min(1e-30) for share, part in shares]
-    ).sum(0)
+        clean = reading.frame.examples[:, count:]
+        return reading.losses(self.denoise, clean, noise.flatten(-2), quantile[:, 0]).mean()

@@ -1,5 +1,6 @@
 """What the readout model keeps of a context, and how it fits its regressions there."""
 
+import math
 from dataclasses import dataclass
 from typing import Self
 
@@ -8,7 +9,7 @@ from torch import Tensor
 
 from fieldgen.models._base import Reading
 from fieldgen.models.readout._views import Portrait
-from fieldgen.models.readout.basis import Wraps
+from fieldgen.models.readout.basis import Wraps, full_precision
 from fieldgen.models.readout.denoiser import Denoised, Lesson, ReadoutDenoiser
 from fieldgen.models.readout.frame import FittedFrame
 from fieldgen.models.readout.schedule import Schedule
@@ -32,7 +33,7 @@ class ContextReading(Reading):
     @classmethod
     def of(cls, context: Tensor, wraps: Wraps, ordering: float, described: int | None = None) -> Self:
         """Read contexts in physical units. Only their first `described` fields are shown to the network."""
-        with torch.no_grad(), torch.autocast(context.device.type, enabled=False):
+        with torch.no_grad(), full_precision(context):
             frame = FittedFrame(context, wraps)
             shown = frame.examples[:, :described]
             count = fields_that_fit(shown, shown.shape[1])
@@ -56,3 +57,22 @@ class ContextReading(Reading):
         return noisy, denoiser(
             self.portrait, noisy, angle, Lesson(angle.cos() * noise - angle.sin() * clean, draws)
         )
+
+    def losses(self, denoiser: ReadoutDenoiser, clean: Tensor, noise: Tensor, quantile: Tensor) -> Tensor:
+        """The loss of each field, predicted from the others of its episode, which share its noise level."""
+        angle, rate = self.schedule(quantile**0.85 * math.pi / 2)
+        noisy = angle.cos() * clean + angle.sin() * noise
+        target = (angle.cos() * noise - angle.sin() * clean) * self.frame.live
+        errors = denoiser(self.portrait, noisy, angle, Lesson(target)).velocity - target
+        return (errors.square() * _importance(self.frame) * (rate + 0.05)).mean((2, 3))
+
+
+def _importance(frame: FittedFrame) -> Tensor:
+    """How much each mode counts: a blend of all modes alike, of their variance, and of all octaves alike."""
+    basis = frame.scales.basis
+    by_octave = 1 / (basis.wavenumber.square() + 2 / min(basis.shape) ** 2)
+    parts = [part * frame.live for part in (frame.live, frame.amplitude.square(), by_octave)]
+    shares = zip((0.4, 0.15, 0.45), parts, strict=True)
+    return torch.stack(
+        [share * part / part.mean(-1, keepdim=True).clamp_min(1e-30) for share, part in shares]
+    ).sum(0)
