@@ -10,6 +10,7 @@ import xarray as xr
 
 from fieldgen import FieldgenError
 from fieldgen.datasets import build_quickdraw, open_family
+from fieldgen.reporting import _classifier_training
 from fieldgen.reporting import fid as fid_module
 from fieldgen.reporting import load_classifier
 from fieldgen.reporting._resnet import ResNet18
@@ -38,7 +39,7 @@ def test_the_network_is_resnet_18():
 def test_the_classifier_learns_from_pools_alone_and_is_kept(drawings, tmp_path, monkeypatch):
     path = build_quickdraw(drawings, tmp_path / "a.zarr", classes=["cat", "zebra"], size=8, images=10)
     family = open_family(path)
-    pictures, labels = fid_module._pools(family)
+    pictures, labels = _classifier_training._pools(family)
     assert np.array_equal(pictures[labels == 1], family.tasks[1].pool)
     classifier = load_classifier(path, steps=12)
     assert classifier.accuracy == 1
@@ -48,7 +49,7 @@ def test_the_classifier_learns_from_pools_alone_and_is_kept(drawings, tmp_path, 
     with pytest.raises(FieldgenError, match="shape"):
         classifier.features(np.zeros((2, 9, 9)))
 
-    monkeypatch.setattr(fid_module, "_train", lambda *_: 0)
+    monkeypatch.setattr(fid_module, "train_classifier", lambda *_: 0)
     assert load_classifier(path).fid(cat.pool, cat.reference) == fid
     build_quickdraw(drawings, path, classes=["cat", "zebra"], size=8, images=9, overwrite=True)
     assert load_classifier(path).steps == 0
