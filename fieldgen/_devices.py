@@ -1,6 +1,7 @@
 """Choose a device, and the precision that suits it."""
 
 import os
+import warnings
 from contextlib import AbstractContextManager
 from typing import Any
 
@@ -9,20 +10,32 @@ import torch
 from fieldgen._errors import FieldgenError
 
 
+def usable_gpus() -> int:
+    """The number of GPUs that torch can run on. Its own count includes those whose driver is too old."""
+    if torch.cuda.is_available():
+        return torch.cuda.device_count()
+    if torch.cuda.device_count():
+        warnings.warn(
+            f"This machine has a GPU, but its driver does not start CUDA {torch.version.cuda}, which this "
+            "torch needs. So only the CPU is used. Update the driver, or install a torch built for an older "
+            "CUDA.",
+            stacklevel=3,
+        )
+    return 0
+
+
 def choose_device(name: str | None = None) -> torch.device:
     """The device that was asked for, else this process's GPU, else the CPU."""
     if name is None:
-        name = "cuda" if torch.cuda.is_available() else "cpu"
+        name = "cuda" if usable_gpus() else "cpu"
     kind, _, index = name.partition(":")
     if kind not in ("cpu", "cuda") or (index and not index.isdigit()):
         raise FieldgenError(f"Unknown device {name!r}. Choose cpu, cuda, or cuda:N.")
     if kind == "cpu":
         return torch.device("cpu")
     number = int(index or os.environ.get("LOCAL_RANK", "0"))
-    if number >= torch.cuda.device_count():
-        raise FieldgenError(
-            f"There is no CUDA device {number}: torch sees {torch.cuda.device_count()}. Use --device cpu."
-        )
+    if number >= (count := usable_gpus()):
+        raise FieldgenError(f"There is no CUDA device {number}: torch can use {count}. Use --device cpu.")
     return torch.device("cuda", number)
 
 

@@ -62,6 +62,12 @@ def main(arguments: Sequence[str] | None = None) -> int:
         remedy = " Free some space and repeat the command." if error.errno in _NO_ROOM else ""
         _tell(f"Error: {error}.{remedy}")
         return 1
+    except ModuleNotFoundError as error:
+        _tell(
+            f"Error: This needs {error.name}, which is not installed. If you installed only the metrics, run "
+            "`pip install .` in a clone of fieldgen to get the rest."
+        )
+        return 1
     except KeyboardInterrupt:
         _tell("Interrupted. Repeat the command to continue.")
         return 130

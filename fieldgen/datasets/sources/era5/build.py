@@ -14,7 +14,6 @@ from fieldgen.datasets.building.plan import write_plan
 from fieldgen.datasets.building.regional import RegionalPlan, plan_regions
 from fieldgen.datasets.reading.credit import COPERNICUS, attribution
 from fieldgen.datasets.reading.paths import expand
-from fieldgen.datasets.sources.era5._cds import cds_source
 from fieldgen.datasets.sources.era5._local import local_source
 from fieldgen.datasets.sources.era5._source import Source
 from fieldgen.datasets.sources.era5._specification import Era5Specification
@@ -85,6 +84,8 @@ def _open(specification: Era5Specification, progress: bool) -> Source:
     if specification.origin == "files":
         return local_source(expand(specification.paths), specification)
     if specification.origin == "cds":
+        from fieldgen.datasets.sources.era5._cds import cds_source  # The metrics install without cdsapi.
+
         return cds_source(specification, progress)
     return store_source(specification)
 

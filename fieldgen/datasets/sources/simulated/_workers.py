@@ -70,12 +70,12 @@ def start_workers(scheduler: str | None, workers: int | None, device: str | None
 
 @cache
 def count_gpus() -> int:
-    """The GPUs that torch sees. Where there is no driver, this saves the seconds of importing it."""
+    """The GPUs that torch can use. Where there is no driver, this saves the seconds of importing it."""
     if not any(map(ctypes.util.find_library, ("cuda", "nvcuda"))):
         return 0
-    import torch
+    from fieldgen._devices import usable_gpus
 
-    return torch.cuda.device_count()
+    return usable_gpus()
 
 
 def own_device() -> str:
