@@ -21,7 +21,7 @@ def files(
     size: str | None = None,
     periodic: Annotated[bool | None, Parameter(negative="--no-periodic")] = None,
     symmetries: str | None = None,
-    quantity: Literal["vorticity"] | None = None,
+    quantity: Literal["vorticity", "velocity"] | None = None,
     mirror: str | None = None,
     test: list[str] | None = None,
     spec: Spec = None,
@@ -59,9 +59,9 @@ def files(
     symmetries
         Of shift_x,shift_y,flip_x,flip_y,transpose, those that leave every task's statistics unchanged.
     quantity
-        Say that the variable is vorticity, which changes sign in a mirror and gets the scores of turbulence.
+        Say that the fields are vorticity, or velocity (u, v), so that mirrors give them the right signs.
     mirror
-        What each channel is in a reflection: scalar, pseudoscalar, x or y. For velocity, give x,y.
+        What each channel is in a reflection: scalar, pseudoscalar, x or y. For u, v and T, give x,y,scalar.
     test
         A task to hold out for testing, such as r0c1 or 'r0*'. Repeat it for more. By default a tenth are.
     """

@@ -16,6 +16,7 @@ from torch.utils.data import Dataset
 from fieldgen._errors import FieldgenError
 from fieldgen.datasets import Task
 from fieldgen.datasets.store.masks import ONE_MASK
+from fieldgen.datasets.store.symmetries import reflect
 from fieldgen.models import Layout
 from fieldgen.training.settings import TrainingSettings
 
@@ -102,8 +103,11 @@ class Examples(Sequence[Tensor]):
         return torch.from_numpy(pool.take(np.arange(count) * len(pool) // count))
 
 
-def augment(fields: np.ndarray, layout: Layout, random: np.random.Generator) -> np.ndarray:
-    """Apply a random element of the family's symmetry group to each field."""
+def augment(
+    fields: np.ndarray, layout: Layout, random: np.random.Generator, mirror: Sequence[str] = ()
+) -> np.ndarray:
+    """Apply a random element of the family's symmetry group to each field. `mirror` is as in `Task`."""
+    mirror = mirror or ["pseudoscalar" if layout.vorticity else "scalar"] * fields.shape[1]
     count, _, height, width = fields.shape
     allowed = layout.symmetries
     result = np.empty_like(fields)
@@ -112,11 +116,8 @@ def augment(fields: np.ndarray, layout: Layout, random: np.random.Generator) -> 
     ]
     possible = ["flip_y" in allowed, "flip_x" in allowed, "transpose" in allowed and height == width]
     reflections = random.integers(2, size=(count, 3)) * possible
-    for index, (flip_y, flip_x, transpose) in enumerate(reflections):
-        field = np.roll(fields[index], shifts[index], (1, 2))[:, :: 1 - 2 * flip_y, :: 1 - 2 * flip_x]
-        result[index] = field.swapaxes(1, 2) if transpose else field
-    if layout.vorticity:
-        result[reflections.sum(1) % 2 == 1] *= -1
+    for index, reflection in enumerate(reflections):
+        result[index] = reflect(np.roll(fields[index], shifts[index], (1, 2)), mirror, *reflection)
     return result
 
 
@@ -157,9 +158,9 @@ class Episodes(Dataset[Batch]):
             self.share
         ]:
             values = pool.take(np.concatenate([others[:size], queries]))
-            fields.append(
-                augment(values, self.layout, own) if settings.augment and self.layout.symmetries else values
-            )
+            if settings.augment and self.layout.symmetries:
+                values = augment(values, self.layout, own, pool.task.mirror)
+            fields.append(values)
             noise.append(own.standard_normal(values[size:].shape, dtype=np.float32))
         stacked = torch.from_numpy(np.stack(fields))
         return Batch(

@@ -10,7 +10,11 @@ from PIL import Image
 from fieldgen import FieldgenError, solvers
 from fieldgen.datasets import build_files, open_family, open_fields
 from fieldgen.datasets.reading.regridding import resample
+from fieldgen.datasets.store.symmetries import reflect
 from fieldgen.datasets.store.writer import FamilyWriter
+from fieldgen.models import Layout
+from fieldgen.training.episodes import Episodes
+from fieldgen.training.settings import TrainingSettings
 
 AXES = "trajectory,time,y,x"
 
@@ -150,6 +154,35 @@ def test_declarations_crop_and_size_from_the_command_line(cli, runs, flow, tmp_p
     assert_allclose(open_family(tmp_path / "a.zarr")["run1"].fields, expected, rtol=1e-6)
 
 
+def test_a_velocity_is_mirrored_as_a_vector(cli, hdf5, tmp_path):
+    """Flow out of the centre, u = x and v = y, is its own mirror image only if the signs change."""
+    v, u = np.indices((6, 6)) - 2.5
+    paths = [hdf5(f"{n}.h5", {"u": u * np.ones((4, 3, 1, 1)), "v": v * np.ones((4, 3, 1, 1))}) for n in "ab"]
+    command = [
+        "build",
+        "files",
+        *paths,
+        "--axes",
+        AXES,
+        "--quantity",
+        "velocity",
+        "--out",
+        tmp_path / "a.zarr",
+    ]
+    assert "Give --variable u first" in cli(*command, "--variable", "v", "--variable", "u")[2]
+    assert (
+        cli(*command, "--variable", "u", "--variable", "v", "--symmetries", "flip_x,flip_y,transpose")[0] == 0
+    )
+    family = open_family(tmp_path / "a.zarr")
+    assert (family.attrs["quantity"], family["a"].mirror) == ("velocity", ("x", "y"))
+    wind = np.float32([[[1]], [[2]]])
+    assert_array_equal(reflect(wind, family["a"].mirror, flip_x=True).ravel(), [-1, 2])
+    assert_array_equal(reflect(wind, family["a"].mirror, flip_y=True).ravel(), [1, -2])
+    layout = Layout(channels=2, shape=(6, 6), periodic=False, symmetries=family.attrs["symmetries"])
+    queries = Episodes(family.tasks, layout, TrainingSettings(steps=1))[0].queries
+    assert_array_equal(queries, np.broadcast_to([u, v], queries.shape))
+
+
 def test_tiles_of_a_periodic_flow_are_not_periodic(build, well):
     family = build(well(), variable="pressure", tile=2, symmetries=["flip_x"])
     assert (len(family), family.periodic, family.attrs["symmetries"]) == (6, False, ["flip_x"])
@@ -193,6 +226,8 @@ def test_resampling_averages_cells_and_keeps_a_mask():
         ({"crop": (0, 4, 0, 4), "periodic": True}, "does not wrap"),
         ({"symmetries": ["shift_x"]}, "Add --periodic"),
         ({"symmetries": ["mirror"]}, "flip_x"),
+        ({"quantity": "velocity"}, "velocity has 2 channel"),
+        ({"quantity": "vorticity", "mirror": ["scalar"]}, "Leave one out"),
         ({"size": 0}, "size"),
         ({"test": "run3"}, "Unknown task"),
     ],

@@ -55,7 +55,7 @@ class OwnDataSpecification(FilesSpecification):
     periodic: bool | None = None
     symmetries: Words = ()
     mirror: Annotated[Words, Field(exclude=True)] = ()
-    quantity: Literal["vorticity"] | None = None
+    quantity: Literal["vorticity", "velocity"] | None = None
 
     @property
     def by_region(self) -> bool:

@@ -1,5 +1,6 @@
 """Build a family from local files. A task is a file, a folder, a value, or a region of the grid."""
 
+import re
 import warnings
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -28,6 +29,9 @@ from fieldgen.datasets.reading.paths import Paths, expand, fingerprints
 from fieldgen.datasets.reading.regridding import Regridding
 from fieldgen.datasets.reading.variables import Variables, arrays_of, choose_variables
 from fieldgen.datasets.store.symmetries import check_mirror
+
+_MIRRORS = {"vorticity": ("pseudoscalar",), "velocity": ("x", "y")}
+_NORTHWARD = re.compile(r"^v(a|as|o|grd)?[\d_]*$|v_component|northward|^[uv]y$|_y$", re.IGNORECASE)
 
 
 @dataclass(frozen=True)
@@ -83,7 +87,8 @@ def build_files(
     symmetries
         Of shift_x, shift_y, flip_x, flip_y and transpose, those that leave every task's statistics unchanged.
     quantity
-        "vorticity", which changes sign in a mirror and gets the scores of turbulence.
+        "vorticity", which changes sign in a mirror and gets the scores of turbulence, or "velocity", whose
+        two channels are u and v. A mirror in x negates u, and a mirror in y negates v.
     mirror
         What each channel is in a reflection: scalar, pseudoscalar, or the x or y component of a vector.
     test
@@ -158,19 +163,39 @@ def _check_declarations(settings: OwnDataSpecification, fields: xr.DataArray, pe
         )
     if not periodic and {"shift_x", "shift_y"} & set(settings.symmetries):
         raise FieldgenError("A shift needs a grid that wraps round. Add --periodic, or leave the shifts out.")
-    if settings.quantity and fields.sizes.get("channel", 1) > 1:
-        raise FieldgenError("--quantity describes one channel, and there are several. Leave it out.")
     if settings.mirror:
         check_mirror(settings.mirror, fields.sizes.get("channel", 1), "transpose" in settings.symmetries)
+    if settings.quantity:
+        _check_quantity(settings.quantity, settings.mirror, fields)
+
+
+def _check_quantity(quantity: str, mirror: tuple[str, ...], fields: xr.DataArray) -> None:
+    right, channels = _MIRRORS[quantity], fields.sizes.get("channel", 1)
+    if channels != len(right):
+        raise FieldgenError(
+            f"A {quantity} has {len(right)} channel(s), and the fields have {channels}. Choose them with "
+            "--variable, or leave --quantity out and describe each channel with --mirror."
+        )
+    if mirror and mirror != right:
+        raise FieldgenError(
+            f"A {quantity} mirrors as {','.join(right)}, and --mirror is {','.join(mirror)}. Leave one out."
+        )
+    labels = [str(label) for label in fields.indexes.get("channel", ())]
+    if labels and _NORTHWARD.search(labels[0]) and not _NORTHWARD.search(labels[1]):
+        raise FieldgenError(
+            f"A velocity is (u, v), not ({', '.join(labels)}). Give --variable {labels[1]} first."
+        )
 
 
 def _family_attrs(
     settings: OwnDataSpecification, arrays: Sequence[xr.DataArray], fields: xr.DataArray
 ) -> dict[str, Any]:
     are_pictures = all(array.encoding["format"] == "picture" for array in arrays)
-    stated = _common_attribute(arrays, "quantity") if fields.sizes.get("channel", 1) == 1 else None
-    attrs = {"quantity": settings.quantity or stated, "value_range": _common_attribute(arrays, "value_range")}
-    attrs["mirror"] = settings.mirror
+    stated = _common_attribute(arrays, "quantity")
+    fits = fields.sizes.get("channel", 1) == (2 if stated == "velocity" else 1)
+    quantity = settings.quantity or (stated if fits else None)
+    attrs = {"quantity": quantity, "value_range": _common_attribute(arrays, "value_range")}
+    attrs["mirror"] = settings.mirror or _MIRRORS.get(str(quantity))
     if not settings.by_region:
         attrs["kind"] = "images" if are_pictures and attrs["value_range"] else "files"
         attrs["credit"] = fields.attrs.get("attribution")
