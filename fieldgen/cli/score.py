@@ -22,8 +22,11 @@ def score(
     axes: str | None = None,
     generated_axes: str | None = None,
     scores: Annotated[list[str] | None, Parameter(consume_multiple=True)] = None,
+    baselines: Annotated[list[str] | None, Parameter(consume_multiple=True)] = None,
     periodic: Annotated[bool | None, Parameter(negative="--no-periodic")] = None,
     vorticity: bool = False,
+    velocity: Annotated[bool | None, Parameter(negative="--no-velocity")] = None,
+    rain: Annotated[bool | None, Parameter(negative="--no-rain")] = None,
     transform: Literal["fft", "dct", "window", "zonal"] | None = None,
     shells: tuple[int, int] | None = None,
     anomalies: bool = False,
@@ -33,6 +36,7 @@ def score(
     seed: int = 0,
     json: bool = False,
     out: Path | None = None,
+    plot: Path | None = None,
     overwrite: bool = False,
 ) -> None:
     """Score generated fields against true ones, with a floor, baselines and intervals.
@@ -44,7 +48,7 @@ def score(
     reference
         True fields on the same grid. FAMILY/TASK gives that task's held-out fields.
     context
-        The fields that the generator was shown. They add the copy rate, novelty and two baselines.
+        The fields that the generator was shown. They add the copy rates, novelty and the baselines.
     context_size
         Use only this many of them: the same ones as `fieldgen sample` does.
     floor
@@ -61,10 +65,16 @@ def score(
         The same for the generated fields. Those of `fieldgen sample` need none.
     scores
         The scores to compute, such as melr jsd. By default, all that apply.
+    baselines
+        Which of copy, gaussian, copula and iaaft to draw from the context. By default, all.
     periodic
         Whether the grid wraps round. By default it does, unless it has latitude and longitude.
     vorticity
         The fields are periodic vorticity: add the flux errors.
+    velocity
+        The two channels are u and v: add the divergence and flux errors. By default their names decide.
+    rain
+        Add the scores for rain. By default the variable's name and its zeros decide.
     transform
         By default fft on a periodic grid, zonal on a global one, and dct on a region.
     shells
@@ -78,11 +88,13 @@ def score(
     resamples
         Bootstrap replicates. 0 skips the intervals.
     seed
-        Seeds the Gaussian baseline and the bootstrap.
+        Seeds the baselines and the bootstrap.
     json
         Print JSON instead of a table.
     out
-        Also save the result: .csv, .json or .nc.
+        Also save the result: .csv, .json, .tex or .nc.
+    plot
+        Also draw the fields, spectra, Q–Q plot and exceedance: .pdf, .png or .svg.
     overwrite
         Replace an existing output.
     """
@@ -90,13 +102,16 @@ def score(
     from fieldgen.cli._sets import open_sets, thinned
     from fieldgen.datasets.reading.paths import expand
     from fieldgen.evaluation import compare
-    from fieldgen.evaluation.result import check_suffix
+    from fieldgen.evaluation.result import FIGURE_SUFFIXES, SUFFIXES, check_suffix
 
     if context_size is not None and not context:
         raise FieldgenError("--context-size chooses among the fields of --context. Give that too.")
-    if out is not None:
-        check_suffix(out)
-        check_free(out, overwrite, "file", expand([generated, reference, *(context or ()), *(floor or ())]))
+    for path, suffixes in ((out, SUFFIXES), (plot, FIGURE_SUFFIXES)):
+        if path is not None:
+            check_suffix(path, suffixes)
+            check_free(
+                path, overwrite, "file", expand([generated, reference, *(context or ()), *(floor or ())])
+            )
     paths = {"generated": generated, "reference": reference, "context": context, "floor": floor}
     sets = open_sets(paths, variable, level, box, dict.fromkeys(paths, axes) | {"generated": generated_axes})
     comparison = compare(
@@ -105,8 +120,11 @@ def score(
         thinned(sets["context"], context_size) if context else None,
         floor=sets.get("floor"),
         scores=scores and [name.strip() for names in scores for name in names.split(",")],
+        baselines=baselines and [name.strip() for names in baselines for name in names.split(",")],
         periodic=periodic,
         vorticity=vorticity,
+        velocity=velocity,
+        rain=rain,
         transform=transform,
         shells=shells,
         anomalies=anomalies,
@@ -118,3 +136,5 @@ def score(
     print(comparison.to_json() if json else comparison)
     if out is not None:
         comparison.save(out, overwrite=overwrite)
+    if plot is not None:
+        comparison.plot(plot, overwrite=overwrite)

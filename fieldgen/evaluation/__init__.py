@@ -4,6 +4,7 @@ Fields are NumPy arrays, dask arrays or tensors with axes (sample, [channel,] y,
 with their dimensions in any order. A score is a float for one channel, and a DataArray over several.
 """
 
+from fieldgen.evaluation._accumulator import Accumulator
 from fieldgen.evaluation._comparison import compare
 from fieldgen.evaluation._copies import copy_rate
 from fieldgen.evaluation._correlations import correlation_error, cross_correlation_error
@@ -31,6 +32,7 @@ from fieldgen.evaluation.inputs import area_weights
 from fieldgen.evaluation.result import Comparison
 
 __all__ = [
+    "Accumulator",
     "Comparison",
     "area_weights",
     "compare",

@@ -81,6 +81,7 @@ def _standard_axes(array: xr.DataArray, role: str) -> xr.DataArray:
     coords |= sample_coordinates(array, samples)
     by_channel = "units" in array.coords and {*array["units"].dims} <= {*channels}
     coords["units"] = array["units"].variable if by_channel else str(array.attrs.get("units") or "")
+    name = str(array.name or array.attrs.get("variable", ""))
     geometry = {
         "kind": grid_kind(array),
         "in_degrees": is_geographic(array),
@@ -88,7 +89,7 @@ def _standard_axes(array: xr.DataArray, role: str) -> xr.DataArray:
         "on_earth": on_earth(array),
         "spacing_km": spacing_km(array) if on_earth(array) else None,
     }
-    return xr.DataArray(data, coords=coords, attrs={**array.attrs, **geometry})
+    return xr.DataArray(data, coords=coords, attrs={**array.attrs, **geometry, "variable": name})
 
 
 def _without_repeated_meridian(array: xr.DataArray) -> xr.DataArray:

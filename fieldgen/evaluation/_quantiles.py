@@ -18,6 +18,8 @@ from fieldgen.evaluation._transport import couple_sorted
 from fieldgen.evaluation.inputs import Fields, Score, read_inputs
 
 TAILS = (0.001, 0.01, 0.99, 0.999)
+_RARE = np.geomspace(1e-4, 0.1, 19)
+_PLOTTED = np.concatenate([_RARE, np.linspace(0.15, 0.85, 15), 1 - _RARE[::-1]])
 
 
 def tail_quantiles(
@@ -28,11 +30,14 @@ def tail_quantiles(
     if not levels.size or not ((levels > 0) & (levels < 1)).all():
         raise FieldgenError(f"The quantiles are {quantiles}. Give shares between 0 and 1, such as 0.99.")
 
-    def curve(given: FieldSet) -> xr.DataArray:
-        bins = Bins.fit(given)
-        return xr.DataArray(_quantiles(bins, bins.masses(given), levels), {"quantile": levels}, "quantile")
+    inputs = read_inputs(None, given=fields).using(area_weighted=area_weighted)
+    return inputs.map(lambda given: quantile_curve(given, levels).rename(probability="quantile"))
 
-    return read_inputs(None, given=fields).using(area_weighted=area_weighted).map(curve)
+
+def quantile_curve(fields: FieldSet, levels: np.ndarray = _PLOTTED) -> xr.DataArray:
+    """The quantiles of a set, over probability."""
+    bins = Bins.fit(fields)
+    return xr.DataArray(_quantiles(bins, bins.masses(fields), levels), {"probability": levels})
 
 
 def tail_error(generated: Fields, reference: Fields, *, area_weighted: bool = False) -> Score:

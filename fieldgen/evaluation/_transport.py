@@ -4,6 +4,7 @@ W2² = min over couplings π of Σ_ij π_ij |g_i − r_j|²
 """
 
 import warnings
+from collections.abc import Iterator
 from functools import partial
 
 import numpy as np
@@ -16,9 +17,12 @@ from fieldgen.evaluation.inputs import Fields, Score, check_seed, read_inputs
 
 _MOST_PAIRS = 5000**2
 _MOST_VALUES = 2**28
+_MOST_LOADED_VALUES = 2**26
+_BLOCK_VALUES = 2**23
 _MOST_ITERATIONS = 10**8
 _SINGLE_RANGE = (1e-20, 1e30)  # of costs that float32 holds with all its digits
 _SINGLE_SHARE = 0.01  # of the mean cost: below it, float32 rounding could choose the wrong pairs
+_ROUNDING = 1e-12  # of the mean cost, in double precision
 _DIRECTIONS = (16, 256)
 _MOST_DIRECTION_VALUES = 2**25
 # Fields made from the noise of the same seed, as the Gaussian baseline is, would each lie along a direction.
@@ -61,6 +65,10 @@ def _solve(generated: FieldSet, reference: FieldSet, double: bool = False) -> tu
             f"{len(generated)} against {len(reference)} fields of shape {reference.grid.shape} are too many "
             "for exact transport. Use sliced_w2 or marginal_w2, or score a random subset."
         )
+    if sum(s.data.size for s in sets) > _MOST_LOADED_VALUES:
+        costs = _costs_by_block(*sets)
+        rows, columns, masses = _couple(costs)
+        return costs, float(np.sqrt(masses @ costs[rows, columns]))
     double = double or any(s.data.dtype != np.float32 or s.steps for s in sets)
     first, second = _centred_rows(sets, np.float64 if double else np.float32)
     with np.errstate(over="ignore", invalid="ignore"):
@@ -76,6 +84,22 @@ def _solve(generated: FieldSet, reference: FieldSet, double: bool = False) -> tu
     if not double and cost < _SINGLE_SHARE * costs.mean():
         return _solve(*sets, double=True)
     return costs, float(np.sqrt(cost))
+
+
+def _costs_by_block(generated: FieldSet, reference: FieldSet) -> np.ndarray:
+    """The cost of every pair in double precision, with only a few fields of each set in memory at a time."""
+    pixels = shared_pixels(generated, reference, complete=True)
+    centre, scale = np.nan_to_num(reference.summary.mean), np.sqrt(reference.grid.weigh(pixels))
+    size = max(1, _BLOCK_VALUES // pixels.size)
+
+    def blocks(fields: FieldSet) -> Iterator[np.ndarray]:
+        for start in range(0, len(fields), size):
+            block = fields[start : start + size].load() - centre
+            block[:, ~pixels] = 0
+            yield np.multiply(block, scale, out=block).reshape(len(block), -1)
+
+    costs = np.block([[squared_distances(a, b) for b in blocks(reference)] for a in blocks(generated)])
+    return np.where(costs > _ROUNDING * costs.mean(), costs, 0)
 
 
 def _centred_rows(sets: tuple[FieldSet, FieldSet], dtype: type) -> list[np.ndarray]:
@@ -104,7 +128,7 @@ def _project(sets: tuple[FieldSet, FieldSet], seed: int) -> list[np.ndarray]:
     pixels = shared_pixels(*sets, complete=True)
     count = np.clip(_MOST_DIRECTION_VALUES // pixels.size, *_DIRECTIONS)
     directions = np.random.default_rng([seed, _DIRECTION_STREAM]).standard_normal((count, pixels.sum()))
-    directions /= np.linalg.norm(directions, axis=1, keepdims=True)
+    directions /= np.sqrt(np.einsum("ij,ij->i", directions, directions))[:, None]
     directions *= np.sqrt(sets[0].grid.weigh(pixels)[pixels])
     return [s.reduce(lambda batch: batch[:, pixels] @ directions.T, concatenate).T for s in sets]
 

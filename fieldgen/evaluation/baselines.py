@@ -1,45 +1,48 @@
-"""Generators that learn nothing: the context itself, a Gaussian, a Gaussian copula and IAAFT surrogates.
+"""Generators that learn nothing: a Gaussian, a Gaussian copula and IAAFT surrogates of the context.
 
-`iaaft` and `gaussian_copula` take and return arrays with axes (sample, [channel,] y, x). They keep the links
-between channels, and leave NaN where every context field has it.
+Each takes and returns arrays with axes (sample, [channel,] y, x). They keep the links between channels, and
+leave NaN where every context field has it.
 """
 
-from dataclasses import replace
+from typing import Literal
 
 import numpy as np
-import xarray as xr
 from numpy.typing import ArrayLike
 from scipy import fft
 from scipy.special import ndtr, ndtri
 
 from fieldgen._errors import FieldgenError
-from fieldgen.evaluation._fields import FieldSet
 from fieldgen.evaluation._masks import fill_gaps, steady_map
 
 _IAAFT_ROUNDS = 30
 _QUANTILES = 1024
+_OFTEN = 0.02
 
 
-def copies(context: FieldSet, count: int) -> FieldSet:
-    """`count` fields that go through the context again and again."""
-    return replace(context[np.arange(count) % len(context)], labels=None)
+def gaussian(context: ArrayLike, count: int, seed: int = 0, *, periodic: bool = True) -> np.ndarray:
+    """`count` Gaussian fields that have the context's spectrum in expectation, kept within its bounds.
 
-
-def gaussian(context: FieldSet, count: int, seed: int) -> FieldSet:
-    """`count` Gaussian fields that have the context's spectrum in expectation.
-
-    On a periodic grid they are stationary, with the context's mean and its power in each Fourier mode.
-    On a region, or under a mask, they have its mean map and its covariance between all pixels.
+    On a periodic grid they are stationary, with the context's mean and its power in each Fourier mode. On a
+    region, or under a mask, they have its mean map and its covariance between all pixels. As a model's
+    samples are, a channel that often sits at its least value is mapped onto the context's values, and one
+    that is never negative is cut off at zero.
     """
-    examples, random = context.load(), np.random.default_rng(seed)
-    if context.grid.periodic and not np.isnan(examples).any():
-        mean = examples.mean()
-        power = np.mean(np.abs(fft.rfft2(examples - mean, norm="ortho")) ** 2, axis=0)
-        noise = random.standard_normal((count, *context.grid.shape))
-        fields = mean + fft.irfft2(fft.rfft2(noise) * np.sqrt(power), context.grid.shape)
-    else:
-        fields = gaussian_blends(examples, count, random)
-    return FieldSet(xr.Variable(context.data.dims, fields), context.grid, "Gaussian")
+    examples, valid = _examples(context, count)
+    fields, moments = _gaussian_like(examples, count, seed, periodic and valid.all())
+    for at, inside in enumerate(valid):
+        values = examples[:, at][:, inside]
+        if sits_at_bound(values):
+            fields[:, at] = _mapped(fields[:, at], moments[:, at][:, inside], np.sort(values, axis=None))
+        elif values.min() >= 0:
+            np.maximum(fields[:, at], 0, out=fields[:, at])
+    fields[:, ~valid] = np.nan
+    return fields.reshape(count, *np.shape(context)[1:])
+
+
+def sits_at_bound(channel: np.ndarray) -> bool:
+    """Whether one channel's values (sample, ...) are often at their least where they vary, as rain is."""
+    varied = channel[:, np.fmax.reduce(channel) > np.fmin.reduce(channel)]
+    return bool(varied.size and np.mean(varied == np.nanmin(varied)) > _OFTEN)
 
 
 def gaussian_blends(examples: np.ndarray, count: int, random: np.random.Generator) -> np.ndarray:
@@ -49,12 +52,19 @@ def gaussian_blends(examples: np.ndarray, count: int, random: np.random.Generato
     return mean + np.tensordot(weights, examples - mean, axes=1)
 
 
-def iaaft(context: ArrayLike, count: int, seed: int = 0, *, periodic: bool = True) -> np.ndarray:
+def iaaft(
+    context: ArrayLike,
+    count: int,
+    seed: int = 0,
+    *,
+    periodic: bool = True,
+    exact: Literal["values", "spectrum"] = "values",
+) -> np.ndarray:
     """`count` surrogates, each with the values and the spectrum of one context field, and random phases.
 
-    The two are imposed in turn, the values last, and all channels turn by one phase (Schreiber and Schmitz
-    2000). On a region the spectrum is the cosine transform of the departure from the mean map, over the
-    usual size of that departure at each pixel.
+    The two are imposed in turn, and all channels turn by one phase (Schreiber and Schmitz 2000). The `exact`
+    one comes last, but a channel that sits at a bound always ends on its values. On a region the spectrum is
+    the cosine transform of the departure from the mean map, over the usual size of that departure.
     """
     examples, valid = _examples(context, count)
     random, shape = np.random.default_rng(seed), examples.shape[2:]
@@ -69,19 +79,21 @@ def iaaft(context: ArrayLike, count: int, seed: int = 0, *, periodic: bool = Tru
     def synthesise(modes: np.ndarray) -> np.ndarray:
         return background + spread * (fft.irfft2(modes, shape) if periodic else fft.idctn(modes, axes=(1, 2)))
 
+    ends_on_values = [exact == "values" or sits_at_bound(channel) for channel in examples.swapaxes(0, 1)]
     fields = np.empty((count, *examples.shape[1:]))
     for at in range(count):
         example = examples[at % len(examples)]
         target = analyse(example)
         values = [np.sort(channel[inside]) for channel, inside in zip(example, valid, strict=True)]
         field = background + spread * random.standard_normal(example.shape)
-        for _ in range(_IAAFT_ROUNDS):
+        for left in reversed(range(_IAAFT_ROUNDS)):
             overlap = (analyse(field) * target.conj()).sum(axis=0)
             turn = np.divide(overlap, np.abs(overlap), out=np.ones_like(overlap), where=overlap != 0)
             turn[0, 0] = 1
             field = synthesise(target * turn)
-            for channel, inside, ordered in zip(field, valid, values, strict=True):
-                channel.flat[np.flatnonzero(inside)[channel[inside].argsort()]] = ordered
+            for channel, inside, ordered, last in zip(field, valid, values, ends_on_values, strict=True):
+                if left or last:
+                    channel.flat[np.flatnonzero(inside)[channel[inside].argsort()]] = ordered
         fields[at] = np.where(valid, field, np.nan)
     return fields.reshape(count, *np.shape(context)[1:])
 
@@ -93,22 +105,29 @@ def gaussian_copula(context: ArrayLike, count: int, seed: int = 0, *, periodic: 
     values are pooled over pixels, so rain keeps its share of zeros and is never negative.
     """
     examples, valid = _examples(context, count)
-    random, values = np.random.default_rng(seed), []
+    values = []
     for channel, inside in zip(examples.swapaxes(0, 1), valid, strict=True):
         ordered = np.sort(channel[:, inside], axis=None)
         distinct, below, ties = np.unique(ordered, return_index=True, return_counts=True)
         channel[:] = np.interp(channel, distinct, ndtri((below + ties / 2) / len(ordered)))
         values.append(ordered)
-    axes = (0, 2, 3) if periodic else (0,)
-    means, spreads = (
-        np.broadcast_to(f(examples, axes, keepdims=True)[0], valid.shape) for f in (np.mean, np.std)
-    )
-    fields = (_stationary_gaussian if periodic else gaussian_blends)(examples, count, random)
+    fields, moments = _gaussian_like(examples, count, seed, periodic)
     for at, (ordered, inside) in enumerate(zip(values, valid, strict=True)):
-        shares = _pooled_shares(fields[:, at], means[at][inside], spreads[at][inside])
-        ranks = shares * len(ordered) - 0.5
-        fields[:, at] = np.where(inside, np.interp(ranks, np.arange(len(ordered)), ordered), np.nan)
+        fields[:, at] = _mapped(fields[:, at], moments[:, at][:, inside], ordered)
+    fields[:, ~valid] = np.nan
     return fields.reshape(count, *np.shape(context)[1:])
+
+
+def _gaussian_like(
+    examples: np.ndarray, count: int, seed: int, stationary: bool
+) -> tuple[np.ndarray, np.ndarray]:
+    """Gaussian draws, and the mean and standard deviation of their pixels as (2, channel, y, x)."""
+    axes = (0, 2, 3) if stationary else (0,)
+    moments = np.concatenate([examples.mean(axes, keepdims=True), examples.std(axes, keepdims=True)])
+    draw = _stationary_gaussian if stationary else gaussian_blends
+    return draw(examples, count, np.random.default_rng(seed)), np.broadcast_to(
+        moments, (2, *examples.shape[1:])
+    )
 
 
 def _examples(context: ArrayLike, count: int) -> tuple[np.ndarray, np.ndarray]:
@@ -149,9 +168,15 @@ def _stationary_gaussian(examples: np.ndarray, count: int, random: np.random.Gen
     return fields
 
 
-def _pooled_shares(fields: np.ndarray, means: np.ndarray, spreads: np.ndarray) -> np.ndarray:
-    """The share of all pixels' values that lies below each value, for Gaussian pixels with these moments."""
-    chosen = np.argsort(means)[np.linspace(0, len(means) - 1, min(len(means), _QUANTILES)).astype(int)]
-    means, spreads = means[chosen], np.maximum(spreads[chosen], 1e-9)
-    levels = np.linspace((means - 6 * spreads).min(), (means + 6 * spreads).max(), _QUANTILES)
-    return np.interp(fields, levels, ndtr((levels[:, None] - means) / spreads).mean(axis=1))
+def _mapped(fields: np.ndarray, moments: np.ndarray, ordered: np.ndarray) -> np.ndarray:
+    """Gaussian fields, whose pixels have these moments, mapped so that all together take the `ordered` values."""
+    pixels = moments.shape[1]
+    chosen = np.argsort(moments[0])[np.linspace(0, pixels - 1, min(pixels, _QUANTILES)).astype(int)]
+    means, spreads = moments[:, chosen]
+    spreads = np.maximum(spreads, 1e-9 * (spreads.max() or 1))
+    levels = np.quantile(means + spreads * np.linspace(-5, 5, 41)[:, None], np.linspace(0, 1, _QUANTILES))
+    below = ndtr((levels[:, None] - means) / spreads).mean(axis=1)
+    ranks = np.arange(len(ordered), dtype=float)
+    for field in fields:
+        field[:] = np.interp(np.interp(field, levels, below) * len(ordered) - 0.5, ranks, ordered)
+    return fields

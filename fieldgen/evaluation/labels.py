@@ -1,8 +1,65 @@
-"""Axis labels with units."""
+"""What people call the scores and the generators, and axis labels with units."""
 
 import re
 
+from fieldgen._units import same_units
+
+SCORE_NAMES = {
+    "melr_weighted": "Weighted MELR",
+    "melr": "Unweighted MELR",
+    "jsd": "JSD",
+    "w2": "W2",
+    "sliced_w2": "Sliced W2",
+    "marginal_w2": "Marginal W2",
+    "fid": "FID",
+    "tail_error": "Tail error",
+    "mean_map_error": "Mean map error",
+    "spread_map_error": "Spread map error",
+    "dry_fraction_error": "Dry fraction error",
+    "wet_area_error": "Wet area error",
+    "heavy_rain_error": "Heavy rain error",
+    "correlation_error": "Correlation error",
+    "structure_error": "Structure error",
+    "flatness_error": "Flatness error",
+    "texture_error": "Texture error",
+    "flux_error": "Flux error",
+    "energy_flux_error": "Energy flux error",
+    "cross_correlation_error": "Cross-correlation error",
+    "divergence_error": "Divergence error",
+    "diversity": "Diversity",
+    "novelty": "Novelty",
+    "copy_rate": "Copy rate",
+    "patch_copy_rate": "Patch copy rate",
+}
+BASELINE_NAMES = {
+    "copy": "Copied context",
+    "gaussian": "Gaussian",
+    "copula": "Gaussian copula",
+    "iaaft": "IAAFT",
+}
+GENERATOR_NAMES = {
+    "generated": "Generated",
+    "reference": "True",
+    "floor": "Other true fields",
+    "context": "Context",
+    **BASELINE_NAMES,
+}
+
+# Files store rain in SI units, in which a wet day is 0.01 or 0.0001.
+_IN_MILLIMETRES = {
+    "m": (1e3, "mm"),
+    "m/day": (1e3, "mm/day"),
+    "m s-1": (8.64e7, "mm/day"),
+    "kg m-2": (1.0, "mm"),
+    "kg m-2 s-1": (8.64e4, "mm/day"),
+}
 _SUPERSCRIPTS = str.maketrans("-0123456789", "⁻⁰¹²³⁴⁵⁶⁷⁸⁹")
+
+
+def rain_units(units: str) -> tuple[float, str]:
+    """The factor that turns rain into millimetres, and its units then. Other units stay as they are."""
+    stated = units.removesuffix(" of water equivalent")
+    return next((new for old, new in _IN_MILLIMETRES.items() if same_units(stated, old)), (1.0, units))
 
 
 def plain(text: str) -> str:

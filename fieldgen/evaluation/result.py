@@ -3,7 +3,9 @@
 import json
 import math
 import textwrap
-from dataclasses import dataclass, replace
+import warnings
+from dataclasses import dataclass, field, replace
+from itertools import product
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
 
@@ -15,12 +17,18 @@ from fieldgen._netcdf import write_netcdf
 from fieldgen._outputs import PathLike, new_output
 from fieldgen._text import printable
 from fieldgen.evaluation import plots
+from fieldgen.evaluation._catalogue import FOR_SOME_CHANNELS
+from fieldgen.evaluation._tables import MINUS, as_latex, as_text
+from fieldgen.evaluation.labels import rain_units
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
+    from matplotlib.figure import Figure
 
-SUFFIXES = (".csv", ".json", ".nc")
+SUFFIXES = (".csv", ".json", ".nc", ".tex")
+FIGURE_SUFFIXES = (".pdf", ".png", ".svg")
 _WIDTH = 110
+_MOST_PLOTTED_CHANNELS = 8
 
 
 @dataclass(frozen=True, repr=False)
@@ -30,34 +38,61 @@ class Comparison:
     Attributes
     ----------
     scores
-        One variable a score, over ([channel,] generator). The generators are `generated`, `floor`, `copy`
-        and `gaussian`. Its attributes record the conventions.
+        One variable a score, over ([channel,] generator). The generators are `generated` or the names that
+        were given, `floor`, the baselines `copy`, `gaussian`, `copula` and `iaaft`, and last any paired
+        differences, as "B − A". Its attributes record the conventions.
     intervals
         The same variables, with a `bound` that is `low` or `high`.
     curves
-        The `spectrum`, `density` (at `value`), `structure_function`, `flatness`, `flux` and `energy_flux`
-        of each generator and the `reference`.
+        The `spectrum`, `density` (at `value`), `quantiles`, `correlation`, `structure_function`, `flatness`,
+        `flux`, `energy_flux` and `link` (to each `partner` channel) of each generator and the `reference`.
     notes
         What a reader must know, such as why a score is NaN.
+    maps
+        A few `example` fields, the `mean_map` and the `spread_map` of each `pictured` set.
     """
 
     scores: xr.Dataset
     intervals: xr.Dataset
     curves: xr.Dataset
     notes: tuple[str, ...]
+    maps: xr.Dataset = field(default_factory=xr.Dataset)
 
     def sel(self, **labels: Any) -> Self:
         """The result for one channel or level, as in `comparison.sel(level=850)`."""
         parts = {
-            name: getattr(self, name).sel(labels, drop=True) for name in ("scores", "intervals", "curves")
+            name: part.sel(
+                {dim: label for dim, label in labels.items() if name != "maps" or dim in part.dims}, drop=True
+            )
+            for name in ("scores", "intervals", "curves", "maps")
+            for part in [getattr(self, name)]
         }
+        gone = [dim for dim in self._channel_dims if dim not in parts["scores"].dims]
+        if gone:
+            quantity = ", ".join(str(labels[dim]) for dim in gone)
+            if "channel" not in gone and "variable" not in gone:
+                quantity = f"{self.scores.attrs['quantity']} at {quantity}"
+            parts["scores"] = parts["scores"].assign_attrs(quantity=quantity)
         if "units" in self.scores.coords and "units" not in parts["scores"].coords:
             units = self.scores["units"]
             channel = {dim: labels[str(dim)] for dim in units.dims}
-            parts["scores"] = parts["scores"].assign_attrs(
-                quantity=", ".join(map(str, channel.values())), units=units.sel(channel).item()
-            )
+            parts["scores"] = parts["scores"].assign_attrs(units=units.sel(channel).item())
         return replace(self, **parts)
+
+    def by_channel(self) -> dict[str, Self]:
+        """The result for each channel, by its name, with rain in millimetres. A lone channel has no name."""
+        dims = self._channel_dims
+        chosen = product(*(self.scores[dim].values.tolist() for dim in dims))
+        return {
+            " ".join(map(str, each)): self.sel(**dict(zip(dims, each, strict=True)))._in_millimetres()
+            for each in chosen
+        }
+
+    @property
+    def differences(self) -> pd.DataFrame:
+        """The rows of the table that hold paired differences. An interval without 0 shows a real one."""
+        table = self.to_dataframe()
+        return table[table["generator"].str.contains(MINUS)].reset_index(drop=True)
 
     def to_dataframe(self) -> pd.DataFrame:
         """A tidy table, with columns ([channel,] generator, score, value, low, high)."""
@@ -66,7 +101,14 @@ class Comparison:
             name: each.to_dataarray("score").transpose(..., "generator", "score")
             for name, each in bounds.items()
         }
-        return pd.DataFrame({name: array.to_series() for name, array in arrays.items()}).reset_index()
+        table = pd.DataFrame({name: array.to_series() for name, array in arrays.items()}).reset_index()
+        scored = table.groupby([*self._channel_dims, "score"])["value"].transform("count") > 0
+        applies = scored | ~table["score"].isin(FOR_SOME_CHANNELS) | (not self._channel_dims)
+        return table[applies].reset_index(drop=True)
+
+    def to_latex(self) -> str:
+        """The table as a LaTeX `tabular` for the booktabs package, with 95% intervals as ±."""
+        return as_latex(self.to_dataframe())
 
     def to_json(self) -> str:
         """Strict JSON with `scores` (the rows of the table), `conventions` and `notes`.
@@ -78,21 +120,38 @@ class Comparison:
         return json.dumps(content, indent=2, allow_nan=False, default=str)
 
     def save(self, path: PathLike, *, overwrite: bool = False) -> None:
-        """Write the table as .csv, `to_json` as .json, or everything, curves too, as .nc."""
+        """Write the table as .csv, `to_json` as .json, `to_latex` as .tex, or everything, curves too, as .nc."""
         suffix = check_suffix(path)
         with new_output(path, overwrite) as partial:
             if suffix == ".csv":
                 write_csv(self.to_dataframe(), partial)
             elif suffix == ".json":
                 partial.write_text(self.to_json() + "\n", encoding="utf-8")
+            elif suffix == ".tex":
+                partial.write_text(self.to_latex(), encoding="utf-8")
             else:
                 root = self.scores.assign_attrs(notes="\n".join(self.notes))
                 curves = self.curves.rename(generator="fields")  # a group may not change its parent's axes
                 groups = {"/": root, "intervals": self.intervals, "curves": curves}
                 write_netcdf(xr.DataTree.from_dict(groups), partial)
 
+    def plot(self, path: PathLike | None = None, *, overwrite: bool = False) -> "Figure":
+        """A figure of fields, spectra, Q–Q and exceedance, which is saved if `path` ends in .pdf, .png or .svg."""
+        from fieldgen.evaluation.figures import paper_figure
+
+        channels = list(self.by_channel().values())
+        if len(channels) > _MOST_PLOTTED_CHANNELS:
+            message = f"The figure shows the first {_MOST_PLOTTED_CHANNELS} of {len(channels)} channels."
+            warnings.warn(f"{message} Select others to see them.", stacklevel=2)
+        figure = paper_figure(channels[:_MOST_PLOTTED_CHANNELS])
+        if path is not None:
+            suffix = check_suffix(path, FIGURE_SUFFIXES)
+            with new_output(path, overwrite) as partial:
+                figure.savefig(partial, format=suffix[1:], dpi=200, facecolor="white")
+        return figure
+
     def plot_curve(self, name: str = "spectrum", ax: "Axes | None" = None) -> "Axes":
-        """Draw one of the `curves`, or `spectrum_ratio`, for each generator and the reference."""
+        """Draw one of the `curves`, `spectrum_ratio`, `qq` or `exceedance`, with a line a generator."""
         single = self._single()
         return plots.plot_curve(single.curves, single.scores.attrs, name, ax)
 
@@ -109,15 +168,23 @@ class Comparison:
         if any(len(values) > 1 for values in labels.values()):
             choice = ", ".join(f"{dim}={value!r}" for dim, value in first.items())
             raise FieldgenError(f"A plot shows one channel. Choose it first, as in `.sel({choice})`.")
-        return self.sel(**first)
+        return self.sel(**first)._in_millimetres()
+
+    @property
+    def _channel_dims(self) -> list[str]:
+        return [str(dim) for dim in next(iter(self.scores.values())).dims if dim != "generator"]
+
+    def _in_millimetres(self) -> Self:
+        """One channel's curves and maps in the units that people read rain in. The scores stay as they are."""
+        if not self.maps.get("is_rain", False):
+            return self
+        factor, units = rain_units(self.scores.attrs["units"])
+        maps = self.maps.assign({name: factor * each for name, each in self.maps.items() if each.ndim})
+        scores = self.scores.assign_attrs(units=units)
+        return replace(self, scores=scores, curves=plots.rescaled(self.curves, factor), maps=maps)
 
     def __repr__(self) -> str:
-        table, attrs = self.to_dataframe(), self.scores.attrs
-        keys = [*table.columns[:-5], "score"]
-        table["cell"] = list(map(_cell, table["value"], table["low"], table["high"]))
-        columns = {
-            name: rows.set_index(keys)["cell"] for name, rows in table.groupby("generator", sort=False)
-        }
+        attrs = self.scores.attrs
         ratios = " and ".join(name for name in ("diversity", "novelty") if name in self.scores)
         legend = (
             f"{attrs['generated_fields']} generated and {attrs['reference_fields']} reference fields; "
@@ -125,19 +192,8 @@ class Comparison:
             + (f": near 1 for {ratios}, and low for the rest." if ratios else ".")
             + (" Brackets hold 95% intervals." if attrs["resamples"] else "")
         )
-        paragraphs = [textwrap.fill(text, _WIDTH) for text in (legend, *self.notes)]
-        shown = pd.DataFrame(columns).rename(index=printable).to_string(index_names=False)
-        return "\n".join([shown, "", *paragraphs])
-
-
-def _cell(value: float, low: float, high: float) -> str:
-    if math.isnan(value):
-        return "n/a"
-    if math.isnan(low):
-        return f"{value:.3g}"
-    decimals = 2 - math.floor(math.log10(high)) if high else 0
-    style = f".{max(decimals, 0)}f" if -4 < decimals < 6 else ".1e"
-    return f"{value:{style}} [{low:{style}}, {high:{style}}]"
+        paragraphs = [textwrap.fill(printable(text), _WIDTH) for text in (legend, *self.notes)]
+        return "\n".join([as_text(self.to_dataframe()), "", *paragraphs])
 
 
 def _strict(value: object) -> object:
@@ -146,13 +202,12 @@ def _strict(value: object) -> object:
     return value
 
 
-def check_suffix(path: PathLike) -> str:
-    """The suffix of a path that a comparison can be saved at."""
+def check_suffix(path: PathLike, allowed: tuple[str, ...] = SUFFIXES) -> str:
+    """The suffix of a path that a comparison, or its figure, can be saved at."""
     suffix = Path(path).suffix.lower()
-    if suffix not in SUFFIXES:
-        raise FieldgenError(
-            f"Scores cannot be saved as {path}. End the name in one of {', '.join(SUFFIXES)}."
-        )
+    if suffix not in allowed:
+        what = "Scores" if allowed == SUFFIXES else "A figure"
+        raise FieldgenError(f"{what} cannot be saved as {path}. End the name in one of {', '.join(allowed)}.")
     return suffix
 
 
