@@ -12,6 +12,7 @@ def evaluate(
     /,
     *,
     out: Path,
+    rival: list[Path] | None = None,
     splits: Annotated[list[str] | None, Parameter(consume_multiple=True)] = None,
     context_size: int = 32,
     samples: int = 256,
@@ -19,9 +20,10 @@ def evaluate(
     seed: int = 0,
     steps: int | None = None,
     sampler: str | None = None,
+    resamples: int = 30,
     overwrite: bool = False,
 ) -> None:
-    """Sample a family's unseen tasks, and score the samples beside three baselines.
+    """Sample a family's unseen tasks, and score the samples beside true fields and four baselines.
 
     Parameters
     ----------
@@ -31,6 +33,8 @@ def evaluate(
         The family whose tasks are scored.
     out
         The folder for report.html, scores.csv and overview.png.
+    rival
+        Another run to score on the same contexts, with its paired differences. Repeat it for several.
     splits
         The splits to score. By default, all but train and validation.
     context_size
@@ -45,6 +49,8 @@ def evaluate(
         Sampling steps. By default, the sampler's own number.
     sampler
         The sampler, as for `fieldgen sample`.
+    resamples
+        Bootstrap replicates behind each interval.
     overwrite
         Replace an earlier report.
     """
@@ -54,6 +60,7 @@ def evaluate(
         run,
         family,
         out,
+        rivals=rival or (),
         splits=splits and [name.strip() for names in splits for name in names.split(",")],
         context_size=context_size,
         samples=samples,
@@ -61,6 +68,7 @@ def evaluate(
         seed=seed,
         steps=steps,
         sampler=sampler,
+        resamples=resamples,
         overwrite=overwrite,
     )
     print(reporting.summary(table))

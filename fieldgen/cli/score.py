@@ -37,6 +37,7 @@ def score(
     json: bool = False,
     out: Path | None = None,
     plot: Path | None = None,
+    report: Path | None = None,
     overwrite: bool = False,
 ) -> None:
     """Score generated fields against true ones, with a floor, baselines and intervals.
@@ -95,6 +96,8 @@ def score(
         Also save the result: .csv, .json, .tex or .nc.
     plot
         Also draw the fields, spectra, Q–Q plot and exceedance: .pdf, .png or .svg.
+    report
+        Also give a verdict, and write it with the scores and pictures into this folder.
     overwrite
         Replace an existing output.
     """
@@ -103,18 +106,20 @@ def score(
     from fieldgen.datasets.reading.paths import expand
     from fieldgen.evaluation import compare
     from fieldgen.evaluation.result import FIGURE_SUFFIXES, SUFFIXES, check_suffix
+    from fieldgen.reporting import Judgement, judge
 
     if context_size is not None and not context:
         raise FieldgenError("--context-size chooses among the fields of --context. Give that too.")
+    files = expand([generated, reference, *(context or ()), *(floor or ())]) if out or plot or report else []
     for path, suffixes in ((out, SUFFIXES), (plot, FIGURE_SUFFIXES)):
         if path is not None:
             check_suffix(path, suffixes)
-            check_free(
-                path, overwrite, "file", expand([generated, reference, *(context or ()), *(floor or ())])
-            )
+            check_free(path, overwrite, "file", files)
+    if report is not None:
+        check_free(report, overwrite, "report", files)
     paths = {"generated": generated, "reference": reference, "context": context, "floor": floor}
     sets = open_sets(paths, variable, level, box, dict.fromkeys(paths, axes) | {"generated": generated_axes})
-    comparison = compare(
+    result = (compare if report is None else judge)(
         sets["generated"],
         sets["reference"],
         thinned(sets["context"], context_size) if context else None,
@@ -133,7 +138,12 @@ def score(
         resamples=resamples,
         seed=seed,
     )
+    comparison = result.comparison if isinstance(result, Judgement) else result
     print(comparison.to_json() if json else comparison)
+    if isinstance(result, Judgement) and report is not None:
+        result.save(report, title=Path(generated).name, inputs=files, overwrite=overwrite)
+        if not json:
+            print(f"\n{result}\nWrote {report / 'report.html'}")
     if out is not None:
         comparison.save(out, overwrite=overwrite)
     if plot is not None:

@@ -37,10 +37,15 @@ def replicates(
     return np.array([score(sets[0].resample(first), sets[1].resample(second)) for _ in range(resamples)])
 
 
-def half_width(values: np.ndarray, groups: int) -> float:
-    """Half the width of the interval, from a score's replicates. NaN if too few of them are finite."""
+def standard_error(values: np.ndarray, groups: int) -> tuple[float, float]:
+    """A score's standard error and its degrees of freedom. NaN if too few replicates are finite."""
     values = values[np.isfinite(values)]
     if min(groups, len(values)) < 2:
-        return np.nan
-    spread = np.std(values, ddof=1) * np.sqrt(groups / (groups - 1))
-    return float(stdtrit(min(groups, len(values)) - 1, (1 + CONFIDENCE) / 2) * spread)
+        return np.nan, np.nan
+    return float(np.std(values, ddof=1) * np.sqrt(groups / (groups - 1))), min(groups, len(values)) - 1
+
+
+def half_width(values: np.ndarray, groups: int) -> float:
+    """Half the width of the interval, from a score's replicates."""
+    error, dof = standard_error(values, groups)
+    return float(stdtrit(dof, (1 + CONFIDENCE) / 2) * error)

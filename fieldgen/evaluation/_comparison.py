@@ -16,11 +16,10 @@ from fieldgen.evaluation._grid import Transform
 from fieldgen.evaluation._lineup import baseline_count, choose_baselines, with_baselines
 from fieldgen.evaluation._pictured import map_coordinates
 from fieldgen.evaluation._scorer import Scorer
-from fieldgen.evaluation._tables import MINUS
 from fieldgen.evaluation._transforms import NAMES
 from fieldgen.evaluation._velocity import as_channels, require_velocity, velocity_channels
 from fieldgen.evaluation.inputs import Fields, Inputs, check_seed, read_inputs
-from fieldgen.evaluation.labels import GENERATOR_NAMES
+from fieldgen.evaluation.labels import GENERATOR_NAMES, MINUS
 from fieldgen.evaluation.result import Comparison
 
 
@@ -137,6 +136,7 @@ def compare(
         curves=results.drop_dims(["scored", "bound", "pictured"]).drop_vars("is_rain"),
         notes=tuple(dict.fromkeys(notes)),
         maps=maps.assign_coords(map_coordinates(inputs)),
+        errors=bounds.sel(bound=["error", "dof"]),
     )
 
 

@@ -10,7 +10,7 @@ import numpy as np
 import xarray as xr
 
 from fieldgen._errors import FieldgenError
-from fieldgen.evaluation._bootstrap import fewest_groups, half_width, replicates
+from fieldgen.evaluation._bootstrap import fewest_groups, half_width, replicates, standard_error
 from fieldgen.evaluation._catalogue import CURVES, SCORES
 from fieldgen.evaluation._correlations import channel_correlations
 from fieldgen.evaluation._densities import density_curves
@@ -19,9 +19,9 @@ from fieldgen.evaluation._lineup import Pair, halves, line_up
 from fieldgen.evaluation._masks import fill_mask, is_upside_down, remove_mean_map, share_mask
 from fieldgen.evaluation._pictured import pictured
 from fieldgen.evaluation._rain import is_rain
-from fieldgen.evaluation._tables import MINUS
 from fieldgen.evaluation._velocity import components, vorticity_of
 from fieldgen.evaluation.inputs import Inputs
+from fieldgen.evaluation.labels import MINUS
 
 _MOST_HELD_VALUES = 2**26
 _MOST_RESAMPLED_PAIRS = 10**7
@@ -37,7 +37,8 @@ class _Estimate(NamedTuple):
 
     def bounds(self, least: float, most: float) -> list[float]:
         width = half_width(self.replicates, self.groups)
-        return [self.value, *np.clip([self.value - width, self.value + width], least, most)]
+        ends = np.clip([self.value - width, self.value + width], least, most)
+        return [self.value, *ends, *standard_error(self.replicates, self.groups)]
 
     def less(self, other: "_Estimate") -> "_Estimate":
         """The paired difference: replicates of one number drew the same reference fields."""
@@ -98,7 +99,7 @@ class Scorer:
                 )
         coords = {
             "scored": [*pairs, *(f"{each}{MINUS}{first}" for each in others)],
-            "bound": ["value", "low", "high"],
+            "bound": ["value", "low", "high", "error", "dof"],
         }
         shown = {"context": context} if context else {}
         shown |= {name: pairs[name][0] for name in self.candidates} | {"reference": sets["reference"]}

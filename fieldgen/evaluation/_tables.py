@@ -6,11 +6,8 @@ import re
 import pandas as pd
 
 from fieldgen._text import printable
-from fieldgen.evaluation.labels import BASELINE_NAMES, GENERATOR_NAMES, SCORE_NAMES
+from fieldgen.evaluation.labels import BASELINE_NAMES, GENERATOR_NAMES, MINUS, NEAR_ONE, SCORE_NAMES
 
-MINUS = " − "  # joins the names in a paired difference
-
-_NEAR_ONE = ("diversity", "novelty")
 _ESCAPES = {"\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}"}
 _ESCAPES |= {"−": "$-$", "<": "$<$", ">": "$>$", "|": "$|$"}
 
@@ -29,7 +26,7 @@ def as_latex(table: pd.DataFrame) -> str:
     """The same for the booktabs package, with ± for the intervals, and the best of several in bold."""
     names = table["generator"]
     own = ~names.isin(["floor", *BASELINE_NAMES]) & ~names.str.contains(MINUS)
-    badness = table["value"].where(~table["score"].isin(_NEAR_ONE), (table["value"] - 1).abs()).where(own)
+    badness = table["value"].where(~table["score"].isin(NEAR_ONE), (table["value"] - 1).abs()).where(own)
     rivals = badness.groupby([table[key] for key in _row_keys(table)])
     best = (badness == rivals.transform("min")) & (badness < rivals.transform("max"))
     bounds = table[["value", "low", "high"]].to_numpy()

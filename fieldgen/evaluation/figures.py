@@ -6,6 +6,7 @@ import numpy as np
 import xarray as xr
 from matplotlib import colormaps
 from matplotlib.axes import Axes
+from matplotlib.colorbar import Colorbar
 from matplotlib.colors import Normalize, PowerNorm
 from matplotlib.figure import Figure, FigureBase
 from matplotlib.ticker import MaxNLocator
@@ -43,8 +44,7 @@ def fields_height(channel: "Comparison", columns: int | None = None, width: floa
 def draw_fields(figure: FigureBase, channel: "Comparison", columns: int | None = None) -> None:
     """A row of fields for each set, on one colour scale that the true fields set."""
     examples = channel.maps["example"].dropna("draw", how="all")[:, : columns or _columns(channel)]
-    truth = channel.maps["example"].sel(pictured=channel.maps["pictured"].isin(["context", "reference"]))
-    scale = _colour_scale(truth.values, bool(channel.maps["is_rain"]))
+    scale = field_scale(channel)
     panels = figure.subplots(*examples.shape[:2], sharex=True, sharey=True, squeeze=False)
     for row, fields in zip(panels, examples, strict=True):
         for panel, field in zip(row, fields, strict=True):
@@ -52,7 +52,13 @@ def draw_fields(figure: FigureBase, channel: "Comparison", columns: int | None =
         row[0].set_ylabel(f"{_set_name(fields)}\n{_axis_label(examples['y'])}", fontsize=8)
     for panel in panels[-1]:
         panel.set_xlabel(_axis_label(examples["x"]), fontsize=8)
-    _colour_bar(figure, image, panels, _quantity(channel))
+    _colour_bar(figure, image, panels, quantity(channel))
+
+
+def field_scale(channel: "Comparison") -> dict[str, Any]:
+    """The colour map and norm for a channel's fields."""
+    truth = channel.maps["example"].sel(pictured=channel.maps["pictured"].isin(["context", "reference"]))
+    return _colour_scale(truth.values, bool(channel.maps["is_rain"]))
 
 
 def draw_moments(figure: FigureBase, channel: "Comparison") -> None:
@@ -68,13 +74,13 @@ def draw_moments(figure: FigureBase, channel: "Comparison") -> None:
         for panel, field in zip(row, [truth, *own], strict=False):
             image = _draw_map(panel, field, scale)
             panel.set_title(f"{_set_name(field)}: {label}", fontsize=9)
-        _colour_bar(figure, image, row[: 1 + len(names)], _quantity(channel))
+        _colour_bar(figure, image, row[: 1 + len(names)], quantity(channel))
         errors = own - truth.values
         reach = float(np.nanpercentile(np.abs(errors), 99.5)) or 1.0
         for panel, error in zip(row[1 + len(names) :], errors, strict=True):
             image = _draw_map(panel, error, {"cmap": "PuOr_r", "norm": Normalize(-reach, reach)})
             panel.set_title(f"{_set_name(error)} − true", fontsize=9)
-        _colour_bar(figure, image, row[1 + len(names) :], _quantity(channel))
+        _colour_bar(figure, image, row[1 + len(names) :], quantity(channel))
         row[0].set_ylabel(_axis_label(maps["y"]), fontsize=8)
     for panel in panels[-1]:
         panel.set_xlabel(_axis_label(maps["x"]), fontsize=8)
@@ -96,10 +102,10 @@ def draw_curves(figure: FigureBase, channel: "Comparison", wanted: tuple[str, ..
         _small_text(panel)
 
 
-def draw_links(panel: Axes, links: xr.DataArray) -> None:
+def draw_links(panel: Axes, links: xr.DataArray, most_channels: int) -> None:
     """The correlation of each pair of channels at the same place, for each generator."""
     names = [plain(str(name)) for name in links["partner"].values]
-    first, second = np.triu_indices(len(names), 1)
+    first, second = np.triu_indices(min(len(names), most_channels), 1)
     matrices = links.transpose("generator", ..., "partner")
     styles = line_styles(matrices["generator"].values)
     for offset, (generator, style) in zip(np.linspace(-0.3, 0.3, len(styles)), styles.items(), strict=True):
@@ -159,18 +165,20 @@ def _draw_map(panel: Axes, field: xr.DataArray, scale: dict[str, Any]) -> Any:
 
 
 def _colour_bar(figure: FigureBase, image: Any, panels: np.ndarray, label: str) -> None:
-    rain = isinstance(image.norm, PowerNorm)
-    bar = figure.colorbar(
-        image, ax=panels, extend="max" if rain else "both", pad=0.015, aspect=25, shrink=0.9
-    )
-    if rain:
-        ticks = image.norm.inverse(np.linspace(0, 0.93, 6))
-        rounded = sorted({float(f"{tick:.1g}") for tick in ticks})
+    extend = "max" if isinstance(image.norm, PowerNorm) else "both"
+    label_bar(figure.colorbar(image, ax=panels, extend=extend, pad=0.015, aspect=25, shrink=0.9), label)
+
+
+def label_bar(bar: Colorbar, label: str) -> None:
+    """Name a colour bar. One for rain gets round ticks that are spread evenly along it."""
+    if isinstance(bar.norm, PowerNorm):
+        ticks = {float(f"{tick:.1g}") for tick in bar.norm.inverse(np.linspace(0, 0.93, 6))}
+        rounded = sorted(tick for tick in ticks if tick <= bar.norm.inverse(1.0))
         bar.set_ticks(rounded, labels=[f"{tick:g}" for tick in rounded])
-        bar.ax.set_ylim(0, image.norm.vmax)
     bar.set_label(label, fontsize=8)
     bar.ax.tick_params(labelsize=7, length=2)
-    bar.ax.yaxis.get_offset_text().set_fontsize(7)
+    for axis in (bar.ax.xaxis, bar.ax.yaxis):
+        axis.get_offset_text().set_fontsize(7)
 
 
 def _small_text(panel: Axes) -> None:
@@ -189,5 +197,6 @@ def _axis_label(axis: xr.DataArray) -> str:
     return with_units(axis.attrs["long_name"], axis.attrs["units"])
 
 
-def _quantity(channel: "Comparison") -> str:
+def quantity(channel: "Comparison") -> str:
+    """The name and units of a channel's values."""
     return with_units(channel.scores.attrs["quantity"], channel.scores.attrs["units"])

@@ -4,6 +4,8 @@ import re
 
 from fieldgen._units import same_units
 
+MINUS = " − "  # joins the names in a paired difference
+NEAR_ONE = ("diversity", "novelty")  # for every other score, lower is better
 SCORE_NAMES = {
     "melr_weighted": "Weighted MELR",
     "melr": "Unweighted MELR",

@@ -8,8 +8,7 @@ import numpy as np
 import xarray as xr
 
 from fieldgen._errors import unknown
-from fieldgen.evaluation._tables import MINUS
-from fieldgen.evaluation.labels import GENERATOR_NAMES, plain, with_units
+from fieldgen.evaluation.labels import GENERATOR_NAMES, MINUS, plain, with_units
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

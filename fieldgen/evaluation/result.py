@@ -18,8 +18,8 @@ from fieldgen._outputs import PathLike, new_output
 from fieldgen._text import printable
 from fieldgen.evaluation import plots
 from fieldgen.evaluation._catalogue import FOR_SOME_CHANNELS
-from fieldgen.evaluation._tables import MINUS, as_latex, as_text
-from fieldgen.evaluation.labels import rain_units
+from fieldgen.evaluation._tables import as_latex, as_text
+from fieldgen.evaluation.labels import MINUS, rain_units
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -50,6 +50,8 @@ class Comparison:
         What a reader must know, such as why a score is NaN.
     maps
         A few `example` fields, the `mean_map` and the `spread_map` of each `pictured` set.
+    errors
+        What the intervals rest on: as `bound`, each score's standard `error` and its `dof`.
     """
 
     scores: xr.Dataset
@@ -57,14 +59,16 @@ class Comparison:
     curves: xr.Dataset
     notes: tuple[str, ...]
     maps: xr.Dataset = field(default_factory=xr.Dataset)
+    errors: xr.Dataset = field(default_factory=xr.Dataset)
 
     def sel(self, **labels: Any) -> Self:
         """The result for one channel or level, as in `comparison.sel(level=850)`."""
         parts = {
             name: part.sel(
-                {dim: label for dim, label in labels.items() if name != "maps" or dim in part.dims}, drop=True
+                {dim: label for dim, label in labels.items() if name == "scores" or dim in part.dims},
+                drop=True,
             )
-            for name in ("scores", "intervals", "curves", "maps")
+            for name in ("scores", "intervals", "curves", "maps", "errors")
             for part in [getattr(self, name)]
         }
         gone = [dim for dim in self._channel_dims if dim not in parts["scores"].dims]
@@ -94,9 +98,10 @@ class Comparison:
         table = self.to_dataframe()
         return table[table["generator"].str.contains(MINUS)].reset_index(drop=True)
 
-    def to_dataframe(self) -> pd.DataFrame:
-        """A tidy table, with columns ([channel,] generator, score, value, low, high)."""
+    def to_dataframe(self, *, errors: bool = False) -> pd.DataFrame:
+        """A tidy table of ([channel,] generator, score, value, low, high), and on request error and dof."""
         bounds = {"value": self.scores} | {end: self.intervals.sel(bound=end) for end in ("low", "high")}
+        bounds |= {name: self.errors.sel(bound=name) for name in ("error", "dof") if errors}
         arrays = {
             name: each.to_dataarray("score").transpose(..., "generator", "score")
             for name, each in bounds.items()

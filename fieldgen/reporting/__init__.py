@@ -1,12 +1,13 @@
-"""Score a trained model on the tasks of a family, and write the report."""
+"""Score a trained model on the tasks of a family, or any arrays, and write the verdict and the report."""
 
 from typing import Any
 
+from fieldgen.reporting._judgement import Judgement, judge
 from fieldgen.reporting._report import evaluate
 from fieldgen.reporting._scoring import score_run
 from fieldgen.reporting._verdict import summary
 
-__all__ = ["evaluate", "load_classifier", "score_run", "summary"]
+__all__ = ["Judgement", "evaluate", "judge", "load_classifier", "score_run", "summary"]
 
 
 def __getattr__(name: str) -> Any:

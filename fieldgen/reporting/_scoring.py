@@ -1,6 +1,5 @@
 """Sample each task of a family, and score the samples beside the baselines."""
 
-import os
 import warnings
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
@@ -17,14 +16,21 @@ from fieldgen._outputs import PathLike
 from fieldgen._progress import progress_bar
 from fieldgen.datasets import Family, Task, open_family
 from fieldgen.evaluation import compare, melr
-from fieldgen.reporting._exhibits import Exhibit, channel_names, exhibits
-from fieldgen.reporting._table import SCORES, summarise
+from fieldgen.evaluation.labels import MINUS
+from fieldgen.reporting._controls import surrogate_of, texture_change
+from fieldgen.reporting._page import Exhibit
+from fieldgen.reporting._table import control_name, rows_of, summarise
 from fieldgen.reporting.protocol import (
     ABOUT_TENFOLD,
+    RESAMPLES,
     SEEN_SPLITS,
     Generator,
+    Rivals,
     Trial,
     choose_tasks,
+    load_generators,
+    training_spectra,
+    viscosity,
     viscosity_ratio,
     wrong_task,
 )
@@ -32,11 +38,17 @@ from fieldgen.reporting.protocol import (
 if TYPE_CHECKING:
     from fieldgen.reporting.fid import Classifier
 
+Samples = dict[str, xr.DataArray]
+"""By the generator's name."""
+
+_SURROGATE_SAMPLES = 64
+
 
 def score_run(
     run: PathLike | Generator,
     family: PathLike | Family,
     *,
+    rivals: Rivals = (),
     splits: Sequence[str] | None = None,
     context_size: int = 32,
     samples: int = 256,
@@ -44,18 +56,19 @@ def score_run(
     seed: int = 0,
     steps: int | None = None,
     sampler: str | None = None,
+    resamples: int = RESAMPLES,
 ) -> pd.DataFrame:
     """The table that `evaluate` writes as scores.csv, with no report. The arguments are the same."""
     options = {"context_size": context_size, "samples": samples, "contexts": contexts, "seed": seed}
-    trial = Trial.parse({**options, "steps": steps, "sampler": sampler})
-    return Evaluation.of(run, family, splits, trial).table
+    trial = Trial.parse({**options, "steps": steps, "sampler": sampler, "resamples": resamples})
+    return Evaluation.of(run, rivals, family, splits, trial).table
 
 
 @dataclass
 class Evaluation:
-    """A generator's scores on some tasks, and what is needed to picture them."""
+    """Some generators' scores on some tasks, and what is needed to picture them."""
 
-    generator: Generator
+    generators: dict[str, Generator]
     family: Family
     tasks: list[Task]
     trial: Trial
@@ -63,19 +76,21 @@ class Evaluation:
     exhibits: list[Exhibit] = field(default_factory=list)
     table: pd.DataFrame = field(default_factory=pd.DataFrame)
     _notes: dict[str, dict[str, None]] = field(default_factory=dict)
+    _spectra: dict[tuple[int, ...], dict[str, np.ndarray]] = field(default_factory=dict)
 
     @classmethod
     def of(
-        cls, run: PathLike | Generator, family: PathLike | Family, splits: Sequence[str] | None, trial: Trial
+        cls,
+        run: PathLike | Generator,
+        rivals: Rivals,
+        family: PathLike | Family,
+        splits: Sequence[str] | None,
+        trial: Trial,
     ) -> "Evaluation":
         """Sample and score."""
         family = family if isinstance(family, Family) else open_family(family)
         tasks = choose_tasks(family, splits)
-        if isinstance(run, str | os.PathLike):
-            from fieldgen.sampling import load
-
-            run = load(run)
-        evaluation = cls(run, family, tasks, trial)
+        evaluation = cls(load_generators(run, rivals), family, tasks, trial)
         if family.attrs.get("kind") == "images":
             from fieldgen.reporting.fid import has_classes, load_classifier
 
@@ -99,46 +114,49 @@ class Evaluation:
         uses = Counter(task.name for task in (*self.tasks, *wrong.values()) if task)
         with progress_bar("Sampling and scoring", self.trial.contexts * len(uses)) as advance:
             for repeat in range(self.trial.contexts):
-                draw = _Draws(self.generator, self.trial, repeat, uses.copy(), advance)
+                draw = _Draws(self.generators, self.trial, repeat, uses.copy(), advance)
                 for task in self.tasks:
-                    reference = task.load(task.reference)
-                    generated = draw(task)
-                    yield self._score(task, generated, reference, repeat)
+                    reference, samples = task.load(task.reference), draw(task)
+                    parts = [self._score(task, samples, reference, repeat)]
                     if self.classifier:
-                        yield self._score_fid(self.classifier, task, generated, reference, repeat)
+                        parts.append(self._score_fid(self.classifier, task, samples, reference, repeat))
                     if other := wrong[task.name]:
-                        yield self._score_wrong_context(task, other, draw(other), reference)
+                        parts += self._score_wrong_context(task, other, draw(other), reference)
+                    if repeat == 0:
+                        parts += self._score_surrogate_context(task, samples)
+                    yield pd.concat(parts).assign(split=task.split, task=task.name)
 
-    def _score(
-        self, task: Task, generated: xr.DataArray, reference: xr.DataArray, repeat: int
-    ) -> pd.DataFrame:
+    def _score(self, task: Task, samples: Samples, reference: xr.DataArray, repeat: int) -> pd.DataFrame:
         context, floor = self.trial.context(task, repeat), self.trial.floor(task, repeat)
-        vorticity = self.family.periodic and self.family.attrs.get("quantity") == "vorticity"
+        attrs = self.family.attrs
         comparison = compare(
-            generated,
+            samples,
             reference,
             context,
             floor=floor,
+            prior=self._prior(task),
             periodic=self.family.periodic,
-            scores=[name for name in SCORES if name != "fid" and (vorticity or name != "flux_error")],
-            vorticity=vorticity,
-            resamples=0,
+            vorticity=self.family.periodic and attrs.get("quantity") == "vorticity",
+            rain=False if attrs.get("kind") == "images" else None,
+            resamples=self.trial.resamples,
             seed=self.trial.seed_for("gaussian", task, repeat),
         )
         self._note(task, *self._shortfalls(task, len(context), len(floor)), *comparison.notes)
         siblings = self.family.split(task.split)
         if repeat == 0 and task is siblings[len(siblings) // 2]:
-            fields = {"context": context, "generated": generated, "reference": reference}
-            self.exhibits.extend(exhibits(task, fields, comparison))
-        return _labelled(comparison.to_dataframe(), task)
+            name = f"ν = {viscosity(task):.3g}" if viscosity(task) else task.name
+            self.exhibits.append(Exhibit(f"{task.split} · {name}", comparison))
+        return rows_of(comparison)
+
+    def _prior(self, task: Task) -> list[np.ndarray] | None:
+        """The spectra that a model could have learned from, for the baselines."""
+        shape = task.fields.shape[1:]
+        if shape not in self._spectra:
+            self._spectra[shape] = training_spectra(self.family, shape)
+        return [spectrum for name, spectrum in self._spectra[shape].items() if name != task.name] or None
 
     def _score_fid(
-        self,
-        classifier: "Classifier",
-        task: Task,
-        generated: xr.DataArray,
-        reference: xr.DataArray,
-        repeat: int,
+        self, classifier: "Classifier", task: Task, samples: Samples, reference: xr.DataArray, repeat: int
     ) -> pd.DataFrame:
         """FID is of whole pictures, so it is the same for every channel."""
         from fieldgen.reporting.fid import baselines
@@ -147,27 +165,42 @@ class Evaluation:
         drawn = baselines(
             trial.context(task, repeat), trial.samples, trial.seed_for("gaussian", task, repeat)
         )
-        sets: dict[str, ArrayLike] = {"generated": generated, "floor": trial.floor(task, repeat), **drawn}
-        if len(reference) < 2 or len(generated) < 2:
+        sets: dict[str, ArrayLike] = {**samples, "floor": trial.floor(task, repeat), **drawn}
+        if len(reference) < 2 or trial.samples < 2:
             self._note(task, "FID needs at least 2 samples and 2 references.")
             sets = {}
-        rows = [(name, "fid", classifier.fid(pictures, reference)) for name, pictures in sets.items()]
+        fids = {name: classifier.fid(pictures, reference) for name, pictures in sets.items()}
+        fids |= {
+            f"{name}{MINUS}generated": fids[name] - fids["generated"] for name in list(samples)[1:] if fids
+        }
+        rows = [(name, "fid", value) for name, value in fids.items()]
         rows.append(("floor", "classifier_accuracy", classifier.accuracy))
         table = pd.DataFrame(rows, columns=["generator", "score", "value"])
-        return _labelled(table.merge(pd.DataFrame({"channel": channel_names(reference)}), "cross"), task)
+        return table.merge(pd.DataFrame({"channel": _channel_names(reference)}), "cross")
 
     def _score_wrong_context(
-        self, task: Task, other: Task, generated: xr.DataArray, reference: xr.DataArray
-    ) -> pd.DataFrame:
+        self, task: Task, other: Task, samples: Samples, reference: xr.DataArray
+    ) -> Iterator[pd.DataFrame]:
         ratio = viscosity_ratio(task, other)
         if ratio < ABOUT_TENFOLD[0]:
             self._note(task, f"No viscosity is ten times off, so the wrong context is {ratio:.2g} times off.")
-        on_this_grid = xr.DataArray(generated.values, dims=reference.dims)
-        scores = melr(on_this_grid, reference, periodic=self.family.periodic, fill=True)
-        rows = pd.DataFrame(
-            {"melr": np.ravel(scores), "viscosity_ratio": ratio, "channel": channel_names(reference)}
-        )
-        return _labelled(rows.melt("channel", var_name="score").assign(generator="wrong_context"), task)
+        for name, fields in samples.items():
+            on_this_grid = xr.DataArray(fields.values, dims=reference.dims)
+            scores = melr(on_this_grid, reference, periodic=self.family.periodic, fill=True)
+            rows = pd.DataFrame(
+                {"melr": np.ravel(scores), "viscosity_ratio": ratio, "channel": _channel_names(reference)}
+            )
+            yield rows.melt("channel", var_name="score").assign(generator=control_name("wrong_context", name))
+
+    def _score_surrogate_context(self, task: Task, samples: Samples) -> Iterator[pd.DataFrame]:
+        trial, periodic = self.trial, self.family.periodic
+        seed = trial.seed_for("surrogate", task, 0)
+        context = xr.DataArray(surrogate_of(trial.context(task, 0), periodic, seed))
+        for name, generator in self.generators.items():
+            drawn = _sample(
+                generator, name, trial, task, context, min(trial.samples, _SURROGATE_SAMPLES), seed
+            )
+            yield texture_change(drawn, samples[name], name, periodic, trial.resamples, seed)
 
     def _shortfalls(self, task: Task, context_size: int, floor_size: int) -> Iterator[str]:
         if context_size < self.trial.context_size:
@@ -182,42 +215,42 @@ class Evaluation:
 
 @dataclass
 class _Draws:
-    """Samples each task once, and keeps the samples until their last use."""
+    """Samples each task once with every generator, and keeps the samples until their last use."""
 
-    generator: Generator
+    generators: dict[str, Generator]
     trial: Trial
     repeat: int
     uses: Counter[str]
     advance: Callable[..., None]
-    kept: dict[str, xr.DataArray] = field(default_factory=dict)
+    kept: dict[str, Samples] = field(default_factory=dict)
 
-    def __call__(self, task: Task) -> xr.DataArray:
+    def __call__(self, task: Task) -> Samples:
         if task.name not in self.kept:
-            self.kept[task.name] = self._sample(task)
+            trial = self.trial
+            context, seed = trial.context(task, self.repeat), trial.seed_for("samples", task, self.repeat)
+            self.kept[task.name] = {
+                name: _sample(generator, name, trial, task, context, trial.samples, seed)
+                for name, generator in self.generators.items()
+            }
             self.advance(note=task.name)
         self.uses[task.name] -= 1
         return self.kept[task.name] if self.uses[task.name] else self.kept.pop(task.name)
 
-    def _sample(self, task: Task) -> xr.DataArray:
-        trial = self.trial
-        context, seed = trial.context(task, self.repeat), trial.seed_for("samples", task, self.repeat)
-        fields = self.generator.sample(
-            context, n=trial.samples, seed=seed, sampler=trial.sampler, steps=trial.steps
-        )
-        expected = (trial.samples, *context.shape[1:])
-        if np.shape(fields) != expected:
-            raise FieldgenError(
-                f"The samples for task {task.name} have shape {np.shape(fields)}, not {expected}."
-            )
-        if not isinstance(fields, xr.DataArray):
-            fields = xr.DataArray(np.asarray(fields), dims=context.dims)
-        if not np.isfinite(fields.values[:, np.isfinite(context.values).all(axis=0)]).all():
-            raise FieldgenError(
-                f"The samples for task {task.name} are not finite. Sample with more steps, or train again."
-            )
-        return fields
+
+def _sample(
+    generator: Generator, name: str, trial: Trial, task: Task, context: xr.DataArray, count: int, seed: int
+) -> xr.DataArray:
+    fields = generator.sample(context, n=count, seed=seed, sampler=trial.sampler, steps=trial.steps)
+    which = f"The samples {'' if name == 'generated' else f'of {name} '}for task {task.name}"
+    if np.shape(fields) != (expected := (count, *context.shape[1:])):
+        raise FieldgenError(f"{which} have shape {np.shape(fields)}, not {expected}.")
+    if not isinstance(fields, xr.DataArray):
+        coords = {dim: context[dim] for dim in context.dims[1:] if dim in context.coords}
+        fields = xr.DataArray(np.asarray(fields), coords, context.dims)
+    if not np.isfinite(fields.values[:, np.isfinite(context.values).all(axis=0)]).all():
+        raise FieldgenError(f"{which} are not finite. Sample with more steps, or train again.")
+    return fields
 
 
-def _labelled(rows: pd.DataFrame, task: Task) -> pd.DataFrame:
-    channel = rows["channel"].astype(str) if "channel" in rows else ""
-    return rows.assign(split=task.split, task=task.name, channel=channel)
+def _channel_names(fields: xr.DataArray) -> list[str]:
+    return [str(label) for label in fields["channel"].values] if "channel" in fields.dims else [""]

@@ -1,58 +1,114 @@
 """The table of an evaluation, which scores.csv holds: one row a score, for each split and each task."""
 
+from typing import NamedTuple
+
 import numpy as np
 import pandas as pd
+from scipy.special import stdtrit
 
-SCORES = {
-    "melr_weighted": "Weighted MELR",
-    "melr": "Unweighted MELR",
-    "jsd": "JSD",
-    "w2": "W2",
-    "fid": "FID",
-    "tail_error": "Tail error",
-    "flatness_error": "Flatness error",
-    "flux_error": "Flux error",
-    "diversity": "Diversity",
-    "novelty": "Novelty",
-    "copy_rate": "Copy rate",
-}
-_COLUMNS = ["scope", "split", "task", "channel", "generator", "score", "value", "std", "count"]
+from fieldgen.evaluation import Comparison
+from fieldgen.evaluation.labels import BASELINE_NAMES, MINUS
+
+CONTROLS = {"wrong_context": "wrong context", "surrogate_context": "surrogate context"}
+
+_KEYS = ["scope", "split", "task", "channel", "generator", "score"]
+_COLUMNS = [*_KEYS, "value", "std", "count", "low", "high", "error", "dof"]
+
+
+class Estimate(NamedTuple):
+    """A score, its standard error, and the degrees of freedom of that."""
+
+    value: float = np.nan
+    error: float = np.nan
+    dof: float = np.nan
+
+
+Estimates = dict[str, dict[str, Estimate]]
+"""By score, then by generator. A generator whose score is missing is left out."""
+
+
+def control_name(control: str, generator: str) -> str:
+    """What the table calls a generator's samples from another context."""
+    return control if generator == "generated" else f"{generator}: {control}"
+
+
+def is_control(name: str) -> bool:
+    """Whether a name is one of `control_name`."""
+    return name.rpartition(": ")[2] in CONTROLS
+
+
+def judged_generators(table: pd.DataFrame) -> list[str]:
+    """The generators that are on trial, the first being the one that the others are paired with."""
+    names = [name for name in table["generator"].unique() if name not in ("floor", *BASELINE_NAMES)]
+    return [name for name in names if MINUS not in name and not is_control(name)]
+
+
+def rows_of(comparison: Comparison) -> pd.DataFrame:
+    """A comparison's table, with its channel axes joined into one `channel`, which may be empty."""
+    rows = comparison.to_dataframe(errors=True)
+    axes = list(rows.columns[: list(rows.columns).index("generator")])
+    channels = [" ".join(map(str, labels)) for labels in rows[axes].to_numpy(object)]
+    return rows.drop(columns=axes).assign(channel=channels)
 
 
 def summarise(rows: pd.DataFrame) -> pd.DataFrame:
     """Means over each split's tasks and contexts, then over each task's contexts."""
     both = pd.concat([rows.assign(scope="split", task=""), rows.assign(scope="task")])
-    values = both.groupby(_COLUMNS[:6], sort=False)["value"]
+    values = both.groupby(_KEYS, sort=False)["value"]
     # A score that is missing for one task is missing for its split: a mean of the rest would flatter.
-    mean = values.mean().where(values.count() == values.size())
-    table = pd.DataFrame({"value": mean, "std": values.std(), "count": values.size()}).reset_index()
-
-    keys, spectral = _COLUMNS[:4], table[table["score"] == "melr"]
-    right, wrong = (
-        spectral[spectral["generator"] == name].set_index(keys) for name in ("generated", "wrong_context")
-    )
-    ratios = wrong.assign(
-        score="melr_ratio", std=np.nan, value=wrong["value"] / right["value"].reindex(wrong.index)
-    )
-    table = pd.concat([table, ratios.reset_index()]) if len(ratios) else table
-    order = table.groupby(keys, sort=False).ngroup().to_numpy()
+    mean = values.mean(skipna=False)
+    table = pd.DataFrame({"value": mean, "std": values.std(), "count": values.size()})
+    table = table.join(_errors(rows)).reset_index()
+    width = stdtrit(table["dof"], 0.975) * table["error"]
+    least = np.where(table["generator"].str.contains(MINUS), -np.inf, 0)
+    most = np.where(table["score"].str.endswith("copy_rate"), 1, np.inf)
+    table["low"], table["high"] = (np.clip(table["value"] + side * width, least, most) for side in (-1, 1))
+    table = pd.concat([table, *_melr_ratios(table)])
+    order = table.groupby(_KEYS[:4], sort=False).ngroup().to_numpy()
     return table.iloc[np.argsort(order, kind="stable")].reset_index(drop=True)[_COLUMNS]
 
 
-def split_scores(table: pd.DataFrame) -> dict[str, pd.Series]:
-    """For each split and channel, the values by (score, generator)."""
-    groups = table[table["scope"] == "split"].groupby(["split", "channel"], sort=False)
-    return {
-        " · ".join(filter(None, key)): rows.set_index(["score", "generator"])["value"] for key, rows in groups
-    }
+def _errors(rows: pd.DataFrame) -> pd.DataFrame:
+    """Tasks are independent. A task's contexts share its reference, so they are taken to err together."""
+    tasks = rows.assign(scope="task").groupby(_KEYS, sort=False)[["error", "dof"]].mean(skipna=False)
+    parts = pd.DataFrame({"variance": tasks["error"] ** 2, "weight": tasks["error"] ** 4 / tasks["dof"]})
+    parts = parts.assign(dof=tasks["dof"], tasks=1).reset_index().assign(scope="split", task="")
+    sums = parts.groupby(_KEYS, sort=False).sum(skipna=False)
+    dof = (sums["variance"] ** 2 / sums["weight"]).fillna(sums["dof"])  # Welch and Satterthwaite
+    return pd.concat([pd.DataFrame({"error": np.sqrt(sums["variance"]) / sums["tasks"], "dof": dof}), tasks])
+
+
+def _melr_ratios(table: pd.DataFrame) -> list[pd.DataFrame]:
+    """Each generator's MELR with the wrong context, over that with the right one."""
+    spectral, ratios = table[table["score"] == "melr"].set_index(_KEYS[:4]), []
+    for name in judged_generators(table):
+        control = control_name("wrong_context", name)
+        right, wrong = (spectral[spectral["generator"] == each] for each in (name, control))
+        if len(wrong):
+            ratio = wrong["value"] / right["value"].reindex(wrong.index)
+            ratios.append(wrong[["generator", "count"]].assign(score="melr_ratio", value=ratio).reset_index())
+    return ratios
+
+
+def grouped_estimates(table: pd.DataFrame, scope: str = "split") -> dict[str, Estimates]:
+    """The estimates of each channel of each split or task. A table without errors is taken as exact."""
+    blank = {"task": "", "error": 0.0, "dof": np.inf}
+    table = table.assign(**{name: value for name, value in blank.items() if name not in table})
+    groups: dict[str, Estimates] = {}
+    rows = table[table["scope"] == scope].fillna(dict.fromkeys(_KEYS, ""))
+    for _, *place, generator, score, value, error, dof in rows[[*_KEYS, *Estimate._fields]].to_numpy():
+        found = groups.setdefault(" · ".join(filter(None, map(str, place))), {}).setdefault(score, {})
+        if not np.isnan(value):
+            found[generator] = Estimate(value, error, dof)
+    return groups
 
 
 def shown(score: str, value: float, digits: int = 3) -> str:
     """A score as people read it."""
     if np.isnan(value):
         return "n/a"
-    if score == "copy_rate":
+    if score.endswith("copy_rate"):
         return f"{value:.1%}"
     if score.endswith("_ratio"):
         return f"{value:.1f}×"
-    return f"{value:.0f}" if value >= 10 ** (digits - 1) - 0.05 else f"{value:#.{digits}g}"
+    return f"{value:.0f}" if abs(value) >= 10 ** (digits - 1) - 0.05 else f"{value:#.{digits}g}"

@@ -1,8 +1,10 @@
 """What is sampled and what it is scored against: the settings, the tasks and their controls."""
 
 import math
+import os
 import zlib
 from collections.abc import Mapping, Sequence
+from pathlib import Path
 from typing import Any, Protocol
 
 import numpy as np
@@ -11,14 +13,22 @@ from numpy.typing import ArrayLike
 from pydantic import Field
 
 from fieldgen._errors import FieldgenError
+from fieldgen._outputs import PathLike
 from fieldgen._settings import Settings
 from fieldgen.datasets import Family, Task
+from fieldgen.evaluation import energy_spectrum
+from fieldgen.evaluation.labels import GENERATOR_NAMES, MINUS
+from fieldgen.reporting._table import is_control
 
 SEEN_SPLITS = {
     "train": "The model learned from the train tasks, so their scores flatter it. Quote a test split's.",
     "validation": "Validation tasks are for choosing between models. Quote the scores of a test split.",
 }
 ABOUT_TENFOLD = (9.5, 12.5)
+RESAMPLES = 30
+
+_PRIOR_TASKS = 64
+_PRIOR_FIELDS = 64
 
 
 class Generator(Protocol):
@@ -33,6 +43,42 @@ class Generator(Protocol):
         """Facts to show in a report."""
 
 
+Rivals = Sequence[PathLike | Generator] | Mapping[str, PathLike | Generator]
+
+
+def name_rivals(rivals: Rivals) -> dict[str, PathLike | Generator]:
+    """The rivals by name. A run is called after its folder, or by its whole path if that name is taken."""
+
+    def is_free(name: str) -> bool:
+        return bool(name) and name not in GENERATOR_NAMES and MINUS not in name and not is_control(name)
+
+    if isinstance(rivals, Mapping):
+        if taken := [name for name in rivals if not (isinstance(name, str) and is_free(name))]:
+            raise FieldgenError(f"A rival cannot be called {taken[0]!r}, which the table needs. Rename it.")
+        return dict(rivals)
+    runs = list(rivals) if isinstance(rivals, Sequence) and not isinstance(rivals, str) else [rivals]
+    paths = [Path(run) if isinstance(run, str | os.PathLike) else None for run in runs]
+    folders = [path.resolve().name if path else "" for path in paths]
+    named: dict[str, PathLike | Generator] = {}
+    for at, (run, path, folder) in enumerate(zip(runs, paths, folders, strict=True), 1):
+        names = [folder if folders.count(folder) == 1 else "", path.as_posix() if path else "", f"rival {at}"]
+        named[next(name for name in names if is_free(name) and name not in named)] = run
+    return named
+
+
+def load_generators(run: PathLike | Generator, rivals: Rivals) -> dict[str, Generator]:
+    """The run, as "generated", and then its rivals."""
+
+    def loaded(each: PathLike | Generator) -> Generator:
+        if not isinstance(each, str | os.PathLike):
+            return each
+        from fieldgen.sampling import load
+
+        return load(each)
+
+    return {name: loaded(each) for name, each in {"generated": run, **name_rivals(rivals)}.items()}
+
+
 class Trial(Settings):
     """How each task is sampled."""
 
@@ -42,6 +88,7 @@ class Trial(Settings):
     seed: int = Field(ge=0)
     steps: int | None = Field(ge=1)
     sampler: str | None
+    resamples: int = Field(RESAMPLES, ge=2)
 
     def context(self, task: Task, repeat: int) -> xr.DataArray:
         """One of a task's contexts: the whole pool, if that is smaller than was asked for."""
@@ -78,6 +125,18 @@ def choose_tasks(family: Family, splits: str | Sequence[str] | None) -> list[Tas
                 "needs at least 2 and 1. Build the family with more, or choose other splits."
             )
     return tasks
+
+
+def training_spectra(family: Family, shape: tuple[int, ...]) -> dict[str, np.ndarray]:
+    """The spectra of a periodic family's train tasks whose fields have this shape, by task."""
+    tasks = family.split("train") if family.periodic and "train" in family.splits else []
+    tasks = [task for task in tasks if task.fields.shape[1:] == shape and task.pool.sizes["sample"] > 1]
+    spectra = {}
+    for task in tasks[:: math.ceil(len(tasks) / _PRIOR_TASKS) or 1]:
+        fields = task.context(min(_PRIOR_FIELDS, task.pool.sizes["sample"]))
+        if fields.notnull().all():
+            spectra[task.name] = energy_spectrum(fields, periodic=True).values
+    return spectra
 
 
 def viscosity(task: Task) -> float:
