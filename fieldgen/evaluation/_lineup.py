@@ -44,7 +44,7 @@ def baseline_count(inputs: Inputs, generated: int) -> int:
 def with_baselines(
     inputs: Inputs, names: list[str], count: int, seed: int, prior: ArrayLike | None, anomalies: bool
 ) -> Inputs:
-    """The inputs with one more set for each baseline. All channels are drawn together, to keep their links."""
+    """The inputs with one more set for each baseline. Channels are drawn together, to keep their links."""
     sets, context, grid = inputs.joint(), inputs.arrays["context"], inputs.grid
     examples = sets["context"].load(np.float32 if context.dtype == np.float32 else np.float64)
     drawn = {"copy": examples[np.arange(count) % len(examples)]} if "copy" in names else {}

@@ -49,7 +49,7 @@ def _step(shape: tuple[int, int]) -> int:
 
 
 def _examples(fields: FieldSet, rain: bool) -> np.ndarray:
-    """Fields at even intervals, with NaN for any that are lacking. Rain runs from the wettest to the median."""
+    """Fields at even intervals, and NaN for any that are lacking. Rain runs from wettest to median."""
     count = min(_EXAMPLES, len(fields))
     chosen = np.arange(count) * len(fields) // count
     if rain and len(means := field_means(fields)) == len(fields):

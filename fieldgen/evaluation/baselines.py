@@ -169,7 +169,7 @@ def _stationary_gaussian(examples: np.ndarray, count: int, random: np.random.Gen
 
 
 def _mapped(fields: np.ndarray, moments: np.ndarray, ordered: np.ndarray) -> np.ndarray:
-    """Gaussian fields, whose pixels have these moments, mapped so that all together take the `ordered` values."""
+    """Map Gaussian fields, whose pixels have these moments, so that together they take `ordered` values."""
     pixels = moments.shape[1]
     chosen = np.argsort(moments[0])[np.linspace(0, pixels - 1, min(pixels, _QUANTILES)).astype(int)]
     means, spreads = moments[:, chosen]

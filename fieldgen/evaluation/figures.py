@@ -1,4 +1,4 @@
-"""Whole figures of a comparison. They are drawn without pyplot, so they need no display and share no state."""
+"""Whole figures of a comparison. Drawn without pyplot, they need no display and share no state."""
 
 from typing import TYPE_CHECKING, Any
 

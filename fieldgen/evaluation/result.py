@@ -125,7 +125,7 @@ class Comparison:
         return json.dumps(content, indent=2, allow_nan=False, default=str)
 
     def save(self, path: PathLike, *, overwrite: bool = False) -> None:
-        """Write the table as .csv, `to_json` as .json, `to_latex` as .tex, or everything, curves too, as .nc."""
+        """Write the table as .csv, `to_json` as .json, `to_latex` as .tex, or the curves too as .nc."""
         suffix = check_suffix(path)
         with new_output(path, overwrite) as partial:
             if suffix == ".csv":
@@ -141,7 +141,7 @@ class Comparison:
                 write_netcdf(xr.DataTree.from_dict(groups), partial)
 
     def plot(self, path: PathLike | None = None, *, overwrite: bool = False) -> "Figure":
-        """A figure of fields, spectra, Q–Q and exceedance, which is saved if `path` ends in .pdf, .png or .svg."""
+        """A figure of fields, spectra, Q–Q and exceedance, saved at any `path` as .pdf, .png or .svg."""
         from fieldgen.evaluation.figures import paper_figure
 
         channels = list(self.by_channel().values())
@@ -180,7 +180,7 @@ class Comparison:
         return [str(dim) for dim in next(iter(self.scores.values())).dims if dim != "generator"]
 
     def _in_millimetres(self) -> Self:
-        """One channel's curves and maps in the units that people read rain in. The scores stay as they are."""
+        """One channel's curves and maps in the units that people read rain in. Scores are unchanged."""
         if not self.maps.get("is_rain", False):
             return self
         factor, units = rain_units(self.scores.attrs["units"])

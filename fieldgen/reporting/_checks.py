@@ -224,8 +224,8 @@ def _with_surrogate(estimates: Estimates, generator: str) -> Check | None:
     if not (change and by_chance and {"floor", "iaaft"} <= texture.keys()):
         return check("Unclear", "The samples' texture has no value, and the notes say why.")
     start = (
-        f"A surrogate context with the same spectrum and values changes the samples' texture by "
-        f"{shown('texture_change', change.value)}, where chance gives {shown('texture_change', by_chance.value)}"
+        "A surrogate context with the same spectrum and values changes the samples' texture by "
+        f"{change.value:.2f}, where chance gives {by_chance.value:.2f}"
     )
     gap = _Gap.between(change, by_chance)
     if gap.is_real(FALSE_ALARMS / 2) and change.value**2 - by_chance.value**2 > _LEAST_TEXTURE_CHANGE**2:

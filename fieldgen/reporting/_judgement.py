@@ -109,6 +109,6 @@ def _check_floor(comparison: Comparison) -> None:
     attrs = comparison.scores.attrs
     if attrs.get("floor_fields", 0) > attrs["generated_fields"]:
         raise FieldgenError(
-            f"The floor has {attrs['floor_fields']} fields and there are {attrs['generated_fields']} samples, "
+            f"The floor has {attrs['floor_fields']} fields, for {attrs['generated_fields']} samples, "
             "so even true samples would score above it. Give a floor of at most as many."
         )

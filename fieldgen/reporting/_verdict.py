@@ -60,7 +60,7 @@ def verdict(generator: str, found: Checks) -> list[str]:
 
 
 def rivalry(table: pd.DataFrame) -> Iterator[str]:
-    """For each rival and split, the scores whose paired difference from the first has an interval without 0."""
+    """For each rival and split, the scores whose paired difference has an interval that leaves out 0."""
     first, *rivals = judged_generators(table) or [""]
     rows = table[table["scope"] == "split"].fillna({"split": "", "channel": ""})
     for rival in rivals:
