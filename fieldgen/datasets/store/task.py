@@ -152,6 +152,7 @@ class _Group:
             fields = dataset.set_coords([name for name in stored if name != "fields"])["fields"]
             for coordinate in fields.coords.values():
                 coordinate.load()
+        fields = fields.assign_attrs(periodic=int(self.periodic))
         return fields.rename(fields.attrs.get("variable", "fields")).drop_encoding()
 
 

@@ -1,0 +1,242 @@
+"""Score the shipped model on kinds of field that it was not trained on, beside baselines and a rival.
+
+Samples are kept in --work, so a repeated command goes on where it stopped. Needs the `bench` extra.
+"""
+
+import hashlib
+import warnings
+from functools import cache, partial
+from pathlib import Path
+from time import process_time
+
+import numpy as np
+import pandas as pd
+from _ablations import ABLATIONS
+from _results import ROOT, publish, results_folder, study_parser
+from _unseen import CONTEXTS, KINDS, cases
+
+import fieldgen
+from fieldgen.evaluation import copy_rate, enstrophy_flux, flux_error, melr, patch_copy_rate, texture_error
+from fieldgen.evaluation.baselines import gaussian_copula, iaaft
+from fieldgen.reporting.showcase import draw_rows
+from fieldgen.runs.folder import find_run
+
+SAMPLES, TUNING_STEPS, FEW_STEPS = 16, 200, 4
+MODEL, TUNED, FAST = "fieldgen", f"fieldgen, --tune {TUNING_STEPS}", f"fieldgen, --steps {FEW_STEPS}"
+FLOOR, COPIED, IAAFT, SCATTERING = "True fields (the floor)", "The context, copied", "IAAFT", "Scattering (pywph)"
+MEAN = "Geometric mean"
+
+
+class Study:
+    def __init__(self, run: str, work: Path):
+        self.run, self.work = run, work
+        self.weights = hashlib.sha256(find_run(run).weights.read_bytes()).hexdigest()[:8]
+        self.cases = cache(partial(cases, work))
+        self.baselines = {
+            FLOOR: lambda case: case.others[:SAMPLES],
+            COPIED: lambda case: np.resize(case.context, (SAMPLES, *case.context.shape[1:])),
+            "Gaussian copula": lambda case: gaussian_copula(case.context, SAMPLES),
+            IAAFT: lambda case: iaaft(case.context, SAMPLES),
+            SCATTERING: lambda case: scattering(case.context),
+        }
+        self.models = {
+            MODEL: lambda case: self.sample(case.context),
+            FAST: lambda case: self.sample(case.context, steps=FEW_STEPS),
+            TUNED: lambda case: self.sample(case.context, tune=TUNING_STEPS),
+        }
+        self.variants = {
+            "−ω": lambda case: self.sample(-case.context),
+            "Gaussian": lambda case: self.sample(with_random_phases(case.context)),
+            **{name: partial(self.sample_within, change) for name, change in ABLATIONS.items()},
+        }
+
+    def sample(self, context, **choices):
+        return fieldgen.load(self.run).sample(context, SAMPLES, periodic=True, **choices).values
+
+    def sample_within(self, change, case):
+        with change():
+            return self.sample(case.context)
+
+    def kept(self, method, case):
+        """A method's samples for a case, and the CPU seconds that they took."""
+        owner = "baselines" if method in self.baselines else self.weights
+        path = self.work / owner / f"{method}, {case.name}.npz"
+        if not path.exists():
+            started = process_time()
+            samples = (self.baselines | self.models | self.variants)[method](case)
+            path.parent.mkdir(exist_ok=True)
+            np.savez(path, samples=samples, seconds=process_time() - started)
+        return np.load(path)
+
+    def scores(self, method, chosen, score):
+        return np.array([score(self.kept(method, case)["samples"], case) for case in chosen], float)
+
+    def textures(self, method, size=8, contexts=CONTEXTS):
+        errors = {kind: self.scores(method, self.cases(kind, size)[:contexts], texture) for kind in KINDS}
+        means = {kind: values.mean() for kind, values in errors.items()}
+        return means | {MEAN: np.exp(np.log(list(means.values())).mean())}
+
+
+def scattering(context):
+    from _scattering import scattering_synthesis
+
+    return scattering_synthesis(context, SAMPLES)
+
+
+def with_random_phases(fields):
+    turns = np.fft.rfft2(np.random.default_rng(0).standard_normal(fields.shape))
+    return np.fft.irfft2(np.fft.rfft2(fields) * turns / np.abs(turns), fields.shape[1:])
+
+
+def texture(samples, case):
+    return texture_error(samples, case.reference)
+
+
+def flux(samples, case):
+    return flux_error(samples, case.reference)
+
+
+def flux_share(samples, case):
+    """The samples' flux along the true flow's, as a share of it."""
+    own, true = (enstrophy_flux(fields).values for fields in (samples, case.reference))
+    return own @ true / (true @ true)
+
+
+def main_table(study):
+    every, rows = [case for kind in KINDS for case in study.cases(kind)], {}
+    for method in (*study.models, *study.baselines):
+        rows[method] = study.textures(method) | {
+            "Flux error": study.scores(method, study.cases(KINDS[0]), flux).mean(),
+            "Copies (%)": 100 * study.scores(method, every, lambda s, c: copy_rate(s, c.context)).mean(),
+            "Copied patches (%)": 100
+            * study.scores(method, every, lambda s, c: patch_copy_rate(s, c.context)).mean(),
+            "Seconds a context": round(np.mean([study.kept(method, case)["seconds"] for case in every]), 1),
+        }
+    return pd.DataFrame(rows).T
+
+
+def twin_table(study):
+    rows = {}
+    for name, method in {"ω": MODEL, "−ω": "−ω", "Gaussian": "Gaussian", "(True fields)": FLOOR}.items():
+        shares = study.scores(method, study.cases(KINDS[0]), flux_share)
+        rows[name] = {"Mean": shares.mean(), "Least": shares.min(), "Greatest": shares.max()}
+    return pd.DataFrame(rows).T
+
+
+def larger_table(study):
+    scores = {
+        "Weighted MELR": lambda samples, case: melr(samples, case.reference, weighted=True),
+        "Flux error": flux,
+        "Texture error": texture,
+    }
+    rows = {
+        f"{method}, {side}²": {
+            name: study.scores(method, study.cases(KINDS[0], 20, side), score).mean()
+            for name, score in scores.items()
+        }
+        for side in (64, 128)
+        for method in (MODEL, FLOOR, COPIED, IAAFT)
+    }
+    return pd.DataFrame(rows).T
+
+
+def ablation_table(study):
+    """From the first two contexts of each kind, which is one for each test task."""
+    variants = {"The whole model": (MODEL, 8), **{name: (name, 8) for name in ABLATIONS}}
+    variants |= {f"From {size} fields": (MODEL, size) for size in (2, 4, 32)}
+    rows = {
+        name: study.textures(method, size, 2)
+        | {"Flux, as a share of the true": study.scores(method, study.cases(KINDS[0], size)[:2], flux_share).mean()}
+        for name, (method, size) in variants.items()
+    }
+    return pd.DataFrame(rows).T
+
+
+def targets(main, twins, larger):
+    """Each target, with the figure that it is about and the range that meets it."""
+    texture, shares = main[MEAN], twins["Mean"]
+    rows = [
+        ("Twin test, ω", shares["ω"], 0.7, 1.3),
+        ("Twin test, −ω", shares["−ω"], -1.3, -0.7),
+        ("Twin test, Gaussian", shares["Gaussian"], -0.15, 0.15),
+        ("Texture over IAAFT's, worst kind", max(main[kind][MODEL] / main[kind][IAAFT] for kind in KINDS), 0, 1),
+        ("Texture over IAAFT's", texture[MODEL] / texture[IAAFT], 0, 0.5),
+        ("Texture over scattering's", texture[MODEL] / texture[SCATTERING], 0, 0.8),
+        ("Texture over the copied context's, tuned", texture[TUNED] / texture[COPIED], 0, 2),
+        (f"Texture at {FEW_STEPS} steps over the default's", texture[FAST] / texture[MODEL], 0, 1.25),
+        (
+            f"Flux error at {FEW_STEPS} steps over the default's",
+            main["Flux error"][FAST] / main["Flux error"][MODEL],
+            0,
+            1.25,
+        ),
+    ]
+    for side in (64, 128):
+        own, copied = larger.loc[f"{MODEL}, {side}²"], larger.loc[f"{COPIED}, {side}²"]
+        ratio = own["Weighted MELR"] / copied["Weighted MELR"]
+        rows.append((f"Weighted MELR over the copied context's, {side}² †", ratio, 0, 1.5))
+        rows.append((f"Flux error, {side}²", own["Flux error"], 0, 0.35))
+    for name in ("Copies (%)", "Copied patches (%)"):
+        rows.append((f"{name}, less the true fields'", main[name][MODEL] - main[name][FLOOR], -100, 2))
+    return pd.DataFrame(
+        {
+            "Measure": name,
+            "Found": value,
+            "Target": f"at most {high}" if low in (0, -100) else f"{low} to {high}",
+            "Met": "yes" if low <= value <= high else "**no**",
+        }
+        for name, value, low, high in rows
+    )
+
+
+def picture(study):
+    methods = {"fieldgen": MODEL, "Tuned": TUNED, "Scattering": SCATTERING, "IAAFT": IAAFT}
+    rows = {}
+    for kind in KINDS:
+        case = study.cases(kind)[0]
+        rows[kind] = {"Context": case.context[:2]}
+        rows[kind] |= {name: study.kept(method, case)["samples"][:2] for name, method in methods.items()}
+    draw_rows(rows, results_folder() / "shipped_model.png")
+
+
+def main():
+    parser = study_parser(__doc__)
+    parser.add_argument("--run", default="shipped")
+    parser.add_argument("--work", type=Path, default=ROOT / "out" / "shipped_model")
+    arguments = parser.parse_args()
+    arguments.work.mkdir(parents=True, exist_ok=True)
+    warnings.filterwarnings("ignore", "The model does not serve")
+    study = Study(arguments.run, arguments.work)
+    tables = [make(study) for make in (main_table, twin_table, larger_table, ablation_table)]
+    main, twins, larger, ablations = (table.reset_index(names="") for table in tables)
+    picture(study)
+    publish(
+        "The shipped model on unseen kinds",
+        f"Each figure is a mean over {CONTEXTS} contexts of 8 fields at 32×32, from two test tasks of each "
+        f"kind. Every method makes {SAMPLES} samples a context, which are scored against 128 true fields. "
+        "The three patterns are kinds that the model was not trained on. Turbulence is a kind that it was "
+        "trained on, with other parameters. Times are CPU times on one core.",
+        "![Two fields of each kind from each method](shipped_model.png)",
+        "## Targets",
+        targets(*tables[:3]),
+        "† The sampler holds the spectrum near the context's, so this is met by construction. It also holds "
+        "some [correlations](../../docs/method.md#the-pilot) that bear on flux and texture. The ablations "
+        "show how much that gives.",
+        "## Texture error",
+        main,
+        "## The twin test",
+        "The context is turbulence ω, its negative, or a Gaussian with its spectrum. Each figure is the "
+        "samples' enstrophy flux as a share of the true flow's. A model that reads only the spectrum gives "
+        "one answer for all three.",
+        twins,
+        "## Turbulence on larger grids, from 20 fields",
+        larger,
+        "## Ablations",
+        "Texture error from the first two contexts of each kind. Parts are taken away in sampling only, "
+        "without training again.",
+        ablations,
+    )
+
+
+if __name__ == "__main__":
+    main()
