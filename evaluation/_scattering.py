@@ -24,7 +24,9 @@ def scattering_synthesis(context, count, seed=0, scales=SCALES, iterations=ITERA
     gain = waves.abs().square().mean(0).pow(0.25)
     gain[0, 0] = 0
     start, change = torch.fft.irfft2(waves * turns, shape), torch.zeros(examples.shape, requires_grad=True)
-    optimiser = torch.optim.LBFGS([change], max_iter=iterations, history_size=20, line_search_fn="strong_wolfe")
+    optimiser = torch.optim.LBFGS(
+        [change], max_iter=iterations, history_size=20, line_search_fn="strong_wolfe"
+    )
 
     def fields():
         return start + torch.fft.irfft2(torch.fft.rfft2(change) * gain / gain.max(), shape)

@@ -23,7 +23,12 @@ from fieldgen.runs.folder import find_run
 
 SAMPLES, TUNING_STEPS, FEW_STEPS = 16, 200, 4
 MODEL, TUNED, FAST = "fieldgen", f"fieldgen, --tune {TUNING_STEPS}", f"fieldgen, --steps {FEW_STEPS}"
-FLOOR, COPIED, IAAFT, SCATTERING = "True fields (the floor)", "The context, copied", "IAAFT", "Scattering (pywph)"
+FLOOR, COPIED, IAAFT, SCATTERING = (
+    "True fields (the floor)",
+    "The context, copied",
+    "IAAFT",
+    "Scattering (pywph)",
+)
 MEAN = "Geometric mean"
 
 
@@ -146,7 +151,11 @@ def ablation_table(study):
     variants |= {f"From {size} fields": (MODEL, size) for size in (2, 4, 32)}
     rows = {
         name: study.textures(method, size, 2)
-        | {"Flux, as a share of the true": study.scores(method, study.cases(KINDS[0], size)[:2], flux_share).mean()}
+        | {
+            "Flux, as a share of the true": study.scores(
+                method, study.cases(KINDS[0], size)[:2], flux_share
+            ).mean()
+        }
         for name, (method, size) in variants.items()
     }
     return pd.DataFrame(rows).T
@@ -159,7 +168,12 @@ def targets(main, twins, larger):
         ("Twin test, ω", shares["ω"], 0.7, 1.3),
         ("Twin test, −ω", shares["−ω"], -1.3, -0.7),
         ("Twin test, Gaussian", shares["Gaussian"], -0.15, 0.15),
-        ("Texture over IAAFT's, worst kind", max(main[kind][MODEL] / main[kind][IAAFT] for kind in KINDS), 0, 1),
+        (
+            "Texture over IAAFT's, worst kind",
+            max(main[kind][MODEL] / main[kind][IAAFT] for kind in KINDS),
+            0,
+            1,
+        ),
         ("Texture over IAAFT's", texture[MODEL] / texture[IAAFT], 0, 0.5),
         ("Texture over scattering's", texture[MODEL] / texture[SCATTERING], 0, 0.8),
         ("Texture over the copied context's, tuned", texture[TUNED] / texture[COPIED], 0, 2),

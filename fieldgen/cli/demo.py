@@ -4,14 +4,14 @@ from pathlib import Path
 
 
 def demo(*, out: Path = Path("out/demo"), minutes: float = 6.0, overwrite: bool = False) -> None:
-    """Simulate turbulence, train on it, sample unseen viscosities and score them.
+    """Show the shipped model on unseen patterns. Then simulate turbulence, train on it, and score the result.
 
     Repeat the command to go on after an interruption: finished parts are kept.
 
     Parameters
     ----------
     out
-        The folder for family.zarr, run and report.
+        The folder for unseen.png, family.zarr, run and report.
     minutes
         How long to train.
     overwrite
@@ -20,13 +20,18 @@ def demo(*, out: Path = Path("out/demo"), minutes: float = 6.0, overwrite: bool 
     from fieldgen._outputs import check_free
     from fieldgen.datasets import build_navier_stokes
     from fieldgen.reporting import evaluate, summary
+    from fieldgen.reporting.showcase import showcase
     from fieldgen.runs.folder import RunFolder
     from fieldgen.training import train
 
-    family, run, report = out / "family.zarr", out / "run", out / "report"
+    picture, family, run, report = (out / part for part in ("unseen.png", "family.zarr", "run", "report"))
+    check_free(picture, True, "file")
     check_free(family, True, "family")
     check_free(run, True, "run")
     check_free(report, overwrite, "report")
+    if overwrite or not picture.exists():
+        showcase(picture, overwrite)
+    print(f"Open {picture}, to see the shipped model on patterns that it was never trained on.", flush=True)
     if overwrite or not family.exists():
         build_navier_stokes(family, preset="quick", overwrite=overwrite)
     if overwrite or not RunFolder(run).finished:

@@ -45,7 +45,7 @@ CASES = {
     "evaluate --out": [("new", "@run @family.zarr --steps 1 --samples 4 --context-size 4")],
     "score --out": [("new.nc", "@other.nc @t2m.nc --scores melr --resamples 0")],
     "denoise --out": [("new.npy", "@fields.npy --layers 1")],
-    "demo --out": [(f"demo/{part}", "") for part in ("family.zarr", "run", "report")],
+    "demo --out": [(f"demo/{part}", "") for part in ("unseen.png", "family.zarr", "run", "report")],
 }
 
 
@@ -90,6 +90,7 @@ def inputs(small_family, skewed_fields, tmp_path_factory):
 
 @pytest.fixture
 def tiny_demo(monkeypatch):
+    monkeypatch.setattr("fieldgen.reporting.showcase.showcase", lambda out, _: out.write_bytes(b"picture"))
     build, evaluate = datasets.build_navier_stokes, reporting.evaluate
     tasks = {"viscosities": [0.05], "pool": 4, "reference": 4}
     spec = {
@@ -157,7 +158,7 @@ def test_a_command_removes_only_what_fieldgen_wrote(inputs, cli, request, tmp_pa
             assert_refused_without_advice(out)
             out.unlink()
     if is_demo and out.name != "report":
-        return  # The demo's other two parts are written in the case of its report.
+        return  # The demo's other parts are written in the case of its report.
 
     # The user's files beside the output outlast a first writing and a second.
     for suffix in ("replaced", "lock", "tmp", "partial"):

@@ -66,6 +66,7 @@ def after_the_demo(tmp_path, monkeypatch, cli):
     monkeypatch.setattr(
         reporting, "evaluate", lambda *given, **options: evaluate(*given, **options | {"samples": 8})
     )
+    monkeypatch.setattr("fieldgen.reporting.showcase.showcase", lambda out, _: out.write_bytes(b"picture"))
     monkeypatch.chdir(tmp_path)
     status, printed, _ = cli("demo")
     assert (status, printed.splitlines()[-1]) == (0, f"Open {Path('out/demo/report/report.html')}")
@@ -79,8 +80,13 @@ def after_the_demo(tmp_path, monkeypatch, cli):
         table.update(before)
 
 
-def test_the_demo_writes_its_three_parts_and_keeps_them(after_the_demo, cli):
-    assert {part.name for part in Path("out/demo").iterdir()} == {"family.zarr", "run", "report"}
+def test_the_demo_writes_its_parts_and_keeps_them(after_the_demo, cli):
+    assert {part.name for part in Path("out/demo").iterdir()} == {
+        "unseen.png",
+        "family.zarr",
+        "run",
+        "report",
+    }
     status, _, error = cli("demo")
     assert (status, "already exists" in error) == (1, True)
 
