@@ -27,11 +27,9 @@ class Cells:
         constant = (context == self._values).all(1, keepdim=True)
         # In a few fields of rain many cells are dry by chance. Then many more are dry in some fields only.
         at_least = (context == self.least).any(1, keepdim=True)
-        by_chance = (at_least & ~constant).sum(_FIELD_AXES, keepdim=True) > 0.1 * (at_least & constant).sum(
-            _FIELD_AXES, keepdim=True
-        )
+        by_chance = at_least & (_count(at_least & ~constant) > 0.1 * _count(at_least & constant))
         repeats = (context[:, 1:] == self._values).any(1, keepdim=True) & ~constant
-        by_chance |= repeats.sum(_FIELD_AXES, keepdim=True) > 0.5 * constant.sum(_FIELD_AXES, keepdim=True)
+        by_chance |= _count(repeats) > 0.5 * _count(constant)
         self.fixed = self._values.isnan() | (constant & ~by_chance)
         self._source = _mirror_images(self.fixed) if self.fixed.any() else None
         intermittent, self.least = find_intermittent(context.masked_fill(self.fixed, torch.nan))
@@ -55,6 +53,10 @@ class Cells:
         """The inverse of `standardise`. Values below a rooted channel's least keep their order."""
         values = values * self.scale + self.offset
         return torch.where(self.fixed, self._values, torch.where(self.rooted, self.least + values**3, values))
+
+
+def _count(cells: Tensor) -> Tensor:
+    return cells.sum(_FIELD_AXES, keepdim=True)
 
 
 def _root_mean_square(values: Tensor) -> Tensor:

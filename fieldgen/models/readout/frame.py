@@ -73,7 +73,8 @@ class FittedFrame(Frame):
         variance = self.spectrum
         for groups in (scales.sectors, scales.waves):
             ratio = groups.average(squares / variance.clamp_min(1e-30), live)
-            ratio = ratio - scales.shells.average(ratio, live)
+            usual = scales.shells.average(ratio, live)
+            ratio = (ratio - usual) / usual.mean(1, keepdim=True).clamp_min(1e-30)
             variance = variance * (1 + believed_mean(ratio * live, scales.bands)).clamp_min(0.02)
         variance = (
             variance
