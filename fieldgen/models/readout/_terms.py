@@ -53,7 +53,9 @@ def nonlinear_terms(modes: Tensor, scales: Scales, limits: Tensor) -> Tensor:
 def whitening(terms: Tensor, scales: Scales, live: Tensor) -> Tensor:
     """The gains that give each term unit power in each shell, over these fields."""
     power = scales.shells.mean(terms.square().mean(1, keepdim=True), live[:, :, :, None])
-    return (power + 1e-12 * power.amax(-1, keepdim=True) + 1e-36).rsqrt()
+    floor = torch.full_like(power, 1e-12)
+    floor[..., 0] = 1e-4  # Many terms have no mean, and their round-off must not be taken for one.
+    return (power + floor * power.amax(-1, keepdim=True) + 1e-36).rsqrt()
 
 
 def whiten(terms: Tensor, gains: Tensor, scales: Scales, live: Tensor) -> Tensor:

@@ -1,0 +1,94 @@
+"""The readout model's parts, against known answers."""
+
+import math
+from itertools import product
+
+import numpy as np
+import pytest
+import torch
+from scipy.ndimage import gaussian_filter
+
+from fieldgen.models.readout._regression import predict, regress
+from fieldgen.models.readout.basis import Basis
+from fieldgen.models.readout.frame import FittedFrame
+from fieldgen.models.readout.schedule import Schedule
+
+every_edge = pytest.mark.parametrize("wraps", list(product([True, False], repeat=2)), ids=str)
+CPU = torch.device("cpu")
+
+
+def smooth(count, channels=1, shape=(18, 24), width=(1.5, 1.5), seed=0):
+    noise = np.random.default_rng(seed).standard_normal((1, count, channels, *shape))
+    fields = gaussian_filter(noise, (0, 0, 0, *width), mode="wrap")
+    return torch.tensor(fields / fields.std() + 0.05 * noise[..., ::-1], dtype=torch.float32)
+
+
+def gaussian_of(context, wraps=(True, True), count=512):
+    noise = torch.randn(1, count, *context.shape[2:], generator=torch.Generator().manual_seed(0))
+    return FittedFrame(context, wraps).decode(noise)[0]
+
+
+@every_edge
+@pytest.mark.parametrize("shape", [(6, 9), (7, 8)])
+def test_the_basis_is_orthonormal_and_sorted(shape, wraps):
+    basis, identity = Basis(shape, wraps, shape, CPU), torch.eye(math.prod(shape))
+    vectors = basis.to_cells(identity)
+    torch.testing.assert_close(vectors.flatten(1) @ vectors.flatten(1).T, identity, atol=1e-5, rtol=0)
+    torch.testing.assert_close(basis.to_modes(vectors), identity, atol=1e-5, rtol=0)
+    assert (basis.wavenumber.diff() >= 0).all()
+
+
+@every_edge
+def test_derivatives_of_a_wave_are_exact(wraps):
+    basis, (k_y, k_x) = Basis((12, 16), wraps, (12, 16), CPU), (4 * math.pi / 12, 6 * math.pi / 16)
+    y, x = k_y * (torch.arange(12)[:, None] + 0.5), k_x * (torch.arange(16) + 0.5)
+    found = basis.derivatives(basis.to_modes(y.cos() * x.cos()), (1, 0), (0, 2), (1, 1))
+    expected = [-k_y * y.sin() * x.cos(), -(k_x**2) * y.cos() * x.cos(), k_y * k_x * y.sin() * x.sin()]
+    torch.testing.assert_close(found, expected, atol=1e-4, rtol=0)
+
+
+@every_edge
+def test_the_frame_is_undone_and_makes_new_fields_about_white(wraps):
+    frame, others = FittedFrame(280 + smooth(16, 2), wraps), 280 + smooth(32, 2, seed=1)
+    latents = frame.encode(others)
+    torch.testing.assert_close(frame.decode(latents), others, atol=2e-3, rtol=0)
+    assert float(latents.var()) == pytest.approx(1, abs=0.25)
+
+
+def test_the_frame_keeps_a_mean_flow_stripes_and_links_between_channels():
+    jet = 3 * torch.sin(2 * math.pi * torch.arange(18) / 18)[:, None]
+    context = smooth(12, 2, width=(0.7, 4))
+    context[:, :, 1] = 0.6 * context[:, :, 0] + 0.8 * context[:, :, 1]
+    drawn = gaussian_of(context + jet) - jet
+    assert float(drawn.mean(0).square().mean().sqrt()) < 12**-0.5  # the error of the mean of 12 fields
+    for axis in (-2, -1):
+        assert float(drawn.diff(dim=axis).std()) == pytest.approx(context.diff(dim=axis).std().item(), rel=0.15)
+    assert np.corrcoef(drawn.transpose(0, 1).flatten(1))[0, 1] == pytest.approx(0.6, abs=0.1)
+
+
+def test_the_frame_invents_no_mean_map_from_a_few_fields():
+    context = smooth(4)
+    assert gaussian_of(context).mean(0).std() < context.mean(1).std() / 4
+
+
+def test_a_regression_finds_the_weights_and_never_sees_its_own_field():
+    features = torch.randn(1, 5, 1, 3, 400, generator=torch.Generator().manual_seed(0))
+    true, prior = torch.tensor([2.0, -1.0, 0.5]), (torch.zeros(()), torch.ones(()))
+    target = true @ features
+    fitted, held_out = regress([features], [target], *prior, draws=1)
+    torch.testing.assert_close(predict([features], fitted), target, atol=0.02, rtol=0)
+    target[:, 2] = 100 * features[:, 2, :, 0]
+    spoilt = regress([features], [target], *prior, draws=1)[1]
+    torch.testing.assert_close(spoilt[:, 2], held_out[:, 2], atol=1e-3, rtol=0)
+    assert (spoilt[:, 0] - held_out[:, 0]).abs().max() > 10
+
+
+def test_every_mode_goes_from_noise_to_clean_and_strong_ones_lead():
+    schedule = Schedule(FittedFrame(smooth(8), (True, True)), ordering=1)
+    (start, _), (angle, rate), (later, _), (end, _) = (
+        schedule(torch.tensor([time])) for time in (math.pi / 2, 0.8, 0.801, 0)
+    )
+    assert start.cos().max() < 1e-3
+    assert end.max() < 1e-3
+    assert angle[..., 1] < angle[..., -1] - 0.5
+    torch.testing.assert_close((later - angle) / 0.001, rate, atol=0.02, rtol=0)
