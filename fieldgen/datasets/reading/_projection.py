@@ -6,6 +6,33 @@ import xarray as xr
 from fieldgen._axes import km_per_unit
 from fieldgen._errors import FieldgenError
 
+_MOST_CELLS_OFF = 0.25
+
+
+def find_origin(
+    definition: str, latitude: np.ndarray, longitude: np.ndarray, y: np.ndarray, x: np.ndarray
+) -> tuple[xr.Variable, dict[str, float]] | None:
+    """A CF grid mapping for a PROJ string, and the projection's y and x where the grid's own are 0.
+
+    The grid's `y` and `x` are metres from any origin. The result is None unless the projection puts the
+    corners at the file's own `latitude` and `longitude`, so a wrong one is never passed on.
+    """
+    import pyproj
+
+    if min(len(y), len(x)) < 2:
+        return None
+    rows, columns = [0, 0, -1, -1], [0, -1, 0, -1]
+    try:
+        crs = pyproj.CRS(definition)
+        east, north = pyproj.Proj(crs)(longitude[rows, columns], latitude[rows, columns])
+    except pyproj.exceptions.ProjError:
+        return None
+    with np.errstate(invalid="ignore"):
+        offsets = np.array([north - y[rows], east - x[columns]])
+        if not np.ptp(offsets, axis=1).max() <= _MOST_CELLS_OFF * abs(x[1] - x[0]):
+            return None
+    return xr.Variable((), 0, crs.to_cf()), dict(zip("yx", offsets.mean(1).round().tolist(), strict=True))
+
 
 def point_positions(array: xr.DataArray) -> tuple[np.ndarray, np.ndarray]:
     """Latitude and longitude with axes (y, x): the file's own, or else those that its projection gives."""

@@ -9,7 +9,6 @@ from collections.abc import Hashable, Mapping
 from pathlib import Path, PurePosixPath
 from typing import Any
 
-import numpy as np
 import pandas as pd
 import xarray as xr
 
@@ -18,10 +17,10 @@ from fieldgen.datasets.reading.canonical import STATED_TIME
 from fieldgen.datasets.reading.credit import credited
 from fieldgen.datasets.reading.formats._companions import variables_with_parameters
 from fieldgen.datasets.reading.formats._dates import dates_from_text, with_dates
+from fieldgen.datasets.reading.formats._wrf import with_wrf_grid
 from fieldgen.datasets.reading.formats.lazy import decoded
 
 _BOUNDS = re.compile(r".*(_bnds|_bounds|_vertices)|(bounds|vertices)_.*", re.IGNORECASE)
-_WRF_SPACINGS = {"south_north": "DY", "west_east": "DX"}
 # `xarray.open_groups` ignores `decode_cf=False`.
 UNDECODED: dict[str, Any] = dict.fromkeys(
     ("mask_and_scale", "decode_times", "decode_timedelta", "concat_characters", "decode_coords"), False
@@ -127,7 +126,7 @@ def _with_coordinates(dataset: xr.Dataset) -> xr.Dataset:
             and name not in dataset.dims
         ):
             dataset = dataset.swap_dims({item.dims[0]: name})
-    return _with_wrf_distances(dataset)
+    return with_wrf_grid(dataset)
 
 
 def _with_stated_time(array: xr.DataArray, attrs: Mapping[Hashable, object]) -> xr.DataArray:
@@ -153,16 +152,6 @@ def _is_time(item: xr.DataArray) -> bool:
     if item.ndim > 1 or not holds_dates(item):
         return False
     return bool(item.ndim) or item.name in ("valid_time", "time") or item.attrs.get("standard_name") == "time"
-
-
-def _with_wrf_distances(dataset: xr.Dataset) -> xr.Dataset:
-    """WRF gives its spacing in metres as global attributes. Staggered points lie half a cell before."""
-    for dim, size in dataset.sizes.items():
-        step = dataset.attrs.get(_WRF_SPACINGS.get(str(dim).removesuffix("_stag"), ""))
-        if isinstance(step, np.number | float) and step > 0 and dim not in dataset.coords:
-            points = float(step) * (np.arange(size) - 0.5 * str(dim).endswith("_stag"))
-            dataset = dataset.assign_coords({dim: (dim, points, {"units": "m"})})
-    return dataset
 
 
 def _placed(array: xr.DataArray, datasets: Mapping[PurePosixPath, xr.Dataset]) -> xr.DataArray:

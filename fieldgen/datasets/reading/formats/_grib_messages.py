@@ -10,6 +10,7 @@ import numpy as np
 import xarray as xr
 
 from fieldgen._errors import FieldgenError
+from fieldgen.datasets.reading._projection import find_origin
 from fieldgen.datasets.reading._variants import PRESSURE
 
 # One message may hold several fields, as GFS's winds do. ecCodes' switch for that is global.
@@ -193,7 +194,25 @@ def _grid(handle: Any) -> Grid:
             dict(zip(lines, shape, strict=True)), {dim: xr.Variable(dim, v) for dim, v in lines.items()}
         )
     planes = {"latitude": xr.Variable(("y", "x"), north), "longitude": xr.Variable(("y", "x"), east)}
-    return Grid(sizes, coords | planes)
+    return Grid(sizes, coords | planes | _projection(get, north, east, coords))
+
+
+def _projection(
+    get: Get, north: np.ndarray, east: np.ndarray, axes: dict[str, xr.Variable]
+) -> dict[str, xr.Variable]:
+    """The grid mapping `crs`, and y and x as it counts them, where the message gives enough."""
+    if str(get("gridType")).startswith("rotated") and not get("angleOfRotationInDegrees"):
+        pole = {
+            "grid_mapping_name": "rotated_latitude_longitude",
+            "grid_north_pole_latitude": -get("latitudeOfSouthernPoleInDegrees"),
+            "grid_north_pole_longitude": get("longitudeOfSouthernPoleInDegrees") % 360 - 180,
+        }
+        return {"crs": xr.Variable((), 0, pole)}
+    definition = axes["x"].attrs.get("units") == "m" and get("projString", str)
+    if not (found := definition and find_origin(definition, north, east, axes["y"].values, axes["x"].values)):
+        return {}
+    crs, origin = found
+    return {"crs": crs} | {dim: axis.copy(data=axis.values + origin[dim]) for dim, axis in axes.items()}
 
 
 def _axes(get: Get, rows: int, columns: int) -> dict[str, xr.Variable]:
