@@ -2,13 +2,16 @@
 
 These are the scattering covariances' close kin (Allys et al. 2020; Regaldo-Saint Blancard et al. 2021). Each
 sample starts as a Gaussian with the spectrum of one context field, and descends to that field's statistics.
+The samples are then given the context's histogram. That step, the number of scales and the preconditioning
+were chosen on validation tasks.
 """
 
 import numpy as np
 import pywph
 import torch
+from scipy.stats import rankdata
 
-SCALES, ORIENTATIONS, ITERATIONS = 3, 4, 40
+SCALES, ORIENTATIONS, ITERATIONS = 4, 4, 60
 
 
 def scattering_synthesis(context, count, seed=0, scales=SCALES, iterations=ITERATIONS):
@@ -38,4 +41,5 @@ def scattering_synthesis(context, count, seed=0, scales=SCALES, iterations=ITERA
         return loss
 
     optimiser.step(misfit)
-    return fields().detach().numpy() * spread + centre
+    found = fields().detach().numpy()
+    return np.quantile(context, (rankdata(found) - 0.5) / found.size).reshape(found.shape)

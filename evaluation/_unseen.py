@@ -22,6 +22,7 @@ class Case:
     """`others` are true fields that are in neither the context nor the reference."""
 
     name: str
+    seed: int
     context: np.ndarray
     others: np.ndarray
     reference: np.ndarray
@@ -33,7 +34,8 @@ def cases(work: Path, kind: str, size: int = 8, side: int = 32) -> list[Case]:
     for number in range(CONTEXTS):
         task, start = tasks[number % 2], number // 2 * 32
         pool, reference = task.load(task.pool).values, task.load(task.reference).values
-        found.append(Case(f"{kind}-{side}-{size}-{number}", pool[start : start + size], pool[96:], reference))
+        name, seed = f"{kind}-{side}-{size}-{number}", KINDS.index(kind) * CONTEXTS + number
+        found.append(Case(name, seed, pool[start : start + size], pool[96:], reference))
     return found
 
 

@@ -5,6 +5,7 @@ Samples are kept in --work, so a repeated command goes on where it stopped. Need
 
 import hashlib
 import warnings
+from dataclasses import replace
 from functools import cache, partial
 from pathlib import Path
 from time import process_time
@@ -40,27 +41,29 @@ class Study:
         self.baselines = {
             FLOOR: lambda case: case.others[:SAMPLES],
             COPIED: lambda case: np.resize(case.context, (SAMPLES, *case.context.shape[1:])),
-            "Gaussian copula": lambda case: gaussian_copula(case.context, SAMPLES),
-            IAAFT: lambda case: iaaft(case.context, SAMPLES),
-            SCATTERING: lambda case: scattering(case.context),
+            "Gaussian copula": lambda case: gaussian_copula(case.context, SAMPLES, seed=case.seed),
+            IAAFT: lambda case: iaaft(case.context, SAMPLES, seed=case.seed),
+            SCATTERING: scattering,
         }
         self.models = {
-            MODEL: lambda case: self.sample(case.context),
-            FAST: lambda case: self.sample(case.context, steps=FEW_STEPS),
-            TUNED: lambda case: self.sample(case.context, tune=TUNING_STEPS),
+            MODEL: self.sample,
+            FAST: partial(self.sample, steps=FEW_STEPS),
+            TUNED: partial(self.sample, tune=TUNING_STEPS),
         }
         self.variants = {
-            "−ω": lambda case: self.sample(-case.context),
-            "Gaussian": lambda case: self.sample(with_random_phases(case.context)),
+            "−ω": lambda case: self.sample(replace(case, context=-case.context)),
+            "Gaussian": lambda case: self.sample(replace(case, context=with_random_phases(case))),
             **{name: partial(self.sample_within, change) for name, change in ABLATIONS.items()},
         }
 
-    def sample(self, context, **choices):
-        return fieldgen.load(self.run).sample(context, SAMPLES, periodic=True, **choices).values
+    def sample(self, case, **choices):
+        return (
+            fieldgen.load(self.run).sample(case.context, SAMPLES, case.seed, periodic=True, **choices).values
+        )
 
     def sample_within(self, change, case):
         with change():
-            return self.sample(case.context)
+            return self.sample(case)
 
     def kept(self, method, case):
         """A method's samples for a case, and the CPU seconds that they took."""
@@ -82,14 +85,15 @@ class Study:
         return means | {MEAN: np.exp(np.log(list(means.values())).mean())}
 
 
-def scattering(context):
+def scattering(case):
     from _scattering import scattering_synthesis
 
-    return scattering_synthesis(context, SAMPLES)
+    return scattering_synthesis(case.context, SAMPLES, case.seed)
 
 
-def with_random_phases(fields):
-    turns = np.fft.rfft2(np.random.default_rng(0).standard_normal(fields.shape))
+def with_random_phases(case):
+    fields = case.context
+    turns = np.fft.rfft2(np.random.default_rng(case.seed).standard_normal(fields.shape))
     return np.fft.irfft2(np.fft.rfft2(fields) * turns / np.abs(turns), fields.shape[1:])
 
 

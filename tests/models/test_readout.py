@@ -62,7 +62,9 @@ def test_the_frame_keeps_a_mean_flow_stripes_and_links_between_channels():
     drawn = gaussian_of(context + jet) - jet
     assert float(drawn.mean(0).square().mean().sqrt()) < 12**-0.5  # the error of the mean of 12 fields
     for axis in (-2, -1):
-        assert float(drawn.diff(dim=axis).std()) == pytest.approx(context.diff(dim=axis).std().item(), rel=0.15)
+        assert float(drawn.diff(dim=axis).std()) == pytest.approx(
+            context.diff(dim=axis).std().item(), rel=0.15
+        )
     assert np.corrcoef(drawn.transpose(0, 1).flatten(1))[0, 1] == pytest.approx(0.6, abs=0.1)
 
 
