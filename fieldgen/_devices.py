@@ -39,7 +39,17 @@ def choose_device(name: str | None = None) -> torch.device:
     return torch.device("cuda", number)
 
 
-def mixed_precision(device: torch.device) -> AbstractContextManager[Any]:
-    """Run convolutions, matrix products and attention in bfloat16 on a GPU that has it."""
-    native = device.type == "cuda" and torch.cuda.is_bf16_supported(including_emulation=False)
-    return torch.autocast(device.type, torch.bfloat16, enabled=native)
+def use_device(device: torch.device) -> None:
+    """Make this thread's work with CUDA go to `device`, and not to the first GPU."""
+    if device.type == "cuda":
+        torch.cuda.set_device(device)
+
+
+def mixed_precision(device: torch.device, on_cpu: bool = False) -> AbstractContextManager[Any]:
+    """Run convolutions and matrix products in bfloat16 on a GPU that has it, or if `on_cpu` on such a CPU."""
+    if device.type == "cuda":
+        native = torch.cuda.is_bf16_supported(including_emulation=False)
+    else:
+        native = on_cpu and torch.cpu._is_avx512_bf16_supported()
+    # Threads must not share the cache of weights in bfloat16 while they record gradients.
+    return torch.autocast(device.type, torch.bfloat16, enabled=native, cache_enabled=device.type == "cuda")

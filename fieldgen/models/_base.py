@@ -98,6 +98,10 @@ class ScoreOperator(nn.Module, ABC):
     settings_type: ClassVar[type[Settings]] = Settings
     serves_any_layout: ClassVar[bool] = False
     """Whether one model can train on families whose channels or periodicity differ."""
+    trains_in_cpu_bfloat16: ClassVar[bool] = False
+    """Whether convolutions are enough of its cost for bfloat16 to pay on a CPU."""
+    trains_in_threads: bool = False
+    """Whether threads may compute its loss at once, which needs it to change no state and draw no noise."""
     recipe: Recipe = RECIPES["velocity"]
     calibration_share = 0.0
     """The share of the training budget that is kept for `calibrate`."""

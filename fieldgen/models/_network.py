@@ -37,6 +37,7 @@ class NetworkOperator(ScoreOperator):
     """Diffuses fields in a frame that is fitted to their context. By default it standardises them."""
 
     settings_type = NetworkSettings
+    trains_in_cpu_bfloat16 = True
 
     def __init__(self, layout: Layout, settings: NetworkSettings) -> None:
         super().__init__(layout, settings)
@@ -47,6 +48,10 @@ class NetworkOperator(ScoreOperator):
         self.reader = choose("reader", settings.reader, READERS)(dimensions)
         dimensions = replace(dimensions, token_widths=self.reader.token_widths)
         self.backbone = choose("backbone", settings.backbone, BACKBONES)(dimensions)
+        # A registered part might keep running statistics, or use dropout.
+        self.trains_in_threads = all(
+            type(part).__module__.startswith("fieldgen.") for part in (self, self.reader, self.backbone)
+        )
         self.time = TimeEmbedding(width)
         self.summary = nn.Linear(sizes.summary + 1, width)
         self.embedding = nn.Sequential(nn.SiLU(), nn.Linear(width, width), nn.SiLU())

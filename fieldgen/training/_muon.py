@@ -1,9 +1,10 @@
 """Muon (Jordan et al. 2024): momentum whose singular values are pushed to one before each step.
 
-torch's own version takes only matrices, and computes in bfloat16, which most CPUs emulate slowly.
+torch's own version takes only matrices, one at a time, and computes in bfloat16, which most CPUs emulate.
 """
 
-from collections.abc import Iterable
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
 
 import torch
 from torch import Tensor
@@ -12,18 +13,37 @@ _MOMENTUM = 0.95
 _QUINTIC = (3.4445, -4.7750, 2.0315)
 
 
-def orthogonalise(matrix: Tensor) -> Tensor:
-    """Five Newton–Schulz steps, which leave the singular vectors and bring the values to about one."""
-    if matrix.shape[0] > matrix.shape[1]:
-        return orthogonalise(matrix.T).T
+def orthogonalise(matrices: Sequence[Tensor]) -> list[Tensor]:
+    """Five Newton–Schulz steps, which leave the singular vectors and bring the values to about one.
+
+    Each step multiplies X by a polynomial in X Xᵀ. So the steps can be taken on that small square alone,
+    and at once for all the matrices whose shorter side is the same.
+    """
+    wide = [matrix.T if len(matrix) > matrix.shape[1] else matrix for matrix in matrices]
+    by_side = defaultdict(list)
+    for index, matrix in enumerate(wide):
+        by_side[len(matrix)].append(index)
+    results = list(matrices)
+    for indices in by_side.values():
+        factors = _inverse_roots(torch.stack([wide[index] @ wide[index].T for index in indices]))
+        for index, factor in zip(indices, factors, strict=True):
+            matrix = matrices[index]
+            results[index] = factor @ matrix if matrix is wide[index] else matrix @ factor.T
+    return results
+
+
+def _inverse_roots(grams: Tensor) -> Tensor:
+    """The product of the five polynomials, which is roughly (X Xᵀ)^−½."""
     linear, cubic, quintic = _QUINTIC
-    matrix = matrix / (matrix.norm() + 1e-12)
-    for _ in range(5):
-        gram = matrix @ matrix.T
-        matrix = torch.addmm(
-            matrix, torch.addmm(gram, gram, gram, beta=cubic, alpha=quintic), matrix, beta=linear
-        )
-    return matrix
+    squares = grams.diagonal(0, 1, 2).sum(1)[:, None, None] + 1e-24
+    grams, product = grams / squares, None
+    for remaining in reversed(range(5)):
+        factor = torch.baddbmm(grams, grams, grams, beta=cubic, alpha=quintic)
+        factor.diagonal(0, 1, 2).add_(linear)
+        product = factor if product is None else factor @ product
+        if remaining:
+            grams = factor @ grams @ factor
+    return product * squares.rsqrt()
 
 
 class Muon(torch.optim.Optimizer):
@@ -35,11 +55,18 @@ class Muon(torch.optim.Optimizer):
     @torch.no_grad()
     def step(self) -> None:  # type: ignore[override]
         for group in self.param_groups:
-            for weight in group["params"]:
-                if weight.grad is None:
-                    continue
-                momentum = self.state[weight].setdefault("momentum", torch.zeros_like(weight))
-                momentum.lerp_(weight.grad, 1 - _MOMENTUM)
-                update = orthogonalise(weight.grad.lerp(momentum, _MOMENTUM).flatten(1))
-                weight.mul_(1 - group["lr"] * group["weight_decay"])
-                weight.sub_(update.reshape(weight.shape), alpha=0.2 * max(update.shape) ** 0.5 * group["lr"])
+            if weights := [weight for weight in group["params"] if weight.grad is not None]:
+                self._step(weights, group["lr"], group["weight_decay"])
+
+    def _step(self, weights: list[Tensor], rate: float, decay: float) -> None:
+        for weight in weights:
+            if "momentum" not in self.state[weight]:
+                self.state[weight]["momentum"] = torch.zeros_like(weight)
+        gradients = [weight.grad for weight in weights if weight.grad is not None]
+        momenta = [self.state[weight]["momentum"] for weight in weights]
+        torch._foreach_lerp_(momenta, gradients, 1 - _MOMENTUM)
+        ahead = torch._foreach_lerp(gradients, momenta, _MOMENTUM)
+        updates = orthogonalise([each.flatten(1) for each in ahead])
+        torch._foreach_mul_(updates, [0.2 * max(update.shape) ** 0.5 * rate for update in updates])
+        torch._foreach_mul_(weights, 1 - rate * decay)
+        torch._foreach_sub_(weights, list(map(Tensor.view_as, updates, weights)))

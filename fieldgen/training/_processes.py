@@ -10,6 +10,8 @@ from dataclasses import dataclass
 import torch
 from torch import distributed
 
+from fieldgen._devices import use_device
+
 
 @dataclass(frozen=True)
 class Team:
@@ -37,8 +39,7 @@ def join_team(device: torch.device) -> Iterator[Team]:
     if int(os.environ.get("WORLD_SIZE", 1)) == 1:
         yield Team()
         return
-    if device.type == "cuda":
-        torch.cuda.set_device(device)
+    use_device(device)
     distributed.init_process_group("cpu:gloo,cuda:nccl" if device.type == "cuda" else "gloo")
     try:
         yield Team(distributed.get_rank(), distributed.get_world_size())

@@ -4,12 +4,16 @@ A step's episodes, noise included, depend only on the seed and the step. So a re
 unbroken one, and several processes draw between them exactly what one process would.
 """
 
-from collections.abc import Sequence
+import math
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
 import torch
+from numpy.lib.stride_tricks import sliding_window_view
 from torch import Tensor
 from torch.utils.data import Dataset
 
@@ -19,6 +23,9 @@ from fieldgen.datasets.store.masks import ONE_MASK
 from fieldgen.datasets.store.symmetries import reflect
 from fieldgen.models import Layout
 from fieldgen.training.settings import TrainingSettings
+
+_FIRST_STEPS_AHEAD, _MOST_STEPS_AHEAD = 8, 2048
+_READERS = 4
 
 
 class Batch(NamedTuple):
@@ -110,15 +117,25 @@ def augment(
     mirror = mirror or ["pseudoscalar" if layout.vorticity else "scalar"] * fields.shape[1]
     count, _, height, width = fields.shape
     allowed = layout.symmetries
-    result = np.empty_like(fields)
     shifts = random.integers((height, width), size=(count, 2)) * [
         name in allowed for name in ("shift_y", "shift_x")
     ]
     possible = ["flip_y" in allowed, "flip_x" in allowed, "transpose" in allowed and height == width]
     reflections = random.integers(2, size=(count, 3)) * possible
-    for index, reflection in enumerate(reflections):
-        result[index] = reflect(np.roll(fields[index], shifts[index], (1, 2)), mirror, *reflection)
+    windows = sliding_window_view(np.tile(fields, (2, 2)), (height, width), (2, 3))
+    result = windows[np.arange(count), :, height - shifts[:, 0], width - shifts[:, 1]]
+    for reflection in set(map(tuple, reflections.tolist())) - {(0, 0, 0)}:
+        chosen = (reflections == reflection).all(1)
+        result[chosen] = reflect(result[chosen], mirror, *reflection)
     return result
+
+
+class _Episode(NamedTuple):
+    pool: Pool
+    indices: np.ndarray
+    """Of the context, and then of the queries."""
+    quantile: np.ndarray
+    random: np.random.Generator
 
 
 class Episodes(Dataset[Batch]):
@@ -143,6 +160,38 @@ class Episodes(Dataset[Batch]):
         self.share = slice(rank, None, processes)
 
     def __getitem__(self, step: int) -> Batch:
+        return self._assemble(self._plan(step), Pool.take)
+
+    def stream(self, step: int) -> Iterator[Batch]:
+        """The batches from `step` on.
+
+        A step wants a few fields from each of many chunks. So the fields of as many steps as fit in
+        `memory_gb` are read together, and each chunk is decoded once for them all.
+        """
+        largest = max(pool.fields.nbytes // len(pool) for pool in self.pools)
+        settings = self.settings
+        fields = len(range(settings.episodes)[self.share]) * (max(settings.context_sizes) + settings.queries)
+        room = 0 if self.in_memory else math.floor(settings.memory_gb * 2**30 / (fields * largest))
+        count = _FIRST_STEPS_AHEAD
+        while True:
+            count = max(1, min(count, room, _MOST_STEPS_AHEAD))
+            yield from self._read_together([self._plan(each) for each in range(step, step + count)])
+            step, count = step + count, 4 * count
+
+    def _read_together(self, plans: Sequence[Sequence[_Episode]]) -> Iterator[Batch]:
+        if len(plans) == 1:
+            yield self._assemble(plans[0], Pool.take)
+            return
+        asked = defaultdict(list)
+        for episode in (episode for plan in plans for episode in plan):
+            asked[episode.pool].append(episode.indices)
+        wanted = {pool: np.unique(np.concatenate(indices)) for pool, indices in asked.items()}
+        with ThreadPoolExecutor(_READERS) as readers:
+            values = dict(zip(wanted, readers.map(Pool.take, wanted, wanted.values()), strict=True))
+        for plan in plans:
+            yield self._assemble(plan, lambda pool, indices: values[pool][wanted[pool].searchsorted(indices)])
+
+    def _plan(self, step: int) -> list[_Episode]:
         settings = self.settings
         random = np.random.default_rng([settings.seed, step])
         shape = self.pools[random.integers(len(self.pools))].shape
@@ -153,19 +202,22 @@ class Episodes(Dataset[Batch]):
         # One noise level from each of equal strata makes the gradient steadier than independent ones.
         strata = settings.episodes * settings.queries
         quantile = ((random.permutation(strata) + random.random(strata)) / strata).reshape(len(pools), -1)
+        indices = [np.concatenate([others[:size], queries]) for queries, others in draws]
+        return list(map(_Episode, pools, indices, quantile, random.spawn(len(pools))))[self.share]
+
+    def _assemble(self, plan: Sequence[_Episode], take: Callable[[Pool, np.ndarray], np.ndarray]) -> Batch:
+        queries = self.settings.queries
         fields, noise = [], []
-        for pool, (queries, others), own in list(zip(pools, draws, random.spawn(len(pools)), strict=True))[
-            self.share
-        ]:
-            values = pool.take(np.concatenate([others[:size], queries]))
-            if settings.augment and self.layout.symmetries:
-                values = augment(values, self.layout, own, pool.task.mirror)
+        for pool, indices, _, random in plan:
+            values = take(pool, indices)
+            if self.settings.augment and self.layout.symmetries:
+                values = augment(values, self.layout, random, pool.task.mirror)
             fields.append(values)
-            noise.append(own.standard_normal(values[size:].shape, dtype=np.float32))
+            noise.append(random.standard_normal(values[-queries:].shape, dtype=np.float32))
         stacked = torch.from_numpy(np.stack(fields))
         return Batch(
-            stacked[:, :size],
-            stacked[:, size:],
+            stacked[:, :-queries],
+            stacked[:, -queries:],
             torch.from_numpy(np.stack(noise)),
-            torch.from_numpy(quantile[self.share]).float(),
+            torch.from_numpy(np.stack([episode.quantile for episode in plan])).float(),
         )

@@ -3,6 +3,8 @@
 import copy
 import warnings
 from collections.abc import Mapping
+from contextlib import AbstractContextManager, nullcontext
+from typing import Any
 
 import torch
 from torch import Tensor, nn
@@ -10,8 +12,10 @@ from torch import Tensor, nn
 from fieldgen._devices import mixed_precision
 from fieldgen.models import ScoreOperator
 from fieldgen.runs.folder import restore
+from fieldgen.training._gradients import SharedGradients
 from fieldgen.training._muon import Muon
 from fieldgen.training.episodes import Batch
+from fieldgen.training.mixed_episodes import MixedBatch
 from fieldgen.training.settings import TrainingSettings
 
 # The average weights step s by s to this power (Karras et al. 2024), so it spans about the last
@@ -46,7 +50,9 @@ class Learner:
         self.step, self.seconds = 0, 0.0
         if settings.compile:
             model.compile_network()
+        self._bfloat16 = settings.bfloat16
         self._loss: nn.Module = model
+        self._shared = None
         if torch.distributed.is_initialized():
             # Buffers never change in training. Older releases of torch lack this argument's new name.
             with warnings.catch_warnings():
@@ -54,13 +60,23 @@ class Learner:
                 self._loss = nn.parallel.DistributedDataParallel(
                     model, broadcast_buffers=False, find_unused_parameters=model.serves_any_layout
                 )
+        elif device.type == "cpu" and model.trains_in_threads and not settings.compile:
+            self._shared = SharedGradients(model, self.precision)
 
-    def learn(self, batch: Batch, rate: float) -> Tensor:
+    def precision(self) -> AbstractContextManager[Any]:
+        """The context in which to compute a loss."""
+        on_cpu = self.model.trains_in_cpu_bfloat16
+        return mixed_precision(self.device, on_cpu) if self._bfloat16 else nullcontext()
+
+    def learn(self, batch: Batch | MixedBatch, rate: float) -> Tensor:
         """Take one step, and return its loss."""
-        with mixed_precision(self.device):
-            loss = self._loss(*batch.to(self.device))
-        loss.backward()
-        nn.utils.clip_grad_norm_(self.model.parameters(), 1.0)
+        if self._shared and self._shared.parts(batch) > 1:
+            loss = self._shared.backward(batch)
+        else:
+            with self.precision():
+                loss = self._loss(*batch.to(self.device))
+            loss.backward()
+        nn.utils.clip_grad_norm_(self.model.parameters(), 1.0, foreach=True)
         for optimiser in self.optimisers:
             optimiser.param_groups[0]["lr"] = rate
             optimiser.step()

@@ -1,20 +1,22 @@
 """The training loop: steps until the budget is spent, with records, validation and checkpoints."""
 
+import itertools
 import math
-import sys
-from collections.abc import Iterator, Sequence
+from collections.abc import Generator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
 from dataclasses import dataclass, field
 from time import monotonic
 
 import torch
 from torch import Tensor
-from torch.utils.data import DataLoader
 
-from fieldgen._devices import mixed_precision
+from fieldgen._devices import use_device
 from fieldgen._errors import FieldgenError
 from fieldgen._progress import progress_bar
 from fieldgen.models import ScoreOperator
 from fieldgen.runs.folder import RunFolder, read_tensors, write_tensors
+from fieldgen.training._gradients import change_tensors
 from fieldgen.training._log import Log
 from fieldgen.training._processes import Team, stop_requests
 from fieldgen.training.episodes import Batch, Episodes
@@ -26,16 +28,30 @@ _VALIDATIONS = 10
 _SECONDS_A_CHECKPOINT = 30.0
 
 
-def batches(episodes: Episodes | MixedEpisodes, first_step: int, device: torch.device) -> Iterator[Batch]:
-    """Batches from `first_step` on. Workers draw them ahead for a GPU, and when they come from disk."""
-    cuda = device.type == "cuda"
-    workers = 4 if cuda else int(not episodes.in_memory)
-    steps = range(first_step, sys.maxsize)
-    try:
-        yield from DataLoader(episodes, batch_size=None, sampler=steps, num_workers=workers, pin_memory=cuda)
-    except FieldgenError as error:
-        # torch puts a worker's whole traceback before the message.
-        raise FieldgenError(str(error).rpartition("FieldgenError: ")[2].strip()) from None
+def batches(
+    episodes: Episodes | MixedEpisodes, first_step: int, device: torch.device
+) -> Generator[Batch | MixedBatch, None, None]:
+    """Batches from `first_step` on, drawn one ahead in a thread.
+
+    Unlike a worker process, a thread outlives a SIGTERM to the whole job, and needs no guard in a script.
+    """
+    stream = (
+        episodes.stream(first_step)
+        if isinstance(episodes, Episodes)
+        else map(episodes.__getitem__, itertools.count(first_step))
+    )
+
+    def draw() -> Batch | MixedBatch:
+        batch = next(stream)
+        if device.type == "cpu":
+            return batch
+        return change_tensors(batch, lambda part: part.contiguous().pin_memory())
+
+    with ThreadPoolExecutor(1, initializer=use_device, initargs=[device]) as thread:
+        coming = thread.submit(draw)
+        while True:
+            batch, coming = coming.result(), thread.submit(draw)
+            yield batch
 
 
 @dataclass
@@ -67,13 +83,13 @@ class Loop:
 
     def _take_steps(self, show_progress: bool) -> None:
         learner, settings = self.learner, self.episodes.settings
-        stream = batches(self.episodes, learner.step, learner.device)
         progress = self._progress()
         started, saved_at = monotonic() - learner.seconds, learner.seconds
         losses: list[Tensor] = []
         note = ""
         with (
             stop_requests() as stop,
+            closing(batches(self.episodes, learner.step, learner.device)) as stream,
             progress_bar("Training", 1, show_progress and self.team.leads) as advance,
         ):
             advance(progress)
@@ -124,5 +140,5 @@ class Loop:
     @torch.no_grad()
     def _validation_loss(self, model: ScoreOperator) -> float:
         device = self.learner.device
-        with mixed_precision(device):
+        with self.learner.precision():
             return float(torch.stack([model(*batch.to(device)) for batch in self.validation]).mean())

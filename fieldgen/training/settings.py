@@ -31,8 +31,10 @@ class TrainingSettings(Settings):
     schedule: Literal["decay", "constant"] = "decay"
     """`decay` warms up, holds, and falls linearly to zero over the last 70% of the budget."""
     compile: bool = False
+    bfloat16: bool = True
+    """Whether the network may train in bfloat16, where that is faster."""
     memory_gb: NonNegativeFloat = 1.0
-    """Training fields are held in memory up to this size, and streamed from the store beyond it."""
+    """Training fields are held in memory up to this size, and beyond it read ahead in lots of this size."""
 
     @model_validator(mode="after")
     def _one_budget(self) -> Self:

@@ -67,6 +67,6 @@ def test_a_reflection_negates_vorticity(symmetry):
 def test_orthogonalise_keeps_directions_and_evens_their_sizes():
     matrix = torch.randn(48, 20, generator=torch.Generator().manual_seed(0)) * torch.logspace(0, 1, 20)
     left, _, right = torch.linalg.svd(matrix, full_matrices=False)
-    inner = left.T @ orthogonalise(matrix) @ right.T
+    inner = left.T @ orthogonalise([matrix])[0] @ right.T
     torch.testing.assert_close(inner, inner.diag().diag(), atol=1e-3, rtol=0)
     assert 0.6 < inner.diag().min() < inner.diag().max() < 1.25

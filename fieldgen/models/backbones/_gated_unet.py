@@ -32,7 +32,8 @@ class _Block(nn.Module):
     def forward(self, maps: Tensor, embedding: Tensor) -> Tensor:
         scale, shift = self.modulation(embedding)[:, None, None].chunk(2, -1)
         values, gates = self.convolution(torch.addcmul(shift, normalise(maps), 1 + scale)).chunk(2, -1)
-        return maps + self.output(values * functional.silu(gates))
+        # On a CPU, rows this short are vectorised only if they follow one another in memory.
+        return maps + self.output(values * functional.silu(gates.contiguous()))
 
 
 class _Level(nn.Module):

@@ -126,7 +126,7 @@ class CrossAttention(nn.Module):
     def forward(self, maps: Tensor, tokens: Tensor) -> Tensor:
         queries = self.query(normalise(maps)).reshape(len(tokens), -1, self.heads, self._HEAD_WIDTH)
         keys, values = self.key_value(normalise(tokens)).unflatten(-1, (2, self.heads, -1)).unbind(2)
-        attended = functional.scaled_dot_product_attention(
-            *(x.transpose(1, 2) for x in (queries, keys, values))
-        )
+        parts = [x.transpose(1, 2) for x in (queries, keys, values)]
+        with torch.autocast("cpu", enabled=False):  # A CPU attends faster in float32.
+            attended = functional.scaled_dot_product_attention(*(x.float() if x.is_cpu else x for x in parts))
         return self.output(attended.transpose(1, 2).reshape(*maps.shape[:-1], -1))

@@ -4,6 +4,9 @@ The amplitude is smooth in |k|. Unless the family is isotropic it also follows t
 modes, as far as the number of fields allows, and a mean pattern is kept where it is significant.
 """
 
+from functools import lru_cache
+from typing import Any
+
 import torch
 from torch import Tensor
 
@@ -29,6 +32,30 @@ def _transform(fields: Tensor) -> Tensor:
 
 def _power(hat: Tensor) -> Tensor:
     return hat.real.square() + hat.imag.square()
+
+
+@lru_cache
+def _output_gains(device: torch.device) -> Tensor:
+    return torch.tensor(_OUTPUT_GAINS, device=device)[:, None, None, None]
+
+
+def _spread(fields: Tensor, filters: Tensor) -> Tensor:
+    """Each filter's view of the fields, as (episode, field, view, channel, y, x)."""
+    return torch.fft.irfft2(_transform(fields)[:, :, None] * filters, fields.shape[-2:], norm="ortho")
+
+
+class _Gather(torch.autograd.Function):
+    """The adjoint of `_spread`, which is thus its gradient. torch's own would take complex transforms."""
+
+    @staticmethod
+    def forward(state: Any, views: Tensor, filters: Tensor) -> Tensor:
+        state.save_for_backward(filters)
+        hat = torch.view_as_real(_transform(views) * filters.conj()).sum(2)
+        return torch.fft.irfft2(torch.view_as_complex(hat), views.shape[-2:], norm="ortho")
+
+    @staticmethod
+    def backward(state: Any, gradient: Tensor) -> tuple[Tensor, None]:  # type: ignore[override]
+        return _spread(gradient, *state.saved_tensors), None
 
 
 class PeriodicFrame(WhiteningFrame):
@@ -69,6 +96,7 @@ class PeriodicFrame(WhiteningFrame):
             variance = shells.match(variance, self.spectrum, self.live)
         self._amplitude = variance.sqrt()
         self._filters = self._make_filters()
+        self._output_filters = self._filters * _output_gains(context.device)
         self.summary = summarise(self.spectrum[:, 0])
         self._mean_map = None
         if not layout.homogeneous:
@@ -97,7 +125,12 @@ class PeriodicFrame(WhiteningFrame):
         filters = torch.stack(
             [self.live + 0j, field, along_x, along_y, along_y * inverse, -along_x * inverse], 2
         )
-        return (filters / self._field_variance(_power(filters)).clamp_min(1e-300).sqrt()).to(torch.complex64)
+        filters = (filters / self._field_variance(_power(filters)).clamp_min(1e-300).sqrt()).to(torch.complex64)
+        # The first and the Nyquist column hold their own conjugates. A derivative breaks that symmetry at the
+        # Nyquist modes, and libraries differ in how they then transform back.
+        own = filters[..., :: self.shape[1] // 2 if self.shape[1] % 2 == 0 else self.shape[1]]
+        own.copy_((own + own.flip(-2).roll(1, -2).conj()) / 2)
+        return filters
 
     def _field_variance(self, power: Tensor) -> Tensor:
         """Of a field whose modes have this power."""
@@ -120,14 +153,11 @@ class PeriodicFrame(WhiteningFrame):
         return self._back(_transform(latents) * gains[..., self.shells.index])
 
     def views(self, latents: Tensor) -> Tensor:
-        views = self._back(_transform(latents)[:, :, None] * self._filters).flatten(2, 3)
+        views = _spread(latents, self._filters).flatten(2, 3)
         return views if self._mean_map is None else torch.cat([views, self._mean_map.expand_as(latents)], 2)
 
     def merge(self, outputs: Tensor) -> Tensor:
-        hat = _transform(outputs.float().unflatten(2, (len(_OUTPUT_GAINS), -1))) * self._filters.conj()
-        return self._back(
-            sum((gain * hat[:, :, view] for view, gain in enumerate(_OUTPUT_GAINS[1:], 1)), hat[:, :, 0])
-        )
+        return _Gather.apply(outputs.float().unflatten(2, (len(_OUTPUT_GAINS), -1)), self._output_filters)
 
     def mean_square(self, errors: Tensor) -> Tensor:
         white, physical = _power(self._filters[:, :, :2]).unbind(2)

@@ -1,0 +1,54 @@
+"""Share a step's episodes among a CPU's cores.
+
+torch's own threads meet after every operation, so all of them stall whenever one has to wait for a core.
+These meet once a step, and the operations that are too small for torch to split run side by side too.
+"""
+
+import math
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import AbstractContextManager
+from operator import itemgetter
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+
+from fieldgen.training.episodes import Batch
+from fieldgen.training.mixed_episodes import MixedBatch
+
+
+def change_tensors(batch: Batch | MixedBatch, change: Callable[[Tensor], Tensor]) -> Batch | MixedBatch:
+    """The batch with a function applied to each of its tensors."""
+    return batch._make(change(part) if isinstance(part, Tensor) else part for part in batch)
+
+
+class SharedGradients:
+    """Finds the gradient of a loss that is a mean over episodes. The same cores give the same bits."""
+
+    def __init__(self, model: nn.Module, precision: Callable[[], AbstractContextManager[Any]]) -> None:
+        self._model, self._precision = model, precision
+        self._weights = [weight for weight in model.parameters() if weight.requires_grad]
+        self._cores = torch.get_num_threads()
+        self._threads = ThreadPoolExecutor(self._cores)
+
+    def parts(self, batch: Batch | MixedBatch) -> int:
+        """Into how many parts the episodes and the cores both divide."""
+        return math.gcd(len(batch.context), self._cores)
+
+    def backward(self, batch: Batch | MixedBatch) -> Tensor:
+        """Set the weights' gradients, and return the loss."""
+        count = self.parts(batch)
+        parts = [change_tensors(batch, itemgetter(slice(index, None, count))) for index in range(count)]
+        losses, gradients = zip(*self._threads.map(self._differentiate, parts, [count] * count), strict=True)
+        for weight, shares in zip(self._weights, zip(*gradients, strict=True), strict=True):
+            found = [share for share in shares if share is not None]
+            weight.grad = torch.stack(found).sum(0) if found else None
+        return torch.stack(losses).sum()
+
+    def _differentiate(self, part: Batch | MixedBatch, count: int) -> tuple[Tensor, tuple[Tensor, ...]]:
+        if torch.get_num_threads() != self._cores // count:  # Setting it discards the compiled convolutions.
+            torch.set_num_threads(self._cores // count)
+        with self._precision():
+            loss = self._model(*part) / count
+        return loss.detach(), torch.autograd.grad(loss, self._weights, allow_unused=True)
