@@ -125,7 +125,9 @@ class PeriodicFrame(WhiteningFrame):
         filters = torch.stack(
             [self.live + 0j, field, along_x, along_y, along_y * inverse, -along_x * inverse], 2
         )
-        filters = (filters / self._field_variance(_power(filters)).clamp_min(1e-300).sqrt()).to(torch.complex64)
+        filters = (filters / self._field_variance(_power(filters)).clamp_min(1e-300).sqrt()).to(
+            torch.complex64
+        )
         # The first and the Nyquist column hold their own conjugates. A derivative breaks that symmetry at the
         # Nyquist modes, and libraries differ in how they then transform back.
         own = filters[..., :: self.shape[1] // 2 if self.shape[1] % 2 == 0 else self.shape[1]]
