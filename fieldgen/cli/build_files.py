@@ -14,6 +14,7 @@ def files(
     out: Path | None = None,
     variable: list[str] | None = None,
     level: list[float] | None = None,
+    box: Annotated[tuple[float, float, float, float] | None, Parameter(allow_leading_hyphen=True)] = None,
     axes: str | None = None,
     task_by: list[str] | None = None,
     tile: int | None = None,
@@ -44,6 +45,8 @@ def files(
         Needed if there is more than one. Repeat it for several channels.
     level
         Needed if there is more than one; hPa for pressure levels. Repeat it for several channels.
+    box
+        Cut the files to NORTH WEST SOUTH EAST.
     axes
         The stored axes in order, such as trajectory,time,x,y, where a file does not name them.
     task_by
@@ -71,6 +74,7 @@ def files(
     settings: dict[str, Any] = {
         "variable": variable,
         "level": level,
+        "box": box,
         "axes": axes,
         "task_by": task_by,
         "tile": tile,

@@ -6,6 +6,8 @@ turn and sign. Shifts leave Fourier amplitudes alone, so | |ĝ| − |ĉ| | bound
 and only the pairs that could change the answer are searched.
 """
 
+import hashlib
+from collections import Counter
 from functools import partial
 
 import numpy as np
@@ -36,6 +38,20 @@ def share_copied(generated: FieldSet, context: FieldSet) -> float:
     """The copy rate of a set."""
     copied = generated.keep(("copied", context), lambda: _copied(generated.whole, context))
     return float(np.average(copied, weights=generated.repeats))
+
+
+def count_leaked(reference: FieldSet, context: FieldSet) -> int:
+    """How many reference fields are in the context. Uniform or repeated ones do not count."""
+    held, shown = (Counter(each.reduce(_digests, concatenate).tolist()) for each in (reference, context))
+    return sum(count == 1 and digest in shown for digest, count in held.items() if digest)
+
+
+def _digests(batch: np.ndarray) -> np.ndarray:
+    """A text for each field that equal ones share, in single precision. It is empty for a uniform field."""
+    with np.errstate(over="ignore"):
+        rows = batch.reshape(len(batch), -1).astype(np.float32, order="C")
+    varies = np.fmin.reduce(rows, axis=1) < np.fmax.reduce(rows, axis=1)
+    return np.where(varies, [hashlib.sha256(row.data).hexdigest() for row in rows], "")
 
 
 def _copied(generated: FieldSet, context: FieldSet) -> np.ndarray:

@@ -12,6 +12,7 @@ import xarray as xr
 from fieldgen._errors import FieldgenError
 from fieldgen.evaluation._bootstrap import fewest_groups, half_width, replicates, standard_error
 from fieldgen.evaluation._catalogue import CURVES, SCORES
+from fieldgen.evaluation._copies import count_leaked
 from fieldgen.evaluation._correlations import channel_correlations
 from fieldgen.evaluation._densities import density_curves
 from fieldgen.evaluation._fields import FieldSet
@@ -168,6 +169,11 @@ class Scorer:
             and not fields.grid.periodic
             and is_upside_down(fields, reference)
         ]
+        if "context" in sets and (leaked := count_leaked(sets["reference"], sets["context"])):
+            self.notes.append(
+                f"{leaked} of the {len(reference)} reference fields are in the context, so the scores favour "
+                "copies and novelty is too high. Leave them out of one of the two."
+            )
         if self.resamples and (blocks := reference.blocks.max() + 1) < _ENOUGH_BLOCKS:
             self.notes.append(f"The reference has few independent blocks ({blocks}), so intervals are rough.")
         if "floor" not in pairs:

@@ -4,6 +4,7 @@ import gzip
 
 import eccodes
 import numpy as np
+import pyproj
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
@@ -136,6 +137,11 @@ SCANS = {
         30,
         METRES | CONE | {"Dx": 3 * 10**6, "Dy": 3 * 10**6, "jScansPositively": 1},
     ),
+    "Mercator": (
+        FROM_NORTH,
+        10,
+        METRES | {"LaDInDegrees": 40, "Di": 3 * 10**6, "Dj": 3 * 10**6, "orientationOfTheGridInDegrees": 0},
+    ),
     "no level": (FROM_NORTH, 0, DEGREES | {"productDefinitionTemplateNumber": 31}),
 }
 
@@ -145,7 +151,17 @@ def test_every_scan_faces_north(grib, scan):
     fields = open_fields(grib(message(*SCANS[scan])))
     assert_allclose(fields[0], FROM_NORTH[::-1])
     assert grid_kind(fields) == "region"
-    assert spacing_km(fields)[0] == pytest.approx(3 if scan == "Lambert" else 111.2, rel=1e-3)
+    assert spacing_km(fields)[0] == pytest.approx(3 if scan in ("Lambert", "Mercator") else 111.2, rel=1e-3)
+
+
+@pytest.mark.parametrize("scan", ["rotated", "Lambert"])
+def test_the_projection_puts_each_point_where_eccodes_does(grib, scan):
+    fields = open_fields(grib(message(*SCANS[scan])))
+    crs = pyproj.CRS.from_cf(fields["crs"].attrs)
+    to_degrees = pyproj.Transformer.from_crs(crs, "EPSG:4326", always_xy=True)
+    east, north = to_degrees.transform(*np.meshgrid(fields["x"], fields["y"]))
+    assert_allclose(north, fields["latitude"], atol=1e-3)
+    assert_allclose((east - fields["longitude"].values + 180) % 360, 180, atol=1e-3)
 
 
 def test_messages_after_a_long_header(grib):

@@ -5,6 +5,7 @@ import json
 import h5py
 import numpy as np
 import pandas as pd
+import pyproj
 import pytest
 import xarray as xr
 from numpy.testing import assert_allclose, assert_array_equal
@@ -60,6 +61,21 @@ def wrf(hours=4):
     return data.assign_attrs(DX=1e4, DY=1e4)
 
 
+def wrf_on_a_cone(hours=4):
+    """Cells of 10 km, on a Lambert projection. Each wind is the projection's own coordinate, in km."""
+    cone = pyproj.Proj("+proj=lcc +lat_1=30 +lat_2=60 +lat_0=45 +lon_0=10 +R=6370000")
+    data = wrf(hours)[["Times"]]
+    for wind, end, (rows, columns) in (("T2", "", (0, 0)), ("U", "_U", (0, 1)), ("V", "_V", (1, 0))):
+        dims = ("Time", "south_north" + "_stag" * rows, "west_east" + "_stag" * columns)
+        _, y, x = np.indices((hours, 8 + rows, 16 + columns))
+        y, x = 10 * (y - rows / 2) + 200, 10 * (x - columns / 2) - 500
+        values = {"T2": noise(hours, 8, 16), "U": x, "V": y}[wind]
+        data[wind] = dims, values, {"coordinates": f"XLONG{end} XLAT{end}"}
+        for name, degrees in zip(("XLONG", "XLAT"), cone(1e3 * x, 1e3 * y, inverse=True), strict=True):
+            data[name + end] = dims, np.float32(degrees)
+    return data.assign_attrs(MAP_PROJ=1, TRUELAT1=30.0, TRUELAT2=60.0, MOAD_CEN_LAT=45.0, STAND_LON=10.0)
+
+
 def nemo():
     """A globe stored from the north. Its seam is at 70°E, where two columns repeat. Values are longitudes."""
     north, east = np.meshgrid(np.arange(60.0, -61, -5), 70 + 5 * np.arange(-1.0, 73), indexing="ij")
@@ -113,6 +129,58 @@ def test_wrf(netcdf):
     assert (grid_kind(fields), spacing_km(fields)) == ("region", (10, 10))
     assert open_fields(path, "U")["longitude"][0, 0] == pytest.approx(9.935)
     assert open_fields(path, "T2", box=(45.4, 10.2, 45.15, 10.7)).shape == (4, 3, 4)
+
+
+def test_wrf_has_its_projection_unless_the_positions_deny_it(netcdf):
+    fields = open_fields(netcdf(wrf_on_a_cone()), "U")
+    assert fields["crs"].attrs["grid_mapping_name"] == "lambert_conformal_conic"
+    assert_allclose(fields["x"] / 1e3, fields[0, 0], atol=0.01)
+    assert "crs" not in open_fields(netcdf(wrf_on_a_cone().assign_attrs(STAND_LON=40.0), "b.nc"), "U").coords
+
+
+def test_staggered_winds_are_channels_at_the_centres(netcdf):
+    path = netcdf(wrf_on_a_cone())
+    with pytest.warns(UserWarning, match="is staggered"):
+        fields = open_fields(path, ["U", "V", "T2"])
+    assert_allclose(fields[0, :2], np.meshgrid(fields["x"] / 1e3, fields["y"] / 1e3), atol=0.01)
+    assert_array_equal(fields["latitude"], open_fields(path, "T2")["latitude"])
+    assert_array_equal(fields["time"].dt.hour, range(4))
+
+
+def test_a_build_cuts_a_box_and_keeps_its_place_when_resampled(netcdf, cli, tmp_path):
+    """The box lies across the date line, and each value is its own longitude."""
+    data = nemo().isel(time_counter=[0] * 40).drop_vars("time_centered")
+    data["tos"] = data["tos"] % 360
+    flags = "--box", 16, 160, -11, -165, "--size", "3x4", "--out", tmp_path / "f.zarr"
+    status, _, errors = cli("build", "files", netcdf(data), *flags)
+    assert status == 0, errors
+    fields = open_family(tmp_path / "f.zarr").tasks[0].fields
+    assert_allclose(fields[0, 0], [162.5, 172.5, 182.5, 192.5])
+    assert_allclose(fields["longitude"] % 360, fields[0], atol=0.01)
+    assert_allclose(fields["latitude"][:, 0], [-7.5, 2.5, 12.5], atol=0.12)
+
+
+@pytest.mark.filterwarnings("ignore::UserWarning")
+@pytest.mark.parametrize(
+    ("name", "data", "suffix"),
+    [
+        ("tas", cordex(noise(8, 32, 32)), ".nc"),
+        ("T2", wrf_on_a_cone(8), ".nc"),
+        ("tos", nemo().assign(tos=(("time_counter", "y", "x"), noise(8, 25, 74))), ".zarr"),
+    ],
+    ids=["rotated", "projected", "curvilinear"],
+)
+def test_samples_keep_their_grid_and_are_scored_on_it(netcdf, cli, tmp_path, name, data, suffix):
+    path, out = netcdf(data), tmp_path / f"samples{suffix}"
+    status, _, errors = cli(
+        "sample", "--context", path, "--variable", name, "-n", 2, "--steps", 2, "--out", out
+    )
+    assert status == 0, errors
+    samples, context = open_fields(out), open_fields(path, name)
+    xr.testing.assert_identical(samples.coords.to_dataset(), context.drop_vars("time").coords.to_dataset())
+    assert (grid_kind(samples), spacing_km(samples)) == ("region", spacing_km(context))
+    status, printed, _ = cli("score", out, path, "--variable", name, "--scores", "melr", "--resamples", 0)
+    assert (status, "not periodic; DCT" in printed) == (0, True)
 
 
 def test_wrf_regions_are_split_by_days(netcdf, tmp_path):
@@ -177,6 +245,14 @@ def test_a_forecast_has_valid_times(netcdf):
     assert_array_equal(fields["time"].dt.day, [2, 3, 3, 4])
 
 
+def test_a_repeated_meridian_is_one_globe_to_the_reader_and_the_scores(netcdf):
+    coords = {"time": DAYS, "lat": np.arange(-40.0, 41, 10), "lon": np.arange(0.0, 361, 10)}
+    globe = xr.DataArray(noise(8, 9, 36)[..., np.arange(37) % 36], coords, tuple(coords), "v")
+    spectrum = energy_spectrum(globe)
+    assert spectrum.attrs["transform"] == "zonal FFT"
+    assert_allclose(spectrum, energy_spectrum(open_fields(netcdf(globe))))
+
+
 def test_a_vertical_slice_is_upright(netcdf):
     values = noise(3, 8, 1, 12)
     coords = {"time": [0.0, 1, 2], "zC": np.arange(8.0), "yC": [0.5], "xC": np.arange(12.0)}
@@ -222,6 +298,7 @@ def test_files_in_equal_units_are_joined(netcdf):
 
 def test_the_links_of_a_mesh_are_no_fields(netcdf):
     mesh = xr.Dataset({"ele": (("nele", "corner"), np.ones((40, 3), int)), "depth": ("node", np.ones(30))})
+    mesh["grid_corner_lat"] = ("node", "grid_corners"), np.ones((30, 6))
     with pytest.raises(FieldgenError, match="unstructured"):
         open_fields(netcdf(mesh))
 

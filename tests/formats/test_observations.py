@@ -13,7 +13,7 @@ from fieldgen import FieldgenError
 from fieldgen._axes import grid_kind, spacing_km
 from fieldgen.datasets import open_fields
 from fieldgen.datasets.reading.canonical import as_fields
-from fieldgen.evaluation import w2
+from fieldgen.evaluation import compare, w2
 
 pytestmark = pytest.mark.filterwarnings("ignore::PendingDeprecationWarning:rioxarray")
 HALF = np.where(np.arange(10) < 5, 10, np.nan) * np.ones((1, 8, 1))
@@ -130,8 +130,8 @@ def test_a_time_that_is_only_an_attribute(netcdf):
 def geotiff(tmp_path):
     rasterio = pytest.importorskip("rasterio")
 
-    def write(values, crs="EPSG:4326", corner=(30, 10), step=0.5, **options):
-        transform = rasterio.Affine(step, 0, corner[0], 0, -step, corner[1])
+    def write(values, crs="EPSG:4326", corner=(30, 10), step=0.5, slant=0, **options):
+        transform = rasterio.Affine(step, slant, corner[0], slant, -step, corner[1])
         sizes = dict(zip(("count", "height", "width"), values.shape, strict=True))
         options |= {"dtype": values.dtype, "crs": crs, "transform": transform}
         with rasterio.open(tmp_path / "map.tif", "w", "GTiff", **sizes, **options) as file:
@@ -155,6 +155,14 @@ def test_geotiff_bands_are_channels_and_upright(geotiff, bands, dtype):
     fields = open_fields(geotiff(values, "EPSG:32633", (500_000, 5_000_000), 30))
     assert_array_equal(fields, values[None, :, ::-1])
     assert (grid_kind(fields), spacing_km(fields)) == ("region", pytest.approx((0.03, 0.03)))
+
+
+def test_a_slanted_geotiff_keeps_its_place(geotiff):
+    values = np.arange(80.0).reshape(1, 8, 10)
+    fields = open_fields(geotiff(values, "EPSG:32633", (500_000, 0), 400, slant=300))
+    assert_array_equal(fields, values[:, ::-1])
+    assert (grid_kind(fields), spacing_km(fields)) == ("region", pytest.approx((0.5, 0.5), rel=0.01))
+    assert fields["longitude"][-1, 0] == pytest.approx(15 + 0.35 / 111.3, abs=1e-5)
 
 
 def test_the_geotiff_extra_is_named(geotiff, monkeypatch):
@@ -207,6 +215,7 @@ def test_a_sound_file_is_not_called_damaged(tmp_path):
     np.savetxt(tmp_path / "table.csv", np.ones((4, 5)), delimiter=",")
     np.save(tmp_path / "objects.npy", np.array([{}, {}]))
     (tmp_path / "modis.hdf").write_bytes(b"\x0e\x03\x13\x01" + bytes(99))
+    (tmp_path / "um.pp").write_bytes(2 * ((256).to_bytes(4) + bytes(256)))
     with h5py.File(tmp_path / "blosc.h5", "w") as file:
         stored = file.create_dataset(
             "u", (5, 7), "f4", chunks=(5, 7), compression=32999, allow_unknown_filter=True
@@ -216,9 +225,23 @@ def test_a_sound_file_is_not_called_damaged(tmp_path):
         "table.csv": "loadtxt",
         "objects.npy": "pickled",
         "modis.hdf": "HDF4",
+        "um.pp": "Iris",
         "blosc.h5": "compression",
     }
     for name, remedy in remedies.items():
         with pytest.raises(FieldgenError, match=remedy) as refusal:
             open_fields(tmp_path / name).compute()
         assert "may be damaged" not in str(refusal.value)
+
+
+def test_references_in_the_context_are_counted():
+    generated, reference, context = np.random.default_rng(0).normal(size=(3, 12, 5, 7))
+    reference[-1] = context[-1] = 0  # A dry day is no leak.
+
+    def notes():
+        result = compare(generated, reference, np.float32(context), scores=["w2"], baselines=[], resamples=0)
+        return " ".join(result.notes)
+
+    assert "in the context" not in notes()
+    context[:3] = reference[4:7]
+    assert "3 of the 12 reference fields are in the context" in notes()

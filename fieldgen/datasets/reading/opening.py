@@ -9,6 +9,7 @@ from fieldgen.datasets.reading._assembly import Regrid, assemble
 from fieldgen.datasets.reading._variants import one_variant
 from fieldgen.datasets.reading.canonical import name_axes
 from fieldgen.datasets.reading.formats.unnamed import Axes, check_named
+from fieldgen.datasets.reading.formats.wrf import at_centres
 from fieldgen.datasets.reading.grid import Box
 from fieldgen.datasets.reading.joining import side_by_side
 from fieldgen.datasets.reading.levels import Levels, by_level, parse_levels
@@ -64,7 +65,8 @@ def select_fields(
     channels = {}
     levelled = False
     for name in names:
-        parts = one_variant([name_axes(check_named(part)) for part in parts_of(arrays, name)], levels)
+        parts = [at_centres(part) if names[1:] else part for part in parts_of(arrays, name)]
+        parts = one_variant([name_axes(check_named(part)) for part in parts], levels)
         levelled |= any("level" in part.coords or "level" in part.dims for part in parts)
         for label, chosen in by_level(parts, levels).items():
             channels[label] = assemble(chosen, edges, regrid)

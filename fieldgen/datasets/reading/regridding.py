@@ -10,10 +10,10 @@ from dataclasses import dataclass
 import numpy as np
 import xarray as xr
 
-from fieldgen._axes import is_geographic
+from fieldgen._axes import is_geographic, on_sphere
 from fieldgen._errors import FieldgenError
 from fieldgen._fourier import resample_periodic
-from fieldgen.datasets.reading.grid import on_sphere, spacing
+from fieldgen.datasets.reading._projection import point_positions
 
 
 @dataclass(frozen=True)
@@ -63,11 +63,22 @@ def _weights(old: int, new: int, periodic: bool) -> np.ndarray:
     return np.diff(covered, axis=0) * new / old
 
 
-def _points(old: np.ndarray, new: int, periodic: bool) -> np.ndarray:
+def _points(old: np.ndarray, new: int, periodic: bool, axis: int = 0) -> np.ndarray:
     """Where the new values lie. Fourier resampling keeps the first point, and the others the outer edges."""
-    places = np.arange(new) * len(old) / new + (0 if periodic else (len(old) / new - 1) / 2)
-    padded = np.concatenate([[old[0] - spacing(old)], old, [old[-1] + spacing(old)]])
-    return np.interp(places, np.arange(-1, len(old) + 1), padded)
+    count = old.shape[axis]
+    places = np.arange(new) * count / new + (0 if periodic else (count / new - 1) / 2)
+    below = np.clip(np.floor(places).astype(int), 0, max(count - 2, 0))
+    first, second = (np.moveaxis(old, axis, -1).take(at, -1, mode="clip") for at in (below, below + 1))
+    return np.moveaxis(first + (places - below) * (second - first), -1, axis)
+
+
+def _positions(fields: xr.DataArray, size: tuple[int, int], periodic: bool) -> dict[str, xr.Variable]:
+    """A 2-D latitude and longitude, interpolated as points in space, which have no seam and no pole."""
+    north, east = np.deg2rad(point_positions(fields), dtype=float)
+    points = np.stack([np.cos(north) * np.cos(east), np.cos(north) * np.sin(east), np.sin(north)])
+    a, b, c = _points(_points(points, size[0], periodic, 1), size[1], periodic, 2)
+    angles = {"latitude": np.arctan2(c, np.hypot(a, b)), "longitude": np.arctan2(b, a)}
+    return {name: xr.Variable(("y", "x"), np.rad2deg(angles[name]), fields[name].attrs) for name in angles}
 
 
 def _apply(values: np.ndarray, along_y: np.ndarray, along_x: np.ndarray) -> np.ndarray:
@@ -87,5 +98,7 @@ def resample(fields: xr.DataArray, size: tuple[int, int], periodic: bool) -> xr.
     for dim, count in zip("yx", size, strict=True):
         if dim in fields.coords:
             coords[dim] = xr.Variable(dim, _points(fields[dim].values, count, periodic), fields[dim].attrs)
+    if "latitude" in fields.coords and fields["latitude"].ndim == 2:
+        coords |= _positions(fields, size, periodic)
     result = xr.DataArray(data, coords, fields.dims, attrs=fields.attrs).rename(fields.name)
     return on_sphere(result, result["y"].values, result["x"].values) if is_geographic(fields) else result

@@ -50,6 +50,7 @@ def build_files(
     *,
     variable: Variables = None,
     level: Levels = None,
+    box: Sequence[float] | None = None,
     axes: Axes = None,
     task_by: str | Sequence[str] | None = None,
     tile: int | None = None,
@@ -70,7 +71,7 @@ def build_files(
 
     Parameters
     ----------
-    paths, variable, level, axes
+    paths, variable, level, box, axes
         As for `open_fields`. `paths` may be None if `spec` has them.
     out
         The Zarr store to write.
@@ -102,7 +103,7 @@ def build_files(
     progress
         Show progress bars.
     """
-    reading = {"variable": variable, "level": level, "axes": axes, "crop": crop, "size": size}
+    reading = {"variable": variable, "level": level, "box": box, "axes": axes, "crop": crop, "size": size}
     declared = {"periodic": periodic, "symmetries": symmetries, "quantity": quantity, "mirror": mirror}
     plan = plan_files(paths, task_by=task_by, tile=tile, test=test, spec=spec, **reading, **declared)
     check_free(out, overwrite, "family", plan.files)

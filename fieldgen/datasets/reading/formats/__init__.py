@@ -58,6 +58,10 @@ _NOT_READ = {
     rb"\x80": ("a pickle, and loading one could run code", "Save its arrays as .npz"),
     rb"\x0e\x03\x13\x01": ("HDF4, which is not read", "Convert it with h4tonccf or gdal_translate"),
     rb".{0,80}BUFR": ("BUFR, which holds observations and is not read", "Put them on a grid, as NetCDF"),
+    rb"\x00\x00\x01\x00.{256}\x00\x00\x01\x00": (
+        "Met Office PP, which is not read",
+        "Save it as NetCDF with Iris",
+    ),
     rb".{257}ustar": ("a tar archive", "Unpack it, and name the folder"),
     rb"# vtk|.{0,80}<VTKFile": ("VTK, which is not read", "Save its arrays as .npy, with PyVista for one"),
     rb"version https://git-lfs": ("a Git LFS pointer, and not the data", "Fetch them with `git lfs pull`"),

@@ -17,10 +17,10 @@ from fieldgen.datasets.reading.canonical import STATED_TIME
 from fieldgen.datasets.reading.credit import credited
 from fieldgen.datasets.reading.formats._companions import variables_with_parameters
 from fieldgen.datasets.reading.formats._dates import dates_from_text, with_dates
-from fieldgen.datasets.reading.formats._wrf import with_wrf_grid
 from fieldgen.datasets.reading.formats.lazy import decoded
+from fieldgen.datasets.reading.formats.wrf import with_wrf_grid
 
-_BOUNDS = re.compile(r".*(_bnds|_bounds|_vertices)|(bounds|vertices)_.*", re.IGNORECASE)
+_BOUNDS = re.compile(r".*(_bnds|_bounds|_vertices)|(bounds|vertices|grid_corner)_.*", re.IGNORECASE)
 # `xarray.open_groups` ignores `decode_cf=False`.
 UNDECODED: dict[str, Any] = dict.fromkeys(
     ("mask_and_scale", "decode_times", "decode_timedelta", "concat_characters", "decode_coords"), False

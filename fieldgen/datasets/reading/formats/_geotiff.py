@@ -80,10 +80,11 @@ def _masked(name: str, values: np.ndarray) -> np.ndarray:
 def _located(array: xr.DataArray) -> xr.DataArray:
     """Without a place on the Earth, the first row is the top, as in a picture."""
     crs, transform = array.rio.crs, array.rio.transform()
-    if transform.is_identity or not {"y", "x"} <= set(array.coords) or not transform.is_rectilinear:
-        return array.drop_vars([name for name in array.coords if name != array.dims[0]]).isel(
-            y=slice(None, None, -1)
-        )
+    if transform.is_identity or not {"y", "x"} <= set(array.coords) or transform.b or transform.d:
+        bare = array.drop_vars([name for name in array.coords if name != array.dims[0]])
+        if crs is not None and (transform.b or transform.d):
+            bare = bare.assign_coords(_slanted(crs, transform, *array.shape[-2:]))
+        return bare.isel(y=slice(None, None, -1))
     if crs is None:
         return array.drop_vars("spatial_ref", errors="ignore")
     array = array.rio.write_coordinate_system()
@@ -93,3 +94,13 @@ def _located(array: xr.DataArray) -> xr.DataArray:
     mapping = array[array.rio.grid_mapping]
     mapping.attrs.pop("GeoTransform", None)  # It would be wrong once rows are turned or cut.
     return array
+
+
+def _slanted(crs: Any, transform: Any, rows: int, columns: int) -> dict[str, xr.Variable]:
+    """Rows that do not follow the projection's axes make a curvilinear grid."""
+    import pyproj
+
+    down, across = np.indices((rows, columns)) + 0.5
+    east, north = (a * across + b * down + c for a, b, c in (transform[:3], transform[3:6]))
+    degrees = pyproj.Transformer.from_crs(crs, "EPSG:4326", always_xy=True).transform(east, north)
+    return {"longitude": xr.Variable(("y", "x"), degrees[0]), "latitude": xr.Variable(("y", "x"), degrees[1])}

@@ -1,5 +1,6 @@
 """WRF and its preprocessor describe their grid in global attributes, and not by the CF conventions."""
 
+import warnings
 from collections.abc import Hashable, Mapping
 from typing import Any
 
@@ -30,13 +31,40 @@ def with_wrf_grid(dataset: xr.Dataset) -> xr.Dataset:
         crs, origin = found
         lines = {dim: line + origin[_AXES[dim.removesuffix("_stag")]] for dim, line in lines.items()}
         dataset = dataset.assign_coords(crs=crs)
-    return dataset.assign_coords({dim: (dim, line, {"units": "m"}) for dim, line in lines.items()})
+    dataset = dataset.assign_coords({dim: (dim, line, {"units": "m"}) for dim, line in lines.items()})
+    centres = {
+        name: dataset.variables[name] for name in (*_AXES, *_position_names(dataset)) if name in dataset
+    }
+    for item in dataset.variables.values():
+        if any(f"{dim}_stag" in item.dims for dim in _AXES):
+            item.encoding["centres"] = centres
+    return dataset
+
+
+def at_centres(array: xr.DataArray) -> xr.DataArray:
+    """A staggered variable as the mean of each cell's two faces, to be a channel beside others."""
+    if "centres" not in array.encoding:
+        return array
+    encoding = dict(array.encoding)
+    warnings.warn(f"{array.name} is staggered, and is averaged to the centres of the cells.", stacklevel=2)
+    for dim in [dim for dim in _AXES if f"{dim}_stag" in array.dims]:
+        array = array.drop_vars([name for name in array.coords if f"{dim}_stag" in array[name].dims])
+        faces = array.rename({f"{dim}_stag": dim}).chunk(dict.fromkeys(array.dims[:-2], 1))
+        mean = (faces.isel({dim: slice(-1)}) + faces.isel({dim: slice(1, None)})) / 2
+        array = mean.assign_attrs(array.attrs)
+    array = array.assign_coords(encoding.pop("centres"))
+    array.encoding = encoding
+    return array
+
+
+def _position_names(dataset: xr.Dataset) -> tuple[str, ...]:
+    return next((names for names in _POSITIONS if set(names) <= set(dataset.variables)), ())
 
 
 def _origin(
     dataset: xr.Dataset, lines: Mapping[str, np.ndarray]
 ) -> tuple[xr.Variable, dict[str, float]] | None:
-    names = next((names for names in _POSITIONS if set(names) <= set(dataset.variables)), None)
+    names = _position_names(dataset)
     if not (names and set(_AXES) <= set(lines) and (definition := _definition(dataset.attrs))):
         return None
     latitude, longitude = (
