@@ -8,7 +8,7 @@ from fieldgen import FieldgenError
 from fieldgen.cli import main
 
 SPECIFICATIONS = Path(__file__).resolve().parents[1] / "datasets"
-SMOKE_SCORING = ("--context-size", 4, "--samples", 8, "--steps", 2)
+SMOKE_SCORING = ("--context-size", 4, "--samples", 8, "--steps", 2, "--resamples", 4)
 
 
 def common_flags(description: str, minutes: float = 5.0) -> argparse.ArgumentParser:
@@ -23,7 +23,7 @@ def common_flags(description: str, minutes: float = 5.0) -> argparse.ArgumentPar
     parser.add_argument(
         "--model",
         action="append",
-        help="a model to train in place of the default; repeat it to compare several, each for --minutes",
+        help="a model to train for --minutes in place of the default; repeat it for one report on several",
     )
     parser.add_argument("--minutes", type=float, default=minutes, help="how long to train")
     parser.add_argument("--smoke", action="store_true", help="take a few steps, to check that all runs")
@@ -48,7 +48,7 @@ def build_train_evaluate(
 ) -> list[Path]:
     """`build` goes to `fieldgen build`, and `scoring` to `fieldgen evaluate`. Returns the runs.
 
-    Finished parts are kept. A run and its report are named after their model, if one was asked for.
+    Finished parts are kept. Runs are named after the models that were asked for, and share one report.
     """
     from fieldgen.datasets import open_family
     from fieldgen.models.registry import find_model
@@ -72,16 +72,11 @@ def build_train_evaluate(
     for path, model in runs.items():
         if not (path / "weights.safetensors").exists():  # What marks a finished run: see docs/formats.md.
             run("train", family, "--out", path, *model, *budget)
-        report = path.with_name(path.name.replace("run", "report", 1))
-        if not report.exists():
-            run(
-                "evaluate",
-                path,
-                family,
-                "--out",
-                report,
-                *(SMOKE_SCORING if options.smoke else scoring),
-                *splits,
-            )
-        print(f"Open {report / 'report.html'}")
+    first, *rivals = runs
+    report = out / "-".join(["report", *models])
+    if not report.exists():
+        flags = [*(SMOKE_SCORING if options.smoke else scoring), *splits]
+        flags += [word for rival in rivals for word in ("--rival", rival)]
+        run("evaluate", first, family, "--out", report, *flags)
+    print(f"Open {report / 'report.html'}")
     return list(runs)

@@ -5,6 +5,8 @@ from typing import Annotated
 
 from cyclopts import Parameter
 
+from fieldgen._text import printable
+
 
 def evaluate(
     run: Path,
@@ -28,13 +30,13 @@ def evaluate(
     Parameters
     ----------
     run
-        The folder of a trained model.
+        The folder of a trained model, or shipped for the model that comes with fieldgen.
     family
         The family whose tasks are scored.
     out
         The folder for report.html, scores.csv and overview.png.
     rival
-        Another run to score on the same contexts, with its paired differences. Repeat it for several.
+        Another run, or shipped, to score on the same contexts with paired differences. Repeat it for several.
     splits
         The splits to score. By default, all but train and validation.
     context_size
@@ -71,5 +73,7 @@ def evaluate(
         resamples=resamples,
         overwrite=overwrite,
     )
+    if rival:
+        print(f"“The model” is {printable(str(run))}.")
     print(reporting.summary(table))
     print(f"Wrote {out / 'report.html'}")

@@ -13,6 +13,7 @@ def score(
     reference: str,
     /,
     *,
+    rival: list[str] | None = None,
     context: Annotated[list[str] | None, Parameter(consume_multiple=True)] = None,
     context_size: int | None = None,
     floor: Annotated[list[str] | None, Parameter(consume_multiple=True)] = None,
@@ -48,6 +49,8 @@ def score(
         The fields to judge: a .npy, NetCDF, GRIB or Zarr file, a folder or a quoted glob.
     reference
         True fields on the same grid. FAMILY/TASK gives that task's held-out fields.
+    rival
+        Another generator's fields, to score beside the first with paired differences. Repeat it for several.
     context
         The fields that the generator was shown. They add the copy rates, novelty and the baselines.
     context_size
@@ -63,7 +66,7 @@ def score(
     axes
         The true fields' stored axes in order, such as trajectory,time,x,y, where files do not name them.
     generated_axes
-        The same for the generated fields. Those of `fieldgen sample` need none.
+        The same for the generated fields and the rivals'. Those of `fieldgen sample` need none.
     scores
         The scores to compute, such as melr jsd. By default, all that apply.
     baselines
@@ -105,22 +108,27 @@ def score(
     from fieldgen.cli._sets import open_sets, thinned
     from fieldgen.datasets.reading.paths import expand
     from fieldgen.evaluation import compare
+    from fieldgen.evaluation.labels import names_for
     from fieldgen.evaluation.result import FIGURE_SUFFIXES, SUFFIXES, check_suffix
     from fieldgen.reporting import Judgement, judge
 
     if context_size is not None and not context:
         raise FieldgenError("--context-size chooses among the fields of --context. Give that too.")
-    files = expand([generated, reference, *(context or ()), *(floor or ())]) if out or plot or report else []
+    given = [generated, reference, *(rival or ()), *(context or ()), *(floor or ())]
+    files = expand(given) if out or plot or report else []
     for path, suffixes in ((out, SUFFIXES), (plot, FIGURE_SUFFIXES)):
         if path is not None:
             check_suffix(path, suffixes)
             check_free(path, overwrite, "file", files)
     if report is not None:
         check_free(report, overwrite, "report", files)
-    paths = {"generated": generated, "reference": reference, "context": context, "floor": floor}
-    sets = open_sets(paths, variable, level, box, dict.fromkeys(paths, axes) | {"generated": generated_axes})
+    runs = [generated, *(rival or ())]
+    judged = dict(zip(names_for(runs) if rival else ["generated"], runs, strict=True))
+    truths = {"reference": reference, "context": context, "floor": floor}
+    stored_axes = dict.fromkeys(judged, generated_axes) | dict.fromkeys(truths, axes)
+    sets = open_sets({**judged, **truths}, variable, level, box, stored_axes)
     result = (compare if report is None else judge)(
-        sets["generated"],
+        {name: sets[name] for name in judged},
         sets["reference"],
         thinned(sets["context"], context_size) if context else None,
         floor=sets.get("floor"),
@@ -141,10 +149,15 @@ def score(
     comparison = result.comparison if isinstance(result, Judgement) else result
     print(comparison.to_json() if json else comparison)
     if isinstance(result, Judgement) and report is not None:
-        result.save(report, title=Path(generated).name, inputs=files, overwrite=overwrite)
+        title = ", ".join(Path(path).name for path in runs)
+        result.save(report, title=title, inputs=files, overwrite=overwrite)
         if not json:
-            print(f"\n{result}\nWrote {report / 'report.html'}")
+            print(f"\n{result}")
     if out is not None:
         comparison.save(out, overwrite=overwrite)
     if plot is not None:
         comparison.plot(plot, overwrite=overwrite)
+    if not json and (
+        written := [str(path) for path in (out, plot, report and report / "report.html") if path]
+    ):
+        print(f"Wrote {', '.join(written)}")

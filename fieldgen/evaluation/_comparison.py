@@ -19,7 +19,7 @@ from fieldgen.evaluation._scorer import Scorer
 from fieldgen.evaluation._transforms import NAMES
 from fieldgen.evaluation._velocity import as_channels, require_velocity, velocity_channels
 from fieldgen.evaluation.inputs import Fields, Inputs, check_seed, read_inputs
-from fieldgen.evaluation.labels import GENERATOR_NAMES, MINUS
+from fieldgen.evaluation.labels import MINUS, is_free
 from fieldgen.evaluation.result import Comparison
 
 
@@ -147,7 +147,7 @@ def _candidates(generated: Any) -> tuple[dict[str, str], dict[str, Any]]:
     if not generated:
         raise FieldgenError("The dict of generators is empty. Give at least one, as in {'A': fields}.")
     for name in generated:
-        if not isinstance(name, str) or MINUS in name or name in GENERATOR_NAMES.keys() - {"generated"}:
+        if name != "generated" and not is_free(name):
             raise FieldgenError(
                 f"A generator cannot be called {name!r}. Give each a text that is not reference, context, "
                 f"floor or a baseline's name, and has no '{MINUS}'."

@@ -99,7 +99,8 @@ class FieldSet:
     @cached_property
     def groups(self) -> np.ndarray:
         """The units of resampling: blocks, joined with their neighbours where there are very many."""
-        return self.blocks // -(-(self.blocks.max() + 1) // _MOST_GROUPS)
+        blocks_in_a_group = math.ceil((self.blocks.max() + 1) / _MOST_GROUPS)
+        return self.blocks // blocks_in_a_group
 
     def resample(self, random: np.random.Generator) -> Self:
         """A bootstrap replicate."""
@@ -126,9 +127,13 @@ class FieldSet:
         def by_group() -> np.ndarray:
             groups = self.whole.groups
             members = (np.flatnonzero(groups == at) for at in range(groups.max() + 1))
+            if self.data.size <= _TASK_PIXELS:  # selecting from xarray would cost more than the sums
+                values = self.load()
+                return np.stack([add(map(function, _batches(values[each]))) for each in members])
             return np.stack(self._compute([self.whole[each]._plan(function, add) for each in members]))
 
-        return np.tensordot(self.draw, self.keep((key, "by group"), by_group), axes=1)
+        sums = self.keep((key, "by group"), by_group)
+        return (self.draw @ sums.reshape(len(sums), -1)).reshape(sums.shape[1:])
 
     def reduce(self, function: Callable[[np.ndarray], T], combine: Callable[[Iterable[T]], T]) -> T:
         """Apply `function` to float64 batches, and `combine` the results in order, perhaps in stages."""
@@ -207,12 +212,11 @@ def _reduce_batches(
     steps: tuple[Step, ...],
     data: Any,
 ) -> T:
-    def batches() -> Iterable[np.ndarray]:
-        pixels = math.prod(data.shape[1:])
-        read, step = max(1, _TASK_PIXELS // pixels), max(1, _BATCH_PIXELS // pixels)
-        for start in range(0, data.shape[0], read):
-            block = _read(data[start : start + read], role, steps)
-            for at in range(0, len(block), step):
-                yield np.asarray(block[at : at + step], dtype=np.float64)
+    count = max(1, _TASK_PIXELS // math.prod(data.shape[1:]))
+    blocks = (_read(data[start : start + count], role, steps) for start in range(0, data.shape[0], count))
+    return combine(function(batch) for block in blocks for batch in _batches(block))
 
-    return combine(map(function, batches()))
+
+def _batches(block: np.ndarray) -> Iterable[np.ndarray]:
+    count = max(1, _BATCH_PIXELS // block[0].size)
+    return (np.asarray(block[at : at + count], dtype=np.float64) for at in range(0, len(block), count))

@@ -55,9 +55,13 @@ class Bins:
 
     def smooth(self, masses: np.ndarray) -> np.ndarray:
         """Masses under the discrete Gaussian kernel, reflected at the ends: a product in the cosine basis."""
-        decay = (self.bandwidth / self.width) ** 2 * (1 - np.cos(np.pi * np.arange(self.count) / self.count))
-        smooth = fft.idct(fft.dct(masses[:-1]) * np.exp(-decay))
+        smooth = fft.idct(fft.dct(masses[:-1]) * self._kernel)
         return np.append(np.maximum(smooth, 0), masses[-1])
+
+    @cached_property
+    def _kernel(self) -> np.ndarray:
+        angles = np.pi * np.arange(self.count) / self.count
+        return np.exp(-((self.bandwidth / self.width) ** 2) * (1 - np.cos(angles)))
 
     def _count(self, weights: np.ndarray | None, batch: np.ndarray) -> np.ndarray:
         zero = batch == 0

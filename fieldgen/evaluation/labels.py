@@ -1,6 +1,9 @@
 """What people call the scores and the generators, and axis labels with units."""
 
 import re
+from collections import Counter
+from collections.abc import Sequence
+from pathlib import PurePath
 
 from fieldgen._units import same_units
 
@@ -46,7 +49,9 @@ GENERATOR_NAMES = {
     "context": "Context",
     **BASELINE_NAMES,
 }
+CONTROLS = ("wrong_context", "surrogate_context")  # a generator's samples from another context
 
+_FIELD_SUFFIXES = (".npy", ".npz", ".nc", ".zarr", ".h5", ".hdf5", ".grib")
 # Files store rain in SI units, in which a wet day is 0.01 or 0.0001.
 _IN_MILLIMETRES = {
     "m": (1e3, "mm"),
@@ -56,6 +61,28 @@ _IN_MILLIMETRES = {
     "kg m-2 s-1": (8.64e4, "mm/day"),
 }
 _SUPERSCRIPTS = str.maketrans("-0123456789", "⁻⁰¹²³⁴⁵⁶⁷⁸⁹")
+
+
+def is_free(name: object) -> bool:
+    """Whether a generator may take a name, which it may not if the tables use it for something else."""
+    if not isinstance(name, str) or not name or MINUS in name:
+        return False
+    return name not in GENERATOR_NAMES and name.rpartition(": ")[2] not in CONTROLS
+
+
+def names_for(paths: Sequence[str]) -> list[str]:
+    """A name for each generator: the shortest end of its path that is free and tells it from the others."""
+
+    def endings(path: PurePath) -> list[str]:
+        bare = [path.stem] if path.suffix.lower() in _FIELD_SUFFIXES and "*" not in path.stem else []
+        return bare + [PurePath(*path.parts[-count:]).as_posix() for count in range(1, len(path.parts) + 1)]
+
+    choices = [endings(PurePath(path)) for path in paths]
+    uses = Counter(name for each in choices for name in each)
+    return [
+        next((name for name in each if uses[name] == 1 and is_free(name)), f"generator {at}")
+        for at, each in enumerate(choices, 1)
+    ]
 
 
 def rain_units(units: str) -> tuple[float, str]:

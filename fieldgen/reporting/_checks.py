@@ -195,13 +195,16 @@ def checks(estimates: Estimates, generator: str, tests: int) -> Iterator[Check]:
 
 
 def _wins_on_fid(estimates: Estimates, generator: str) -> Check:
-    own, floor, gaussian = (estimates["fid"][name].value for name in (generator, "floor", "gaussian"))
+    fids = {name: estimate.value for name, estimate in estimates["fid"].items()}
+    best = min((name for name in _FITTED if name in fids), key=fids.__getitem__)
+    own, floor = fids[generator], fids["floor"]
     sentence = (
         f"FID is {shown('fid', own)}, beside {shown('fid', floor)} for true pictures and "
-        f"{shown('fid', gaussian)} for the Gaussian, by a classifier that is right "
+        f"{shown('fid', fids[best])} for the best baseline ({BASELINE_NAMES[best]}), "
+        "by a classifier that is right "
         f"{estimates['classifier_accuracy']['floor'].value:.1%} of the time."
     )
-    return Check("Wins on FID", "Yes" if own < gaussian else "No", "fid", sentence)
+    return Check("Wins on FID", "Yes" if own < fids[best] else "No", "fid", sentence)
 
 
 def _uses_the_context(estimates: Estimates, generator: str) -> Check | None:

@@ -69,10 +69,17 @@ def evaluate(
             title=evaluation.family.path.resolve().name,
             outline=f"{samples} samples from each context of up to {context_size} fields · "
             f"{contexts} context{'s' * (contexts > 1)} a task",
-            notes=evaluation.notes,
+            notes=[*_whose(run, evaluation), *evaluation.notes],
             facts=_facts(evaluation),
         )
     return evaluation.table
+
+
+def _whose(run: PathLike | Generator, evaluation: Evaluation) -> list[str]:
+    """Rivals go by their names, so beside them the first run needs one too."""
+    if len(evaluation.generators) > 1 and isinstance(run, str | os.PathLike):
+        return [f"“The model” is {os.fspath(run)}. In scores.csv and the pictures it is called generated."]
+    return []
 
 
 def _facts(evaluation: Evaluation) -> dict[str, Any]:

@@ -16,6 +16,7 @@ from fieldgen._outputs import PathLike
 from fieldgen._progress import progress_bar
 from fieldgen.datasets import Family, Task, open_family
 from fieldgen.evaluation import compare, melr
+from fieldgen.evaluation.baselines import gaussian_copula
 from fieldgen.evaluation.labels import MINUS
 from fieldgen.reporting._controls import surrogate_of, texture_change
 from fieldgen.reporting._page import Exhibit
@@ -162,9 +163,8 @@ class Evaluation:
         from fieldgen.reporting.fid import baselines
 
         trial = self.trial
-        drawn = baselines(
-            trial.context(task, repeat), trial.samples, trial.seed_for("gaussian", task, repeat)
-        )
+        fitted = trial.context(task, repeat), trial.samples, trial.seed_for("gaussian", task, repeat)
+        drawn = baselines(*fitted) | {"copula": gaussian_copula(*fitted, periodic=False)}
         sets: dict[str, ArrayLike] = {**samples, "floor": trial.floor(task, repeat), **drawn}
         if len(reference) < 2 or trial.samples < 2:
             self._note(task, "FID needs at least 2 samples and 2 references.")

@@ -7,9 +7,7 @@ import pandas as pd
 from scipy.special import stdtrit
 
 from fieldgen.evaluation import Comparison
-from fieldgen.evaluation.labels import BASELINE_NAMES, MINUS
-
-CONTROLS = {"wrong_context": "wrong context", "surrogate_context": "surrogate context"}
+from fieldgen.evaluation.labels import BASELINE_NAMES, CONTROLS, MINUS
 
 _KEYS = ["scope", "split", "task", "channel", "generator", "score"]
 _COLUMNS = [*_KEYS, "value", "std", "count", "low", "high", "error", "dof"]

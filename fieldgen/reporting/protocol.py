@@ -4,7 +4,6 @@ import math
 import os
 import zlib
 from collections.abc import Mapping, Sequence
-from pathlib import Path
 from typing import Any, Protocol
 
 import numpy as np
@@ -17,8 +16,7 @@ from fieldgen._outputs import PathLike
 from fieldgen._settings import Settings
 from fieldgen.datasets import Family, Task
 from fieldgen.evaluation import energy_spectrum
-from fieldgen.evaluation.labels import GENERATOR_NAMES, MINUS
-from fieldgen.reporting._table import is_control
+from fieldgen.evaluation.labels import is_free, names_for
 
 SEEN_SPLITS = {
     "train": "The model learned from the train tasks, so their scores flatter it. Quote a test split's.",
@@ -47,23 +45,14 @@ Rivals = Sequence[PathLike | Generator] | Mapping[str, PathLike | Generator]
 
 
 def name_rivals(rivals: Rivals) -> dict[str, PathLike | Generator]:
-    """The rivals by name. A run is called after its folder, or by its whole path if that name is taken."""
-
-    def is_free(name: str) -> bool:
-        return bool(name) and name not in GENERATOR_NAMES and MINUS not in name and not is_control(name)
-
+    """The rivals by name. A run is called after its folder, with as much of its path as tells it apart."""
     if isinstance(rivals, Mapping):
-        if taken := [name for name in rivals if not (isinstance(name, str) and is_free(name))]:
+        if taken := [name for name in rivals if not is_free(name)]:
             raise FieldgenError(f"A rival cannot be called {taken[0]!r}, which the table needs. Rename it.")
         return dict(rivals)
     runs = list(rivals) if isinstance(rivals, Sequence) and not isinstance(rivals, str) else [rivals]
-    paths = [Path(run) if isinstance(run, str | os.PathLike) else None for run in runs]
-    folders = [path.resolve().name if path else "" for path in paths]
-    named: dict[str, PathLike | Generator] = {}
-    for at, (run, path, folder) in enumerate(zip(runs, paths, folders, strict=True), 1):
-        names = [folder if folders.count(folder) == 1 else "", path.as_posix() if path else "", f"rival {at}"]
-        named[next(name for name in names if is_free(name) and name not in named)] = run
-    return named
+    paths = [os.fspath(run) if isinstance(run, str | os.PathLike) else "" for run in runs]
+    return dict(zip(names_for(["", *paths])[1:], runs, strict=True))
 
 
 def load_generators(run: PathLike | Generator, rivals: Rivals) -> dict[str, Generator]:
@@ -152,9 +141,10 @@ def viscosity_ratio(task: Task, other: Task) -> float:
 
 
 def wrong_task(task: Task, family: Family, scored: Sequence[Task]) -> Task | None:
-    """The task whose viscosity is nearest to ten times off, but no less if the family has such a one.
+    """The task whose context should mislead a model: that whose viscosity is nearest to ten times off.
 
-    Among those that are about ten times off, one that is sampled anyway comes first.
+    One that is off by more is preferred to one that is off by less. To save sampling, a task that is being
+    scored is preferred if it is about ten times off.
     """
     least, most = ABOUT_TENFOLD
     sampled = {each.name for each in scored}

@@ -2,7 +2,8 @@ import numpy as np
 import pytest
 
 from fieldgen import FieldgenError, evaluation
-from fieldgen.evaluation import compare, w2
+from fieldgen.evaluation import Accumulator, compare, energy_spectrum, w2
+from fieldgen.evaluation.baselines import gaussian
 
 
 def triads(count, seed):
@@ -15,11 +16,24 @@ def triads(count, seed):
 def test_baselines_are_flagged_by_the_scores_meant_for_them():
     generated, reference, floor = (triads(256, seed) for seed in range(3))
     scores = compare(generated, reference, triads(32, 3), floor=floor, vorticity=True, resamples=0).scores
-    assert scores["generator"].values.tolist() == ["generated", "floor", "copy", "gaussian"]
-    assert (scores["melr"] < 0.08).all()
-    assert scores["copy_rate"].values.tolist() == [0, 0, 1, 0]
-    np.testing.assert_allclose(scores["flux_error"], [0, 0, 0, 1], atol=0.2)
-    for name in set(scores) - {"melr_weighted", "energy_flux_error", "novelty", "copy_rate"}:
+    assert scores["generator"].values.tolist() == [
+        "generated",
+        "floor",
+        "copy",
+        "gaussian",
+        "copula",
+        "iaaft",
+    ]
+    assert (scores["melr"][:4] < 0.08).all()
+    assert scores["copy_rate"][:5].values.tolist() == [0, 0, 1, 0, 0]
+    np.testing.assert_allclose(scores["flux_error"][:5], [0, 0, 0, 1, 1], atol=0.2)
+    for name in set(scores) - {
+        "melr_weighted",
+        "energy_flux_error",
+        "novelty",
+        "copy_rate",
+        "patch_copy_rate",
+    }:
         score = getattr(evaluation, name)
         assert scores[name][:2].values.tolist() == [score(s, reference) for s in (generated, floor)]
 
@@ -89,3 +103,53 @@ def test_a_reference_that_holds_the_context_is_noted(smooth):
     for reference, noted in [(smooth(8, seed=1), True), (smooth(8, seed=2), False)]:
         comparison = compare(smooth(8), reference, smooth(8, seed=1), scores="copy_rate", resamples=0)
         assert ("no control" in " ".join(comparison.notes)) == noted
+
+
+def test_generators_are_paired_on_one_reference(smooth):
+    own, reference = 2 * smooth(12), smooth(12, seed=1)
+    result = compare({"A_1": own, "B": 1.05 * own}, reference, scores=["melr"], resamples=20)
+    (gap,) = result.differences.itertuples()
+    assert gap.generator == "B − A_1"
+    assert [gap.low, gap.value, gap.high] == pytest.approx([2 * np.log(1.05)] * 3, abs=0.03)
+    assert gap.low > 0
+    header, row = (line.removesuffix(r" \\").split(" & ") for line in result.to_latex().splitlines()[2:5:2])
+    assert header == ["", r"A\_1", "B", "Other true fields", r"B $-$ A\_1"]
+    assert row[1].startswith(rf"$\mathbf{{{evaluation.melr(own, reference):.2f}}} \pm ")
+    with pytest.raises(FieldgenError, match="cannot be called 'floor'"):
+        compare({"floor": own}, reference)
+
+
+def test_an_accumulator_scores_its_batches_as_one_set_in_bounded_memory(smooth):
+    own, reference = 2 * smooth(12), smooth(12, seed=1)
+    every, few = (Accumulator(scores=["melr"], most_fields=most) for most in (12, 5))
+    for start in range(0, 12, 4):
+        for accumulator in (every, few):
+            accumulator.update(own[start : start + 4], reference[start : start + 4])
+    assert every.compute().scores["melr"][0] == pytest.approx(evaluation.melr(own, reference))
+    assert "5 of the 12 generated fields were kept, at random." in few.compute().notes
+    every.reset()
+    with pytest.raises(FieldgenError, match="no reference fields yet"):
+        every.compute()
+
+
+def test_the_baselines_get_the_mapping_of_rain_and_the_prior_over_spectra(smooth):
+    rain = np.maximum(smooth(32) - 0.1, 0)
+    for periodic in (True, False):
+        drawn = gaussian(rain, 64, periodic=periodic)
+        assert drawn.min() == 0
+        assert np.mean(drawn == 0) == pytest.approx(np.mean(rain == 0), abs=0.03)
+
+    prior = [amplitude * energy_spectrum(smooth(256, seed)) for seed, amplitude in [(2, 1), (3, 2), (4, 5)]]
+    sets = smooth(128, 5), smooth(256, 6), smooth(3, 7)
+    options = {"scores": ["melr"], "baselines": ["gaussian"], "resamples": 0}
+    alone, aided = (compare(*sets, prior=each, **options).scores["melr"][-1] for each in (None, prior))
+    assert aided < 0.7 * alone
+
+
+def test_doubtful_input_is_noted(smooth):
+    def notes(fields, **options):
+        return " ".join(compare(fields, fields, scores="melr", resamples=0, **options).notes)
+
+    assert "edges of the true fields do not join" in notes(smooth(8, shape=(24, 40), scale=3)[:, :12, :20])
+    assert "do not join" not in notes(smooth(8))
+    assert "If they are u and v" in notes(np.stack([smooth(8), smooth(8, 1)], axis=1), vorticity=True)

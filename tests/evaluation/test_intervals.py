@@ -70,3 +70,9 @@ def test_one_block_has_no_interval_and_says_so(smooth):
 def test_bad_options_name_their_cause(smooth, options, message):
     with pytest.raises(FieldgenError, match=message):
         compare(smooth(4), smooth(4, seed=1), **options)
+
+
+def test_the_interval_of_diversity_covers_that_of_true_fields(smooth):
+    sets = ((smooth(24, seed, (6, 8)), smooth(24, 100 + seed, (6, 8))) for seed in range(40))
+    table = pd.concat(rows(*pair, ["diversity"], periodic=False, resamples=20) for pair in sets)
+    assert ((table["low"] < 1) & (table["high"] > 1)).mean() >= 0.925

@@ -69,3 +69,15 @@ def test_each_channel_has_its_own_units_and_its_name_stays_text(smooth, tmp_path
     assert melr(reference[:, ::-1], reference).max() == 0
     with pytest.raises(FieldgenError, match="generated in hPa, reference in Pa"):
         melr(reference.assign_coords(units=("channel", ["K", "hPa"])), reference)
+
+
+def test_the_figure_shows_rain_in_millimetres_on_its_coordinates(smooth, region):
+    own, truth = (region(0.01 * np.maximum(smooth(6, seed), 0), units="m").rename("tp") for seed in (0, 1))
+    figure = compare(own, truth, scores=["melr", "tail_error"], resamples=0).plot()
+    labels = {label for panel in figure.axes for label in (panel.get_xlabel(), panel.get_ylabel())}
+    assert {"tp [mm]", "longitude [°]", "true quantile [mm]", "probability of exceeding"} <= labels
+    first = figure.axes[0]
+    assert first.get_xlim() == (-2.125, 2.875)
+    wettest = 1000 * own[own.mean(["latitude", "longitude"]).argmax("time")].values
+    np.testing.assert_allclose(first.collections[0].get_array(), wettest, rtol=1e-5)
+    assert first.collections[0].norm(0.1 * wettest.max()) > 0.3

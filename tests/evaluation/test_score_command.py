@@ -47,3 +47,14 @@ def test_a_variable_that_no_file_has_is_an_error(cli, files, reference, message)
     status, _, err = cli("score", files / "model.nc", files / reference, "--variable", "t2")
     assert status == 1
     assert message in err
+
+
+def test_a_rival_is_named_after_its_file_and_paired_with_the_first(cli, files):
+    np.save(files / "gaussian.npy", 2 * np.load(files / "model.npy"))
+    sets = files / "model.npy", files / "true.nc", "--rival", files / "gaussian.npy", "--variable", "t2m"
+    status, out, _ = cli("score", *sets, "--scores", "melr", "--resamples", 4, "--out", files / "scores.csv")
+    scores = pd.read_csv(files / "scores.csv").set_index("generator")["value"]
+    assert (status, out.splitlines()[-1]) == (0, f"Wrote {files / 'scores.csv'}")
+    assert scores[["model", "gaussian.npy", "gaussian.npy − model"]].tolist() == pytest.approx(
+        np.log([4, 16, 4]), rel=1e-4
+    )

@@ -10,9 +10,8 @@ import xarray as xr
 
 from fieldgen import FieldgenError
 from fieldgen.datasets import build_quickdraw, open_family
-from fieldgen.reporting import _classifier_training
+from fieldgen.reporting import _classifier_training, load_classifier
 from fieldgen.reporting import fid as fid_module
-from fieldgen.reporting import load_classifier
 from fieldgen.reporting._resnet import ResNet18
 
 ROOT = Path(__file__).parents[2]
@@ -80,8 +79,9 @@ def test_picture_recipes_report_fid(script, drawings, food, tmp_path, name):
         "floor",
         "copy",
         "gaussian",
+        "copula",
     }
-    assert "accuracy is" in (tmp_path / "out/report/report.html").read_text()
+    assert "by a classifier that is right" in (tmp_path / "out/report/report.html").read_text()
 
 
 def test_own_data_is_trained_on_sampled_from_and_scored(script, cli, tmp_path):

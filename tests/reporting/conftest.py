@@ -4,6 +4,7 @@ import xarray as xr
 from scipy.ndimage import gaussian_filter
 
 from fieldgen.datasets.store.writer import write_family
+from fieldgen.reporting import score_run
 
 VISCOSITIES = {
     "a": ("train", 1e-3),
@@ -32,7 +33,7 @@ def flows(tmp_path_factory):
     attrs = {"quantity": "vorticity"}
     with write_family(path, tasks=list(VISCOSITIES), specification={}, periodic=True, attrs=attrs) as writer:
         for seed, (name, (split, viscosity)) in enumerate(VISCOSITIES.items()):
-            fields = stored(draw(128, viscosity, seed), ("sample", "y", "x"))
+            fields = stored(draw(64, viscosity, seed), ("sample", "y", "x"))
             writer.write(name, split, fields, {"viscosity": viscosity})
     return path
 
@@ -50,9 +51,8 @@ def coast(tmp_path_factory):
         "x": ("x", np.arange(16) / 4, {"units": "degrees_east"}),
     }
     with write_family(path, tasks=[name], specification={}, periodic=False) as writer:
-        writer.write(
-            name, "test", stored(values, ("sample", "channel", "y", "x"), coords, ""), {"viscosity": "high"}
-        )
+        fields = stored(values, ("sample", "channel", "y", "x"), coords, "")
+        writer.write(name, "test", fields.assign_attrs(attribution="Data by <A & B>"), {"viscosity": "high"})
     return path
 
 
@@ -71,12 +71,33 @@ class Known:
         return {"model": "<known>", "parameters": 0}
 
 
+def truthful(context, n, seed):
+    """Draws from the flows' true distribution, with the amplitude read from the context."""
+    return draw(n, context.std() / draw(500, 1, 99).std(), seed)
+
+
+def copies(context, n, seed):
+    return context[np.arange(n) % len(context)]
+
+
 @pytest.fixture
 def oracle():
-    """Draws from the flows' true distribution, with the amplitude read from the context."""
-    return Known(lambda context, n, seed: draw(n, context.std() / draw(500, 1, 99).std(), seed))
+    return Known(truthful)
 
 
 @pytest.fixture
 def copier():
-    return Known(lambda context, n, seed: context[np.arange(n) % len(context)])
+    return Known(copies)
+
+
+@pytest.fixture(scope="session")
+def contest(flows):
+    """An oracle, and its table beside three faulty rivals."""
+    oracle = Known(truthful)
+    rivals = {
+        "copier": Known(copies),
+        "stuck": Known(lambda context, n, seed: truthful(context, 4, seed)[np.arange(n) % 4]),
+        "deaf": Known(lambda context, n, seed: draw(n, 0.1, seed)),
+    }
+    options = {"context_size": 16, "samples": 32, "steps": 5, "sampler": "heun", "resamples": 8}
+    return oracle, score_run(oracle, flows, rivals=rivals, splits="test", **options)

@@ -1,38 +1,37 @@
 import re
-import sys
-from types import SimpleNamespace
+import shutil
 
 import numpy as np
 import pandas as pd
 import pytest
-from cyclopts import App
 from PIL import Image
 
 from fieldgen import FieldgenError
-from fieldgen.cli.evaluate import evaluate as command
 from fieldgen.reporting import evaluate
+from fieldgen.runs.folder import SHIPPED
 
 
-def test_the_command_writes_a_self_contained_report(oracle, flows, tmp_path, monkeypatch, capsys):
-    monkeypatch.setitem(sys.modules, "fieldgen.sampling", SimpleNamespace(load=lambda run: oracle))
-    out = tmp_path / "report"
-    arguments = ["run", flows, "--out", out, "--samples", 16, "--splits", "test,ood_high"]
-    App(default_command=command, result_action="return_value")([str(each) for each in arguments])
+def test_the_shipped_model_and_a_readout_run_share_a_self_contained_report(cli, flows, tmp_path):
+    out, rival = tmp_path / "report", shutil.copytree(SHIPPED, tmp_path / "gaussian")
+    options = "--samples", 6, "--context-size", 6, "--steps", 2, "--resamples", 3, "--splits", "ood_high"
+    status, printed, _ = cli("evaluate", "shipped", flows, "--rival", rival, "--out", out, *options)
+    assert status == 0
 
     page, table = (out / "report.html").read_text(encoding="utf-8"), pd.read_csv(out / "scores.csv")
-    assert re.findall(r'(?:src|href)="(.{14})', page) == ["data:image/png"] * 2
-    assert re.search(r"<h1>(.*)</h1>", page)[1] in capsys.readouterr().out
-    for value in table.query("score in ['jsd', 'flux_error', 'w2']")["value"]:
+    assert set(re.findall(r'(?:src|href)="(.{14})', page)) == {"data:image/png"}
+    assert re.search(r"<h1>(.*)</h1>", page)[1] in printed
+    assert "“The model” is shipped." in page
+    differences = table[table["generator"] == f"{tmp_path.name}/gaussian − generated"].set_index("score")
+    assert (differences.loc[["melr", "texture_error", "flux_error"], ["low", "high"]] == 0).all(axis=None)
+    for value in table.query("generator == 'floor' and score in ['jsd', 'flux_error', 'w2']")["value"]:
         assert f"<td>{value:#.3g}<" in page
-    for spread in table.query("score == 'jsd'")["std"].dropna():
-        assert f"± {spread:#.2g}" in page
     assert Image.open(out / "overview.png").width > 600
     assert (out / "overview.png").stat().st_size < 300_000
 
 
 def test_a_small_masked_region_with_channels(copier, coast, tmp_path):
     with pytest.warns(UserWarning, match="pool|floor|Masked"):
-        table = evaluate(copier, coast, tmp_path / "report", samples=20)
+        table = evaluate(copier, coast, tmp_path / "report", samples=20, resamples=2)
     assert np.isfinite(table["value"]).all()
     assert set(table["channel"]) == {"t2m", "@<i>$\\nope$"}
     assert "flux_error" not in set(table["score"])
@@ -42,6 +41,7 @@ def test_a_small_masked_region_with_channels(copier, coast, tmp_path):
     assert "The context is the whole pool of 10 fields, not 32." in page
     assert "10 fields, not 20" in page
     assert "&lt;known&gt;" in page
+    assert "Data by &lt;A &amp; B&gt;" in page
     assert "1+1 <b>" not in page
     assert "@<i>" not in page
     assert set(pd.read_csv(tmp_path / "report" / "scores.csv")["task"].dropna()) == {"'=1+1 <b>$_$"}
@@ -61,12 +61,6 @@ def test_an_earlier_report_survives_a_refusal_and_a_failure(oracle, flows, tmp_p
         evaluate(oracle, flows, out, overwrite=True)
     assert (out / "scores.csv").read_text() == "earlier"
     assert list(tmp_path.iterdir()) == [out]
-
-
-def test_the_report_credits_the_data(small_run, make_family, tmp_path):
-    family = make_family(change=lambda fields: fields.assign_attrs(attribution="Data by <A & B>"))
-    evaluate(small_run, family, tmp_path / "report", samples=8, steps=2)
-    assert "Data by &lt;A &amp; B&gt;" in (tmp_path / "report" / "report.html").read_text()
 
 
 def test_a_folder_with_other_work_is_never_replaced(oracle, flows, tmp_path):

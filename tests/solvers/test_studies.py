@@ -52,4 +52,5 @@ def test_the_recipe_goes_from_nothing_to_a_report(tmp_path):
     subprocess.run([*command, "--model", "gaussian", "--model", "kernel"], check=True)
     for model in ("gaussian", "kernel"):
         assert f'"model": "{model}"' in (tmp_path / f"run-{model}" / "run.json").read_text()
-        assert "viscosity_0.03" in (tmp_path / f"report-{model}" / "scores.csv").read_text()
+    scores = (tmp_path / "report-gaussian-kernel" / "scores.csv").read_text(encoding="utf-8")
+    assert "viscosity_0.03,,run-kernel − generated,melr," in scores
