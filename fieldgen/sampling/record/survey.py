@@ -1,0 +1,118 @@
+"""Read a record of any length a batch at a time: check it, and note its range and some of its values."""
+
+import warnings
+from collections.abc import Iterator
+
+import numpy as np
+import xarray as xr
+
+from fieldgen._errors import FieldgenError
+from fieldgen._progress import progress_bar
+
+GOLDEN = (5**0.5 - 1) / 2
+VALUES_AT_ONCE = 2**21
+_NOTED_VALUES, _FEWEST_NOTED_IN_A_FIELD = 2**20, 8
+
+
+def spread_out(total: int, most: int) -> np.ndarray:
+    """Up to `most` of `total` places: one from each equal stretch, and out of step with any cycle."""
+    if total <= most:
+        return np.arange(total)
+    edges = np.arange(most + 1) * total // most
+    return edges[:-1] + (np.arange(most) * GOLDEN % 1 * np.diff(edges)).astype(int)
+
+
+def read(fields: xr.DataArray, which: slice | np.ndarray) -> np.ndarray:
+    """A copy of some fields, as (field, channel, y, x)."""
+    values = np.array(fields.variable[which].values, np.float32)
+    return values.reshape(len(values), -1, *fields.shape[-2:])
+
+
+def batches(fields: xr.DataArray, purpose: str, progress: bool) -> Iterator[tuple[slice, np.ndarray]]:
+    """Each batch's place in the record, and its values. Only a record of several batches shows a bar."""
+    count = len(fields)
+    size = max(1, VALUES_AT_ONCE * count // fields.size)
+    with progress_bar(purpose, count, progress and count > size) as advance:
+        for start in range(0, count, size):
+            values = read(fields, place := slice(start, start + size))
+            yield place, values
+            advance(len(values))
+
+
+def with_one_mask(fields: xr.DataArray, progress: bool = False) -> xr.DataArray:
+    """Drop the fields in which a channel is blank, and mask each cell that any other field lacks."""
+    missing, kept = np.zeros(fields.shape[1:], bool), np.ones(len(fields), bool)
+    for place, values in batches(fields, "Finding the mask", progress):
+        gaps = ~np.isfinite(values)
+        kept[place] = ~gaps.all((2, 3)).any(1)
+        missing |= gaps[kept[place]].any(0).reshape(missing.shape)
+    if not kept.any() or missing.all((-2, -1)).any():
+        raise FieldgenError(
+            "Every cell is missing at some time, so one mask would leave nothing. Drop the fields with the "
+            "largest gaps, or fill them."
+        )
+    if not kept.all():
+        warnings.warn(f"{(~kept).sum()} of the {len(kept)} fields are blank, and are left out.", stacklevel=2)
+        fields = fields.isel(sample=kept)
+    return fields.copy(data=np.where(missing, np.float32("nan"), fields.data))
+
+
+class Survey:
+    """One pass over fields (sample, [channel,] y, x).
+
+    If `masks` are allowed, NaN in the same cells of every field is one. Any other NaN is a fault.
+    """
+
+    low: np.ndarray
+    high: np.ndarray
+    """The least and the greatest value of each cell, as (channel, y, x). They are NaN under the mask."""
+    values: np.ndarray
+    """Values from every field, as (field, channel, place). Each field has them at its own `cells`."""
+
+    def __init__(self, fields: xr.DataArray, masks: bool = True, progress: bool = False) -> None:
+        self.fields, count, size = fields, len(fields), fields.shape[-2] * fields.shape[-1]
+        channels, noted = fields.sizes.get("channel", 1), max(_NOTED_VALUES // count, _FEWEST_NOTED_IN_A_FIELD)
+        self.cells = (
+            np.broadcast_to(np.arange(size), (count, size))
+            if noted >= size
+            else np.random.default_rng(0).integers(size, size=(count, noted), dtype=np.int32)
+        )
+        self.values = np.empty((count, channels, self.cells.shape[1]), np.float32)
+        self.low = self.high = np.full((channels, *fields.shape[-2:]), np.nan, np.float32)
+        gaps, first_gap = np.zeros(self.low.shape, int), np.full(self.low.shape, count)
+        for place, values in batches(fields, "Reading", progress):
+            self.low = np.fmin(self.low, np.fmin.reduce(values))
+            self.high = np.fmax(self.high, np.fmax.reduce(values))
+            self.values[place] = np.take_along_axis(
+                values.reshape(len(values), channels, -1), self.cells[place, None], 2
+            )
+            if (missing := ~np.isfinite(values)).any():
+                first_gap = np.where((gaps == 0) & missing.any(0), place.start + missing.argmax(0), first_gap)
+                gaps += missing.sum(0)
+        is_mask = np.isnan(self.low) & ~np.isnan(self.low).all((1, 2), keepdims=True) & masks
+        _check_gaps(np.where(is_mask, 0, gaps), np.where(is_mask, count, first_gap), masks)
+        if not self.varies.any():
+            raise FieldgenError("The context's fields are all the same. Give at least two different snapshots.")
+
+    @property
+    def varies(self) -> np.ndarray:
+        """The cells that are neither masked nor constant."""
+        return self.high > self.low
+
+    def noted(self, channel: int, where: np.ndarray, which: slice | np.ndarray = slice(None)) -> np.ndarray:
+        """The values of one channel that were noted in some cells, (y, x), of some fields."""
+        return self.values[which, channel][where.ravel()[self.cells[which]]]
+
+
+def _check_gaps(gaps: np.ndarray, first_gap: np.ndarray, masks: bool) -> None:
+    if not gaps.any():
+        return
+    _, row, column = np.unravel_index(first_gap.argmin(), first_gap.shape)
+    remedy = (
+        f", or pass --mask-missing (in Python, mask_missing=True) to mask the {gaps.any(0).sum()} cell(s) "
+        "that are ever missing and drop blank fields"
+    )
+    raise FieldgenError(
+        f"The context has {gaps.sum()} NaN or infinite values, the first in field {first_gap.min()} at "
+        f"y={row}, x={column}. Drop or mend those fields{remedy if masks else ''}."
+    )
