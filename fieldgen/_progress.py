@@ -13,7 +13,7 @@ _SECONDS_BETWEEN_LINES = 30.0
 
 
 @contextmanager
-def progress_bar(description: str, total: float, shown: bool = True) -> Iterator[Callable[..., None]]:
+def progress_bar(description: str, total: float | None, shown: bool = True) -> Iterator[Callable[..., None]]:
     """Yield `advance(amount=1, note="")`. Where there is no terminal, a line is printed now and then."""
     console = Console(stderr=True)
     columns = (

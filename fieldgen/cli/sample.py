@@ -1,9 +1,12 @@
 """`fieldgen sample`."""
 
+from itertools import permutations
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
 from cyclopts import Parameter
+
+from fieldgen import FieldgenError
 
 
 def sample(
@@ -11,13 +14,17 @@ def sample(
     /,
     *,
     context: Annotated[list[str], Parameter(consume_multiple=True)],
-    out: Path,
+    out: Path | None = None,
     count: Annotated[int, Parameter(name=["-n", "--count"])] = 256,
+    season: str | None = None,
+    period: str | None = None,
+    report: Path | None = None,
     variable: list[str] | None = None,
     level: float | None = None,
     box: Annotated[tuple[float, float, float, float] | None, Parameter(allow_leading_hyphen=True)] = None,
     axes: str | None = None,
     context_size: int | None = None,
+    mask_missing: bool = False,
     seed: int = 0,
     periodic: Annotated[bool | None, Parameter(negative="--no-periodic")] = None,
     tune: int = 0,
@@ -38,9 +45,15 @@ def sample(
     context
         Two or more example fields: any files that `fieldgen info` reads, or FAMILY/TASK.
     out
-        The file to write: .nc, .zarr or .npy.
+        The file to write: .nc, .zarr or .npy. Needed unless you want only a --report.
     count
         How many fields to generate, up to 10,000,000.
+    season
+        Draw only these months of a dated context: initials in a row, such as JJA, or one month.
+    period
+        Draw the climate of these years, such as 1991-2020, by the context's trend.
+    report
+        First test the model on blocks of time that are held out, and write the verdict into this folder.
     variable
         The variable to read, where the context has several. Repeat it for several channels.
     level
@@ -51,6 +64,8 @@ def sample(
         The context's stored axes in order, such as trajectory,time,x,y, where its file does not name them.
     context_size
         Use only this many of the context's fields, evenly spaced. By default all are used.
+    mask_missing
+        Mask every cell that is ever missing, and leave out blank fields.
     seed
         The same seed gives the same fields.
     periodic
@@ -70,29 +85,55 @@ def sample(
     device
         cpu or cuda. By default the best one present.
     overwrite
-        Replace an existing output.
+        Replace an existing output or report.
     """
     from fieldgen import load
-    from fieldgen._outputs import check_free
     from fieldgen.cli._sets import part, thinned
     from fieldgen.datasets import open_fields
     from fieldgen.datasets.reading.paths import expand
+    from fieldgen.sampling.record.survey import with_one_mask
 
-    check_free(out, overwrite, "file", [run, *expand(context)])
+    inputs = [run, *expand(context)]
+    _check_outputs(out, report, overwrite, inputs)
     generator = load(run, device=device)
     fields = open_fields(context, variable=variable, level=level, box=box, axes=axes)
-    generator.save(
-        thinned(part(fields, "context"), context_size),
-        out,
-        count,
-        seed,
-        periodic=periodic,
-        tune=tune,
-        quantity=quantity,
-        sampler=sampler,
-        steps=steps,
-        layers=layers,
-        loops=loops,
-        overwrite=overwrite,
-    )
-    print(f"Wrote {count} fields to {out}")
+    fields = thinned(part(fields, "context"), context_size)
+    fields = with_one_mask(fields, progress=True) if mask_missing else fields
+    options: dict[str, Any] = {"season": season, "period": period, "periodic": periodic, "quantity": quantity}
+    options |= {"tune": tune, "sampler": sampler, "steps": steps, "layers": layers, "loops": loops}
+
+    def write_samples() -> None:
+        if out:
+            generator.save(fields, out, count, seed, overwrite=overwrite, **options)
+            print(f"Wrote {count} fields to {out}")
+
+    if report is None:
+        return write_samples()
+
+    from fieldgen.reporting.held_out import HeldOutTest
+
+    test = HeldOutTest.run(generator, fields, count, seed, **options)
+    print(test.judgement)
+    write_samples()
+    test.save(report, out, inputs, overwrite)
+    print(f"Open {report / 'report.html'}")
+
+
+def _check_outputs(out: Path | None, report: Path | None, overwrite: bool, inputs: list[Any]) -> None:
+    """Refuse now what could otherwise fail only after the work."""
+    from fieldgen._outputs import check_free
+    from fieldgen.sampling.files import writer_for
+
+    if out is None and report is None:
+        raise FieldgenError("There is nothing to write. Give --out FILE, --report FOLDER, or both.")
+    if report:
+        check_free(report, overwrite, "report", inputs)
+    if out:
+        check_free(out, overwrite, "file", inputs)
+        writer_for(out)
+    if (
+        out
+        and report
+        and any(a.resolve().is_relative_to(b.resolve()) for a, b in permutations([out, report]))
+    ):
+        raise FieldgenError(f"The samples and the report cannot share {report}. Choose another path for one.")

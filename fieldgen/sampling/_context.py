@@ -12,12 +12,13 @@ from torch import Tensor
 from fieldgen._axes import is_geographic
 from fieldgen._errors import FieldgenError
 from fieldgen.datasets.reading.canonical import as_fields
-from fieldgen.datasets.store.masks import ONE_MASK
 from fieldgen.models import Layout, ScoreOperator
 from fieldgen.models.frames import spectral_shape
 from fieldgen.sampling._any_grid import check_memory, choose_wraps
+from fieldgen.sampling.record.sampler import most_shown
+from fieldgen.sampling.record.survey import Survey, read, spread_out, with_one_mask
 
-_MOST_CONTEXT_FIELDS = 4096
+_MOST_FOR_A_FAMILYS_MODEL = 4096
 _LEAST_SIDE = 4
 _MOST_SIDE = 2048
 # Beyond the training tasks' range, in the units of `spectral_shape`. Near the peak of a spectrum
@@ -28,47 +29,62 @@ _FAR = 0.8
 class Context(NamedTuple):
     fields: xr.DataArray
     tensor: Tensor
-    """The fields as (1, field, channel, y, x)."""
+    """As many of the fields as the model can be shown, as (1, field, channel, y, x)."""
     model: ScoreOperator
     """The run's model, with the layout that it takes these fields to have."""
+    survey: Survey
 
 
 def read_context(
-    context: Any, model: ScoreOperator, family: Mapping[str, Any], periodic: bool | None = None
+    context: Any,
+    model: ScoreOperator,
+    family: Mapping[str, Any],
+    periodic: bool | None = None,
+    mask_missing: bool = False,
+    progress: bool = False,
 ) -> Context:
-    """Check a context. `family` describes what the model was trained on."""
+    """Check a context of any length. `family` describes what the model was trained on."""
     if isinstance(context, Tensor):
         context = context.detach().cpu().numpy()
     fields = as_fields(context if isinstance(context, xr.DataArray) else np.asarray(context))
-    if model.serves_any_layout:
-        return _for_any_layout(fields, model, periodic)
-    layout = model.layout
-    fields = _match_channels(fields, layout, family["channels"])
+    layout, is_general = model.layout, model.serves_any_layout
+    fields = fields if is_general else _match_channels(fields, layout, family["channels"])
     _check_size(fields)
-    _check_edges(fields, layout, periodic)
-    tensor = _checked_values(fields, masks=not layout.periodic)
+    most = most_shown(fields.shape) if is_general else _MOST_FOR_A_FAMILYS_MODEL
+    if is_general:
+        check_memory((most, *fields.shape[1:]))
+    else:
+        _check_edges(fields, layout, periodic)
+    if "value_range" not in fields.attrs and layout.value_range:
+        fields = fields.assign_attrs(value_range=layout.value_range)
+    fields = fields.compute() if len(fields) <= most else fields
+    if mask_missing:
+        _check_size(fields := with_one_mask(fields, progress))
+    survey = Survey(fields, is_general or not layout.periodic, progress)
+    tensor = torch.from_numpy(read(fields, spread_out(len(fields), most)))[None]
+    if is_general:
+        return Context(fields, tensor, _for_layout(fields, tensor, model, periodic), survey)
     for difference in _differences(fields, tensor, layout, family):
         warnings.warn(
             f"The context is far from what the model was trained on: {difference}. Check the samples with "
             "`fieldgen score`, or train on fields like these.",
             stacklevel=4,
         )
-    return Context(fields, tensor, model)
+    return Context(fields, tensor, model, survey)
 
 
-def _for_any_layout(fields: xr.DataArray, model: ScoreOperator, periodic: bool | None) -> Context:
-    _check_size(fields)
-    check_memory(fields.shape)
-    tensor = _checked_values(fields, masks=True)
+def _for_layout(
+    fields: xr.DataArray, tensor: Tensor, model: ScoreOperator, periodic: bool | None
+) -> ScoreOperator:
     wraps = choose_wraps(fields, tensor[0].numpy(), periodic)
-    value_range = fields.attrs.get("value_range", model.layout.value_range)
+    value_range = fields.attrs.get("value_range")
     layout = Layout(
         channels=tensor.shape[2],
         shape=(tensor.shape[3], tensor.shape[4]),
         periodic=all(wraps),
         value_range=None if value_range is None else (float(value_range[0]), float(value_range[1])),
     )
-    return Context(fields, tensor, model.serving(layout, wraps))
+    return model.serving(layout, wraps)
 
 
 def _match_channels(fields: xr.DataArray, layout: Layout, names: list[str] | None) -> xr.DataArray:
@@ -86,10 +102,10 @@ def _match_channels(fields: xr.DataArray, layout: Layout, names: list[str] | Non
 
 def _check_size(fields: xr.DataArray) -> None:
     count, sides = fields.sizes["sample"], fields.shape[-2:]
-    if not 2 <= count <= _MOST_CONTEXT_FIELDS:
+    if count < 2:
         raise FieldgenError(
-            f"The context has shape {fields.shape}, which is {count} field(s). Give from 2 to "
-            f"{_MOST_CONTEXT_FIELDS} fields, as (sample, [channel,] y, x)."
+            f"The context has shape {fields.shape}, which is {count} field(s). Give 2 fields or more, "
+            "as (sample, [channel,] y, x)."
         )
     if min(sides) < _LEAST_SIDE or max(sides) > _MOST_SIDE:
         raise FieldgenError(
@@ -109,24 +125,6 @@ def _check_edges(fields: xr.DataArray, layout: Layout, periodic: bool | None) ->
             "The context is on latitude and longitude, and this model makes doubly periodic fields. Train on "
             "a regional family, from `fieldgen build files` or `fieldgen build era5`."
         )
-
-
-def _checked_values(fields: xr.DataArray, masks: bool) -> Tensor:
-    """If `masks` are allowed, NaN in the same cells of every field is one. Any other NaN is a fault."""
-    values = fields.values.astype(np.float32).reshape(fields.sizes["sample"], -1, *fields.shape[-2:])
-    missing = np.isnan(values)
-    is_mask = missing.all(0) & ~missing.all((0, 2, 3), keepdims=True)[0] & masks
-    faults = np.isinf(values) | (missing & ~is_mask)
-    if faults.any():
-        field, _, row, column = np.argwhere(faults)[0]
-        remedy = f" Only a mask, the same in every field, is allowed. {ONE_MASK}." if masks else ""
-        raise FieldgenError(
-            f"The context has {faults.sum()} NaN or infinite values, the first in field {field} at "
-            f"y={row}, x={column}. Drop or mend those fields.{remedy}"
-        )
-    if ((values == values[0]) | missing).all():
-        raise FieldgenError("The context's fields are all the same. Give at least two different snapshots.")
-    return torch.from_numpy(np.ascontiguousarray(values))[None]
 
 
 def _differences(

@@ -1,6 +1,8 @@
 """The endless sequence of samples that a model, a context and a seed define."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from contextlib import ExitStack
+from itertools import product
 
 import numpy as np
 import torch
@@ -8,6 +10,7 @@ from torch import Tensor
 
 from fieldgen._devices import mixed_precision
 from fieldgen._errors import FieldgenError, unknown
+from fieldgen._progress import progress_bar
 from fieldgen.diffusion import SAMPLERS
 from fieldgen.models import ScoreOperator
 
@@ -19,7 +22,14 @@ class Ensemble:
     """Each sample has its own random generator, so it does not depend on the batch it is drawn in."""
 
     @torch.no_grad()
-    def __init__(self, model: ScoreOperator, context: Tensor, sampler: str | None, steps: int | None) -> None:
+    def __init__(
+        self,
+        model: ScoreOperator,
+        context: Tensor,
+        sampler: str | None,
+        steps: int | None,
+        progress: bool = False,
+    ) -> None:
         self.sampler = sampler or model.recipe.sampler
         if self.sampler not in SAMPLERS:
             raise unknown("sampler", sampler, SAMPLERS)
@@ -31,23 +41,32 @@ class Ensemble:
         if model.serves_any_layout:
             self.batch_size = max(1, self.batch_size // context.shape[2])
             self._pilot_pairs = int(np.clip(2**16 // self._shape[-2:].numel(), 1, 64))
-        with mixed_precision(self._device):
-            self._reading = model.read(context)
-            self._integrate = model.sampler(self._reading, self.sampler, steps)
+        self._progress = progress
+        with progress_bar("Fitting the model", None, progress) as advance, ExitStack() as hooks:
+            # A model may run a pilot of its own here, whose length only it knows.
+            for part in model.children():
+                hooks.enter_context(part.register_forward_hook(lambda *_: advance()))
+            with mixed_precision(self._device):
+                self._reading = model.read(context)
+                self._integrate = model.sampler(self._reading, self.sampler, steps)
 
-    def draw(self, seed: int, indices: range) -> np.ndarray:
+    def draw(self, seed: int, indices: Sequence[int]) -> np.ndarray:
         """The samples at `indices`, as (field, channel, y, x)."""
         return self._run(self._noise([_SAMPLE_STREAM, seed], indices))
 
     def pilot(self) -> np.ndarray:
         """Samples for calibration, in pairs with opposite noise, which steadies their statistics."""
         pairs = range(self._pilot_pairs)
-        batches = [pairs[start : start + self.batch_size] for start in pairs[:: self.batch_size]]
-        return np.concatenate(
-            [self._run(self._noise([_PILOT_STREAM, 0], batch, sign)) for batch in batches for sign in (1, -1)]
-        )
+        drawn = []
+        with progress_bar("Calibrating the values", 2 * len(pairs), self._progress) as advance:
+            for start, sign in product(pairs[:: self.batch_size], (1, -1)):
+                drawn.append(
+                    self._run(self._noise([_PILOT_STREAM, 0], pairs[start : start + self.batch_size], sign))
+                )
+                advance(len(drawn[-1]))
+        return np.concatenate(drawn)
 
-    def _noise(self, key: list[int], indices: range, sign: int = 1) -> Callable[[], Tensor]:
+    def _noise(self, key: list[int], indices: Sequence[int], sign: int = 1) -> Callable[[], Tensor]:
         generators = [np.random.default_rng([index, *key]) for index in indices]
 
         def noise() -> Tensor:

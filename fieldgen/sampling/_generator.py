@@ -22,6 +22,7 @@ from fieldgen.runs.folder import find_run
 from fieldgen.sampling._context import read_context
 from fieldgen.sampling._source import Choices, Source
 from fieldgen.sampling.files import check_room, writer_for
+from fieldgen.sampling.record.dates import Occasion, Period
 
 _MOST_SAMPLES = 10_000_000
 _VALUES_A_CHUNK = 2**18
@@ -59,11 +60,15 @@ class Generator:
         *,
         periodic: bool | None = None,
         tune: int = 0,
+        season: str | None = None,
+        period: Period | None = None,
+        mask_missing: bool = False,
         quantity: str | None = None,
         sampler: str | None = None,
         steps: int | None = None,
         layers: int | None = None,
         loops: int | None = None,
+        progress: bool = False,
     ) -> xr.DataArray:
         """Draw `n` fields from the distribution that `context` comes from.
 
@@ -71,13 +76,18 @@ class Generator:
         DataArray with its axes in any order. The samples have its units and its grid, with y and x rising.
         `periodic` says whether the grid wraps round. By default the DataArray's attribute or its edges tell.
         `tune` first refines a copy of the model on the context, for up to that many steps.
+        Samples from dated fields follow their seasonal cycle and trend, and have the coordinate `month`.
+        `season`, such as "JJA" or "July", and `period`, such as (1991, 2020), choose their months and years.
+        `mask_missing` masks every cell that is ever NaN, and leaves out blank fields.
         `quantity` is "vorticity" or "velocity", and marks the samples for the scores of turbulence.
         `sampler` is "multistep" or "euler-maruyama", by default whichever suits the model's recipe.
         A stack of score-denoising layers can be cut short after `layers`, or run each one `loops` times.
         """
         model = self._restacked(layers, loops)
-        choices = Choices(periodic, tune, quantity, sampler, steps)
-        with self._lazily(model, context, n, seed, choices, progress=False) as samples:
+        choices = Choices(
+            periodic, tune, quantity, sampler, steps, Occasion.parse(season, period), mask_missing
+        )
+        with self._lazily(model, context, n, seed, choices, progress) as samples:
             return samples.compute()
 
     def save(
@@ -89,6 +99,9 @@ class Generator:
         *,
         periodic: bool | None = None,
         tune: int = 0,
+        season: str | None = None,
+        period: Period | None = None,
+        mask_missing: bool = False,
         quantity: str | None = None,
         sampler: str | None = None,
         steps: int | None = None,
@@ -100,7 +113,9 @@ class Generator:
         """Write what `sample` would return to a .nc, .zarr or .npy file, in flat memory."""
         out = Path(out)
         write, model = writer_for(out), self._restacked(layers, loops)
-        choices = Choices(periodic, tune, quantity, sampler, steps)
+        choices = Choices(
+            periodic, tune, quantity, sampler, steps, Occasion.parse(season, period), mask_missing
+        )
         with (
             new_output(out, overwrite, inputs=[getattr(context, "encoding", {}).get("source")]) as partial,
             self._lazily(model, context, n, seed, choices, progress) as samples,
@@ -128,7 +143,9 @@ class Generator:
                 f"n is {n!r}. Ask for a whole number of samples, from 1 to {_MOST_SAMPLES:,}."
             )
         check_seed(seed)
-        read = read_context(context, model, self._description["family"], choices.periodic)
+        read = read_context(
+            context, model, self._description["family"], choices.periodic, choices.mask_missing, progress
+        )
         source = Source(read, choices, self._device, progress)
         fields, size, shape = read.fields, source.batch_size, read.fields.shape[1:]
 
@@ -150,6 +167,8 @@ class Generator:
         with progress_bar("Sampling", n, progress) as advance, dask.config.set(scheduler="synchronous"):
             samples = _label(values, fields, self._description["family"], origin)
             marks = {"quantity": choices.quantity} if choices.quantity else {}
+            marks |= {"processing": processing} if (processing := source.record.describe()) else {}
+            samples = samples.assign_coords(source.record.coordinates(n))
             yield samples.assign_attrs(periodic=int(read.model.layout.periodic), **marks)
 
 

@@ -1,5 +1,6 @@
 """All the steps from a checked context to finished samples."""
 
+from collections.abc import Sequence
 from numbers import Integral
 from typing import NamedTuple
 
@@ -8,13 +9,16 @@ import torch
 
 from fieldgen._errors import FieldgenError, unknown
 from fieldgen._progress import progress_bar
-from fieldgen.sampling._bounds import Bounds
 from fieldgen.sampling._context import Context
 from fieldgen.sampling._ensemble import Ensemble
 from fieldgen.sampling._misfit import Misfit
 from fieldgen.sampling._velocity import Solenoidal
+from fieldgen.sampling.record.dates import Occasion
+from fieldgen.sampling.record.sampler import Drawer, RecordSampler
+from fieldgen.sampling.record.survey import read, spread_out
 
 _CHANNELS = {"vorticity": 1, "velocity": 2}
+_MOST_FIELDS_WATCHED = 32
 
 
 class Choices(NamedTuple):
@@ -25,31 +29,64 @@ class Choices(NamedTuple):
     quantity: str | None
     sampler: str | None
     steps: int | None
+    occasion: Occasion
+    mask_missing: bool
+
+
+class _Flow(NamedTuple):
+    """Draws velocities from an ensemble of their vorticities."""
+
+    ensemble: Ensemble
+    flow: Solenoidal
+
+    def draw(self, seed: int, indices: Sequence[int]) -> np.ndarray:
+        return self.flow.velocity(self.ensemble.draw(seed, indices), seed, indices)
+
+    def pilot(self) -> np.ndarray:
+        vorticities = self.ensemble.pilot()
+        return self.flow.velocity(vorticities, 0, range(len(vorticities)))
 
 
 class Source:
     """Draws samples in the context's units and within its bounds."""
 
+    sampler: str
+    batch_size: int
+
     def __init__(self, context: Context, choices: Choices, device: torch.device, progress: bool) -> None:
-        fields, tensor, model = context
-        _check(choices, tensor.shape[2])
-        self._misfit = Misfit(tensor[0].numpy(), choices.tune > 0) if model.serves_any_layout else None
-        self._flow = None
+        self._choices, self._device, self._progress = choices, device, progress
+        self._model = model = context.model
+        _check(choices, context.tensor.shape[2])
+        # A model of one family has learned its fields whole, and a periodic grid has no seasons.
+        is_dated = choices.occasion != Occasion() or (model.serves_any_layout and not model.layout.periodic)
+        occasion = choices.occasion if is_dated else None
+        self.record = RecordSampler(context.survey, self._make, occasion, context.tensor.shape[1], progress)
+        self._misfit = None
+        if model.serves_any_layout:
+            alike = np.flatnonzero(choices.occasion.fields_in_season(context.fields))
+            if len(alike) > 1:
+                watched = read(context.fields, alike[spread_out(len(alike), _MOST_FIELDS_WATCHED)])
+                self._misfit = Misfit(watched, choices.tune > 0)
+
+    def _make(self, sets: list[np.ndarray]) -> Sequence[Drawer]:
+        """A generator for each set of fields. One model is tuned for them all."""
+        model, choices = self._model, self._choices
+        flow = None
         if model.serves_any_layout and model.layout.periodic:
-            self._flow = Solenoidal.find(tensor[0].numpy())
-        modelled = torch.from_numpy(self._flow.vorticity(tensor[0].numpy()))[None] if self._flow else tensor
+            flow = Solenoidal.find(np.concatenate(sets))
+        tensors = [
+            torch.from_numpy(flow.vorticity(one) if flow else one)[None].to(self._device) for one in sets
+        ]
         if choices.tune:
-            with progress_bar("Tuning", choices.tune, progress) as advance:
-                model = model.tuned(modelled.to(device), choices.tune, advance)
-        self._ensemble = Ensemble(model, modelled.to(device), choices.sampler, choices.steps)
-        self.sampler, self.batch_size = self._ensemble.sampler, self._ensemble.batch_size
-        self._bounds = None if self._flow else Bounds(fields, tensor, model.layout, self._ensemble.pilot)
+            with progress_bar("Tuning", choices.tune, self._progress) as advance:
+                model = model.tuned(torch.cat(tensors, 1), choices.tune, advance)
+        ensembles = [Ensemble(model, one, choices.sampler, choices.steps, self._progress) for one in tensors]
+        self.sampler, self.batch_size = ensembles[0].sampler, ensembles[0].batch_size
+        return [_Flow(each, flow) if flow else each for each in ensembles]
 
     def draw(self, seed: int, indices: range) -> np.ndarray:
         """The samples at `indices`, as (field, channel, y, x)."""
-        samples = self._ensemble.draw(seed, indices)
-        samples = self._flow.velocity(samples, seed, indices) if self._flow else samples
-        samples = self._bounds(samples) if self._bounds else samples
+        samples = self.record.draw(seed, indices)
         if self._misfit:
             self._misfit.watch(samples)
         return samples

@@ -4,6 +4,7 @@ Programs differ in how they take a derivative and in which axis u lies along. Th
 conventions it obeys, and the samples obey the same one.
 """
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import product
 from typing import Self
@@ -63,7 +64,7 @@ class Solenoidal:
             np.float32
         )
 
-    def velocity(self, vorticity: np.ndarray, seed: int, indices: range) -> np.ndarray:
+    def velocity(self, vorticity: np.ndarray, seed: int, indices: Sequence[int]) -> np.ndarray:
         """Each sample's mean flow is drawn from a Gaussian that is fitted to the context's."""
         squares = (np.abs(self.slopes) ** 2).sum(0)
         stream = fft.rfft2(vorticity.astype(float)) / np.where(squares > 0, squares, np.inf)

@@ -12,7 +12,7 @@ from rich.filesize import decimal
 from fieldgen._errors import FieldgenError
 from fieldgen._netcdf import write_netcdf
 
-_MARKS = ("title", "source", "comment", "attribution")
+_MARKS = ("title", "source", "comment", "attribution", "processing")
 
 
 def _legal_name(name: object, samples: xr.DataArray) -> str:

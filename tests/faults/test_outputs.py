@@ -42,6 +42,7 @@ CASES = {
     "info --plot": [("new.png", "@t2m.nc")],
     "train --out": [("new", "@family.zarr --from @run")],
     "sample --out": [("new.zarr", SAMPLE), ("new.npy", "@run --context @fields.npy --steps 1 -n 2")],
+    "sample --report": [("new", SAMPLE)],
     "evaluate --out": [("new", "@run @family.zarr --steps 1 --samples 4 --context-size 4")],
     "score --out": [("new.nc", "@other.nc @t2m.nc --scores melr --resamples 0")],
     "denoise --out": [("new.npy", "@fields.npy --layers 1")],

@@ -11,7 +11,6 @@ from fieldgen import FieldgenError
 from fieldgen.datasets import open_fields
 from fieldgen.evaluation import compare, copy_rate, melr
 from fieldgen.sampling import _ensemble
-from fieldgen.sampling._bounds import Bounds
 from fieldgen.training import train
 
 
@@ -185,15 +184,6 @@ def test_named_channels_are_matched_and_a_mask_is_kept(make_family, context, tmp
     assert {name: each.attrs["units"] for name, each in written.items()} == {"a_dye": "kg", "a_heat": "K"}
     for variable in (None, ["a/dye", "a/heat"]):
         assert open_fields(tmp_path / "s.nc", variable)["channel"].values.tolist() == ["a/dye", "a/heat"]
-
-
-@pytest.mark.parametrize(
-    ("name", "clipped"), [("convective_rain_rate", True), ("RAINNC", True), ("terrain_height", False)]
-)
-def test_only_precipitation_is_kept_above_zero(context, generator, name, clipped):
-    tensor, layout = torch.tensor(context.values)[None, :, None], generator._model.layout
-    bounds = Bounds(context.rename(name), tensor, layout, pilot=pytest.fail)
-    assert bounds(np.full((1, 1, 12, 16), -1.0)).min() == (0 if clipped else -1)
 
 
 @pytest.mark.parametrize(

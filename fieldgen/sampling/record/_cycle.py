@@ -10,9 +10,9 @@ from collections.abc import Callable
 
 import numpy as np
 
-from fieldgen.sampling.record._limits import Limits
 from fieldgen.sampling.record._regression import CONSTANT, TREND, Regression
 from fieldgen.sampling.record.dates import Dates
+from fieldgen.sampling.record.limits import Limits, tidy
 from fieldgen.sampling.record.survey import Survey, batches, spread_out
 
 _PROBED_VALUES, _FEWEST_PROBES, _MOST_PROBES = 2**20, 8, 1024
@@ -97,12 +97,14 @@ class Cycle:
 
     def restore(self, anomalies: np.ndarray, dates: Dates) -> np.ndarray:
         """The fields that a generator's samples stand for at these dates. Negative rain keeps its order."""
-        fields = self._centre + self._at(self._shift, dates) + self._gain_at(dates) * (anomalies - self._centre)
+        fields = (
+            self._centre + self._at(self._shift, dates) + self._gain_at(dates) * (anomalies - self._centre)
+        )
         fields[:, self._rooted] **= 3
         return fields
 
     def _compress(self, fields: np.ndarray) -> np.ndarray:
-        fields = np.stack([each.tidy(fields[:, channel]) for channel, each in enumerate(self._limits)], 1)
+        fields = tidy(fields, self._limits)
         fields[:, self._rooted] = np.cbrt(fields[:, self._rooted])
         return fields
 

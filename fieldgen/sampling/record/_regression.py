@@ -66,7 +66,7 @@ class Regression:
         return np.maximum(errors, _NEGLIGIBLE * errors[0])
 
     def weights(self, terms: list[int], sums: np.ndarray) -> np.ndarray:
-        """The fit, as (column, ...) with 0 for the other terms. `sums` are of each column times the values."""
+        """The fit, (column, ...), with 0 for other terms. `sums` are of each column times the values."""
         weights = np.zeros_like(sums)
         found = _solve(self.columns[:, terms], sums[terms].reshape(len(terms), -1))
         weights[terms] = found.reshape(-1, *sums.shape[1:])

@@ -55,11 +55,6 @@ class Dates:
         """In years, of twelve equal months."""
         return self.year + (self.month - 1 + (self.day - 0.5) / 31) / 12
 
-    @property
-    def season(self) -> np.ndarray:
-        """0 for DJF, 1 for MAM, 2 for JJA and 3 for SON."""
-        return self.month % 12 // 3
-
 
 @dataclass(frozen=True)
 class Occasion:
@@ -97,6 +92,11 @@ class Occasion:
     def in_season(self, dates: Dates) -> np.ndarray:
         return np.isin(dates.month, self.months or range(1, 13))
 
+    def fields_in_season(self, fields: xr.DataArray) -> np.ndarray:
+        """Which of some fields, dated or not, are of the season."""
+        dates = Dates.of(fields)
+        return np.ones(len(fields), bool) if dates is None else self.in_season(dates)
+
     def holds(self, dates: Dates) -> np.ndarray:
         """Which dates are in both the season and the period."""
         first, last = self.years or (-math.inf, math.inf)
@@ -118,7 +118,9 @@ class Timetable:
         self._stride = next(step for step in count(round(GOLDEN * slots)) if math.gcd(step, slots) == 1)
         self._years = np.unique(record.year)
         if lacking := [month for month in occasion.months or () if month not in self.months]:
-            warnings.warn(f"The context has no field in {month_names(lacking)}, nor will the samples.", stacklevel=2)
+            warnings.warn(
+                f"The context has no field in {month_names(lacking)}, nor will the samples.", stacklevel=2
+            )
         if occasion.years:
             first, last = occasion.years
             if not has_trend:
@@ -146,7 +148,9 @@ class Timetable:
         names = {"month": True, "day": not self._monthly, "year": self._has_years}
         return {
             name: xr.Variable(
-                "sample", getattr(dates, name).astype(np.int16), {"long_name": f"{name} whose climate is drawn"}
+                "sample",
+                getattr(dates, name).astype(np.int16),
+                {"long_name": f"{name} whose climate is drawn"},
             )
             for name, wanted in names.items()
             if wanted
@@ -161,7 +165,12 @@ def _months(season: str) -> tuple[int, ...]:
     """A month's name or number, or a run of initials. No name of a month is such a run."""
     text = str(season).strip()
     for month in range(1, 13):
-        if text.title() in (calendar.month_name[month], calendar.month_abbr[month], str(month), f"{month:02}"):
+        if text.title() in (
+            calendar.month_name[month],
+            calendar.month_abbr[month],
+            str(month),
+            f"{month:02}",
+        ):
             return (month,)
     try:
         return tuple(months_of(text))

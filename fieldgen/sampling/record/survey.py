@@ -71,7 +71,10 @@ class Survey:
 
     def __init__(self, fields: xr.DataArray, masks: bool = True, progress: bool = False) -> None:
         self.fields, count, size = fields, len(fields), fields.shape[-2] * fields.shape[-1]
-        channels, noted = fields.sizes.get("channel", 1), max(_NOTED_VALUES // count, _FEWEST_NOTED_IN_A_FIELD)
+        channels, noted = (
+            fields.sizes.get("channel", 1),
+            max(_NOTED_VALUES // count, _FEWEST_NOTED_IN_A_FIELD),
+        )
         self.cells = (
             np.broadcast_to(np.arange(size), (count, size))
             if noted >= size
@@ -92,7 +95,9 @@ class Survey:
         is_mask = np.isnan(self.low) & ~np.isnan(self.low).all((1, 2), keepdims=True) & masks
         _check_gaps(np.where(is_mask, 0, gaps), np.where(is_mask, count, first_gap), masks)
         if not self.varies.any():
-            raise FieldgenError("The context's fields are all the same. Give at least two different snapshots.")
+            raise FieldgenError(
+                "The context's fields are all the same. Give at least two different snapshots."
+            )
 
     @property
     def varies(self) -> np.ndarray:

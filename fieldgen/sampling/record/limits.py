@@ -2,15 +2,17 @@
 
 import math
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 import xarray as xr
 from scipy.stats import skew
 
-from fieldgen.sampling._bounds import is_precipitation
 from fieldgen.sampling.record.survey import Survey
 
+_PRECIPITATION = re.compile(
+    r"^(tp|cp|lsp|pr|prc|prate|mtpr|sf)\b|precip|(?<![a-z])rain|snowfall", re.IGNORECASE
+)
 _FRACTION = re.compile(r"^([thml]cc|clt|siconc|ci|fal)\b|cover|fraction|concentration|albedo", re.IGNORECASE)
 _AMOUNT = re.compile(
     r"^(q|r|sd|si10|ws|sfcwind|huss?|tcwv|cape|swvl\d)\b|speed|gust|humidity|moisture|depth|runoff",
@@ -34,11 +36,23 @@ class Limits:
     is_rain: bool = False
     is_intermittent: bool = False
     """Whether it is an amount that is often nothing."""
+    filling: np.ndarray = field(default_factory=lambda: np.array(np.nan, np.float32))
+    """As (y, x): the constant of each cell that always lies out of bounds, as land may, and elsewhere NaN."""
 
-    def tidy(self, values: np.ndarray) -> np.ndarray:
+    @property
+    def is_filled(self) -> np.ndarray:
+        return ~np.isnan(self.filling)
+
+    def clip(self, values: np.ndarray) -> np.ndarray:
         """The values within the bounds, and without round-off at them."""
         values = np.where(values <= self.least + self.hair, self.least, values)
         return np.where(values >= self.greatest - self.hair, self.greatest, values).astype(np.float32)
+
+
+def tidy(fields: np.ndarray, limits: list[Limits]) -> np.ndarray:
+    """Fields (field, channel, y, x) within the limits of their channels."""
+    channels = zip(fields.swapaxes(0, 1), limits, strict=True)
+    return np.stack([np.where(each.is_filled, each.filling, each.clip(one)) for one, each in channels], 1)
 
 
 def find_limits(survey: Survey) -> list[Limits]:
@@ -46,29 +60,35 @@ def find_limits(survey: Survey) -> list[Limits]:
     fields = survey.fields
     if (stated := fields.attrs.get("value_range")) is not None:
         return [Limits(float(stated[0]), float(stated[1]))] * len(survey.low)
-    described = zip(is_precipitation(fields), _descriptions(fields), strict=True)
-    return [_limits(survey, channel, rain, *names) for channel, (rain, names) in enumerate(described)]
+    return [_limits(survey, channel, *names) for channel, names in enumerate(_descriptions(fields))]
 
 
 def _descriptions(fields: xr.DataArray) -> list[tuple[str, str]]:
     """All that each channel is called, and its units."""
     count, attrs = fields.sizes.get("channel", 1), fields.attrs
-    whole = " ".join(str(label) for label in (fields.name, attrs.get("standard_name"), attrs.get("long_name")))
+    whole = " ".join(
+        str(label) for label in (fields.name, attrs.get("standard_name"), attrs.get("long_name"))
+    )
     names = fields["channel"].values if "channel" in fields.coords else whole
     units = fields["units"].values if "units" in fields.coords else attrs.get("units", "")
     return [(str(name), str(unit).strip()) for name, unit, _ in np.broadcast(names, units, range(count))]
 
 
-def _limits(survey: Survey, channel: int, named_rain: bool, name: str, units: str) -> Limits:
+def _limits(survey: Survey, channel: int, name: str, units: str) -> Limits:
     # Land that is filled with a constant says nothing of the values elsewhere.
     varies = survey.varies[channel]
     if (values := survey.noted(channel, varies)).size < 2:
         return Limits()
     low, high = float(survey.low[channel][varies].min()), float(survey.high[channel][varies].max())
+    named_rain = bool(_PRECIPITATION.search(name))
     never_negative = low >= -_NEGATIVE_HAIR * high
     hair = max(_ROUND_OFF * (high - low), -low if never_negative else 0)
     # Round-off gathers at zero. A quantity that spans many powers of ten only thins out towards it.
-    if not named_rain and low >= 0 and (values <= low + 10 * hair).sum() > 1.25 * (values <= low + hair).sum():
+    if (
+        not named_rain
+        and low >= 0
+        and (values <= low + 10 * hair).sum() > 1.25 * (values <= low + hair).sum()
+    ):
         hair = 0.0
     bottom = 0.0 if never_negative and low <= hair else low
     at_bottom, at_top = (
@@ -83,10 +103,13 @@ def _limits(survey: Survey, channel: int, named_rain: bool, name: str, units: st
     least = bottom if at_bottom > _PILE else 0 if is_amount or looks_like_amount else -math.inf
     greatest = high if at_top > _PILE else math.inf
     greatest = min(greatest, whole) if is_share else greatest
+    hair = hair if max(at_bottom, at_top) > _PILE or (named_rain and never_negative) else 0.0
+    constants = np.where(varies, np.nan, survey.low[channel])
     return Limits(
         least,
         greatest,
-        hair if max(at_bottom, at_top) > _PILE or (named_rain and never_negative) else 0.0,
+        hair,
+        filling=np.where((constants < least - hair) | (constants > greatest + hair), constants, np.nan),
         is_mapped=is_amount or max(at_bottom, at_top) > _PILE,
         is_rain=named_rain and never_negative,
         is_intermittent=at_bottom > _OFTEN and greatest == math.inf,
