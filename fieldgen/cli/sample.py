@@ -91,6 +91,7 @@ def sample(
     from fieldgen.cli._sets import part, thinned
     from fieldgen.datasets import open_fields
     from fieldgen.datasets.reading.paths import expand
+    from fieldgen.reporting.held_out import HeldOutTest
     from fieldgen.sampling.record.survey import with_one_mask
 
     inputs = [run, *expand(context)]
@@ -101,22 +102,15 @@ def sample(
     fields = with_one_mask(fields, progress=True) if mask_missing else fields
     options: dict[str, Any] = {"season": season, "period": period, "periodic": periodic, "quantity": quantity}
     options |= {"tune": tune, "sampler": sampler, "steps": steps, "layers": layers, "loops": loops}
-
-    def write_samples() -> None:
-        if out:
-            generator.save(fields, out, count, seed, overwrite=overwrite, **options)
-            print(f"Wrote {count} fields to {out}")
-
-    if report is None:
-        return write_samples()
-
-    from fieldgen.reporting.held_out import HeldOutTest
-
-    test = HeldOutTest.run(generator, fields, count, seed, **options)
-    print(test.judgement)
-    write_samples()
-    test.save(report, out, inputs, overwrite)
-    print(f"Open {report / 'report.html'}")
+    if report:
+        test = HeldOutTest.run(generator, fields, count, seed, **options)
+        print(test.judgement)
+    if out:
+        generator.save(fields, out, count, seed, overwrite=overwrite, **options)
+        print(f"Wrote {count} fields to {out}")
+    if report:
+        test.save(report, out, inputs, overwrite)
+        print(f"Open {report / 'report.html'}")
 
 
 def _check_outputs(out: Path | None, report: Path | None, overwrite: bool, inputs: list[Any]) -> None:

@@ -113,7 +113,7 @@ class HeldOutTest:
         return cls(judgement, notes, fields.isel(sample=occasion.fields_in_season(fields)), facts)
 
     def save(self, out: Path, samples: Path | None, inputs: Iterable[Path | None], overwrite: bool) -> None:
-        """Write the report, with the extremes of a file of `samples` that were drawn from the whole record."""
+        """Write the report, with the extremes of a file of `samples` drawn from the whole record."""
         notes = list(self.notes)
         if samples:
             drawn = open_fields(samples)
