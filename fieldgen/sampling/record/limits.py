@@ -60,7 +60,13 @@ def find_limits(survey: Survey) -> list[Limits]:
     fields = survey.fields
     if (stated := fields.attrs.get("value_range")) is not None:
         return [Limits(float(stated[0]), float(stated[1]))] * len(survey.low)
-    return [_limits(survey, channel, *names) for channel, names in enumerate(_descriptions(fields))]
+    described = zip(is_precipitation(fields), _descriptions(fields), strict=True)
+    return [_limits(survey, channel, rain, *names) for channel, (rain, names) in enumerate(described)]
+
+
+def is_precipitation(fields: xr.DataArray) -> list[bool]:
+    """Whether each channel is named as rain or snow."""
+    return [bool(_PRECIPITATION.search(name)) for name, _ in _descriptions(fields)]
 
 
 def _descriptions(fields: xr.DataArray) -> list[tuple[str, str]]:
@@ -74,13 +80,12 @@ def _descriptions(fields: xr.DataArray) -> list[tuple[str, str]]:
     return [(str(name), str(unit).strip()) for name, unit, _ in np.broadcast(names, units, range(count))]
 
 
-def _limits(survey: Survey, channel: int, name: str, units: str) -> Limits:
+def _limits(survey: Survey, channel: int, named_rain: bool, name: str, units: str) -> Limits:
     # Land that is filled with a constant says nothing of the values elsewhere.
     varies = survey.varies[channel]
     if (values := survey.noted(channel, varies)).size < 2:
         return Limits()
     low, high = float(survey.low[channel][varies].min()), float(survey.high[channel][varies].max())
-    named_rain = bool(_PRECIPITATION.search(name))
     never_negative = low >= -_NEGATIVE_HAIR * high
     hair = max(_ROUND_OFF * (high - low), -low if never_negative else 0)
     # Round-off gathers at zero. A quantity that spans many powers of ten only thins out towards it.

@@ -61,8 +61,7 @@ class RecordSampler:
             self._cycle = Cycle(survey, self._limits, dates, progress)
             self._timetable = Timetable(dates, occasion, self._cycle.has_trend)
             months, wanted = dates.month, self._timetable.months
-            if self._cycle.has_seasons:
-                self._divide_the_year(months)
+            self._divide_the_year(months, self._cycle.has_seasons or occasion.months is not None)
 
         groups = np.unique(self._generator_of[wanted])
         most = max(most // len(set(self._generator_of[months])), min(most, _FEWEST_SHOWN))
@@ -75,13 +74,14 @@ class RecordSampler:
             for part in np.unique(self._maps_of[wanted[self._generator_of[wanted] == group]]):
                 self._fit_maps(part, pilot, np.flatnonzero(self._maps_of[months] == part))
 
-    def _divide_the_year(self, months: np.ndarray) -> None:
+    def _divide_the_year(self, months: np.ndarray, seasons_matter: bool) -> None:
         by_month, by_season = np.arange(13), np.arange(13) % 12 // 3
 
         def fewest(parts: np.ndarray) -> int:
             return int(np.unique_counts(parts[months]).counts.min())
 
-        if fewest(by_season) >= _FIELDS_FOR_OWN_GENERATOR and self._survey.low.size <= _MOST_VALUES_BY_SEASON:
+        fits = self._survey.low.size <= _MOST_VALUES_BY_SEASON
+        if seasons_matter and fits and fewest(by_season) >= _FIELDS_FOR_OWN_GENERATOR:
             self._generator_of = by_season
         for parts in (by_season, by_month):
             if fewest(parts) >= _FIELDS_FOR_OWN_MAP:
