@@ -151,7 +151,7 @@ def test_a_bad_option_is_named(cli, small_run, context, tmp_path, monkeypatch, o
 
 def test_a_periodic_model_refuses_a_map(generator, context):
     with pytest.raises(FieldgenError, match="latitude and longitude"):
-        generator.sample(context.rename(y="lat", x="lon"))
+        generator.sample(context.rename(y="lat", x="lon").drop_attrs())
 
 
 def test_an_unfamiliar_context_is_warned_of(generator, context, skewed_fields):
