@@ -9,6 +9,8 @@ import torch
 
 from fieldgen._errors import FieldgenError
 
+_CELLS_AT_ONCE = {"cpu": 2**15, "cuda": 2**22}
+
 
 def usable_gpus() -> int:
     """The number of GPUs that torch can run on. Its own count includes those whose driver is too old."""
@@ -43,6 +45,16 @@ def use_device(device: torch.device) -> None:
     """Make this thread's work with CUDA go to `device`, and not to the first GPU."""
     if device.type == "cuda":
         torch.cuda.set_device(device)
+
+
+def fields_at_once(fields: torch.Tensor) -> int:
+    """How many fields like these, (..., y, x), to denoise in one call: enough to fill their device."""
+    return max(1, _CELLS_AT_ONCE["cpu" if fields.is_cpu else "cuda"] // fields.shape[-2:].numel())
+
+
+def send(values: torch.Tensor, device: torch.device) -> torch.Tensor:
+    """Copy a tensor from the host, without waiting for the work that the device has yet to do."""
+    return (values.pin_memory() if device.type == "cuda" else values).to(device, non_blocking=True)
 
 
 def mixed_precision(device: torch.device, on_cpu: bool = False) -> AbstractContextManager[Any]:

@@ -16,12 +16,12 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
+from fieldgen._devices import fields_at_once
 from fieldgen.diffusion._samplers import multistep
 from fieldgen.diffusion.process import Denoiser
 
 STEPS = 16
 _STEP = math.pi / 2 / STEPS
-_CELLS_A_CALL = 2**15
 
 
 class Groups(NamedTuple):
@@ -64,7 +64,7 @@ def _coupled(noisy: Tensor, directions: Tensor, coupling: Tensor) -> Tensor:
 def _fit_coupling(noisy: Tensor, velocity: Tensor, directions: Tensor) -> Tensor:
     """The M that cancels the velocity's regression on the latents, along the directions."""
     places, speeds = (one.flatten(2).double() @ directions.mT for one in (noisy, velocity))
-    return -torch.linalg.solve(places.mT @ places, places.mT @ speeds)
+    return -torch.linalg.solve_ex(places.mT @ places, places.mT @ speeds).result
 
 
 def with_unit_power(noise: Tensor, groups: Groups) -> Tensor:
@@ -101,7 +101,7 @@ def measure_drift(
     rates: list[Tensor] = []
     offsets: list[Tensor] = []
     couplings: list[Tensor] = []
-    start, batch = power(noise), max(1, _CELLS_A_CALL // noise.shape[-2:].numel())
+    start, batch = power(noise), fields_at_once(noise)
     multistep(held, lambda: noise, STEPS)
     offset, coupling = (torch.stack(steps) if steps else None for steps in (offsets, couplings))
     return Drift(torch.stack(rates), offset, directions, coupling)

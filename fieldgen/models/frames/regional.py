@@ -13,6 +13,7 @@ import torch
 from torch import Tensor
 
 from fieldgen.models._base import FrameSizes, Layout
+from fieldgen.models.frames._roots import square_roots
 from fieldgen.models.frames.masks import Mask
 from fieldgen.models.frames.shells import SUMMARY_POINTS, WhiteningFrame, cosine_shells, summarise
 
@@ -71,20 +72,23 @@ class RegionalFrame(WhiteningFrame):
         self.summary = summarise(spectrum[:, 0])
 
     def _fit_covariance(self, scaled: Tensor) -> None:
-        """Ĉ = Σ λ u uᵀ, found from the small Gram matrix. `_components` holds √λ u."""
+        """With Ĉ = Xᵀ X, a power of C is ρ's power times I, plus Xᵀ K X, where K is as small as X Xᵀ."""
         count, size = scaled.shape[1:]
-        variances, vectors = torch.linalg.eigh(scaled @ scaled.mT)
-        self._components, self._variances = vectors.mT @ scaled, variances.clamp_min(1e-9)[:, None]
-        trace_squared, squares = self._variances.sum(-1).square(), self._variances.square().sum(-1)
+        identity = torch.eye(count, dtype=scaled.dtype, device=scaled.device)
+        gram = scaled @ scaled.mT + 1e-9 * identity
+        trace_squared, squares = gram.diagonal(0, 1, 2).sum(1).square(), gram.square().sum((1, 2))
         shrinkage = (squares + trace_squared) / (count * (squares - trace_squared / size).clamp_min(1e-30))
-        self._shrinkage = shrinkage.clamp(_LEAST_SHRINKAGE, 1)[..., None]
+        shrinkage = shrinkage.clamp(_LEAST_SHRINKAGE, 1)[:, None, None]
+        root, inverse_root = square_roots(shrinkage * identity + (1 - shrinkage) * gram)
+        rest = shrinkage.sqrt()
+        kernel = (1 - shrinkage) * torch.linalg.inv_ex(root + rest * identity).inverse
+        self._scaled = scaled
+        self._powers = {0.5: (rest, kernel), -0.5: (1 / rest, -kernel @ inverse_root / rest)}
 
     def _covariance_power(self, modes: Tensor, power: float) -> Tensor:
-        """Multiply by C to a power."""
-        flat, remainder = modes.flatten(2), self._shrinkage**power
-        along = (self._shrinkage + (1 - self._shrinkage) * self._variances) ** power - remainder
-        leading = (flat @ self._components.mT * along / self._variances) @ self._components
-        return (remainder * flat + leading).reshape(modes.shape)
+        """Multiply by C to the power ½ or −½."""
+        flat, (remainder, kernel) = modes.flatten(2), self._powers[power]
+        return (remainder * flat + flat @ self._scaled.mT @ kernel @ self._scaled).reshape(modes.shape)
 
     def _to_modes(self, fields: Tensor) -> Tensor:
         return self._rows @ fields.double() @ self._columns.T
@@ -119,7 +123,7 @@ class RegionalFrame(WhiteningFrame):
     def leading_directions(self, count: int) -> Tensor:
         """Orthonormal latents, (episode, direction, cell), that alone set the context's leading EOFs."""
         gain = self._amplitude / self._scale
-        anomalies = self._components * gain.flatten(2)
+        anomalies = self._scaled * gain.flatten(2)
         vectors = torch.linalg.eigh(anomalies @ anomalies.mT).eigenvectors.flip(-1)
         leading = vectors[..., : min(count, anomalies.shape[1] - 1)]
         patterns = (leading.mT @ anomalies).unflatten(2, gain.shape[2:])

@@ -7,6 +7,7 @@ from functools import lru_cache
 import torch
 from torch import Tensor
 from torch.nn import functional
+from torch.nn.utils.rnn import pad_sequence
 
 from fieldgen.diffusion.drift import Groups
 from fieldgen.models._base import Frame
@@ -25,14 +26,18 @@ class Shells:
     """How many modes each entry stands for: a real transform leaves out the conjugates."""
     wavenumber: Tensor
     index: Tensor
+    members: Tensor
+    """The flat indices of each shell's modes, (shell, member), padded with some that have no weight."""
+    member_weights: Tensor
 
     def mean(self, values: Tensor, live: Tensor) -> Tensor:
         """The mean of `values` (..., y, x) over the live modes of each shell, or zero where it has none."""
         return self._sum(values * live) / self._sum(live.to(values.dtype)).clamp_min(1)
 
     def _sum(self, values: Tensor) -> Tensor:
-        totals = values.new_zeros(*values.shape[:-2], self.count)
-        return totals.index_add(-1, self.index.flatten(), (values * self.weight).flatten(-2))
+        """Unlike `index_add`, this adds in a fixed order on a GPU too."""
+        members = values.flatten(-2).gather(-1, self.members.flatten().expand(*values.shape[:-2], -1))
+        return (members.unflatten(-1, self.members.shape) * self.member_weights).sum(-1)
 
     def spread(self, power: Tensor, live: Tensor) -> Tensor:
         """A power for each live mode that follows the spectrum's slope, and has shell means `power`."""
@@ -50,8 +55,11 @@ class Shells:
 def _shells(along_y: Tensor, along_x: Tensor, weight: Tensor, device: torch.device) -> Shells:
     wavenumber = torch.hypot(along_y[:, None], along_x)
     index = (wavenumber + 0.5).long()
-    parts = along_y[:, None], along_x, weight, wavenumber, index
-    return Shells(int(index.max()) + 1, *(part.to(device) for part in parts))
+    sizes = index.flatten().bincount()
+    members = pad_sequence(list(index.flatten().argsort(stable=True).split(sizes.tolist())), True)
+    member_weights = weight[members % len(weight)] * (torch.arange(members.shape[1]) < sizes[:, None])
+    parts = along_y[:, None], along_x, weight, wavenumber, index, members, member_weights
+    return Shells(len(sizes), *(part.to(device) for part in parts))
 
 
 @lru_cache(maxsize=16)

@@ -41,12 +41,14 @@ class SpectrumPrior(nn.Module):
     gaps: Tensor
     scatter: Tensor
     sweep: Tensor
+    _extra_variance: Tensor
 
     def __init__(self) -> None:
         super().__init__()
         for name in ("means", "gaps", "scatter"):
             self.register_buffer(name, torch.empty(0, dtype=torch.float64))
         optional_buffer(self, "sweep", torch.empty(0, dtype=torch.float64))
+        self.register_buffer("_extra_variance", _EXTRA_VARIANCE, persistent=False)
 
     def fit(self, tasks: Sequence[Tensor]) -> None:
         """Learn from the spectra of each training task's fields."""
@@ -68,7 +70,7 @@ class SpectrumPrior(nn.Module):
         within = torch.einsum("ect,ctij->ecij", self._nearness(observed), self.scatter)
         noise = (within + 1e-3 * identity) / count
 
-        level, alone = _EXTRA_VARIANCE.to(own.device).T[..., None, None, None, None]
+        level, alone = self._extra_variance.T[..., None, None, None, None]
         between = _covariance(self.means) + level + alone * identity
         solved, evidence = _weigh((observed - self.means.mean(1))[..., None], between + noise)
         means = self.means.mean(1) + (between @ solved)[:2, ..., 0]
@@ -94,7 +96,9 @@ class SpectrumPrior(nn.Module):
 def _weigh(offsets: Tensor, covariance: Tensor) -> tuple[Tensor, Tensor]:
     """C⁻¹ x, and the log density of N(0, C) at x but for a constant, for each column x of `offsets`."""
     factor = torch.linalg.cholesky_ex(covariance).L
-    solved = torch.cholesky_solve(offsets.expand(*factor.shape[:-1], -1), factor)
+    # `cholesky_solve` may wait for a GPU, to look for errors.
+    half = torch.linalg.solve_triangular(factor, offsets, upper=False)
+    solved = torch.linalg.solve_triangular(factor.mT, half, upper=True)
     return solved, -(offsets * solved).sum(-2) / 2 - factor.diagonal(0, -2, -1).log().sum(-1, keepdim=True)
 
 

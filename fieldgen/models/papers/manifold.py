@@ -46,7 +46,7 @@ class _Flow(Settings):
 
     def path(self, tokens: Tensor, bandwidth: float) -> Iterator[Tensor]:
         """The tokens before the first layer, and after each."""
-        variance = tokens.new_tensor(bandwidth**2)
+        variance = tokens.new_full((), bandwidth**2)
         yield tokens
         for _ in range(self.layers or _MOST_LAYERS):
             attended = attend(tokens, tokens, variance, self.attention, mask_own=not self.own_key)

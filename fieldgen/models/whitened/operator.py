@@ -25,7 +25,8 @@ from fieldgen.models.whitened._shell_gains import ShellGains
 
 _CALIBRATION_TASKS = 16
 _CALIBRATION_CONTEXT = 64
-_PILOT_CELLS = 2**15
+_PILOT_CELLS, _MOST_PILOT_CELLS = 2**15, 2**21
+_PAIRS_FOR_A_MEAN = 32
 _MOST_PATTERNS, _PAIRS_A_PATTERN = 16, 4
 _WIDTHS = {32: (32, 48), 64: (48, 64, 96), 128: (64, 96, 128, 192)}
 """By the grid's shorter side: enough levels to bring it down to 8 cells."""
@@ -128,14 +129,20 @@ class WhitenedOperator(NetworkOperator):
 
     @torch.no_grad()
     def _pilot(self, denoiser: Denoiser, frame: WhiteningFrame) -> Drift:
-        """Its noise is fixed, and comes in opposite pairs so that its mean is zero."""
-        pairs = max(32, min(128, _PILOT_CELLS // frame.shape.numel()))
+        """Its noise is fixed, and comes in opposite pairs so that its mean is zero.
+
+        Beyond 256×256 it has fewer fields. Those are enough for the shells, but not for a map of the mean.
+        """
+        cells = frame.shape.numel()
+        pairs = max(_PAIRS_FOR_A_MEAN, min(128, _PILOT_CELLS // cells))
+        pairs = max(1, min(pairs, _MOST_PILOT_CELLS // cells))
         shape = len(frame.summary), pairs, self.layout.channels, *frame.shape
         noise = torch.randn(shape, generator=torch.Generator().manual_seed(0)).to(frame.summary.device)
         directions = None
-        if self.settings.drift == "patterns" and isinstance(frame, RegionalFrame):
+        if self.settings.drift == "patterns" and isinstance(frame, RegionalFrame) and pairs >= _PAIRS_A_PATTERN:
             directions = frame.leading_directions(min(_MOST_PATTERNS, pairs // _PAIRS_A_PATTERN))
-        return measure_drift(denoiser, frame.groups, torch.cat([noise, -noise], 1), True, directions)
+        noise = torch.cat([noise, -noise], 1)
+        return measure_drift(denoiser, frame.groups, noise, pairs >= _PAIRS_FOR_A_MEAN, directions)
 
 
 def _whitening(reading: Reading) -> WhiteningFrame:
