@@ -36,7 +36,7 @@ def random_fields(count, side):
 
 
 def write_store(path, count, side):
-    with write_family(path, tasks=NAMES, specification={}, periodic=True) as writer:
+    with write_family(path, tasks=NAMES, specification={}, periodic=True, symmetries=SYMMETRIES) as writer:
         for name in NAMES:
             writer.write(name, "train", random_fields(count, side), {})
 

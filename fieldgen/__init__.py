@@ -1,19 +1,25 @@
 """Generate fields for an unseen regime from a few snapshots, and score them."""
 
+import os
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 from fieldgen._errors import FieldgenError
 
 if TYPE_CHECKING:
+    from fieldgen._pieces import cluster
     from fieldgen.sampling import load
 
 __version__ = "0.1.0"
-__all__ = ["FieldgenError", "load"]
+__all__ = ["FieldgenError", "cluster", "load"]
+
+# By default torch's threads spin while they wait for each other, and so keep the core from the one that they
+# wait for. On a machine that has other work, that makes them many times slower.
+os.environ.setdefault("OMP_WAIT_POLICY", "PASSIVE")
 
 
 def __getattr__(name: str) -> Any:
     """Import torch only when a run is loaded."""
-    if name == "load":
-        return import_module("fieldgen.sampling").load
+    if module := {"load": "fieldgen.sampling", "cluster": "fieldgen._pieces"}.get(name):
+        return getattr(import_module(module), name)
     raise AttributeError(f"module 'fieldgen' has no attribute {name!r}")

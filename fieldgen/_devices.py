@@ -2,7 +2,9 @@
 
 import os
 import warnings
-from contextlib import AbstractContextManager
+from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import AbstractContextManager, contextmanager
 from typing import Any
 
 import torch
@@ -10,6 +12,8 @@ import torch
 from fieldgen._errors import FieldgenError
 
 _CELLS_AT_ONCE = {"cpu": 2**15, "cuda": 2**22}
+_MOST_THREADS = 8
+"""More would mostly wait for Python's lock."""
 
 
 def usable_gpus() -> int:
@@ -50,6 +54,29 @@ def use_device(device: torch.device) -> None:
 def fields_at_once(fields: torch.Tensor) -> int:
     """How many fields like these, (..., y, x), to denoise in one call: enough to fill their device."""
     return max(1, _CELLS_AT_ONCE["cpu" if fields.is_cpu else "cuda"] // fields.shape[-2:].numel())
+
+
+@contextmanager
+def side_by_side(device: torch.device, pieces: int) -> Iterator[tuple[ThreadPoolExecutor, int] | None]:
+    """Threads that divide a CPU's cores between them, and their number, or None if one thread is best.
+
+    torch's own threads meet after every operation, so all of them stall whenever one has to wait for a core.
+    """
+    cores = torch.get_num_threads()
+    count = min(cores, pieces, _MOST_THREADS) if device.type == "cpu" else 1
+    if count < 2:
+        yield None
+        return
+
+    def take_share() -> None:
+        torch.get_num_threads()  # torch starts a thread's pool at its first use, with the default size.
+        torch.set_num_threads(cores // count)
+
+    try:
+        with ThreadPoolExecutor(count, initializer=take_share) as pool:
+            yield pool, count
+    finally:
+        torch.set_num_threads(cores)  # It is also the default for threads that start later.
 
 
 def send(values: torch.Tensor, device: torch.device) -> torch.Tensor:

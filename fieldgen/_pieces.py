@@ -5,12 +5,13 @@ Only this process reads the arguments and writes the results, so the workers nee
 
 import warnings
 from collections import deque
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Generator, Iterable, Iterator
 from concurrent.futures import Executor
 from contextlib import ExitStack, closing, contextmanager
 from contextvars import ContextVar
 from typing import TYPE_CHECKING, Any
 
+import dask
 from dask.base import tokenize
 
 from fieldgen._errors import FieldgenError
@@ -20,8 +21,11 @@ from fieldgen.datasets.building.cluster import compute_on
 if TYPE_CHECKING:
     from distributed import Client
 
+Results = Generator[tuple[str, Any], None, None]
+
 _client: ContextVar["Client | None"] = ContextVar("client", default=None)
 _AHEAD_A_THREAD = 2
+_WARN_FROM = "distributed.admin.large-graph-warning-threshold"
 
 
 @contextmanager
@@ -41,7 +45,10 @@ def cluster(workers: int | None = None, scheduler: str | None = None) -> Iterato
             local = LocalCluster(n_workers=workers, threads_per_worker=1, memory_limit=0, **options)
             workers, scheduler = None, stack.enter_context(local).scheduler_address
         if scheduler is not None:
-            client = stack.enter_context(compute_on(scheduler, workers, as_default=False))
+            # Only pieces go there. All else that dask computes, such as reading a context, stays here.
+            here = {"scheduler": dask.config.get("scheduler", None), _WARN_FROM: "1 TB"}
+            client = stack.enter_context(compute_on(scheduler, workers))
+            stack.enter_context(dask.config.set(here))
             stack.callback(_client.reset, _client.set(client))
         yield
 
@@ -51,7 +58,7 @@ def results(
     arguments: Iterable[Any],
     shelf: Shelf | None = None,
     threads: tuple[Executor, int] | None = None,
-) -> Iterator[tuple[str, Any]]:
+) -> Results:
     """The name and the result of each piece. Those on the shelf are read, and the others are put there.
 
     Outside a cluster they are computed by `threads`, which are a pool and its size, or else in this thread.
@@ -96,7 +103,7 @@ def results(
 
 @contextmanager
 def by_number(
-    finished: Iterator[tuple[str, Any]], shelf: Shelf | None, seen: Callable[[Any], None]
+    finished: Results, shelf: Shelf | None, seen: Callable[[Any], None]
 ) -> Iterator[Callable[[int], Any]]:
     """Yield a function that gives any piece of `results`, for a writer that asks in an order of its own.
 
@@ -115,23 +122,24 @@ def by_number(
             raise FieldgenError("A finished piece was removed or damaged meanwhile. Repeat the command.")
         return result
 
-    with closing(finished):  # type: ignore[type-var]
+    with closing(finished):
         yield piece
 
 
 def _pack(thing: Any) -> bytes:
     """As bytes, dask neither looks into it for tasks nor needs fieldgen on its scheduler."""
-    import cloudpickle
+    from distributed.protocol.pickle import dumps
 
-    return cloudpickle.dumps(thing)
+    return dumps(thing)
 
 
 def _unpack(packed: bytes) -> Any:
-    import cloudpickle
+    from distributed.protocol.pickle import loads
 
-    return cloudpickle.loads(packed)
+    return loads(packed)
 
 
 def _on_worker(work: Callable[[Any], Any], argument: bytes) -> tuple[Any, list[tuple[str, type[Warning]]]]:
+    _client.set(None)  # A worker in the same process may have inherited it.
     with warnings.catch_warnings(record=True) as told:
         return work(_unpack(argument)), [(str(one.message), one.category) for one in told]

@@ -31,8 +31,9 @@ class Shelf:
     def put(self, name: str, piece: Any) -> None:
         arrays: dict[str, Any] = {}
 
-        def set_aside(values: np.ndarray | np.generic) -> Any:
-            if isinstance(values, np.generic) or values.dtype.kind in "OT":
+        def set_aside(given: Any) -> Any:
+            values = np.asarray(given)
+            if isinstance(given, np.generic) or values.dtype.kind in "OT":
                 return values.tolist()
             arrays[key := str(len(arrays))] = values
             return {_ARRAY: key}
@@ -50,7 +51,9 @@ class Shelf:
         try:
             with self._file(name).open("rb") as file, np.lib.npyio.NpzFile(file) as stored:
                 outline = stored["outline"].tobytes()
-                return json.loads(outline, object_hook=lambda one: stored[one[_ARRAY]] if _ARRAY in one else one)
+                return json.loads(
+                    outline, object_hook=lambda one: stored[one[_ARRAY]] if _ARRAY in one else one
+                )
         except (OSError, ValueError, KeyError, EOFError, zipfile.BadZipFile):
             return None
 

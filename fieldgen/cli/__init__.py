@@ -1,6 +1,7 @@
 """The command line. Each command has a module that imports its heavy parts only when it runs."""
 
 import errno
+import re
 import sys
 import warnings
 from collections.abc import Sequence
@@ -24,6 +25,7 @@ from fieldgen.cli.score import score
 from fieldgen.cli.train import train
 
 _NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
+_NO_MEMORY = "can't allocate memory|not enough memory|out of memory|bad_alloc"
 
 app = App(
     name="fieldgen",
@@ -61,6 +63,15 @@ def main(arguments: Sequence[str] | None = None) -> int:
     except OSError as error:
         remedy = " Free some space and repeat the command." if error.errno in _NO_ROOM else ""
         _tell(f"Error: {error}.{remedy}")
+        return 1
+    except (MemoryError, RuntimeError) as error:
+        # torch has no class for this on a CPU.
+        if not isinstance(error, MemoryError) and not re.search(_NO_MEMORY, str(error)):
+            raise
+        _tell(
+            "Error: There is not enough memory. Give fewer fields (--context-size), fewer variables, or a "
+            "part of the grid (--box). In training, lower episodes or context_sizes."
+        )
         return 1
     except ModuleNotFoundError as error:
         _tell(

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 
 import jinja2
 import pandas as pd
+import xarray as xr
 
 from fieldgen.evaluation import Comparison
 from fieldgen.evaluation.labels import BASELINE_NAMES, MINUS, SCORE_NAMES
@@ -23,6 +24,21 @@ class Exhibit(NamedTuple):
 
     title: str
     comparison: Comparison
+
+    def as_plain(self) -> list[Any]:
+        """Dicts, lists and arrays, which can be stored."""
+        parts = {name: part for name, part in vars(self.comparison).items() if name != "notes"}
+        return [
+            self.title,
+            self.comparison.notes,
+            {name: part.to_dict("array") for name, part in parts.items()},
+        ]
+
+    @classmethod
+    def from_plain(cls, plain: Sequence[Any]) -> "Exhibit":
+        title, notes, parts = plain
+        datasets = {name: xr.Dataset.from_dict(part) for name, part in parts.items()}
+        return cls(title, Comparison(notes=tuple(notes), **datasets))
 
 
 def write_report(

@@ -8,6 +8,7 @@ import pandas as pd
 
 from fieldgen import __version__
 from fieldgen._outputs import PathLike, new_output
+from fieldgen._shelf import shelf_for
 from fieldgen.datasets import Family
 from fieldgen.reporting._page import write_report
 from fieldgen.reporting._scoring import Evaluation
@@ -60,8 +61,8 @@ def evaluate(
     trial = Trial.parse({**options, "steps": steps, "sampler": sampler, "resamples": resamples})
     given = run, *name_rivals(rivals).values(), family.path if isinstance(family, Family) else family
     inputs = [path for path in given if isinstance(path, str | os.PathLike)]
-    with new_output(out, overwrite, "report", inputs) as folder:
-        evaluation = Evaluation.of(run, rivals, family, splits, trial)
+    with new_output(out, overwrite, "report", inputs) as folder, shelf_for(out) as shelf:
+        evaluation = Evaluation.of(run, rivals, family, splits, trial, shelf)
         write_report(
             folder,
             evaluation.table,

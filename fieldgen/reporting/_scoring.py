@@ -1,10 +1,11 @@
 """Sample each task of a family, and score the samples beside the baselines."""
 
 import warnings
-from collections import Counter
-from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, field
-from typing import TYPE_CHECKING
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from itertools import product
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
@@ -13,7 +14,9 @@ from numpy.typing import ArrayLike
 
 from fieldgen._errors import FieldgenError
 from fieldgen._outputs import PathLike
+from fieldgen._pieces import results
 from fieldgen._progress import progress_bar
+from fieldgen._shelf import Shelf
 from fieldgen.datasets import Family, Task, open_family
 from fieldgen.evaluation import compare, melr
 from fieldgen.evaluation.baselines import gaussian_copula
@@ -87,6 +90,7 @@ class Evaluation:
         family: PathLike | Family,
         splits: Sequence[str] | None,
         trial: Trial,
+        shelf: Shelf | None = None,
     ) -> "Evaluation":
         """Sample and score."""
         family = family if isinstance(family, Family) else open_family(family)
@@ -96,7 +100,7 @@ class Evaluation:
             from fieldgen.reporting.fid import has_classes, load_classifier
 
             evaluation.classifier = load_classifier(family) if has_classes(family) else None
-        evaluation.table = summarise(pd.concat(evaluation._score_tasks(), ignore_index=True))
+        evaluation.table = summarise(pd.concat(evaluation._score_tasks(shelf), ignore_index=True))
         for note in evaluation.notes:
             warnings.warn(note, stacklevel=3)
         return evaluation
@@ -110,22 +114,68 @@ class Evaluation:
             for note, names in self._notes.items()
         ]
 
-    def _score_tasks(self) -> Iterator[pd.DataFrame]:
-        wrong = {task.name: wrong_task(task, self.family, self.tasks) for task in self.tasks}
-        uses = Counter(task.name for task in (*self.tasks, *wrong.values()) if task)
-        with progress_bar("Sampling and scoring", self.trial.contexts * len(uses)) as advance:
-            for repeat in range(self.trial.contexts):
-                draw = _Draws(self.generators, self.trial, repeat, uses.copy(), advance)
-                for task in self.tasks:
-                    reference, samples = task.load(task.reference), draw(task)
-                    parts = [self._score(task, samples, reference, repeat)]
-                    if self.classifier:
-                        parts.append(self._score_fid(self.classifier, task, samples, reference, repeat))
-                    if other := wrong[task.name]:
-                        parts += self._score_wrong_context(task, other, draw(other), reference)
-                    if repeat == 0:
-                        parts += self._score_surrogate_context(task, samples)
-                    yield pd.concat(parts).assign(split=task.split, task=task.name)
+    def _score_tasks(self, shelf: Shelf | None) -> list[pd.DataFrame]:
+        """A piece is one task's samples, scored for that task and for those whose wrong context it is."""
+        sampled = dict.fromkeys([*(task.name for task in self.tasks), *self._wrong.values()])
+        wanted = list(product(range(self.trial.contexts), sampled))
+        tables, notes = {}, {}
+        with progress_bar("Sampling and scoring", len(wanted)) as advance:
+            pieces = results(self._piece, wanted, self._own_part(shelf) if len(wanted) > 1 else None)
+            for (repeat, name), (_, piece) in zip(wanted, pieces, strict=True):
+                for place, part, columns, remarks in piece["parts"]:
+                    task = self.tasks[place]
+                    tables[repeat, place, part] = pd.DataFrame(columns).assign(
+                        split=task.split, task=task.name
+                    )
+                    notes[repeat, place, part] = remarks
+                self.exhibits += map(Exhibit.from_plain, piece["exhibits"])
+                advance(note=name)
+        for key in sorted(notes):
+            for note in notes[key]:
+                self._notes.setdefault(note, {})[self.tasks[key[1]].name] = None
+        return [tables[key] for key in sorted(tables)]
+
+    def _own_part(self, shelf: Shelf | None) -> Shelf | None:
+        """Only a generator that can say what it is may take up earlier work."""
+        if not shelf or not all(hasattr(each, "__dask_tokenize__") for each in self.generators.values()):
+            return None
+        path, names = self.family.path, [task.name for task in self.tasks]
+        written = [file.stat().st_mtime_ns for file in sorted(path.glob("*/fields/.manifest"))]
+        trial, generators = self.trial.model_dump(), list(self.generators.items())
+        return shelf.for_job(generators, trial, names, dict(self.family.attrs), str(path.resolve()), written)
+
+    @cached_property
+    def _wrong(self) -> dict[str, str]:
+        others = {task.name: wrong_task(task, self.family, self.tasks) for task in self.tasks}
+        return {name: other.name for name, other in others.items() if other}
+
+    def _piece(self, which: tuple[int, str]) -> dict[str, list[Any]]:
+        """Its parts are each a task's place, their order in that task, some rows and some notes."""
+        repeat, source, trial = which[0], self.family[which[1]], self.trial
+        context, seed = trial.context(source, repeat), trial.seed_for("samples", source, repeat)
+        samples = {
+            name: _sample(generator, name, trial, source, context, trial.samples, seed)
+            for name, generator in self.generators.items()
+        }
+        parts = []
+
+        def add(place: int, part: int, tables: Iterable[pd.DataFrame]) -> None:
+            columns = pd.concat(tables).to_dict("list")
+            parts.append([place, part, columns, list(own._notes)])
+            own._notes.clear()
+
+        own = replace(self, _notes={}, exhibits=[])  # It gathers this piece's notes and exhibits alone.
+        for place, task in enumerate(self.tasks):
+            if task.name == source.name:
+                reference = task.load(task.reference)
+                add(place, 0, [own._score(task, samples, reference, repeat)])
+                if self.classifier:
+                    add(place, 1, [own._score_fid(self.classifier, task, samples, reference, repeat)])
+                if repeat == 0:
+                    add(place, 3, own._score_surrogate_context(task, samples))
+            elif self._wrong.get(task.name) == source.name:
+                add(place, 2, own._score_wrong_context(task, source, samples, task.load(task.reference)))
+        return {"parts": parts, "exhibits": [exhibit.as_plain() for exhibit in own.exhibits]}
 
     def _score(self, task: Task, samples: Samples, reference: xr.DataArray, repeat: int) -> pd.DataFrame:
         context, floor = self.trial.context(task, repeat), self.trial.floor(task, repeat)
@@ -211,30 +261,6 @@ class Evaluation:
     def _note(self, task: Task, *notes: str) -> None:
         for note in notes:
             self._notes.setdefault(note, {})[task.name] = None
-
-
-@dataclass
-class _Draws:
-    """Samples each task once with every generator, and keeps the samples until their last use."""
-
-    generators: dict[str, Generator]
-    trial: Trial
-    repeat: int
-    uses: Counter[str]
-    advance: Callable[..., None]
-    kept: dict[str, Samples] = field(default_factory=dict)
-
-    def __call__(self, task: Task) -> Samples:
-        if task.name not in self.kept:
-            trial = self.trial
-            context, seed = trial.context(task, self.repeat), trial.seed_for("samples", task, self.repeat)
-            self.kept[task.name] = {
-                name: _sample(generator, name, trial, task, context, trial.samples, seed)
-                for name, generator in self.generators.items()
-            }
-            self.advance(note=task.name)
-        self.uses[task.name] -= 1
-        return self.kept[task.name] if self.uses[task.name] else self.kept.pop(task.name)
 
 
 def _sample(

@@ -115,12 +115,14 @@ def test_a_run_from_an_earlier_release_resumes_with_its_own_defaults(small_famil
 def test_the_same_command_resumes_after_a_signal(small_family, tmp_path, number):
     eager = "from fieldgen.training import loop; loop._SECONDS_A_CHECKPOINT = 0; import fieldgen.cli as cli"
     arguments = ["train", small_family, "--out", tmp_path / "run", "--steps", "60", "--set", "widths=[16]"]
-    with subprocess.Popen([sys.executable, "-c", f"{eager}; exit(cli.main())", *arguments]) as process:
+    command = [sys.executable, "-c", f"{eager}; exit(cli.main())", *arguments, "--set", "memory_gb=1e-4"]
+    with subprocess.Popen(command, start_new_session=True) as process:
         while not (tmp_path / "run/checkpoint.safetensors").exists() and process.poll() is None:
             time.sleep(0.01)
-        process.send_signal(number)
-    assert process.returncode != 0
-    runs = [train(small_family, tmp_path / name, steps=60, **SMALL) for name in ("run", "whole")]
+        os.killpg(process.pid, number)  # As a cluster's queue does, to every process of the job.
+    assert process.returncode == (130 if number == signal.SIGTERM else -number)
+    streamed = {"settings": {"widths": [16], "memory_gb": 1e-4}, "progress": False}
+    runs = [train(small_family, tmp_path / name, steps=60, **streamed) for name in ("run", "whole")]
     assert_same_weights(*runs)
 
 

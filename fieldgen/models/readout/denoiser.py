@@ -115,7 +115,9 @@ class ReadoutDenoiser(nn.Module):
         fixed, gains = terms_of(portrait.texture(angle.cos() * noisy))
         fixed = torch.cat([noisy[:, :, :, None], fixed], 3)
         fixed = with_neighbours(fixed, fixed[:, :, :, : 1 + SHARED_TERMS])
-        first = read_out(scales.split(fixed), gains, noisy.new_zeros(()), noisy.new_full((), _FIRST_PRECISION))
+        first = read_out(
+            scales.split(fixed), gains, noisy.new_zeros(()), noisy.new_full((), _FIRST_PRECISION)
+        )
         del fixed
         estimate = portrait.texture(angle.cos() * noisy - angle.sin() * first)
         views = [portrait.views(octave, noisy, first, estimate, angle) for octave in scales.octaves]

@@ -139,7 +139,11 @@ class WhitenedOperator(NetworkOperator):
         shape = len(frame.summary), pairs, self.layout.channels, *frame.shape
         noise = torch.randn(shape, generator=torch.Generator().manual_seed(0)).to(frame.summary.device)
         directions = None
-        if self.settings.drift == "patterns" and isinstance(frame, RegionalFrame) and pairs >= _PAIRS_A_PATTERN:
+        if (
+            self.settings.drift == "patterns"
+            and isinstance(frame, RegionalFrame)
+            and pairs >= _PAIRS_A_PATTERN
+        ):
             directions = frame.leading_directions(min(_MOST_PATTERNS, pairs // _PAIRS_A_PATTERN))
         noise = torch.cat([noise, -noise], 1)
         return measure_drift(denoiser, frame.groups, noise, pairs >= _PAIRS_FOR_A_MEAN, directions)
