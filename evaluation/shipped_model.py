@@ -238,7 +238,7 @@ def main():
         "## Targets",
         targets(*tables[:3]),
         "† The sampler holds the spectrum near the context's, so this is met by construction. It also holds "
-        "some [correlations](../../docs/method.md#the-pilot) that bear on flux and texture. The ablations "
+        "some [correlations](../../docs/readout.md#4-the-pilot) that bear on flux and texture. The ablations "
         "show how much that gives.",
         "## Texture error",
         main,
