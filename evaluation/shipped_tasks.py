@@ -8,7 +8,6 @@ from pathlib import Path
 
 import pandas as pd
 from _results import ROOT, publish, study_parser
-from _unseen import CONTEXTS
 from shipped_model import IAAFT, MODEL, Study
 
 from fieldgen.datasets.sources.mixture import build_mixture
@@ -39,7 +38,7 @@ def main():
     publish(
         "Error against the number of training tasks",
         f"Each model is trained for {STEPS:,} steps on the first tasks of the mixture, with one seed. The "
-        f"figures are texture errors on the {CONTEXTS} contexts a kind of [the main study](shipped_model.md).",
+        "figures are texture errors on the contexts of [the main study](shipped_model.md).",
         pd.DataFrame(rows).T.reset_index(names=""),
     )
 
