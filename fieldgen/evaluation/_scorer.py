@@ -76,7 +76,7 @@ class Scorer:
         rain = is_rain(sets["reference"], self._label(channel)) if self.rain is None else self.rain
         self._note_data(held, sets, pairs)
         forms = self._forms(channel, pairs, context, rain)
-        options = {
+        options: dict[str, dict[str, object]] = {
             "no gaps": {"shells": self.shells},
             "context": {"context": context},
             "channels": {"channel": channel},

@@ -177,7 +177,9 @@ def test_samples_keep_their_grid_and_are_scored_on_it(netcdf, cli, tmp_path, nam
     )
     assert status == 0, errors
     samples, context = open_fields(out), open_fields(path, name)
-    xr.testing.assert_identical(samples.coords.to_dataset(), context.drop_vars("time").coords.to_dataset())
+    xr.testing.assert_identical(
+        *(f.isel(sample=0, drop=True).coords.to_dataset() for f in (samples, context))
+    )
     assert (grid_kind(samples), spacing_km(samples)) == ("region", spacing_km(context))
     status, printed, _ = cli("score", out, path, "--variable", name, "--scores", "melr", "--resamples", 0)
     assert (status, "not periodic; DCT" in printed) == (0, True)

@@ -115,6 +115,7 @@ def test_a_step_that_is_too_long_is_named(solve, time, fault):
         (lambda: NavierStokes2D(forcing=torch.ones(4, 4, requires_grad=True)), "detach"),
         (lambda: NavierStokes2D(forcing=FLOW.T).solve(FLOW, 1), r"forcing has shape \(32, 24\)"),
         (lambda: NavierStokes2D(forcing=FLOW * np.nan).solve(FLOW, 1), "forcing holds NaN"),
+        (lambda: NavierStokes2D(forcing=lambda y: y).solve(FLOW, 1), "function of the arrays x and y"),
         (lambda: NavierStokes2D().solve(FLOW, -1), "time is -1"),
         (lambda: NavierStokes2D().solve(FLOW, 1, dt=0), "dt is 0"),
         (lambda: NavierStokes2D().solve(FLOW, 1, dt=1e-12), "Raise dt"),

@@ -61,9 +61,10 @@ def _has_named_grid(array: xr.DataArray) -> bool:
     latitude = find_position(array, "y")
     if latitude is not None and array[latitude].ndim > 1:
         return True
-    return all(
-        role_of(array, dim) or find_position(array, axis)
-        for dim, axis in zip(grid_dims(array) or (), ("y", "x"), strict=True)
+    if (grid := grid_dims(array)) is None:
+        return False
+    return bool(
+        (role_of(array, grid[0]) or latitude) and (role_of(array, grid[1]) or find_position(array, "x"))
     )
 
 

@@ -5,6 +5,7 @@ Any other takes the mean over each new cell where it gets coarser, and interpola
 finer. A new cell is missing if most of what it covers is.
 """
 
+from collections.abc import Hashable
 from dataclasses import dataclass
 
 import numpy as np
@@ -72,7 +73,7 @@ def _points(old: np.ndarray, new: int, periodic: bool, axis: int = 0) -> np.ndar
     return np.moveaxis(first + (places - below) * (second - first), -1, axis)
 
 
-def _positions(fields: xr.DataArray, size: tuple[int, int], periodic: bool) -> dict[str, xr.Variable]:
+def _positions(fields: xr.DataArray, size: tuple[int, int], periodic: bool) -> dict[Hashable, xr.Variable]:
     """A 2-D latitude and longitude, interpolated as points in space, which have no seam and no pole."""
     north, east = np.deg2rad(point_positions(fields), dtype=float)
     points = np.stack([np.cos(north) * np.cos(east), np.cos(north) * np.sin(east), np.sin(north)])

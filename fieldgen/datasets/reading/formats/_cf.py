@@ -74,7 +74,7 @@ def _decoded_lines(raw: xr.Dataset) -> xr.Dataset:
         and name not in labels
         and not _is_position(item.assign_coords({name: item.variable}), name)
     }
-    unpack = {name: name not in fields for name in raw.variables}
+    unpack: Any = {name: name not in fields for name in raw.variables}
     dataset = xr.decode_cf(raw, mask_and_scale=unpack, decode_times=False, decode_timedelta=False)
     timed = {
         name: dated
@@ -116,7 +116,7 @@ def _with_coordinates(dataset: xr.Dataset) -> xr.Dataset:
         ):
             dataset = dataset.drop_vars([name, "valid_time"], errors="ignore").assign_coords(valid_time=dates)
         elif name in mappings and item.size == 1:
-            dataset = dataset.drop_vars(name).assign_coords({name: ((), 0, _described(item.attrs))})
+            dataset = dataset.drop_vars([name]).assign_coords({name: ((), 0, _described(item.attrs))})
         elif (item.ndim and _is_position(alone, name)) or _is_time(item):
             dataset = dataset.set_coords(name)
         elif (

@@ -69,7 +69,7 @@ def read(path: Path) -> list[xr.DataArray]:
         return [array.isel({band: 0}, drop=True).assign_attrs(described)]
     if len(set(names)) != array.sizes[band]:
         names = np.array([f"band_{number + 1}" for number in range(array.sizes[band])])
-    return [array.drop_vars(band).rename({band: "channel"}).assign_coords(channel=names.astype(str))]
+    return [array.drop_vars([band]).rename({band: "channel"}).assign_coords(channel=names.astype(str))]
 
 
 def _masked(name: str, values: np.ndarray) -> np.ndarray:

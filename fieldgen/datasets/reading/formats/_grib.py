@@ -114,8 +114,8 @@ def _arrays(path: Path, fields: list[Field], grid: Grid) -> Iterator[xr.DataArra
             for name in ("member", "start", "time")
             if name != "member" or len(set(labels[name])) > 1
         }
-        level = {"level": axes["level"][0]} if "level" in axes else {}
-        yield _array(path, fields, grid, {"sample": len(fields)}, along | level)
+        shared = {"level": axes["level"][0]} if "level" in axes else {}
+        yield _array(path, fields, grid, {"sample": len(fields)}, along | shared)
 
 
 def _array(
