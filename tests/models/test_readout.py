@@ -8,6 +8,7 @@ import pytest
 import torch
 from scipy.ndimage import gaussian_filter
 
+from fieldgen.models.readout._couplings import couplings
 from fieldgen.models.readout._regression import predict, regress
 from fieldgen.models.readout.basis import Basis
 from fieldgen.models.readout.frame import FittedFrame
@@ -94,3 +95,16 @@ def test_every_mode_goes_from_noise_to_clean_and_strong_ones_lead():
     assert end.max() < 1e-3
     assert angle[..., 1] < angle[..., -1] - 0.5
     torch.testing.assert_close((later - angle) / 0.001, rate, atol=0.02, rtol=0)
+
+
+@pytest.mark.parametrize("sign", [1, -1])
+def test_a_coupling_sees_whether_fine_waves_line_up_with_coarse_ones(sign):
+    """Fine waves run along the coarse ones or across them, in fields whose coarse waves run either way."""
+    noise = torch.randn(1, 8, 1, 32, 32, generator=torch.Generator().manual_seed(0))
+    frame = FittedFrame(noise, (True, True))
+    x = 2 * torch.pi * torch.arange(32).expand(32, 32) / 32
+    field = 2 * torch.cos(3 * x) + torch.cos(11 * (x if sign > 0 else x.T))
+    modes = frame.scales.basis.to_modes(torch.stack([field, field.T])[None, :, None])
+    fine = frame.scales.basis.wavenumber > 0.25
+    links = (couplings(modes, torch.zeros(1), frame) * modes[:, :, :, None] * fine).mean(-1)
+    assert (sign * links[0, :, 0, -1] > 0.3).all()

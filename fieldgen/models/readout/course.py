@@ -15,6 +15,7 @@ import torch
 from torch import Tensor
 
 from fieldgen.diffusion.process import Noise
+from fieldgen.models.readout._couplings import couplings
 from fieldgen.models.readout._regression import predict
 from fieldgen.models.readout.basis import full_precision
 from fieldgen.models.readout.denoiser import Denoised, Fit, ReadoutDenoiser
@@ -23,7 +24,8 @@ from fieldgen.models.readout.reading import ContextReading, fields_that_fit
 STEPS = 16
 FEEDBACK = 4.8
 """The share of the gap in the correlations that one step closes, times the number of steps."""
-_MOST_FEEDBACK = 0.8
+_MOST_FEEDBACK = 0.3
+"""A step that closes much more than this overshoots."""
 _PILOT_VALUES, _FEWEST_IN_PILOT, _MOST_IN_PILOT = 2**15, 8, 32
 _DOUBT = 100.0
 """A gap that is measured on this many of the context's values is half believed."""
@@ -36,7 +38,7 @@ class Step(NamedTuple):
     next_time: Tensor
     fits: Sequence[Fit]
     nudge: Tensor
-    """Weights of the last regression's features, whose sum is added to the latent."""
+    """Weights of the last regression's features and of the couplings, whose sum is added to the latent."""
     gain: Tensor
     """For each shell."""
 
@@ -75,7 +77,7 @@ class Course:
         for time, next_time in pairwise(times):
             angle = reading.schedule(time)[0]
             fits, wanted_links, values = self._lesson(angle, random)
-            denoised = denoiser(reading.portrait, pilot, angle, fits)
+            denoised = self._coupled(denoiser(reading.portrait, pilot, angle, fits), pilot, angle)
             with full_precision(pilot):
                 nudge = self._nudge(pilot, denoised, wanted_links, values)
             nudge *= min(feedback / steps, _MOST_FEEDBACK)
@@ -99,7 +101,15 @@ class Course:
         noisy, denoised = self.reading.learn(self.denoiser, angle, random)
         frame = self.reading.frame
         fields = min(noisy.shape[1], frame.examples.shape[1])
-        return denoised.fits, self._links(noisy, denoised), fields * frame.scales.bands.sum(frame.live)
+        links = self._links(noisy, self._coupled(denoised, noisy, angle))
+        return denoised.fits, links, fields * frame.scales.bands.sum(frame.live)
+
+    def _coupled(self, denoised: Denoised, noisy: Tensor, angle: Tensor) -> Denoised:
+        """Add the features that only the nudge uses."""
+        frame = self.reading.frame
+        with full_precision(noisy):
+            bands = zip(denoised.features, frame.scales.split(couplings(noisy, angle, frame)), strict=True)
+        return denoised._replace(features=[torch.cat(pair, 3) for pair in bands])
 
     def _links(self, noisy: Tensor, denoised: Denoised) -> Tensor:
         """The mean product of each feature and the latent, as (episode, 1, channel, band, feature)."""
@@ -119,7 +129,8 @@ class Course:
 
     def denoise(self, step: Step, noisy: Tensor) -> Denoised:
         """Denoise modes at the start of a step."""
-        return self.denoiser(self.reading.portrait, noisy, self.reading.schedule(step.time)[0], step.fits)
+        angle = self.reading.schedule(step.time)[0]
+        return self._coupled(self.denoiser(self.reading.portrait, noisy, angle, step.fits), noisy, angle)
 
     def advance(
         self, step: Step, noisy: Tensor, denoised: Denoised, previous: Tensor | None, noise: Noise
