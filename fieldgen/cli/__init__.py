@@ -20,6 +20,7 @@ from fieldgen.cli.demo import demo
 from fieldgen.cli.denoise import denoise
 from fieldgen.cli.evaluate import evaluate
 from fieldgen.cli.info import info
+from fieldgen.cli.reconstruct import reconstruct
 from fieldgen.cli.sample import sample
 from fieldgen.cli.score import score
 from fieldgen.cli.train import train
@@ -43,7 +44,7 @@ build.command(files)
 build.command(mixture)
 build.command(quickdraw)
 build.command(food101)
-for command in (build, info, train, sample, evaluate, score, denoise, demo):
+for command in (build, info, train, sample, reconstruct, evaluate, score, denoise, demo):
     app.command(command)
 
 

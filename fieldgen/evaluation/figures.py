@@ -58,7 +58,7 @@ def draw_fields(figure: FigureBase, channel: "Comparison", columns: int | None =
 def field_scale(channel: "Comparison") -> dict[str, Any]:
     """The colour map and norm for a channel's fields."""
     truth = channel.maps["example"].sel(pictured=channel.maps["pictured"].isin(["context", "reference"]))
-    return _colour_scale(truth.values, bool(channel.maps["is_rain"]))
+    return colour_scale(truth.values, bool(channel.maps["is_rain"]))
 
 
 def draw_moments(figure: FigureBase, channel: "Comparison") -> None:
@@ -70,7 +70,7 @@ def draw_moments(figure: FigureBase, channel: "Comparison") -> None:
         panels, {"mean_map": "mean", "spread_map": "spread"}.items(), strict=True
     ):
         truth, own = maps[variable].sel(pictured="reference"), maps[variable].sel(pictured=names)
-        scale = _colour_scale(truth.values, rain)
+        scale = colour_scale(truth.values, rain)
         for panel, field in zip(row, [truth, *own], strict=False):
             image = _draw_map(panel, field, scale)
             panel.set_title(f"{_set_name(field)}: {label}", fontsize=9)
@@ -144,7 +144,7 @@ def _shape(maps: xr.Dataset) -> float:
     return float(np.clip(_aspect(maps) * height / width, 0.2, 3))
 
 
-def _colour_scale(truth: np.ndarray, rain: bool) -> dict[str, Any]:
+def colour_scale(truth: np.ndarray, rain: bool) -> dict[str, Any]:
     """Rain gets a power law, on which drizzle and storms both show. Fields of both signs centre on zero."""
     low, high = np.nanpercentile(truth, [0.3, 99.7])
     if rain:

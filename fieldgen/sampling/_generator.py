@@ -23,6 +23,7 @@ from fieldgen.sampling._context import read_context
 from fieldgen.sampling._source import Choices, Source
 from fieldgen.sampling.files import check_room, writer_for
 from fieldgen.sampling.record.dates import Occasion, Period
+from fieldgen.sampling.reconstruction import Reconstructor
 
 _MOST_SAMPLES = 10_000_000
 _VALUES_A_CHUNK = 2**18
@@ -123,6 +124,31 @@ class Generator:
             check_room(samples, partial)
             write(samples, partial)
         return out
+
+    def reconstruct(
+        self,
+        observed: Any,
+        context: ArrayLike,
+        n: int = 16,
+        seed: int = 0,
+        periodic: bool | None = None,
+        noise: ArrayLike | None = None,
+        *,
+        operator: Any = None,
+        method: str = "model",
+        steps: int | None = None,
+    ) -> xr.DataArray:
+        """Draw `n` fields like the context's for each observed case, as (case, member, [channel,] y, x).
+
+        `observed` holds fields on the context's grid or a coarser one, in some or all of its channels, with
+        NaN where unknown. Or it holds stations, as a DataFrame or the path of a CSV file.
+        With an `operator` it holds that operator's values, as (case, value). The operator is a matrix or a
+        LinearOperator of flattened fields, or a linear torch function of a batch of fields.
+        `noise` is the standard deviation of the observations' errors, in their units: one, or one a channel.
+        `method` may be "kriging", which uses the context's mean and covariance and no network.
+        """
+        reader = Reconstructor(self._model, self._description, context, periodic, steps, self._device)
+        return reader.given(observed, n, seed, noise, operator=operator, method=method).compute()
 
     def _restacked(self, layers: int | None, loops: int | None) -> ScoreOperator:
         return self._model if layers is None and loops is None else self._model.restack(layers, loops)

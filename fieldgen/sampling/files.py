@@ -32,7 +32,7 @@ def _variables(samples: xr.DataArray) -> xr.Dataset:
     return xr.Dataset(variables)
 
 
-def _dataset(samples: xr.DataArray) -> xr.Dataset:
+def as_dataset(samples: xr.DataArray) -> xr.Dataset:
     """Marks of provenance are global attributes too, where CF tools look for them."""
     dataset = (
         _variables(samples)
@@ -46,11 +46,11 @@ def _dataset(samples: xr.DataArray) -> xr.Dataset:
 
 
 def _write_netcdf(samples: xr.DataArray, path: Path) -> None:
-    write_netcdf(_dataset(samples), path)
+    write_netcdf(as_dataset(samples), path)
 
 
 def _write_zarr(samples: xr.DataArray, path: Path) -> None:
-    _dataset(samples).to_zarr(path, zarr_format=2)
+    as_dataset(samples).to_zarr(path, zarr_format=2)
 
 
 def _write_numpy(samples: xr.DataArray, path: Path) -> None:

@@ -26,6 +26,7 @@ SWEPT = {
     "reaction_diffusion": "feed",
 }
 SAMPLE = "@run --context @family.zarr/t --steps 1 -n 2"
+RECONSTRUCT = "--context @t2m.nc --observed @other.nc --method kriging -n 2"
 
 # For each command and flag: the output's name, and the other arguments. An @ marks an input.
 CASES = {
@@ -43,6 +44,8 @@ CASES = {
     "train --out": [("new", "@family.zarr --from @run")],
     "sample --out": [("new.zarr", SAMPLE), ("new.npy", "@run --context @fields.npy --steps 1 -n 2")],
     "sample --report": [("new", SAMPLE)],
+    "reconstruct --out": [("new.zarr", RECONSTRUCT)],
+    "reconstruct --report": [("new", RECONSTRUCT)],
     "evaluate --out": [("new", "@run @family.zarr --steps 1 --samples 4 --context-size 4")],
     "score --out": [("new.nc", "@other.nc @t2m.nc --scores melr --resamples 0")],
     "denoise --out": [("new.npy", "@fields.npy --layers 1")],

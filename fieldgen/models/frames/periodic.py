@@ -148,6 +148,9 @@ class PeriodicFrame(WhiteningFrame):
     def decode(self, latents: Tensor) -> Tensor:
         return self._back(_transform(latents.double()) * self._amplitude + self._mean_hat).float()
 
+    def colour(self, latents: Tensor) -> Tensor:
+        return self._back(_transform(latents.double()) * self._amplitude)
+
     def shell_power(self, latents: Tensor) -> Tensor:
         return self.shells.mean(_power(_transform(latents)), self.live)
 

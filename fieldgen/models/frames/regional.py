@@ -100,7 +100,7 @@ class RegionalFrame(WhiteningFrame):
         fields = self.mask.extend(fields).double()
         return torch.where(self._intermittent, (fields - self._least).clamp_min(0) ** (1 / 3), fields)
 
-    def _colour(self, latents: Tensor) -> Tensor:
+    def colour(self, latents: Tensor) -> Tensor:
         return self._from_modes(self._amplitude * self._covariance_power(self._to_modes(latents), 0.5))
 
     def encode(self, fields: Tensor) -> Tensor:
@@ -108,7 +108,7 @@ class RegionalFrame(WhiteningFrame):
         return self._from_modes(self._covariance_power(modes, -0.5)).float()
 
     def decode(self, latents: Tensor) -> Tensor:
-        fields = self._mean + self._colour(latents)
+        fields = self._mean + self.colour(latents)
         return self.mask.apply(torch.where(self._intermittent, self._least + fields**3, fields)).float()
 
     def shell_power(self, latents: Tensor) -> Tensor:
@@ -132,7 +132,7 @@ class RegionalFrame(WhiteningFrame):
 
     def views(self, latents: Tensor) -> Tensor:
         """The latent, the anomaly it stands for, and the context's maps of mean, spread and mask."""
-        anomaly = (self._colour(latents) / self._scale).float()
+        anomaly = (self.colour(latents) / self._scale).float()
         return torch.cat([latents, anomaly, self._maps.expand(-1, latents.shape[1], -1, -1, -1)], 2)
 
     def merge(self, outputs: Tensor) -> Tensor:

@@ -101,6 +101,10 @@ class WhiteningFrame(Frame):
         return Groups(self.shell_power, self.scale_shells)
 
     @abstractmethod
+    def colour(self, latents: Tensor) -> Tensor:
+        """The linear part of `decode`: the anomalies that latents stand for."""
+
+    @abstractmethod
     def shell_power(self, latents: Tensor) -> Tensor:
         """Each field's power by shell, relative to the Gaussian's: (episode, field, channel, shell)."""
 

@@ -1,0 +1,148 @@
+"""`fieldgen reconstruct`."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Literal
+
+from cyclopts import Parameter
+
+if TYPE_CHECKING:
+    import xarray as xr
+
+Files = Annotated[list[str], Parameter(consume_multiple=True)]
+
+
+def reconstruct(
+    run: Path | None = None,
+    /,
+    *,
+    context: Files,
+    observed: Files,
+    out: Path | None = None,
+    count: Annotated[int, Parameter(name=["-n", "--count"])] = 16,
+    noise: Annotated[list[float] | None, Parameter(consume_multiple=True)] = None,
+    truth: Annotated[list[str] | None, Parameter(consume_multiple=True)] = None,
+    report: Path | None = None,
+    variable: list[str] | None = None,
+    level: float | None = None,
+    box: Annotated[tuple[float, float, float, float] | None, Parameter(allow_leading_hyphen=True)] = None,
+    axes: str | None = None,
+    context_size: int | None = None,
+    seed: int = 0,
+    periodic: Annotated[bool | None, Parameter(negative="--no-periodic")] = None,
+    method: Literal["model", "kriging"] = "model",
+    steps: int | None = None,
+    device: str | None = None,
+    overwrite: bool = False,
+) -> None:
+    """Downscale, fill gaps or assimilate stations: draw fields like a context's that agree with observations.
+
+    Parameters
+    ----------
+    run
+        A folder that `fieldgen train` wrote. By default the shipped model, which needs no training.
+    context
+        Two or more whole example fields: any files that `fieldgen info` reads, or FAMILY/TASK.
+    observed
+        Fields on the context's grid or a coarser one, in any of its channels, with NaN where unknown. Or a
+        CSV of stations, with a position, a value, and optionally a time and an error.
+    out
+        The file for the members, their mean and their spread: .nc or .zarr. With --report it may be left out.
+    count
+        How many members to draw for each case.
+    noise
+        The standard deviation of the observations' errors, in their units: one, or one for each channel. By
+        default 0 for fields, and 2% of the context's spread for stations.
+    truth
+        The true field of each case, for the report.
+    report
+        A folder for scores and pictures. Without --truth, some observations are held back for the scores.
+    variable
+        The variable to read, where the context has several. Repeat it for several channels.
+    level
+        The level to read, where the files have several.
+    box
+        Cut the fields to NORTH WEST SOUTH EAST.
+    axes
+        The stored axes in order, such as time,x,y, where the files do not name them.
+    context_size
+        Use only this many of the context's fields, evenly spaced. By default all are used.
+    seed
+        The same seed gives the same members.
+    periodic
+        Whether the grid wraps round both ways. By default what the file says, or else what its edges show.
+    method
+        Kriging uses only the context's mean and covariance, and is far faster.
+    steps
+        Steps from noise to a member. By default 16.
+    device
+        cpu or cuda. By default the best one present.
+    overwrite
+        Replace existing outputs.
+    """
+    from fieldgen._devices import choose_device
+    from fieldgen._errors import FieldgenError
+    from fieldgen._outputs import check_free
+    from fieldgen.cli._sets import part, thinned
+    from fieldgen.datasets import open_fields
+    from fieldgen.datasets.reading.paths import expand
+    from fieldgen.runs.folder import find_run
+    from fieldgen.sampling.reconstruction import Reconstruction, Reconstructor, is_table
+
+    if not (out or report):
+        raise FieldgenError("There is nowhere to write. Give --out FILE, or --report DIR, or both.")
+    if truth and not report:
+        raise FieldgenError("--truth is used only by the report. Add --report DIR.")
+    if len(observed) > 1 and any(map(is_table, observed)):
+        raise FieldgenError("Stations come in one table, with nothing beside it. Join the files into one.")
+    if (
+        out
+        and report
+        and any(a.resolve().is_relative_to(b.resolve()) for a, b in ((out, report), (report, out)))
+    ):
+        raise FieldgenError(f"One of {out} and {report} would hold the other. Choose another path.")
+    inputs = [run, *expand([*context, *observed, *(truth or ())])]
+    if out:
+        check_free(out, overwrite, "file", inputs)
+        Reconstruction.check_name(out)
+    if report:
+        check_free(report, overwrite, "report", inputs)
+    chosen, (model, description) = choose_device(device), find_run(run).load()
+    examples = thinned(part(open_fields(context, variable, level, box, axes=axes), "context"), context_size)
+    names = variable or [str(name) for name in examples.indexes.get("channel", [examples.name])]
+    given = observed[0] if is_table(observed[0]) else _open_some(observed, names, level, box, axes)
+    true = _open_some(truth, names, level, box, axes) if truth else None
+    reader = Reconstructor(model.to(chosen), description, examples, periodic, steps, chosen)
+    work = reader.given(given, count, seed, noise, method=method, progress=True)
+    if report:
+        from fieldgen.reporting.reconstruction import write_trial
+
+        print(*write_trial(work.trial(true), report, overwrite), f"Open {report / 'report.html'}", sep="\n")
+    if out:
+        work.save(out, overwrite)
+        print(f"Wrote {count} member{'s' * (count > 1)} for each of {work.cases:,} case(s) to {out}")
+
+
+def _open_some(
+    paths: list[str], names: list[str], level: float | None, box: Sequence[float] | None, axes: str | None
+) -> "xr.DataArray":
+    """Those of the context's variables that some files hold, or else the files' only variable."""
+    from fieldgen._axes import on_earth
+    from fieldgen._errors import FieldgenError
+    from fieldgen.datasets.reading.canonical import name_axes
+    from fieldgen.datasets.reading.formats.unnamed import check_named
+    from fieldgen.datasets.reading.listing import read_arrays
+    from fieldgen.datasets.reading.opening import select_fields
+    from fieldgen.datasets.reading.variables import parts_of
+
+    arrays, held = read_arrays(paths, axes), {}
+    for name in names:
+        try:
+            held[name] = parts_of(arrays, name)
+        except FieldgenError:
+            continue
+    firsts = [name_axes(check_named(parts[0])) for parts in held.values() or [arrays]]
+    levelled = any("level" in one.coords or "level" in one.dims for one in firsts)
+    return select_fields(
+        arrays, list(held), level if levelled else None, box if on_earth(firsts[0]) else None
+    )

@@ -1,0 +1,131 @@
+"""Score reconstructions beside kriging, and write scores.csv, report.html and overview.png."""
+
+import base64
+import io
+from collections.abc import Iterator
+from typing import Any
+
+import jinja2
+import numpy as np
+import pandas as pd
+import xarray as xr
+from matplotlib import colormaps
+from matplotlib.colors import Normalize
+from matplotlib.figure import Figure
+
+from fieldgen._outputs import PathLike, new_output
+from fieldgen.evaluation import compare_ensembles, figures
+from fieldgen.evaluation.labels import MINUS, plain, with_units
+from fieldgen.evaluation.result import write_csv
+from fieldgen.reporting._table import shown
+from fieldgen.sampling.reconstruction import Trial
+
+_SCORES = {
+    "crps": "CRPS",
+    "ensemble_mean_error": "Error of the mean",
+    "spread_over_error": "Spread over error",
+}
+_COLUMNS = {"generated": "Model", "kriging": "Kriging", "context": "The context alone"}
+_RELIABLE = (0.85, 1.15)
+_MOST_PICTURED_CHANNELS = 8
+_INCHES_A_MAP = 1.7
+
+
+def write_trial(trial: Trial, out: PathLike, overwrite: bool = False) -> list[str]:
+    """Write the report's folder, and return its findings as sentences."""
+    table = compare_ensembles(trial.ensembles, trial.truth)
+    table = table[table["generator"] != "floor"]
+    pictured = trial.pictures["channel"].values[:_MOST_PICTURED_CHANNELS]
+    pictures = {name: _png(draw_cases(trial.pictures.sel(channel=name))) for name in pictured}
+    findings = list(_findings(table, next(iter(trial.ensembles))))
+    loader = jinja2.PackageLoader("fieldgen.reporting", ".")
+    templates = jinja2.Environment(loader=loader, autoescape=True, undefined=jinja2.StrictUndefined)
+    page = templates.get_template("reconstruction.html.jinja").render(
+        source=trial.source,
+        findings=findings,
+        notes=trial.notes,
+        pictures={name: base64.b64encode(picture).decode() for name, picture in pictures.items()},
+        tables=list(_tables(table)),
+    )
+    with new_output(out, overwrite, "report") as folder:
+        folder.mkdir()
+        write_csv(table, folder / "scores.csv")
+        (folder / "report.html").write_text(page, encoding="utf-8")
+        (folder / "overview.png").write_bytes(pictures[pictured[0]])
+    return findings
+
+
+def _findings(table: pd.DataFrame, own: str) -> Iterator[str]:
+    rival = "context" if own == "kriging" else "kriging"
+    for channel, group in table.groupby("channel", sort=False):
+        scores = group.set_index(["generator", "score"])
+        spread = scores["value"][own, "spread_over_error"]
+        gain = scores.loc[f"{rival}{MINUS}{own}", "crps"]
+        if gain["low"] > 0 or gain["high"] < 0:
+            meaning = "better" if gain["low"] > 0 else "worse"
+            meaning += (
+                " by more than chance" if gain["high"] > gain["low"] else ", in too few cases to be sure"
+            )
+        else:
+            meaning = "no clear difference"
+        trust = (
+            "too narrow" if spread < _RELIABLE[0] else "too wide" if spread > _RELIABLE[1] else "about right"
+        )
+        ours, theirs = (shown("crps", scores["value"][name, "crps"]) for name in (own, rival))
+        yield (
+            f"{channel}: CRPS is {ours}, against {theirs} for {_COLUMNS[rival].lower()}: {meaning}."
+            + (f" The spread is {spread:.2f} times the error: {trust}." if np.isfinite(spread) else "")
+        )
+
+
+def _tables(table: pd.DataFrame) -> Iterator[dict[str, Any]]:
+    for channel, group in table.groupby("channel", sort=False):
+        columns = {
+            name: MINUS.join(_COLUMNS[part] for part in name.split(MINUS))
+            for name in group["generator"].unique()
+            if not name.startswith(f"context{MINUS}")
+        }
+        rows: dict[str, dict[str, tuple[str, str]]] = {}
+        for name, score, value, low, high in group[["generator", "score", "value", "low", "high"]].to_numpy():
+            interval = f"{shown(score, low)} to {shown(score, high)}" if high > low else ""
+            rows.setdefault(_SCORES[score], {})[name] = shown(score, value), interval
+        yield {"name": channel, "columns": columns, "own": list(columns)[:1], "rows": rows}
+
+
+def draw_cases(maps: xr.Dataset) -> Figure:
+    """One channel of a trial's pictures: a row for each case, and a column for each map."""
+    rows, names = maps.sizes["case"], [str(name) for name in maps.data_vars]
+    height = _INCHES_A_MAP * np.clip(maps.sizes["y"] / maps.sizes["x"], 0.3, 2)
+    figure = Figure((_INCHES_A_MAP * len(names) + 0.4, height * rows + 0.9), layout="constrained")
+    panels = figure.subplots(rows, len(names), squeeze=False)
+    values = maps[["member", names[-1]]].to_dataarray().values
+    is_rain = np.nanmin(values) == 0 and np.nanmean(maps["member"] == 0) > 0.01
+    scale = figures.colour_scale(values, bool(is_rain))
+    widest = float(np.nanpercentile(maps["spread"], 99.7)) or 1.0
+    scales = dict.fromkeys(names, scale) | {"spread": {"cmap": "magma", "norm": Normalize(0, widest)}}
+    images = {}
+    for row, (_, case) in zip(panels, maps.groupby("case"), strict=True):
+        for panel, name in zip(row, names, strict=True):
+            colours = colormaps[scales[name]["cmap"]].with_extremes(bad="#8a9099")
+            images[name] = panel.imshow(case[name][0], colours, scales[name]["norm"], origin="lower")
+            panel.set(xticks=[], yticks=[])
+            panel.set_title(name.capitalize() if panel in panels[0] else "", fontsize=10)
+        label = case["time"].to_index()[0] if "time" in case.coords else f"Case {case['case'].item()}"
+        row[0].set_ylabel(str(label)[:16], fontsize=8)
+    units, place = maps["units"].item(), names.index("spread")
+    bars = {
+        "mean": (plain(maps["channel"].item()), panels[:, :place]),
+        "spread": ("spread", panels[:, place]),
+    }
+    for name, (label, under) in bars.items():
+        bar = figure.colorbar(
+            images[name], ax=under, location="bottom", aspect=12 * under.size / rows, pad=0.02
+        )
+        figures.label_bar(bar, with_units(label, units))
+    return figure
+
+
+def _png(figure: Figure) -> bytes:
+    picture = io.BytesIO()
+    figure.savefig(picture, format="png", dpi=100, facecolor="white")
+    return picture.getvalue()

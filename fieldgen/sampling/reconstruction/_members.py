@@ -1,0 +1,114 @@
+"""Draw the members of cases, in batches that may span several cases."""
+
+from collections.abc import Callable, Iterator, Sequence
+from functools import cache
+from itertools import islice
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from fieldgen._errors import FieldgenError
+from fieldgen.sampling.reconstruction._limits import Limits
+from fieldgen.sampling.reconstruction._observations import Rows
+from fieldgen.sampling.reconstruction._posterior import Group, Steering, krige
+from fieldgen.sampling.reconstruction._prior import Prior
+from fieldgen.sampling.reconstruction._system import System, in_working_units
+
+MOST_MEMBERS = 2**24
+_VALUES_A_BATCH = {"cpu": 2**14, "cuda": 2**20}
+_PILOT_VALUES, _MOST_IN_PILOT = 2**15, 64
+_NOISE_STREAM, _PILOT_STREAM, _ERROR_STREAM = 0, 1, 3
+
+
+class Members:
+    """Each member has its own random generator, which the seed, its case and its number choose.
+
+    Those of the first case are the generators of `Generator.sample`.
+    """
+
+    def __init__(self, prior: Prior, limits: Limits, wraps: tuple[bool, bool], seed: int) -> None:
+        self._prior, self._limits, self._wraps, self.seed = prior, limits, wraps, seed
+        self.batch_size = max(1, _VALUES_A_BATCH[prior.device.type] // prior.size)
+        self._system: System | None = None
+        self._traces = cache(self._find_traces)
+
+    @torch.no_grad()
+    def draw(
+        self, cases: dict[int, Rows], members: range, kriging: bool, advance: Callable[[int], None]
+    ) -> np.ndarray:
+        """Fields in physical units, as (case, member, cell)."""
+        wanted, batches = self._wanted(cases, members), []
+        while batch := list(islice(wanted, self.batch_size)):
+            batches.append(self._batch(batch, kriging))
+            advance(len(batch))
+        fields = np.concatenate(batches).reshape(len(cases), len(members), -1)
+        traces = self._traces(kriging)
+        return np.stack(
+            [self._limits.settle(one, rows, traces) for one, rows in zip(fields, cases.values(), strict=True)]
+        )
+
+    def _wanted(
+        self, cases: dict[int, Rows], members: range
+    ) -> Iterator[tuple[int, System | None, np.ndarray]]:
+        """Each member's key, system and observed values. Cases that were observed alike share a system."""
+        for case, given in cases.items():
+            rows = in_working_units(given, self._prior) if len(given.values) else given
+            if len(rows.values) and not (self._system and self._system.serves(rows)):
+                self._system = System(rows, self._prior, self._wraps)
+            system = self._system if len(rows.values) else None
+            yield from ((case * MOST_MEMBERS + member, system, rows.values) for member in members)
+
+    def _batch(self, batch: Sequence[tuple[int, System | None, np.ndarray]], kriging: bool) -> np.ndarray:
+        fields = np.empty((len(batch), self._prior.size), np.float32)
+        by_system: dict[System | None, list[int]] = {}
+        for place, (_, system, _) in enumerate(batch):
+            by_system.setdefault(system, []).append(place)
+        if unobserved := by_system.pop(None, None):
+            keys = [batch[place][0] for place in unobserved]
+            fields[unobserved] = self._unobserved(self._noise(keys, _NOISE_STREAM, self.seed), kriging)
+        order: list[int] = []
+        groups = []
+        for system, places in by_system.items():
+            assert system is not None
+            values = np.stack([batch[place][2] for place in places])
+            groups.append(Group(system, slice(len(order), len(order) + len(places)), values))
+            order += places
+        if order:
+            fields[order] = self._observed([batch[place][0] for place in order], groups, kriging)
+        return fields
+
+    def _observed(self, keys: Sequence[int], groups: Sequence[Group], kriging: bool) -> np.ndarray:
+        def errors(field: int, count: int) -> np.ndarray:
+            return np.random.default_rng([keys[field], _ERROR_STREAM, self.seed]).standard_normal(count)
+
+        noise = self._noise(keys, _NOISE_STREAM, self.seed)
+        if kriging:
+            return self._physical(krige(groups, noise, errors))
+        steering = Steering(groups)
+        return self._physical(steering.finish(self._prior.integrate(noise, steering)))
+
+    def _unobserved(self, noise: Tensor, kriging: bool) -> np.ndarray:
+        return self._physical(noise if kriging else self._prior.integrate(noise, None))
+
+    def _noise(self, keys: Sequence[int], stream: int, seed: int) -> Tensor:
+        generators = (np.random.default_rng([key, stream, seed]) for key in keys)
+        values = np.stack([random.standard_normal(self._prior.size, np.float32) for random in generators])
+        return torch.from_numpy(values).to(self._prior.device)
+
+    def _physical(self, latents: Tensor) -> np.ndarray:
+        fields = self._prior.physical(self._prior.mean + self._prior.colour(latents)).astype(np.float32)
+        if not np.isfinite(fields).all():
+            raise FieldgenError(
+                "The members stopped being finite. Check the observations for codes such as -9999 and for "
+                "other units, or give them some --noise."
+            )
+        return fields
+
+    def _find_traces(self, kriging: bool) -> np.ndarray:
+        def pilot() -> np.ndarray:
+            keys, size = range(np.clip(_PILOT_VALUES // self._prior.size, 1, _MOST_IN_PILOT)), self.batch_size
+            noises = (self._noise(keys[start : start + size], _PILOT_STREAM, 0) for start in keys[::size])
+            return np.concatenate([self._unobserved(noise, kriging) for noise in noises])
+
+        return self._limits.traces(pilot)

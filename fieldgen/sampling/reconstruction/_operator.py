@@ -1,0 +1,100 @@
+"""Observations through a linear operator of the user's own."""
+
+import math
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+import torch
+from scipy import sparse
+from scipy.sparse.linalg import LinearOperator, aslinearoperator
+from torch import Tensor
+
+from fieldgen._errors import FieldgenError
+from fieldgen.sampling.reconstruction._observations import Observations, Rows, Target, checked_noise
+
+
+class Measured(Observations):
+    """`operator` is a matrix or a LinearOperator of flattened fields, or a torch function of fields."""
+
+    kind = "an operator's values"
+
+    def __init__(self, observed: Any, operator: Any, target: Target, noise: Any = None) -> None:
+        self._operator = _as_operator(operator, target.fields.shape[1:])
+        _check_linear(self._operator)
+        rows, values = self._operator.shape[0], np.ma.filled(np.ma.asarray(observed, float), np.nan)
+        if not values.size or rows not in (values.size, math.prod(values.shape[1:])):
+            raise FieldgenError(
+                f"The observed values have shape {values.shape}, and the operator gives {rows} a field. "
+                "Give them as (case, value)."
+            )
+        if np.isinf(values).any():
+            raise FieldgenError("Some observed values are infinite. Set them to NaN, for unknown.")
+        self._values = values.reshape(-1, rows)
+        self.count, self.labels = len(self._values), {}
+        errors = checked_noise(0 if noise is None else noise)
+        if errors.size not in (1, rows):
+            raise FieldgenError(
+                f"noise has {errors.size} values. Give one, or one for each of the {rows} rows."
+            )
+        self._errors = np.broadcast_to(errors, rows)
+
+    def case(self, index: int) -> Rows:
+        return Rows(self._operator, self._values[index], self._errors, np.arange(len(self._errors))).known()
+
+
+def _as_operator(operator: Any, shape: tuple[int, ...]) -> LinearOperator:
+    if callable(operator) and not isinstance(operator, LinearOperator):
+        return _from_function(operator, shape)
+    if not (sparse.issparse(operator) or isinstance(operator, LinearOperator)):
+        operator = np.atleast_1d(np.asarray(operator, float))
+        operator = operator.reshape(len(operator), -1)
+    if operator.shape[1] != math.prod(shape):
+        raise FieldgenError(
+            f"The operator has shape {operator.shape}, and a field of shape {shape} has {math.prod(shape)} "
+            "values. Give a matrix with one column for each."
+        )
+    return aslinearoperator(operator)
+
+
+def _from_function(function: Callable[[Tensor], Tensor], shape: tuple[int, ...]) -> LinearOperator:
+    """Its adjoint is its gradient."""
+
+    def flat(fields: Tensor) -> Tensor:
+        return function(fields).reshape(len(fields), -1)
+
+    def forward(columns: np.ndarray) -> np.ndarray:
+        return flat(torch.tensor(columns.T, dtype=torch.float32).reshape(-1, *shape)).detach().numpy().T
+
+    def adjoint(columns: np.ndarray) -> np.ndarray:
+        weights = torch.tensor(np.atleast_2d(columns.T), dtype=torch.float32)
+        with torch.enable_grad():
+            fields = torch.zeros(len(weights), *shape, requires_grad=True)
+            return torch.autograd.grad((flat(fields) * weights).sum(), fields)[0].flatten(1).numpy().T
+
+    size = math.prod(shape)
+    try:
+        rows = len(forward(np.zeros((size, 2))))
+        adjoint(np.zeros((rows, 2)))
+    except (TypeError, RuntimeError, AttributeError, IndexError, ValueError) as error:
+        raise FieldgenError(
+            f"The operator failed on a tensor of shape {(2, *shape)}: {error}. Write it with torch "
+            "operations, for a batch of fields, or give a matrix."
+        ) from error
+    return LinearOperator((rows, size), forward, adjoint, forward, np.float32, adjoint)
+
+
+def _check_linear(operator: LinearOperator) -> None:
+    """⟨w, A x⟩ = ⟨Aᵀ w, x⟩ holds only if A is linear and the adjoint is its own."""
+    random = np.random.default_rng(0)
+    fields = random.standard_normal((operator.shape[1], 2))
+    values = operator @ fields
+    try:
+        there, back = (values * values).sum(0), (operator.H @ values * fields).sum(0)
+    except (TypeError, NotImplementedError):
+        raise FieldgenError("The operator has no adjoint. Give the LinearOperator an rmatvec.") from None
+    if not np.allclose(there, back, rtol=1e-3, atol=0):
+        raise FieldgenError(
+            "The operator is not linear, or its adjoint is not its own, or it gives NaN. Give one for which "
+            "A(a x + b z) = a A(x) + b A(z), and take any constant from the observed values."
+        )

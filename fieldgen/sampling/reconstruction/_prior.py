@@ -1,0 +1,191 @@
+"""What reconstruction needs of a model: the Gaussian of its frame, and its way from noise to latents.
+
+In working units a field is mean + L z, for latents z of about unit variance. Working units are the field's
+own, except in a channel like rain, where they are the cube root of its excess over its least value.
+"""
+
+import math
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from functools import cached_property, lru_cache, partial
+from itertools import count
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from fieldgen._errors import FieldgenError
+from fieldgen.diffusion import SAMPLERS
+from fieldgen.models import Frame, ScoreOperator
+from fieldgen.models.frames import RegionalFrame
+from fieldgen.models.frames.regional import find_intermittent
+from fieldgen.models.frames.shells import WhiteningFrame
+from fieldgen.models.readout.course import STEPS, Course, Step
+from fieldgen.models.readout.operator import ReadoutOperator
+
+Steer = Callable[[int, Tensor, Tensor, Tensor], Tensor]
+"""From a step's number, the noisy latents, each one's angle and the model's velocity, to the one to take.
+All are (field, latent), and the velocity can be differentiated with respect to the noisy latents."""
+
+_VALUES_AT_ONCE = 2**20
+
+
+class Prior(ABC):
+    """Latents are (field, latent), and fields in working units are (field, cell), from (channel, y, x)."""
+
+    def __init__(self, frame: Frame, context: Tensor, rooted: Tensor, least: Tensor, free: Tensor) -> None:
+        self.shape, self.device = tuple(context.shape[2:]), context.device
+        self.size = math.prod(self.shape)
+        self.rooted, self.least, self.free = (
+            one.expand_as(context[:, :1]).flatten().cpu().numpy() for one in (rooted, least.double(), free)
+        )
+        self._free = free.expand_as(context[:, :1]).flatten()
+        centre = frame.decode(torch.zeros_like(context[:, :1])).flatten().double().cpu().numpy()
+        self.mean = np.nan_to_num(self.working(centre))
+        self._traced = lru_cache(maxsize=2)(self._trace)
+
+    @abstractmethod
+    def _colour(self, latents: Tensor) -> Tensor:
+        """L z, as (episode, field, channel, y, x)."""
+
+    @abstractmethod
+    def integrate(self, noise: Tensor, steer: Steer | None) -> Tensor:
+        """Follow the probability flow from noise to clean latents. Unsteered, they are ordinary samples."""
+
+    def working(self, values: np.ndarray, cells: np.ndarray | slice = slice(None)) -> np.ndarray:
+        """Values of these cells, in working units."""
+        return np.where(self.rooted[cells], np.cbrt(values - self.least[cells]), values)
+
+    def physical(self, fields: np.ndarray) -> np.ndarray:
+        """The inverse of `working`. A negative root is dry."""
+        return np.where(self.rooted, self.least + np.maximum(fields, 0) ** 3, fields)
+
+    def colour(self, latents: Tensor) -> np.ndarray:
+        """L z. It is zero in cells that are masked or never change."""
+        return self._flat_colour(latents).cpu().numpy()
+
+    def adjoint(self, fields: np.ndarray) -> Tensor:
+        """Lᵀ x."""
+        latents, coloured = self._traced(len(fields))
+        weights = torch.from_numpy(np.ascontiguousarray(fields, np.float32)).to(self.device)
+        return torch.autograd.grad(coloured, latents, weights, retain_graph=True)[0]
+
+    def _flat_colour(self, latents: Tensor) -> Tensor:
+        return self._colour(latents).reshape(len(latents), -1).float() * self._free
+
+    @torch.enable_grad()
+    def _trace(self, fields: int) -> tuple[Tensor, Tensor]:
+        """L is linear, so one record of it gives its adjoint at any point."""
+        latents = torch.zeros(fields, self.size, device=self.device, requires_grad=True)
+        return latents, self._flat_colour(latents)
+
+    def probe(self, draws: int, variance: Tensor, view: Callable[[np.ndarray], np.ndarray]) -> np.ndarray:
+        """A `view` of each of some fixed draws of L z, where the latents have this variance."""
+        random, most = torch.Generator().manual_seed(0), max(1, _VALUES_AT_ONCE // self.size)
+        parts = []
+        for start in range(0, draws, most):
+            noise = torch.randn(min(most, draws - start), self.size, generator=random).to(self.device)
+            parts.append(view(self.colour(noise * variance.sqrt())).astype(np.float32))
+        return np.concatenate(parts)
+
+    @cached_property
+    def anomalies(self) -> np.ndarray:
+        """A few draws of L z, which show how large things are."""
+        return self.probe(8, torch.ones((), device=self.device), lambda fields: fields)
+
+
+class _Readout(Prior):
+    """Its latents are modes, each with its own angle."""
+
+    def __init__(self, model: ReadoutOperator, context: Tensor, steps: int | None) -> None:
+        self._model, self._steps, self._reading = model, steps or STEPS, model.read(context)
+        cells = self._reading.frame.cells
+        super().__init__(self._reading.frame, context, cells.rooted, cells.least, ~cells.fixed)
+
+    def _modes(self, latents: Tensor) -> Tensor:
+        return latents.reshape(1, len(latents), self.shape[0], -1)
+
+    def _colour(self, latents: Tensor) -> Tensor:
+        frame = self._reading.frame
+        return frame.colour(frame.scales.basis.to_cells(self._modes(latents))) * frame.cells.scale
+
+    @cached_property
+    def _course(self) -> Course:
+        return Course(self._model.denoise, self._reading, self._steps)
+
+    def integrate(self, noise: Tensor, steer: Steer | None) -> Tensor:
+        latents, previous = noise * self._reading.frame.live.flatten(), None
+        for number, step in enumerate(self._course.steps):
+            latents, previous = self._step(number, step, latents, previous, steer)
+        return latents
+
+    def _step(
+        self, number: int, step: Step, latents: Tensor, previous: Tensor | None, steer: Steer | None
+    ) -> tuple[Tensor, Tensor]:
+        angle = self._reading.schedule(step.time)[0].expand_as(self._reading.frame.live).flatten()
+        with torch.set_grad_enabled(steer is not None):
+            noisy = latents.detach().requires_grad_()
+            denoised = self._course.denoise(step, self._modes(noisy))
+            own = denoised.velocity.reshape(len(noisy), -1)
+        steered = denoised._replace(velocity=self._modes(steer(number, noisy, angle, own) if steer else own))
+        advance = partial(
+            self._course.advance,
+            noisy=self._modes(latents),
+            denoised=steered,
+            previous=previous,
+            noise=lambda: latents,
+        )
+        modes = advance(step)
+        if steer:
+            # The pilot's corrections fade as a mode settles. After that they would only move it off the
+            # observations, and the finer modes would have to make up for it.
+            plain = advance(step._replace(nudge=0 * step.nudge, gain=torch.ones_like(step.gain)))
+            modes = plain.lerp(modes, self._reading.schedule(step.next_time)[0].sin().square())
+        return modes.reshape(len(latents), -1), steered.velocity
+
+
+class _Whitened(Prior):
+    """Its latents are cells, which share one angle."""
+
+    def __init__(self, model: ScoreOperator, context: Tensor, steps: int | None) -> None:
+        self._model, self._steps, self._reading = model, steps or STEPS, model.read(context)
+        if not isinstance(frame := self._reading.frame, WhiteningFrame):
+            raise FieldgenError(
+                "This run's model has no Gaussian to weigh observations by, so it cannot reconstruct. Leave "
+                "out the run, to use the shipped model, or train the model readout or whitened."
+            )
+        self._frame = frame
+        rooted, least = find_intermittent(context)
+        rooted &= isinstance(frame, RegionalFrame) and model.layout.value_range is None
+        super().__init__(frame, context, rooted, least, ~context[:, :1].isnan())
+
+    def _colour(self, latents: Tensor) -> Tensor:
+        return self._frame.colour(latents.reshape(1, -1, *self.shape))
+
+    @cached_property
+    def _denoiser(self) -> Callable[[Tensor, float], Tensor]:
+        return self._model.denoiser(self._reading)
+
+    def integrate(self, noise: Tensor, steer: Steer | None) -> Tensor:
+        denoiser, numbers = self._denoiser, count()
+
+        def steered(latents: Tensor, angle: float) -> Tensor:
+            with torch.set_grad_enabled(steer is not None):
+                noisy = latents.detach().requires_grad_()
+                own = denoiser(noisy.view(1, -1, *self.shape), angle).reshape(len(noisy), -1)
+            return steer(next(numbers), noisy, noisy.new_tensor(angle), own) if steer else own
+
+        return SAMPLERS["multistep"](steered, lambda: noise, self._steps)
+
+
+def wraps_of(model: ScoreOperator) -> tuple[bool, bool]:
+    """Whether the model's fields wrap along y and along x."""
+    return model.wraps if isinstance(model, ReadoutOperator) else (model.layout.periodic,) * 2
+
+
+@torch.no_grad()
+def prior_of(model: ScoreOperator, context: Tensor, steps: int | None) -> Prior:
+    """`context` is (1, field, channel, y, x), on the model's device."""
+    if isinstance(model, ReadoutOperator):
+        return _Readout(model, context, steps)
+    return _Whitened(model, context, steps)

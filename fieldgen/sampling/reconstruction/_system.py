@@ -1,0 +1,146 @@
+"""One set of observations, as a linear system in the latents.
+
+With H = A L, latents of variance S and noise of variance R, a residual r is explained by the change
+
+    S Hᵀ λ,    where (H S Hᵀ + R) λ = r.
+
+It is solved by conjugate gradients, for each field on its own, and H is never formed.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+import torch
+from scipy import sparse
+from torch import Tensor
+
+from fieldgen.sampling.reconstruction._observations import Rows
+from fieldgen.sampling.reconstruction._preconditioner import DRAWS, earlier_neighbours, whitener
+from fieldgen.sampling.reconstruction._prior import Prior
+
+_LEAST_ERROR = 1e-4
+"""No observation is trusted beyond this share of its spread, which float32 could not resolve."""
+_MOST_ITERATIONS = 300
+
+
+class Solution(NamedTuple):
+    weights: np.ndarray
+    """λ, as (field, row)."""
+    pull: Tensor
+    """Hᵀ λ, as (field, latent)."""
+
+
+def in_working_units(rows: Rows, prior: Prior) -> Rows:
+    """The rows that can tell something of the latents. Averages of a channel like rain become their roots."""
+    if rows.averages:
+        rooted, least = prior.rooted[rows.cells], prior.least[rows.cells]
+        values = np.where(rooted, np.maximum(rows.values, least), rows.values)
+        high, low = (
+            prior.working(edge, rows.cells)
+            for edge in (values + rows.errors, np.maximum(values - rows.errors, least))
+        )
+        errors = np.where(rooted, (high - low) / 2, rows.errors)
+        rows = rows._replace(values=prior.working(values, rows.cells), errors=errors)
+    spread = np.sqrt(np.square(rows.observe(prior.anomalies * _usual_slope(rows, prior))).mean(0))
+    return rows._replace(errors=np.hypot(rows.errors, _LEAST_ERROR * spread)).select(spread > 0)
+
+
+def _usual_slope(rows: Rows, prior: Prior) -> np.ndarray | float:
+    return 1.0 if rows.averages or not prior.rooted.any() else _slope(prior.mean, prior)
+
+
+def _slope(fields: np.ndarray, prior: Prior) -> np.ndarray:
+    """Of the cube, averaged over the spread around these roots, so that a dry cell can become wet."""
+    variance = np.square(prior.anomalies).reshape(len(prior.anomalies), prior.shape[0], -1).mean((0, 2))
+    variance = np.repeat(variance, prior.size // prior.shape[0])
+    return np.where(prior.rooted, 3 * (np.maximum(fields, 0) ** 2 + variance), 1)
+
+
+class System:
+    """The rows' operator and errors, in working units. It serves any case that has the same ones."""
+
+    def __init__(self, rows: Rows, prior: Prior, wraps: tuple[bool, bool]) -> None:
+        self._rows, self._prior, self.noise = rows, prior, rows.errors**2
+        self._neighbours = earlier_neighbours(rows, prior.shape, wraps)
+        self._transposed = rows.operator.T
+        self._whiteners: dict[int, tuple[sparse.csr_array, sparse.csc_array]] = {}
+        self._slope: np.ndarray | None = None
+        self.is_linear = not prior.rooted.any() or (
+            rows.averages and not (prior.rooted[rows.cells] & (np.diff(rows.operator.indptr) > 1)).any()
+        )
+
+    def serves(self, rows: Rows) -> bool:
+        """Whether other rows of the same observations differ from these only in their values."""
+        ours, theirs = (
+            (one.errors, one.groups, *((one.operator.indices, one.operator.data) if one.averages else ()))
+            for one in (self._rows, rows)
+        )
+        return all(map(np.array_equal, ours, theirs))
+
+    def predict(self, latents: Tensor) -> np.ndarray:
+        """What would be observed of these latents. The system is from now on linearised about them."""
+        prior, fields = self._prior, self._prior.mean + self._prior.colour(latents)
+        if self.is_linear:
+            return self._observe(fields)
+        if not self._rows.averages:
+            self._slope = _slope(fields, prior)
+            return self._observe(prior.physical(fields))
+        # The root of a mean exceeds the mean of the roots.
+        wet = np.maximum(fields, 0) * prior.rooted
+        return self._observe(fields) + np.cbrt(self._observe(wet**3)) - self._observe(wet)
+
+    def _observe(self, fields: np.ndarray) -> np.ndarray:
+        return (self._rows.operator @ fields.T).T
+
+    def forward(self, latents: Tensor) -> np.ndarray:
+        """H z."""
+        fields = self._prior.colour(latents)
+        return self._observe(fields if self._slope is None else fields * self._slope)
+
+    def _adjoint(self, weights: np.ndarray) -> Tensor:
+        fields = (self._transposed @ weights.T).T
+        return self._prior.adjoint(fields if self._slope is None else fields * self._slope)
+
+    def solve(self, residual: np.ndarray, variance: Tensor, level: int, tolerance: float) -> Solution:
+        """Solves of one `level` share the preconditioner of the first, so their variances should be alike.
+
+        `tolerance` is the root mean square misfit that may remain, in units of each row's uncertainty.
+        """
+        whiten, transposed = self._whitener(level, variance)
+        residual, weights = residual.copy(), np.zeros_like(residual)
+        pull = torch.zeros(len(residual), self._prior.size, device=self._prior.device)
+        direction, change = np.zeros_like(residual), np.zeros_like(residual)
+        active, energy = np.ones((len(residual), 1), bool), np.ones((len(residual), 1))
+        for iteration in range(_MOST_ITERATIONS):
+            search = (transposed @ (whiten @ residual.T)).T
+            before, energy = energy, _dot(search, residual)
+            active &= energy > (tolerance**2 * residual.shape[1] if iteration else 0)
+            if not active.any():
+                break
+            # Polak and Ribière's form, which round-off disturbs less.
+            direction = (search + _ratio(_dot(search, change), before) * direction) * active
+            latents = self._adjoint(direction)
+            response = self.forward(variance * latents) + self.noise * direction
+            length = _ratio(energy, _dot(direction, response))
+            change = -length * response
+            weights, residual = weights + length * direction, residual + change
+            pull += pull.new_tensor(length) * latents
+        return Solution(weights, pull)
+
+    def _whitener(self, level: int, variance: Tensor) -> tuple[sparse.csr_array, sparse.csc_array]:
+        if level not in self._whiteners:
+            slope = _usual_slope(self._rows, self._prior)
+            draws = self._prior.probe(DRAWS, variance, lambda fields: self._observe(fields * slope))
+            matrix = whitener(draws, self._rows.errors, self._neighbours)
+            self._whiteners[level] = matrix, matrix.T
+        return self._whiteners[level]
+
+
+def _dot(first: np.ndarray, second: np.ndarray) -> np.ndarray:
+    """For each field, as (field, 1)."""
+    return np.einsum("fr,fr->f", first, second)[:, None]
+
+
+def _ratio(above: np.ndarray, below: np.ndarray) -> np.ndarray:
+    """0 where `below` is not positive."""
+    return above / np.where(below > 0, below, np.inf)

@@ -1,0 +1,164 @@
+"""Read a table of stations, as programs write it and as spreadsheets save it."""
+
+import csv
+import io
+import re
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from fieldgen._errors import FieldgenError
+from fieldgen._outputs import PathLike
+
+_SUFFIXES = (".csv", ".tsv", ".txt")
+_ROLES = {
+    "latitude": ("latitude", "lat"),
+    "longitude": ("longitude", "lon", "long", "lng"),
+    "y": ("y",),
+    "x": ("x",),
+    "time": ("time", "valid_time", "datetime", "date_time", "timestamp", "case"),
+    "date": ("date", "day"),
+    "value": ("value", "values", "observed", "observation", "obs"),
+    "variable": ("variable", "channel"),
+    "error": ("error", "err", "noise", "sd", "std", "sigma", "uncertainty"),
+    "units": ("units", "unit"),
+}
+_ROLE_OF = {name: role for role, names in _ROLES.items() for name in names}
+_MISSING = ("", "na", "n/a", "#n/a", "nan", "null", "none", "-", "–", "—")
+_HEADING = re.compile(r"(.*?)\s*(?:[(\[](.*)[)\]])?", re.DOTALL)
+_DAY_AND_MONTH = re.compile(r"^(\d{1,2})([./-])(\d{1,2})\2(\d{4})(?!\d)")
+
+
+def is_table(path: PathLike) -> bool:
+    """Whether a file's name says that it holds stations."""
+    return Path(path).suffix.lower() in _SUFFIXES
+
+
+def heading(text: object) -> tuple[str, str]:
+    """A column's role, or else its name in lower case, and any units that follow it in brackets."""
+    name, units = _HEADING.fullmatch(str(text).strip().lstrip("#").strip()).groups("")  # type: ignore[union-attr]
+    name = re.sub(r"\s+", "_", name.casefold())
+    return _ROLE_OF.get(name, name), units.strip()
+
+
+@dataclass(frozen=True)
+class Table:
+    """Columns are named by `heading`. The index has each row's line in the file, for messages."""
+
+    cells: pd.DataFrame
+    units: dict[str, str]
+    source: str
+    decimal_comma: bool = False
+    """Whether a comma may be a decimal mark, as it may where it does not part the columns."""
+
+    @classmethod
+    def of(cls, frame: pd.DataFrame, source: str = "the table", decimal_comma: bool = False) -> "Table":
+        headings = [heading(name) for name in frame.columns]
+        return cls(
+            frame.set_axis([name for name, _ in headings], axis=1), dict(headings), source, decimal_comma
+        )
+
+    def __contains__(self, name: str) -> bool:
+        return name in self.units
+
+    def fault(self, name: str, wrong: pd.Series, remedy: str) -> FieldgenError:
+        """The error for the first row in which `wrong` is true."""
+        row = int(np.argmax(wrong.to_numpy()))
+        found = self._column(name).iloc[row]
+        return FieldgenError(
+            f"In line {self.cells.index[row]} of {self.source}, {name} is '{found}'. {remedy}."
+        )
+
+    def _column(self, name: str) -> pd.Series:
+        if list(self.cells.columns).count(name) > 1:
+            raise FieldgenError(f"Several columns of {self.source} give the {name}. Keep one of them.")
+        return self.cells[name]
+
+    def text(self, name: str) -> pd.Series:
+        """Empty where a value is missing."""
+        column = self._column(name)
+        text = column.astype(object).where(column.notna(), "").astype(str).str.strip()
+        return text.mask(text.str.casefold().isin(_MISSING), "")
+
+    def numbers(self, name: str) -> pd.Series:
+        """NaN where a value is missing."""
+        if pd.api.types.is_numeric_dtype(self._column(name)):
+            return self._column(name).astype(float)
+        text = self.text(name).str.replace("−", "-")
+        if self.decimal_comma and not text.str.contains(".", regex=False).any():
+            text = text.str.replace(",", ".")
+        numbers = pd.to_numeric(text, errors="coerce").astype(float)
+        if (wrong := ~np.isfinite(numbers) & (text != "")).any():
+            raise self.fault(name, wrong, "Give a plain number such as -1234.5, or leave the cell empty")
+        return numbers
+
+    def times(self) -> pd.Series | None:
+        """Dates in UTC, or numbers that label the cases. A date and a time of day may have a column each."""
+        names = [name for name in ("date", "time") if name in self]
+        if not names:
+            return None
+        text = self.text(names[0])
+        if (text == "").any():
+            raise self.fault(names[0], text == "", "Give every row its time, or drop the column")
+        if len(names) == 2:
+            text = text + " " + self.text("time").str.replace(r"^(\d{1,2})$", r"\1:00", regex=True)
+        elif not text.str.fullmatch(r"(19|20)\d{6}").all() and text.str.fullmatch(r"[-+\d]\d*[.,]?\d*").all():
+            return self.numbers(names[0])
+        return self._dates(text, names[0])
+
+    def _dates(self, text: pd.Series, name: str) -> pd.Series:
+        """A day and a month are taken in the only order that fits every row."""
+        places, distinct = pd.factorize(text)
+        readings = []
+        for order in (r"\4-\3-\1", r"\4-\1-\3"):
+            spelt = distinct.str.replace(_DAY_AND_MONTH, order, regex=True)
+            dates = pd.to_datetime(spelt, format="ISO8601", utc=True, errors="coerce")
+            readings.append(pd.Series(dates.tz_localize(None)[places], text.index))
+        whole = [dates for dates in readings if dates.notna().all()]
+        if not whole:
+            wrong = min((dates.isna() for dates in readings), key=sum)
+            raise self.fault(name, wrong, "Write times as 2024-01-31 or 2024-01-31 12:00")
+        # With full stops between them, the day always comes first.
+        if (unsure := (whole[0] != whole[-1]) & ~text.str.match(r"\d+\.")).any():
+            raise self.fault(name, unsure, "The day or the month could be first. Write it as 2024-01-31")
+        return whole[0]
+
+
+def read_table(path: Path) -> Table:
+    """The header is the first line that names two coordinates. It also shows what parts the columns."""
+    try:
+        lines = path.read_text("utf-8-sig").split("\n")
+    except UnicodeDecodeError:
+        raise FieldgenError(f"{path} is not UTF-8 text. Save it as CSV UTF-8.") from None
+    for start, line in enumerate(lines[:100]):
+        for delimiter in ",;\t| ":
+            names = next(csv.reader([line.strip(" ")], delimiter=delimiter, skipinitialspace=True), [])
+            roles = {heading(name)[0] for name in names}
+            if {"latitude", "longitude"} <= roles or {"y", "x"} <= roles:
+                return Table.of(_rows(path, lines, start, names, delimiter), str(path), delimiter != ",")
+    raise FieldgenError(
+        f"{path} has no header that names a position. Start it with a line such as "
+        "latitude,longitude,value or y,x,value."
+    )
+
+
+def _rows(path: Path, lines: list[str], start: int, names: list[str], delimiter: str) -> pd.DataFrame:
+    text = io.StringIO("\n".join(line.strip(" ") for line in lines[start + 1 :]))
+    reader, rows = csv.reader(text, delimiter=delimiter, skipinitialspace=True, strict=True), {}
+    try:
+        for row in reader:
+            if not "".join(row).strip() or row[0].startswith("#") or row == names:
+                continue
+            if "".join(row[len(names) :]).strip():
+                raise FieldgenError(
+                    f"Line {start + 1 + reader.line_num} of {path} has {len(row)} cells, and the header has "
+                    f"{len(names)}. Write decimals with a point, and quote any text that holds '{delimiter}'."
+                )
+            rows[start + 1 + reader.line_num] = (row + [""] * len(names))[: len(names)]
+    except csv.Error as error:
+        raise FieldgenError(
+            f"Line {start + 1 + reader.line_num} of {path} cannot be read ({error}). Check its quotes."
+        ) from None
+    return pd.DataFrame(list(rows.values()), list(rows), names, dtype=object)

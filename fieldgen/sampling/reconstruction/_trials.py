@@ -1,0 +1,211 @@
+"""What a report needs: members and baselines, beside true values that they were not given."""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+import xarray as xr
+
+from fieldgen._axes import is_geographic
+from fieldgen._errors import FieldgenError
+from fieldgen.sampling.reconstruction._gridded import extent, match_channels
+from fieldgen.sampling.reconstruction._observations import Observations, Rows, Target, units_of
+from fieldgen.sampling.reconstruction._places import nearest_turn
+
+Draw = Callable[[dict[int, Rows], bool, bool], np.ndarray]
+"""From cases, whether to krige and whether the cases have all their rows, to (case, member, cell)."""
+
+_MOST_VALUES = 2**25
+_MOST_HELD_BACK_CASES = 64
+_HELD_BACK_SHARE = 0.2
+_PICTURED_CASES = 4
+_HOLDING_STREAM = 4
+
+
+@dataclass(frozen=True)
+class Trial:
+    """Values are on the grid, or else they are the held-back observations of each case in one row."""
+
+    ensembles: dict[str, xr.DataArray]
+    """By name, as (case, member, channel, y, x). The first is the one on trial."""
+    truth: xr.DataArray
+    """(case, channel, y, x), with NaN in what is not to be scored."""
+    pictures: xr.Dataset
+    """For a few cases: observed, mean, member, spread, and the truth or what was held back."""
+    notes: list[str]
+    source: str = ""
+
+
+def against_truth(
+    observations: Observations, target: Target, n: int, draw: Draw, kriging: bool, truth: xr.DataArray
+) -> Trial:
+    chosen = _spaced(observations.count, _MOST_VALUES // (max(n, len(target.values)) * target.valid.size))
+    true = _aligned(truth, observations, target, chosen).reshape(len(chosen), -1)
+    cases = {case: observations.case(case) for case in chosen}
+    scored = true.copy()
+    for values, rows in zip(scored, cases.values(), strict=True):
+        values[rows.cells[np.diff(rows.operator.indptr) == 1] if rows.averages else []] = np.nan
+    notes = ["Cells that were observed one by one are not scored, because they agree by construction."]
+    if np.isnan(scored).all():
+        scored, notes = (
+            true,
+            ["Every cell was observed, so the scores show only how much noise was taken out."],
+        )
+    ensembles = _ensembles(cases, draw, kriging, target, whole=True)
+    pictures = _pictures(cases, next(iter(ensembles.values())), {"truth": true}, observations, target)
+    ensembles = {name: one.reshape(*one.shape[:2], *target.shape) for name, one in ensembles.items()}
+    notes += _note_on_cases(chosen, observations)
+    return _trial(ensembles, scored.reshape(-1, *target.shape), pictures, notes, target)
+
+
+def holding_back(
+    observations: Observations, target: Target, n: int, draw: Draw, kriging: bool, seed: int
+) -> Trial:
+    most = min(_MOST_HELD_BACK_CASES, _MOST_VALUES // (max(n, len(target.values)) * target.valid.size))
+    cases, held, random = {}, [], np.random.default_rng([0, _HOLDING_STREAM, seed])
+    for case in _spaced(observations.count, most):
+        rows = observations.case(case)
+        if len(groups := np.unique(rows.groups)) > 1:
+            back = np.isin(
+                rows.groups, random.permutation(groups)[: math.ceil(_HELD_BACK_SHARE * len(groups))]
+            )
+            cases[case] = rows.select(~back)
+            held.append(rows.select(back))
+    if not cases or not held[0].averages:
+        raise FieldgenError(
+            "There are too few observations to hold some back. Give a --truth for the report."
+        )
+    fields = _ensembles(cases, draw, kriging, target, whole=False)
+    shown = {"held back": np.stack([_on_grid(rows, target) for rows in held])}
+    pictures = _pictures(cases, next(iter(fields.values())), shown, observations, target)
+    channels = [rows.cells // target.valid[0].size for rows in held]
+    shape = (target.shape[0], 1, max(len(rows.values) for rows in held))
+    truth = np.full((len(cases), *shape), np.nan)
+    ensembles = {name: np.full((*one.shape[:2], *shape), np.nan, np.float32) for name, one in fields.items()}
+    for case, (rows, channel) in enumerate(zip(held, channels, strict=True)):
+        places = channel, 0, np.arange(len(channel))
+        truth[case][places] = rows.values
+        for name, members in fields.items():
+            errors = rows.errors * random.standard_normal((members.shape[1], len(channel)))
+            ensembles[name][case][:, *places] = rows.observe(members[case]) + errors
+    notes = [
+        f"No truth was given. So about {_HELD_BACK_SHARE:.0%} of each case's observations were held back, in "
+        "whole stations or tiles, and are scored against members that were drawn from the rest, with the "
+        "observations' noise added. The written members use all the observations.",
+        "This tests the filling of gaps. It cannot test any scale that is finer than the observations.",
+        *_note_on_cases(list(cases), observations),
+    ]
+    return _trial(ensembles, truth, pictures, notes, target)
+
+
+def _spaced(count: int, most: int) -> list[int]:
+    most = min(count, max(most, 1))
+    return [index * count // most for index in range(most)]
+
+
+def _note_on_cases(chosen: list[int], observations: Observations) -> list[str]:
+    note = f"{len(chosen):,} of the {observations.count:,} cases are scored, at even intervals."
+    return [note] * (len(chosen) < observations.count)
+
+
+def _aligned(
+    truth: xr.DataArray, observations: Observations, target: Target, chosen: list[int]
+) -> np.ndarray:
+    """The truth of the chosen cases, as (case, channel, y, x). It is NaN in channels that it lacks."""
+    context = target.fields
+    if truth.shape[-2:] != target.shape[1:] or any(_lies_apart(truth, context, dim) for dim in "yx"):
+        true, own = ("{}×{} and spans {}".format(*one.shape[-2:], extent(one)) for one in (truth, context))
+        raise FieldgenError(f"The truth is {true}, and the context is {own}. Give both on one grid.")
+    places, times = np.arange(observations.count), observations.labels.get("time")
+    own = truth["time"].to_index() if "time" in truth.coords else None
+    if times is not None and own is not None and own.is_unique and times.dtype.kind == own.dtype.kind in "MO":
+        places = own.get_indexer(times.values)
+        if (places < 0).any():
+            raise FieldgenError(
+                f"The truth has no field at {times.to_index()[places.argmin()]}. Give one for each case."
+            )
+    elif len(truth) != observations.count:
+        raise FieldgenError(
+            f"The truth has {len(truth):,} fields, and there are {observations.count:,} cases. Give one for each."
+        )
+    channels = match_channels(truth, target, "true")
+    for channel, units in zip(channels, units_of(truth), strict=True):
+        target.check_units(channel, units, "true")
+    values = np.full((len(chosen), *target.shape), np.nan, np.float32)
+    values[:, channels] = truth.isel(sample=places[chosen]).values.reshape(len(chosen), -1, *target.shape[1:])
+    return np.where(target.valid, values, np.nan)
+
+
+def _lies_apart(truth: xr.DataArray, context: xr.DataArray, dim: str) -> bool:
+    if dim not in truth.coords or dim not in context.coords:
+        return False
+    centres = context[dim].values
+    places = nearest_turn(truth[dim].values, centres, 360 if is_geographic(context) else None)
+    return abs(places - centres).max() > np.diff(centres).min() / 10
+
+
+def _ensembles(
+    cases: dict[int, Rows], draw: Draw, kriging: bool, target: Target, whole: bool
+) -> dict[str, np.ndarray]:
+    context = target.values.reshape(len(target.values), -1)
+    return {
+        **({} if kriging else {"generated": draw(cases, False, whole)}),
+        "kriging": draw(cases, True, whole),
+        "context": np.broadcast_to(context, (len(cases), *context.shape)),
+    }
+
+
+def _on_grid(rows: Rows, target: Target) -> np.ndarray:
+    """Each observed value in the cells that it averages."""
+    if not rows.averages:
+        return np.full(target.valid.size, np.nan)
+    totals = rows.operator.sum(0)
+    return rows.values @ rows.operator / np.where(totals > 0, totals, np.nan)
+
+
+def _pictures(
+    cases: dict[int, Rows],
+    members: np.ndarray,
+    more: dict[str, np.ndarray],
+    observations: Observations,
+    target: Target,
+) -> xr.Dataset:
+    places = _spaced(len(cases), _PICTURED_CASES)
+    numbers, members = np.array(list(cases))[places], members[places].astype(float)
+    maps = {
+        "observed": np.stack([_on_grid(cases[number], target) for number in numbers]),
+        "mean": members.mean(1),
+        "member": members[:, 0],
+        "spread": members.std(1, ddof=1),
+        **{name: values[places] for name, values in more.items()},
+    }
+    coords = {dim: target.fields[dim].variable for dim in "yx"}
+    coords |= {name: one[numbers] for name, one in observations.labels.items() if name == "time"}
+    return xr.Dataset(
+        {name: (("case", "channel", "y", "x"), one.reshape(-1, *target.shape)) for name, one in maps.items()},
+        {**coords, "case": numbers, "channel": target.names, "units": ("channel", target.units)},
+    )
+
+
+def _trial(
+    ensembles: dict[str, np.ndarray],
+    truth: np.ndarray,
+    pictures: xr.Dataset,
+    notes: list[str],
+    target: Target,
+) -> Trial:
+    """Channels in which nothing can be scored are left out."""
+    scored, coords = ~np.isnan(truth).all((0, 2, 3)), {"channel": target.names}
+    if not scored.any():
+        raise FieldgenError("The truth is NaN in every cell of the context's grid. Give the true fields.")
+    kept = slice(None) if scored.all() else scored
+    return Trial(
+        {
+            name: xr.DataArray(one, coords, ("case", "member", "channel", "y", "x")).isel(channel=kept)
+            for name, one in ensembles.items()
+        },
+        xr.DataArray(truth, coords, ("case", "channel", "y", "x")).isel(channel=kept),
+        pictures,
+        notes,
+    )

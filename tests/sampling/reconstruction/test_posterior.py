@@ -1,0 +1,146 @@
+"""The members have the right distribution, agree with what was observed, and stay in bounds."""
+
+import numpy as np
+import pytest
+import torch
+import xarray as xr
+
+import fieldgen
+from fieldgen import FieldgenError
+from fieldgen.models.readout.course import Course, Step
+from fieldgen.models.readout.denoiser import Denoised
+from fieldgen.sampling.reconstruction import Reconstructor, _members
+from fieldgen.training import train
+
+pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
+SHAPE = (6, 8)
+KNOWN = np.random.default_rng(0).random(SHAPE) < 0.3
+
+
+@pytest.fixture
+def no_network(monkeypatch):
+    """The readout model with no velocity, and so with nothing for a pilot to correct."""
+
+    def start(course, denoiser, reading, steps):
+        course.reading, course._stochastic = reading, False
+        times, scales = torch.linspace(torch.pi / 2, 0, steps + 1)[:, None], reading.frame.scales
+        nudge, gain = torch.zeros(1, 1, 1, len(scales.slices), 1), torch.ones(len(scales.shells.sizes))
+        course.steps = [Step(times[at], times[at + 1], (), nudge, gain) for at in range(steps)]
+
+    def denoise(course, step, noisy):
+        return Denoised(0 * noisy, course.reading.frame.scales.split(noisy[:, :, :, None]), ())
+
+    monkeypatch.setattr(Course, "__init__", start)
+    monkeypatch.setattr(Course, "denoise", denoise)
+
+
+def dense_kriging(reader, observed, noise):
+    """The textbook formulas, from the frame's whole covariance."""
+    prior, known = reader._prior, ~np.isnan(observed).ravel()
+    root = prior.colour(torch.eye(prior.size)).astype(float)
+    covariance = root.T @ root
+    gain = np.linalg.solve(covariance[known][:, known] + noise**2 * np.eye(known.sum()), covariance[known]).T
+    mean = prior.mean + gain @ (observed.ravel() - prior.mean)[known]
+    return mean, covariance - gain @ covariance[known]
+
+
+def assert_is_kriging(reader, observed, noise, method="model", count=3000):
+    members = reader.given(observed, count, noise=noise, method=method).compute().values.reshape(count, -1)
+    mean, covariance = dense_kriging(reader, observed, noise)
+    variance = covariance.diagonal().max()
+    assert abs(members.mean(0) - mean).max() < 0.1 * variance**0.5
+    assert abs(np.cov(members.T) - covariance).max() < 0.12 * variance
+    assert members.var(0).sum() == pytest.approx(covariance.trace(), rel=0.06)
+
+
+@pytest.mark.parametrize(
+    ("method", "periodic", "noise"), [("model", True, 0), ("model", False, 0.3), ("kriging", False, 0.3)]
+)
+def test_with_the_network_at_zero_it_is_kriging(model, no_network, skewed_fields, method, periodic, noise):
+    fields = np.log(skewed_fields(25, SHAPE))
+    reader = Reconstructor(model._model, model._description, fields[1:], periodic)
+    assert_is_kriging(reader, np.where(KNOWN, fields[0], np.nan), noise, method)
+
+
+@pytest.mark.parametrize("periodic", [True, False])
+def test_a_run_of_the_whitened_model(make_family, skewed_fields, tmp_path, periodic):
+    settings = {"widths": [4], "depth": 1, "drift": "off"}
+    path = train(
+        make_family(periodic), tmp_path / "run", model="whitened", steps=1, settings=settings, progress=False
+    )
+    run, fields = fieldgen.load(path, device="cpu"), np.log(skewed_fields(25, SHAPE))
+    observed = np.where(KNOWN, fields[0], np.nan)
+    members = run.reconstruct(observed, fields[1:], 2, steps=3).values[0]
+    np.testing.assert_allclose(members[:, KNOWN], [fields[0][KNOWN]] * 2, atol=1e-5)
+    assert (members[0] != members[1])[~KNOWN].all()
+    run._model.denoiser = lambda reading: lambda noisy, angle: 0 * noisy
+    assert_is_kriging(Reconstructor(run._model, run._description, fields[1:]), observed, 0)
+
+
+@pytest.fixture(scope="module")
+def reader(model, skewed_fields):
+    return Reconstructor(model._model, model._description, skewed_fields(8), periodic=True, steps=3)
+
+
+@pytest.fixture(scope="module")
+def clouded(skewed_fields):
+    """Three cases with gaps of their own. Nothing is seen of the first."""
+    share = np.array([0, 0.3, 0.7])[:, None, None]
+    return np.where(np.random.default_rng(1).random((3, 12, 16)) < share, skewed_fields(3, seed=1), np.nan)
+
+
+def test_members_agree_and_do_not_depend_on_the_batch(reader, clouded, monkeypatch):
+    members = reader.given(clouded, 3, seed=5).compute().values
+    assert np.nanmax(abs(members - clouded[:, None])) < 1e-5
+    assert (members.std(1)[np.isnan(clouded)] > 0).all()
+    monkeypatch.setitem(_members._VALUES_A_BATCH, "cpu", 1)
+    np.testing.assert_allclose(reader.given(clouded[:2], 2, seed=5).compute(), members[:2, :2], atol=2e-3)
+
+
+def test_nothing_observed_gives_ordinary_samples(model, reader, clouded, skewed_fields):
+    samples = model.sample(skewed_fields(8), 2, seed=5, periodic=True, steps=3)
+    members = reader.given(clouded[[0, 0]], 2, seed=5).compute()
+    np.testing.assert_allclose(members[0], samples, atol=1e-3)
+    assert abs(members[1] - members[0]).mean() > 0.1
+
+
+def test_noise_loosens_the_agreement(reader, clouded):
+    misfit = np.sqrt(np.nanmean((reader.given(clouded[2], 4, noise=0.1).compute().values - clouded[2]) ** 2))
+    assert 0.03 < misfit < 0.12
+
+
+def test_the_model_beats_kriging_where_fields_are_not_gaussian(model, skewed_fields):
+    fields = np.tanh(6 * np.log(skewed_fields(20, (16, 16), 1.5)))
+    observed = np.where(np.random.default_rng(0).random((16, 16)) < 0.4, fields[16:], np.nan)
+    reader = Reconstructor(model._model, model._description, fields[:16], periodic=True, steps=6)
+    own, kriged = (
+        abs(reader.given(observed, 2, method=method).compute().values - fields[16:, None]).mean()
+        for method in ("model", "kriging")
+    )
+    assert own < 0.9 * kriged
+
+
+@pytest.mark.parametrize("method", ["model", "kriging"])
+def test_rain_keeps_its_totals_and_its_dry_cells(model, skewed_fields, method):
+    rain = xr.DataArray(np.maximum(skewed_fields(10, (8, 12)) - 1.2, 0), dims=("sample", "y", "x"), name="tp")
+    coarse = rain[8:].coarsen(y=2, x=2).mean()
+    members = model.reconstruct(coarse, rain[:8], 2, periodic=False, steps=3, method=method)
+    totals = members.coarsen(y=2, x=2).mean().values
+    np.testing.assert_allclose(totals, np.stack([coarse] * 2, 1), rtol=1e-4)
+    assert members.min() == 0
+    assert (members == 0).mean() == pytest.approx((rain[8:] == 0).mean(), abs=0.15)
+
+
+def test_a_range_of_values_and_a_mask_are_kept(krige, weather):
+    fields = (weather - 280).clip(-2, 2).assign_attrs(value_range=(-2, 2)).where(weather.longitude != 0)
+    coarse = fields[16:].coarsen(latitude=2, longitude=2).mean()
+    members = krige(coarse, fields[:16])
+    assert (members.min(), members.max()) == (-2, 2)
+    assert (members.isnull() == (members.x == 0)).all()
+    assert abs(members.coarsen(y=2, x=2).mean().values - coarse.values[:, None, ::-1]).max() < 1e-3
+
+
+def test_a_model_with_no_gaussian_is_refused(small_family, skewed_fields, tmp_path):
+    run = fieldgen.load(train(small_family, tmp_path / "run", model="kernel", steps=1, progress=False))
+    with pytest.raises(FieldgenError, match="cannot reconstruct"):
+        run.reconstruct(skewed_fields(1), skewed_fields(8))
