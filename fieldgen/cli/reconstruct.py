@@ -28,6 +28,7 @@ def reconstruct(
     box: Annotated[tuple[float, float, float, float] | None, Parameter(allow_leading_hyphen=True)] = None,
     axes: str | None = None,
     context_size: int | None = None,
+    mask_missing: bool = False,
     seed: int = 0,
     periodic: Annotated[bool | None, Parameter(negative="--no-periodic")] = None,
     method: Literal["model", "kriging"] = "model",
@@ -66,7 +67,9 @@ def reconstruct(
     axes
         The stored axes in order, such as time,x,y, where the files do not name them.
     context_size
-        Use only this many of the context's fields, evenly spaced. By default all are used.
+        Use only this many of the context's fields, evenly spaced. By default as many as the model can read.
+    mask_missing
+        Mask every cell that any field of the context lacks, and drop its blank fields.
     seed
         The same seed gives the same members.
     periodic
@@ -112,7 +115,7 @@ def reconstruct(
     names = variable or [str(name) for name in examples.indexes.get("channel", [examples.name])]
     given = observed[0] if is_table(observed[0]) else _open_some(observed, names, level, box, axes)
     true = _open_some(truth, names, level, box, axes) if truth else None
-    reader = Reconstructor(model.to(chosen), description, examples, periodic, steps, chosen)
+    reader = Reconstructor(model.to(chosen), description, examples, periodic, steps, chosen, mask_missing)
     work = reader.given(given, count, seed, noise, method=method, progress=True)
     if report:
         from fieldgen.reporting.reconstruction import write_trial

@@ -22,8 +22,8 @@ from fieldgen.runs.folder import find_run
 from fieldgen.sampling._context import read_context
 from fieldgen.sampling._source import Choices, Source
 from fieldgen.sampling.files import check_room, writer_for
-from fieldgen.sampling.record.dates import Occasion, Period
 from fieldgen.sampling.reconstruction import Reconstructor
+from fieldgen.sampling.record.dates import Occasion, Period
 
 _MOST_SAMPLES = 10_000_000
 _VALUES_A_CHUNK = 2**18
@@ -136,6 +136,7 @@ class Generator:
         *,
         operator: Any = None,
         method: str = "model",
+        mask_missing: bool = False,
         steps: int | None = None,
     ) -> xr.DataArray:
         """Draw `n` fields like the context's for each observed case, as (case, member, [channel,] y, x).
@@ -147,7 +148,9 @@ class Generator:
         `noise` is the standard deviation of the observations' errors, in their units: one, or one a channel.
         `method` may be "kriging", which uses the context's mean and covariance and no network.
         """
-        reader = Reconstructor(self._model, self._description, context, periodic, steps, self._device)
+        reader = Reconstructor(
+            self._model, self._description, context, periodic, steps, self._device, mask_missing
+        )
         return reader.given(observed, n, seed, noise, operator=operator, method=method).compute()
 
     def _restacked(self, layers: int | None, loops: int | None) -> ScoreOperator:

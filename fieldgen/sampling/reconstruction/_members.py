@@ -9,7 +9,7 @@ import torch
 from torch import Tensor
 
 from fieldgen._errors import FieldgenError
-from fieldgen.sampling.reconstruction._limits import Limits
+from fieldgen.sampling.reconstruction._bounds import Bounds
 from fieldgen.sampling.reconstruction._observations import Rows
 from fieldgen.sampling.reconstruction._posterior import Group, Steering, krige
 from fieldgen.sampling.reconstruction._prior import Prior
@@ -27,8 +27,8 @@ class Members:
     Those of the first case are the generators of `Generator.sample`.
     """
 
-    def __init__(self, prior: Prior, limits: Limits, wraps: tuple[bool, bool], seed: int) -> None:
-        self._prior, self._limits, self._wraps, self.seed = prior, limits, wraps, seed
+    def __init__(self, prior: Prior, bounds: Bounds, wraps: tuple[bool, bool], seed: int) -> None:
+        self._prior, self._bounds, self._wraps, self.seed = prior, bounds, wraps, seed
         self.batch_size = max(1, _VALUES_A_BATCH[prior.device.type] // prior.size)
         self._system: System | None = None
         self._traces = cache(self._find_traces)
@@ -45,7 +45,7 @@ class Members:
         fields = np.concatenate(batches).reshape(len(cases), len(members), -1)
         traces = self._traces(kriging)
         return np.stack(
-            [self._limits.settle(one, rows, traces) for one, rows in zip(fields, cases.values(), strict=True)]
+            [self._bounds.settle(one, rows, traces) for one, rows in zip(fields, cases.values(), strict=True)]
         )
 
     def _wanted(
@@ -111,4 +111,4 @@ class Members:
             noises = (self._noise(keys[start : start + size], _PILOT_STREAM, 0) for start in keys[::size])
             return np.concatenate([self._unobserved(noise, kriging) for noise in noises])
 
-        return self._limits.traces(pilot)
+        return self._bounds.traces(pilot)

@@ -29,8 +29,8 @@ from fieldgen.evaluation.inputs import check_seed
 from fieldgen.models import ScoreOperator
 from fieldgen.sampling._context import read_context
 from fieldgen.sampling.files import as_dataset
+from fieldgen.sampling.reconstruction._bounds import Bounds
 from fieldgen.sampling.reconstruction._gridded import Gridded
-from fieldgen.sampling.reconstruction._limits import Limits
 from fieldgen.sampling.reconstruction._members import MOST_MEMBERS, Members
 from fieldgen.sampling.reconstruction._observations import Observations, Rows, Target
 from fieldgen.sampling.reconstruction._operator import Measured
@@ -59,16 +59,19 @@ class Reconstructor:
         periodic: bool | None = None,
         steps: int | None = None,
         device: torch.device | str = "cpu",
+        mask_missing: bool = False,
     ) -> None:
         if steps is not None and (not isinstance(steps, Integral) or steps < 1):
             raise FieldgenError(f"steps is {steps!r}. Give a whole number, 1 or more.")
-        fields, tensor, model = read_context(context, model, description["family"], periodic)
+        fields, tensor, model, survey = read_context(
+            context, model, description["family"], periodic, mask_missing
+        )
         fields = (
             fields.rename(description["family"]["variable"]) if fields.name in (None, "fields") else fields
         )
         self._target, self._model = Target(fields, tensor[0].numpy(), wraps_of(model)), description["model"]
         self._prior = prior_of(model, tensor.to(device), steps)
-        self._limits = Limits(self._target, self._prior, model.layout.value_range)
+        self._bounds = Bounds(self._target, survey, self._prior.free)
 
     def given(
         self,
@@ -86,10 +89,10 @@ class Reconstructor:
             raise FieldgenError(f"n is {n!r}. Ask for a whole number of members, from 1 to {MOST_MEMBERS:,}.")
         if method not in _METHODS:
             raise unknown("method", method, _METHODS)
-        members = Members(self._prior, self._limits, self._target.wraps, check_seed(seed))
+        members = Members(self._prior, self._bounds, self._target.wraps, check_seed(seed))
         observations = _read(observed, operator, self._target, noise)
         with progress_bar("Checking", observations.count, progress and observations.count > 100) as advance:
-            self._limits.tell_of_outliers(observations, advance)
+            self._bounds.tell_of_outliers(observations, advance)
         how = "kriging" if method == "kriging" else f"model {self._model}"
         basis = f"{observations.kind} and {len(self._target.values)} examples"
         source = f"fieldgen {__version__}, {how}, from {basis}, seed {seed}"

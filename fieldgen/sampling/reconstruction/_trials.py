@@ -127,7 +127,8 @@ def _aligned(
             )
     elif len(truth) != observations.count:
         raise FieldgenError(
-            f"The truth has {len(truth):,} fields, and there are {observations.count:,} cases. Give one for each."
+            f"The truth has {len(truth):,} fields, and there are {observations.count:,} cases. "
+            "Give one for each."
         )
     channels = match_channels(truth, target, "true")
     for channel, units in zip(channels, units_of(truth), strict=True):

@@ -5,11 +5,10 @@ from collections.abc import Callable
 
 import numpy as np
 
-from fieldgen.sampling._bounds import is_precipitation
 from fieldgen.sampling.reconstruction._observations import Observations, Rows, Target
-from fieldgen.sampling.reconstruction._prior import Prior
+from fieldgen.sampling.record.limits import find_limits
+from fieldgen.sampling.record.survey import Survey
 
-_DRY_SHARE = 0.01
 _MOST_ROUNDS = 30
 _ROUND_OFF = 1e-7
 """As a share of a channel's spread."""
@@ -17,21 +16,20 @@ _LAST_RESORT = 1e-60
 """The weight of a cell that should move only if no other can. What it gets otherwise is 0 in float32."""
 
 
-class Limits:
+class Bounds:
     """Arrays run over the cells of a field, flattened from (channel, y, x)."""
 
-    def __init__(self, target: Target, prior: Prior, value_range: tuple[float, float] | None) -> None:
-        self._target, self._free = target, prior.free.reshape(target.shape)
-        self._cells = prior.size // target.shape[0]
-        self._low, self._high = np.nanmin(target.values, (0, 2, 3)), np.nanmax(target.values, (0, 2, 3))
-        least, self._greatest = value_range or (-np.inf, np.inf)
-        # Packing leaves dry cells a hair below zero, but an anomaly of rain is truly negative.
-        is_rain = is_precipitation(target.fields) & (self._low >= -1e-3 * self._high)
-        self._least, self._dry = np.where(is_rain, 0.0, least), np.zeros(target.shape[0])
-        for channel in np.flatnonzero(prior.rooted[:: self._cells]) if value_range is None else ():
-            values = target.values[:, channel, self._free[channel]]
-            if values.size and (share := (values == values.min()).mean()) > _DRY_SHARE:
-                self._least[channel], self._dry[channel] = 0 if is_rain[channel] else values.min(), share
+    def __init__(self, target: Target, survey: Survey, free: np.ndarray) -> None:
+        self._target, self._free = target, free.reshape(target.shape)
+        self._cells, limits = target.valid[0].size, find_limits(survey)
+        self._low, self._high = np.nanmin(survey.low, (1, 2)), np.nanmax(survey.high, (1, 2))
+        self._least, self._greatest = np.array([(one.least, one.greatest) for one in limits], float).T
+        self._dry = np.zeros(len(limits))
+        for channel, one in enumerate(limits):
+            if one.is_intermittent and self._free[channel].any():
+                self._dry[channel] = (
+                    survey.noted(channel, self._free[channel]) <= one.least + one.hair
+                ).mean()
 
     def traces(self, pilot: Callable[[], np.ndarray]) -> np.ndarray:
         """For each channel like rain, the amount below which unobserved samples are as often as it is dry."""
@@ -43,14 +41,15 @@ class Limits:
 
     def settle(self, members: np.ndarray, rows: Rows, traces: np.ndarray) -> np.ndarray:
         """Bound the members (member, cell) of one case, and then give them back what was observed."""
-        free, least = self._free.ravel(), self._least.repeat(self._cells)
+        free = self._free.ravel()
+        least, greatest = self._least.repeat(self._cells), self._greatest.repeat(self._cells)
         context = self._target.values[0].ravel()
         members = np.where(free, members, np.nan_to_num(context)).astype(float)
-        fields = np.where(members <= traces.repeat(self._cells), least, members).clip(least, self._greatest)
+        fields = np.where(members <= traces.repeat(self._cells), least, members).clip(least, greatest)
         fields = np.where(free, fields, members)
         if len(rows.values) and rows.averages:
             wanted = np.where(rows.errors > 0, rows.observe(members), rows.values)
-            fields = self._agree(fields, rows, wanted.clip(least[rows.cells], self._greatest))
+            fields = self._agree(fields, rows, wanted.clip(least[rows.cells], greatest[rows.cells]))
         return np.where(np.isnan(context), np.nan, fields).astype(np.float32)
 
     def _agree(self, fields: np.ndarray, rows: Rows, wanted: np.ndarray) -> np.ndarray:
@@ -58,7 +57,8 @@ class Limits:
 
         Above a bound, a cell's share is in proportion to its excess, so what is dry stays dry.
         """
-        free, least = self._free.ravel(), self._least.repeat(self._cells)
+        free = self._free.ravel()
+        least, greatest = self._least.repeat(self._cells), self._greatest.repeat(self._cells)
         round_off = _ROUND_OFF * self._target.spread.repeat(self._cells)
         totals = rows.operator.sum(0)
         moved = totals > 0
@@ -70,7 +70,7 @@ class Limits:
             weights = np.where(np.isfinite(least), (fields - least).clip(round_off * 1e-20), 1) * free
             weights += _LAST_RESORT
             shares = (misfit / rows.observe(weights)) @ rows.operator / np.where(moved, totals, 1)
-            changed = (fields + weights * shares).clip(least, self._greatest)
+            changed = (fields + weights * shares).clip(least, greatest)
             fields = np.where(moved, np.where(changed < least + round_off, least, changed), fields)
         return fields
 
@@ -110,6 +110,9 @@ class Limits:
         far = np.maximum(low - rows.values, rows.values - high) > high - low + slack
         faults = [("far outside what the context allows, and the members will be poor", far, describe)]
         if rows.averages:
-            beyond = np.maximum(self._least[channels] - rows.values, rows.values - self._greatest) > slack
+            beyond = (
+                np.maximum(self._least[channels] - rows.values, rows.values - self._greatest[channels])
+                > slack
+            )
             faults.append(("beyond the variable's bounds, and taken as the bound", beyond, describe))
         return faults
