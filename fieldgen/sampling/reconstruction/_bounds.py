@@ -4,6 +4,8 @@ import warnings
 from collections.abc import Callable
 
 import numpy as np
+from scipy import sparse
+from scipy.sparse.linalg import aslinearoperator, lsqr
 
 from fieldgen.sampling.reconstruction._observations import Observations, Rows, Target
 from fieldgen.sampling.record.limits import find_limits
@@ -12,8 +14,7 @@ from fieldgen.sampling.record.survey import Survey
 _MOST_ROUNDS = 30
 _ROUND_OFF = 1e-7
 """As a share of a channel's spread."""
-_LAST_RESORT = 1e-60
-"""The weight of a cell that should move only if no other can. What it gets otherwise is 0 in float32."""
+_OPERATOR_MISFIT = 1e-3
 
 
 class Bounds:
@@ -23,7 +24,9 @@ class Bounds:
         self._target, self._free = target, free.reshape(target.shape)
         self._cells, limits = target.valid[0].size, find_limits(survey)
         self._low, self._high = np.nanmin(survey.low, (1, 2)), np.nanmax(survey.high, (1, 2))
-        self._least, self._greatest = np.array([(one.least, one.greatest) for one in limits], float).T
+        ends = np.array([(one.least, one.greatest) for one in limits], float)
+        self._least, self._greatest = ends.repeat(self._cells, 0).T
+        self._spread = target.spread.repeat(self._cells)
         self._dry = np.zeros(len(limits))
         for channel, one in enumerate(limits):
             if one.is_intermittent and self._free[channel].any():
@@ -41,37 +44,53 @@ class Bounds:
 
     def settle(self, members: np.ndarray, rows: Rows, traces: np.ndarray) -> np.ndarray:
         """Bound the members (member, cell) of one case, and then give them back what was observed."""
-        free = self._free.ravel()
-        least, greatest = self._least.repeat(self._cells), self._greatest.repeat(self._cells)
-        context = self._target.values[0].ravel()
+        free, context = self._free.ravel(), self._target.values[0].ravel()
         members = np.where(free, members, np.nan_to_num(context)).astype(float)
-        fields = np.where(members <= traces.repeat(self._cells), least, members).clip(least, greatest)
-        fields = np.where(free, fields, members)
-        if len(rows.values) and rows.averages:
+        fields = np.where(members <= traces.repeat(self._cells), self._least, members)
+        fields = np.where(free, fields.clip(self._least, self._greatest), members)
+        if len(rows.values):
             wanted = np.where(rows.errors > 0, rows.observe(members), rows.values)
-            fields = self._agree(fields, rows, wanted.clip(least[rows.cells], greatest[rows.cells]))
+            fields = (self._match_averages if rows.averages else self._match_operator)(fields, rows, wanted)
         return np.where(np.isnan(context), np.nan, fields).astype(np.float32)
 
-    def _agree(self, fields: np.ndarray, rows: Rows, wanted: np.ndarray) -> np.ndarray:
-        """Share each row's misfit among its cells, which takes one round if no two rows share a cell.
+    def _room(self, fields: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """How readily each cell falls and rises. Above a bound it is by its excess, so dry stays dry."""
+        down = np.where(np.isfinite(self._least), fields - self._least, self._spread)
+        up = np.where(np.isfinite(self._greatest), self._greatest - fields, down)
+        return down.clip(0) * self._free.ravel(), up.clip(0) * self._free.ravel()
 
-        Above a bound, a cell's share is in proportion to its excess, so what is dry stays dry.
-        """
-        free = self._free.ravel()
-        least, greatest = self._least.repeat(self._cells), self._greatest.repeat(self._cells)
-        round_off = _ROUND_OFF * self._target.spread.repeat(self._cells)
-        totals = rows.operator.sum(0)
-        moved = totals > 0
+    def _match_averages(self, fields: np.ndarray, rows: Rows, wanted: np.ndarray) -> np.ndarray:
+        """Share each row's misfit among its cells, which takes one round if no two rows share a cell."""
+        least, greatest, round_off = self._least, self._greatest, _ROUND_OFF * self._spread
+        wanted, totals = wanted.clip(least[rows.cells], greatest[rows.cells]), rows.operator.sum(0)
+        # Where no cell of a row has room, its free cells move, and failing those its constant ones.
+        last_resort = np.where(self._free.ravel(), 1e-20 * self._spread, 0) + 1e-100
         for _ in range(_MOST_ROUNDS):
             misfit = wanted - rows.observe(fields)
             misfit *= abs(misfit) > round_off[rows.cells]
             if not misfit.any():
                 break
-            weights = np.where(np.isfinite(least), (fields - least).clip(round_off * 1e-20), 1) * free
-            weights += _LAST_RESORT
-            shares = (misfit / rows.observe(weights)) @ rows.operator / np.where(moved, totals, 1)
-            changed = (fields + weights * shares).clip(least, greatest)
-            fields = np.where(moved, np.where(changed < least + round_off, least, changed), fields)
+            change = np.zeros_like(fields)
+            for room, part in zip(self._room(fields), (misfit.clip(None, 0), misfit.clip(0)), strict=True):
+                weights = room + last_resort
+                change += weights * (part / rows.observe(weights) @ rows.operator)
+            changed = np.minimum(fields + change / np.where(totals > 0, totals, 1), greatest)
+            changed = np.where(changed < least + round_off, least, changed)
+            fields = np.where(abs(change) > 1e-6 * round_off, changed, fields)
+        return fields
+
+    def _match_operator(self, fields: np.ndarray, rows: Rows, wanted: np.ndarray) -> np.ndarray:
+        """Make the least change that the room allows, until the misfit is a small share of the spread."""
+        allowed = _OPERATOR_MISFIT * np.linalg.norm(rows.observe(self._target.values).std(0))
+        for field, values in zip(fields, wanted, strict=True):
+            for _ in range(_MOST_ROUNDS):
+                misfit = values - rows.operator @ field
+                if (size := np.linalg.norm(misfit)) <= allowed:
+                    break
+                weights = np.sqrt(np.minimum(*self._room(field)))
+                weighted = rows.operator @ aslinearoperator(sparse.diags_array(weights))
+                change = weights * lsqr(weighted, misfit, btol=allowed / size / 2, iter_lim=_MOST_ROUNDS)[0]
+                field[:] = np.where(weights > 0, (field + change).clip(self._least, self._greatest), field)
         return fields
 
     def tell_of_outliers(self, observations: Observations, advance: Callable[[], None]) -> None:
@@ -111,7 +130,7 @@ class Bounds:
         faults = [("far outside what the context allows, and the members will be poor", far, describe)]
         if rows.averages:
             beyond = (
-                np.maximum(self._least[channels] - rows.values, rows.values - self._greatest[channels])
+                np.maximum(self._least[rows.cells] - rows.values, rows.values - self._greatest[rows.cells])
                 > slack
             )
             faults.append(("beyond the variable's bounds, and taken as the bound", beyond, describe))

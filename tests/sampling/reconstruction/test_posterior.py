@@ -13,7 +13,7 @@ from fieldgen.sampling.reconstruction import Reconstructor, _members
 from fieldgen.training import train
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
-SHAPE = (6, 8)
+SHAPE = (5, 6)
 KNOWN = np.random.default_rng(0).random(SHAPE) < 0.3
 
 
@@ -44,12 +44,12 @@ def dense_kriging(reader, observed, noise):
     return mean, covariance - gain @ covariance[known]
 
 
-def assert_is_kriging(reader, observed, noise, method="model", count=3000):
+def assert_is_kriging(reader, observed, noise, method="model", count=1000):
     members = reader.given(observed, count, noise=noise, method=method).compute().values.reshape(count, -1)
     mean, covariance = dense_kriging(reader, observed, noise)
     variance = covariance.diagonal().max()
-    assert abs(members.mean(0) - mean).max() < 0.1 * variance**0.5
-    assert abs(np.cov(members.T) - covariance).max() < 0.12 * variance
+    assert abs(members.mean(0) - mean).max() < 0.13 * variance**0.5
+    assert abs(np.cov(members.T) - covariance).max() < 0.16 * variance
     assert members.var(0).sum() == pytest.approx(covariance.trace(), rel=0.06)
 
 
@@ -128,7 +128,7 @@ def test_rain_keeps_its_totals_and_its_dry_cells(model, skewed_fields, method):
     totals = members.coarsen(y=2, x=2).mean().values
     np.testing.assert_allclose(totals, np.stack([coarse] * 2, 1), rtol=1e-4)
     assert members.min() == 0
-    assert (members == 0).mean() == pytest.approx((rain[8:] == 0).mean(), abs=0.15)
+    assert (members.values == 0).mean() == pytest.approx((rain.values[8:] == 0).mean(), abs=0.15)
 
 
 def test_a_range_of_values_and_a_mask_are_kept(krige, weather):

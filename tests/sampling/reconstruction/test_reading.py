@@ -141,3 +141,4 @@ def test_an_operator_is_a_matrix_or_a_function(krige, model, skewed_fields):
         model.reconstruct(sums, fields[:8], 2, periodic=True, operator=matrix, steps=3),
     ):
         np.testing.assert_allclose(members.sum("x"), np.stack([sums] * 2, 1), atol=0.02)
+        assert members.min() >= 0
