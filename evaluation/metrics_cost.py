@@ -41,7 +41,12 @@ if __name__ == "__main__":
     smoke = parser.parse_args().smoke
     fields, globes, rows = (8, 4, 19) if smoke else (256, 64, 721)
     table = [
-        (f"`texture_error`, {fields} against {fields} fields of 64 × 64", texture_seconds(fields), np.nan, "5 s"),
+        (
+            f"`texture_error`, {fields} against {fields} fields of 64 × 64",
+            texture_seconds(fields),
+            np.nan,
+            "5 s",
+        ),
         (
             f"`fieldgen score`, {globes} against {globes} fields of {rows} × {2 * rows - 2}",
             *score_globes(globes, rows),
@@ -50,8 +55,8 @@ if __name__ == "__main__":
     ]
     publish(
         "The cost of scoring",
-        "CPU time on a shared machine. The command gives every score, the floor and their intervals, from two "
-        "NetCDF files and with no context.",
+        "CPU time on a shared machine. The command gives every score, the floor and their intervals, from "
+        "two NetCDF files and with no context.",
         pd.DataFrame(table, columns=["work", "CPU [s]", "peak memory [GB]", "target"]),
         save=not smoke,
     )

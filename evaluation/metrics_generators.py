@@ -103,8 +103,8 @@ if __name__ == "__main__":
         "worse than the floor's. Diversity and novelty should be near 1; for the rest, lower is better.",
         pd.DataFrame({"Floor": table.query("fields == 'True fields'")["floor"], **cells}).reset_index(),
         "The score meant for each: " + "; ".join(f"{k}, `{v}`" for k, v in MEANT_FOR.items()) + ". "
-        "The offset is half a standard deviation. The cross-correlation is with the stream function, as a second "
-        "channel. A collage has quarters of four context fields. The stuck generator shifts its fields at "
-        "random and adds 2% noise.",
+        "The offset is half a standard deviation. The cross-correlation is with the stream function, as a "
+        "second channel. A collage has quarters of four context fields. The stuck generator shifts its "
+        "fields at random and adds 2% noise.",
         save=not smoke,
     )

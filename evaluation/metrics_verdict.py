@@ -81,11 +81,11 @@ if __name__ == "__main__":
     trials = 1 if smoke else 100
     publish(
         "How often true fields are flagged",
-        f"{trials} trials of each kind. In each, {FIELDS} true fields are judged against {FIELDS} others, with a "
-        f"floor of {FIELDS} and a context of {CONTEXT}. A fault is a “No” or a “Partly” in any check of any "
-        "channel, and the target is at most 5%. The turbulence is drawn from 2,000 simulated fields, and the "
-        "other kinds are made anew. The Gaussian fields also take the check “Uses the context”, which they "
-        "can only leave unclear.",
+        f"{trials} trials of each kind. In each, {FIELDS} true fields are judged against {FIELDS} others, "
+        f"with a floor of {FIELDS} and a context of {CONTEXT}. A fault is a “No” or a “Partly” in any check "
+        "of any channel, and the target is at most 5%. The turbulence is drawn from 2,000 simulated fields, "
+        "and the other kinds are made anew. The Gaussian fields also take the check “Uses the context”, "
+        "which they can only leave unclear.",
         study(trials),
         save=not smoke,
     )
