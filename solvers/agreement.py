@@ -1,4 +1,4 @@
-"""Compare fieldgen with exponax, jax-cfd and torchfsm on one nonlinear flow. Needs the `bench` extra."""
+"""Compare fieldgen with exponax, jax-cfd and torchfsm on nonlinear solutions. Needs the `bench` extra."""
 
 import os
 import sys
@@ -7,45 +7,55 @@ from pathlib import Path
 
 sys.path.insert(0, str(Path(__file__).resolve().parents[1] / "evaluation"))
 
+import numpy as np
 import pandas as pd
-from _peers import SOLVERS, relative_error
+from _peers import SOLVERS, relative_error, solvers_of
 from _results import publish, study_parser
 
-from fieldgen.solvers import random_vorticity, resample
+from fieldgen.datasets.sources.simulated.systems import flows, patterns
+from fieldgen.solvers import resample
 
-VISCOSITY, TIME = 1e-2, 1.0
+STEPS = 200
+SYSTEMS = {
+    "Navier–Stokes": flows.NavierStokes(viscosity=1e-2, time=1),
+    "Kuramoto–Sivashinsky": patterns.KuramotoSivashinsky(time=20),
+    "Gray–Scott": patterns.GrayScott(time=200),
+    "Swift–Hohenberg": patterns.SwiftHohenberg(quadratic=0.5, time=20),
+    "Cahn–Hilliard": patterns.CahnHilliard(mean=0.1, time=20),
+}
 
 
-def compare(side, steps):
-    initial = resample(resample(random_vorticity(64, seed=0), 16), side)[None]
-    finals = {
-        name: solver.prepare(next(iter(solver.schemes)), side, VISCOSITY, TIME / steps)(initial, steps)
-        for name, solver in SOLVERS.items()
-    }
+def compare(equation, side):
+    system = SYSTEMS[equation]
+    initial = resample(resample(system.initial(np.random.default_rng(0)), 16), side)[None]
+    finals = {}
+    for name in solvers_of(system):
+        scheme = next(iter(SOLVERS[name].schemes))
+        finals[name] = SOLVERS[name].prepare(scheme, side, system, system.time / STEPS)(initial, STEPS)
     ours = finals.pop("fieldgen")
     distances = {f"{name} {version(name)}": relative_error(final, ours) for name, final in finals.items()}
-    return {
-        "grid": f"{side}²",
-        "steps": steps,
-        "the initial field": relative_error(initial, ours),
-        **distances,
-    }
+    row = {"equation": equation, "grid": f"{side}²", "time": system.time}
+    return row | {"the initial field": relative_error(initial, ours), **distances}
 
 
 def main():
     parser = study_parser(__doc__)
-    parser.add_argument("--smoke", action="store_true", help="one grid; saves nothing")
+    parser.add_argument("--smoke", action="store_true", help="two equations on one grid; saves nothing")
     smoke = parser.parse_args().smoke
     os.environ["JAX_ENABLE_X64"] = "1"
     import torch
 
     torch.set_default_dtype(torch.float64)
+    names = ["Navier–Stokes", "Gray–Scott"] if smoke else SYSTEMS
     publish(
         "Agreement with other solvers",
-        f"Relative L2 distances from fieldgen, for decaying turbulence at viscosity {VISCOSITY:g} "
-        f"and time {TIME:g}, in float64. Each solver uses its scheme of highest order. The peers cut their "
-        "spectra at slightly different modes, which matters less as the grid is refined.",
-        pd.DataFrame(compare(*case) for case in ([(128, 100)] if smoke else [(64, 100), (128, 100)])),
+        f"Relative L2 distances from fieldgen after {STEPS} equal steps from one random start, in float64. "
+        "Each solver uses its scheme of highest order. The peers cut their spectra at slightly different "
+        "modes, which matters less as the grid is refined.",
+        pd.DataFrame(compare(name, side) for name in names for side in ([128] if smoke else [64, 128])),
+        "exponax dealiases by the 2/3 rule here, as fieldgen does. Its Kuramoto–Sivashinsky equation has "
+        "∂⁴/∂x⁴ + ∂⁴/∂y⁴ in place of ∇⁴, so it is given the symbol of ∇⁴. It has no beta plane, passive "
+        "scalar or SQG.",
         save=not smoke,
     )
 

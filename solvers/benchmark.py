@@ -1,7 +1,8 @@
 """Time fieldgen's solver beside exponax, jax-cfd and torchfsm. Needs Linux and the `bench` extra.
 
-    python solvers/benchmark.py --search   # untimed: find each solver's cheapest scheme and step
-    python solvers/benchmark.py            # time them, on a quiet machine
+    python solvers/benchmark.py --search      # untimed: find each solver's cheapest scheme and step
+    python solvers/benchmark.py               # time them on one core, by CPU time
+    python solvers/benchmark.py --two-cores   # and on two, by the clock, which needs a quiet machine
 
 The search is kept in out/solver_benchmark.json, and the timing first does whatever is missing from it.
 """
@@ -12,7 +13,6 @@ import multiprocessing
 import os
 import sys
 import time
-import timeit
 from concurrent.futures import ProcessPoolExecutor
 from contextlib import ExitStack
 from functools import cache
@@ -24,33 +24,53 @@ sys.path.insert(0, str(Path(__file__).resolve().parents[1] / "evaluation"))
 
 import numpy as np
 import pandas as pd
-from _peers import SOLVERS, relative_error
+from _peers import SOLVERS, relative_error, solvers_of
 from _results import ROOT, publish, study_parser
 
 from fieldgen import FieldgenError
-from fieldgen.solvers import NavierStokes2D, random_vorticity, resample
+from fieldgen.datasets import System
+from fieldgen.datasets.sources.simulated.systems import flows, patterns
+from fieldgen.solvers import resample
 
 TOLERANCE = 1e-3
-TIME = 1.0
+ROUNDS = 5
 SEARCHES = ROOT / "out" / "solver_benchmark.json"
 
 
 class Case(NamedTuple):
+    equation: str
     side: int
-    viscosity: float
     batch: int
+    system: System
 
 
-CASES = (Case(64, 7e-3, 32), Case(128, 2e-3, 8), Case(256, 1e-3, 2))
-SMOKE = (Case(32, 2e-2, 2),)
+def cases_on(side, batch, viscosity):
+    """Each system is as well resolved as in its quick preset, and runs for about a third of its time."""
+    systems = {
+        "Navier–Stokes": flows.NavierStokes(viscosity=viscosity, cfl=2, time=1),
+        "Kuramoto–Sivashinsky": patterns.KuramotoSivashinsky(length=side / 1.2, time=20),
+        "Gray–Scott": patterns.GrayScott(length=side / 120, time=250),
+        "Swift–Hohenberg": patterns.SwiftHohenberg(length=side / 1.5, time=16),
+        "Cahn–Hilliard": patterns.CahnHilliard(length=side / 1.2, time=20),
+    }
+    return [Case(equation, side, batch, system) for equation, system in systems.items()]
+
+
+SIZES = (64, 32, 7e-3), (128, 8, 2e-3), (256, 2, 1e-3)
+CASES = [case for same in zip(*(cases_on(*size) for size in SIZES), strict=True) for case in same]
+SMOKE = cases_on(32, 2, 2e-2)[:1]
 
 
 @cache
-def flows(case):
-    """Translations of one developed flow, so that the step found for one is the best for all."""
-    initial = resample(random_vorticity(64, seed=0), case.side).astype(np.float32)
-    flow = NavierStokes2D(case.viscosity).solve(initial, 1.0)
-    return np.stack([np.roll(flow, (index, 2 * index), (0, 1)) for index in range(case.batch)])
+def starts(case):
+    """Translations of one developed field, so that the step found for one is the best for all."""
+    initial = resample(case.system.initial(np.random.default_rng(0)), case.side).astype(np.float32)
+    field = case.system.equation().solve(initial, case.system.time)
+    return np.stack([np.roll(field, (index, 2 * index), (-2, -1)) for index in range(case.batch)])
+
+
+def prepare(name, case, scheme, steps):
+    return SOLVERS[name].prepare(scheme, case.side, case.system, case.system.time / steps)
 
 
 def search(name, case):
@@ -58,7 +78,7 @@ def search(name, case):
     schemes = SOLVERS[name].schemes
 
     def solve(scheme, steps):
-        return SOLVERS[name].prepare(scheme, case.side, case.viscosity, TIME / steps)(flows(case)[:1], steps)
+        return prepare(name, case, scheme, steps)(starts(case)[:1], steps)
 
     @cache
     def error(scheme, steps):
@@ -67,7 +87,7 @@ def search(name, case):
         except FieldgenError:
             return math.inf
 
-    best, safe = None, math.ceil(TIME * case.side / 3)
+    best, safe = None, math.ceil(case.system.time / (case.system.equation().longest_step or 3 / case.side))
     converged = solve(next(iter(schemes)), 4 * safe)
     for scheme, stages in schemes.items():
         # A later scheme matters only if it passes with fewer evaluations than the best so far.
@@ -87,7 +107,7 @@ def search(name, case):
 def searched(name, case, keep):
     """The result of `search`, from the file of earlier ones if it is there."""
     known = json.loads(SEARCHES.read_text()) if keep and SEARCHES.exists() else {}
-    key = f"{name} {version(name)}, side {case.side}, viscosity {case.viscosity}, time {TIME}"
+    key = f"{name} {version(name)}, side {case.side}, {case.system!r}"
     if key not in known:
         known[key] = search(name, case)
         print(key, known[key], file=sys.stderr)
@@ -106,112 +126,119 @@ def pin(cores):
     os.environ["JAX_PLATFORMS"] = "cpu"
 
 
-@cache
-def prepared(name, case, scheme, steps):
-    return SOLVERS[name].prepare(scheme, case.side, case.viscosity, TIME / steps)
+prepared = cache(prepare)
 
 
-def work(name, case, setting, count, at_once, steps):
+def work(name, case, setting, fields, at_once, steps):
+    """CPU seconds to solve the fields."""
+    begun = time.process_time()
     run = prepared(name, case, setting["scheme"], setting["steps"])
-    for start in range(0, count, at_once):
-        if not np.isfinite(run(flows(case)[start : start + at_once], steps)).all():
+    for start in range(0, len(fields), at_once):
+        if not np.isfinite(run(fields[start : start + at_once], steps)).all():
             raise RuntimeError(f"{name} blew up on {case}. Delete {SEARCHES} and search again.")
+    return time.process_time() - begun
 
 
-def clock(processes, name, case, setting, at_once, patience):
-    """Seconds to warm up, and the best seconds per field, when the processes share a batch."""
-    count = case.batch // len(processes)
+def on_one_core(process, case, settings, rounds):
+    """Each solver's row. The solvers take turns, so that a busy spell of the machine falls on all."""
 
-    def once(steps):
-        start = time.perf_counter()
-        arguments = name, case, setting, count, min(at_once, count), steps
-        for future in [process.submit(work, *arguments) for process in processes]:
+    def seconds(name, at_once, steps=None):
+        arguments = name, case, settings[name], starts(case), at_once, steps or settings[name]["steps"]
+        return process.submit(work, *arguments).result()
+
+    rows = {}
+    for name in settings:
+        sizes = sorted({1, min(4, case.batch), case.batch})
+        warm_ups = [seconds(name, size, steps=1) for size in sizes]
+        at_once = min(sizes, key=lambda size: seconds(name, size))
+        rows[name] = {"at once": at_once, "warm-up (s)": warm_ups[0]}
+    turns = pd.DataFrame({name: seconds(name, rows[name]["at once"]) for name in rows} for _ in range(rounds))
+    return {name: row | {"1 core (ms)": 1e3 * turns[name].min() / case.batch} for name, row in rows.items()}
+
+
+def by_the_clock(processes, name, case, setting, at_once, rounds):
+    """The best milliseconds per field, when the processes share a batch."""
+
+    def seconds(steps):
+        begun, shares = time.perf_counter(), np.split(starts(case), len(processes))
+        futures = [
+            process.submit(work, name, case, setting, share, at_once, steps)
+            for process, share in zip(processes, shares, strict=True)
+        ]
+        for future in futures:
             future.result()
-        return time.perf_counter() - start
+        return time.perf_counter() - begun
 
-    for process in processes:
-        process.submit(flows, case).result()
-    warm_up, seconds = once(1), [once(setting["steps"])]
-    while sum(seconds) < patience:
-        seconds.append(once(setting["steps"]))
-    return warm_up, min(seconds) / case.batch
+    seconds(1)
+    return 1e3 * min(seconds(setting["steps"]) for _ in range(rounds)) / case.batch
 
 
-def time_solver(name, settings, patience):
-    """A row for each case: the best way to use one core, and the best way to use two."""
-    cores = sorted(os.sched_getaffinity(0))[:2]
-    spawn = multiprocessing.get_context("spawn")
+def time_solvers(settings, two_cores, rounds):
+    """A row for each case and solver."""
+    cores, spawn = sorted(os.sched_getaffinity(0))[:2], multiprocessing.get_context("spawn")
     with ExitStack() as stack:
         first, second, both = (
             stack.enter_context(ProcessPoolExecutor(1, spawn, pin, (own,)))
-            for own in (cores[:1], cores[-1:], cores)
+            for own in (cores[-1:], cores[:1], cores)
         )
-        for case, setting in settings.items():
-            sizes = sorted({1, min(4, case.batch), case.batch})
-            alone = {size: clock([first], name, case, setting, size, patience) for size in sizes}
-            at_once = min(alone, key=lambda size: alone[size][1])
-            row = {"grid": f"{case.side}²", "solver": name, **setting, "warm-up (s)": alone[1][0]}
-            row["1 core (ms)"] = 1e3 * alone[at_once][1]
-            if len(cores) == 2:
-                ways = ([first, second], at_once), ([both], case.batch)
-                row["2 cores (ms)"] = 1e3 * min(
-                    clock(processes, name, case, setting, size, patience)[1] for processes, size in ways
-                )
-            print(row, file=sys.stderr)
-            yield row
+        for case, own in settings.items():
+            for name, row in on_one_core(first, case, own, rounds).items():
+                if two_cores:
+                    ways = ([first, second], row["at once"]), ([both], case.batch)
+                    row["2 cores (ms)"] = min(
+                        by_the_clock(processes, name, case, own[name], size, rounds)
+                        for processes, size in ways
+                    )
+                row = {"equation": case.equation, "grid": f"{case.side}²", "solver": name, **own[name], **row}
+                print(row, file=sys.stderr)
+                yield row
 
 
-def bare_transforms(side):
-    """Microseconds for a field's two complex transforms, by the faster of torch and scipy."""
-    import torch
-    from scipy import fft
-
-    torch.set_num_threads(1)
-    seconds = []
-    for batch in (1, 4, 16):
-        array = np.ones((batch, side, side), np.complex64)
-        for library, values in ((fft, array), (torch.fft, torch.from_numpy(array))):
-            runs = timeit.repeat(lambda f=library, v=values: f.fft2(f.ifft2(v)), number=3, repeat=10)
-            seconds.append(min(runs) / 3 / batch)
-    return 1e6 * min(seconds)
-
-
-def summarise(table, cases):
-    for case in cases:
-        rows = table[table["grid"] == f"{case.side}²"].set_index("solver")
+def summarise(table):
+    for (equation, grid), rows in table.set_index("solver").groupby(["equation", "grid"], sort=False):
         ours, peers = rows.loc["fieldgen"], rows.drop("fieldgen")
-        row = {"grid": ours["grid"], "viscosity": case.viscosity, "batch": case.batch}
+        row = {"equation": equation, "grid": grid}
         for column in table.filter(like="core") if len(peers) else ():
             row[f"times the fastest peer, {column[:-5]}"] = peers[column].min() / ours[column]
-        each, floor = 1e3 * ours["1 core (ms)"] / ours["evaluations"], bare_transforms(case.side)
-        yield row | {"ours per evaluation (µs)": each, "two bare FFTs (µs)": floor, "ratio": each / floor}
+        yield row | {"fieldgen, per evaluation (µs)": 1e3 * ours["1 core (ms)"] / ours["evaluations"]}
 
 
 def main():
     parser = study_parser(__doc__)
     parser.add_argument("--search", action="store_true", help="find the settings, and time nothing")
+    parser.add_argument("--two-cores", action="store_true", help="time two cores as well as one")
     parser.add_argument("--smoke", action="store_true", help="one tiny case; saves nothing")
     parser.add_argument("--no-peers", action="store_true", help="fieldgen alone; saves no table")
     options = parser.parse_args()
-    names, cases = ["fieldgen"] if options.no_peers else list(SOLVERS), SMOKE if options.smoke else CASES
-    settings = {name: {case: searched(name, case, not options.smoke) for case in cases} for name in names}
+    if options.two_cores and len(os.sched_getaffinity(0)) < 2:
+        parser.error("this process may use only one core. Leave --two-cores out.")
+    settings = {
+        case: {
+            name: searched(name, case, not options.smoke)
+            for name in (["fieldgen"] if options.no_peers else solvers_of(case.system))
+        }
+        for case in (SMOKE if options.smoke else CASES)
+    }
     if options.search:
         return
-    patience = 0 if options.smoke else 1.5
-    table = pd.DataFrame(row for name in names for row in time_solver(name, settings[name], patience))
+    table = pd.DataFrame(time_solvers(settings, options.two_cores, 1 if options.smoke else ROUNDS))
     publish(
         "Solver speed",
-        f"Decaying turbulence in float32, for {TIME:g} time unit. Each solver has the cheapest scheme "
-        f"and step that stay within {TOLERANCE:g} (relative L2) of its own solution on that grid with far "
-        "shorter steps. " + ", ".join(f"{name} {version(name)}" for name in names) + ".",
-        pd.DataFrame(summarise(table, cases)),
-        "An evaluation is one nonlinear term with its share of the time step. The bare FFTs are one complex "
-        "transform each way; fieldgen skips the dealiased columns, so the ratio can be below 1.",
-        "Times are per field: best of 1, 4 or all fields at once. On two cores they are the better of one "
-        "process with two threads and two processes with one each. Warm-up, which they leave out, is set-up, "
-        "compilation and one step; at the first grid it includes imports. fieldgen's kernel comes from its "
-        "disk cache.",
-        table.sort_values("grid", key=lambda grids: grids.str[:-1].astype(int), kind="stable"),
+        "Developed fields in float32, advanced for about a third of their quick preset's time. Each solver "
+        f"has the cheapest scheme and step that stay within {TOLERANCE:g} (relative L2) of its own "
+        "solution on that grid with far shorter steps. The patterns' only peer is exponax. "
+        + ", ".join(f"{name} {version(name)}" for name in table["solver"].unique())
+        + ".",
+        pd.DataFrame(summarise(table)),
+        "An evaluation is one nonlinear term with its share of the time step. Times are per field, at the "
+        f"best of 1, 4 or all fields at once. One core is the least CPU time of {ROUNDS} turns. Warm-up, "
+        "which they leave out, is set-up, compilation and one step; a solver's first includes its imports. "
+        + (
+            "Two cores are by the clock: the better of one process with two threads and two with one each."
+            if options.two_cores
+            else "Two cores were not timed."
+        ),
+        table,
         save=not (options.smoke or options.no_peers),
     )
 

@@ -33,6 +33,7 @@ class Equation:
 
     `k` holds the `Wavenumbers`, and ∂/∂x is `1j * k.x`. Each function returns one value or a list of them.
     Fields have axes (..., y, x) if there is one channel, and (..., channel, y, x) if there are more.
+    The functions are evaluated once for a grid and a `dt`, so make a new equation to change a parameter.
 
     Parameters
     ----------
@@ -78,6 +79,7 @@ class Equation:
     cfl: float = 2.0
     bounded: Sequence[str] = ()
     name: str = "the equation"
+    _latest: dict[Any, Problem] = field(default_factory=dict, init=False, repr=False)
 
     def __post_init__(self) -> None:
         as_sides(self.length)
@@ -111,9 +113,8 @@ class Equation:
             )
         if 0 in fields.shape:
             return fields
-        grid = Grid((fields.shape[-2], fields.shape[-1]), as_sides(self.length))
-        problem = _discretise.problem(self, grid, dt)
-        start = fields.reshape(-1, count, *grid.shape)
+        problem = self._problem((fields.shape[-2], fields.shape[-1]), dt)
+        start = fields.reshape(-1, count, *problem.grid.shape)
         result = _backends.advance(problem, start, float(time))
         self._check_stable(problem, start, result, time)
         return result.reshape(fields.shape)
@@ -128,6 +129,13 @@ class Equation:
             fields = self.solve(fields, interval, dt)
             snapshots.append(fields)
         return library_of(fields).stack(snapshots, -3 if len(self.channels) == 1 else -4)
+
+    def _problem(self, shape: tuple[int, int], dt: float | None) -> Problem:
+        if (problem := self._latest.get((shape, dt))) is None:
+            problem = _discretise.problem(self, Grid(shape, as_sides(self.length)), dt)
+            self._latest.clear()
+            self._latest[shape, dt] = problem
+        return problem
 
     def _check_steps(self, time: float, dt: float | None) -> None:
         check_not_negative(time=time)

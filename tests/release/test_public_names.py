@@ -44,7 +44,7 @@ def python_names():
 def flags(command=app, words="fieldgen"):
     if command.default_command:
         for argument in command.assemble_argument_collection():
-            yield from (f"{words} {name}" for name in argument.names)
+            yield from (f"{words} {name}" for name in argument.names if argument.parse)
     for name in command:
         if not name.startswith("-"):
             yield from flags(command[name], f"{words} {name}")

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from fieldgen._errors import FieldgenError
 from fieldgen.datasets.sources.simulated._workers import own_device
 from fieldgen.datasets.sources.simulated.plan import PlannedTask, Sampling
 from fieldgen.solvers import Equation, resample
@@ -26,8 +27,14 @@ class Simulation:
         """The initial fields of some trajectories, on the solver's grid."""
         task = self.task
         seeds = (np.random.SeedSequence(self.sampling.seed, spawn_key=(*task.stream, i)) for i in indices)
-        draws = (task.system.initial(np.random.default_rng(seed)) for seed in seeds)
-        return np.stack([resample(np.asarray(draw, np.float32), task.grid) for draw in draws])
+        draws = (np.asarray(task.system.initial(np.random.default_rng(seed)), np.float32) for seed in seeds)
+        fields, channels = np.stack([resample(draw, task.grid) for draw in draws]), len(self.solver.channels)
+        if fields.shape[1:-2] != ((channels,) if channels > 1 else ()):
+            raise FieldgenError(
+                f"initial does not fit the equation's {channels} channel(s). Return an array with axes "
+                f"{f'({channels}, y, x)' if channels > 1 else '(y, x)'}."
+            )
+        return fields
 
     def advance(self, fields: np.ndarray, time: float) -> np.ndarray:
         """The fields after `time`."""

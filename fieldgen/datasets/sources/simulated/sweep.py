@@ -22,6 +22,8 @@ from fieldgen.datasets.sources.simulated.plan import (
 from fieldgen.datasets.sources.simulated.systems import REACTIONS, SYSTEMS, System
 from fieldgen.datasets.store.splits import by_split
 
+_OWN_SETTINGS = ("equation", "preset", "splits", *Sampling.model_fields)
+
 
 def plan_sweep(
     equation: str | type[System],
@@ -35,7 +37,7 @@ def plan_sweep(
     """A preset, overridden by `spec`, then by the `changes` that are not None, then by the counts."""
     spec, changes = spec if isinstance(spec, Mapping) else read_toml(spec) if spec else {}, changes or {}
     kind, system = _choose(equation, [spec, changes])
-    known = ["equation", "preset", "splits", *Sampling.model_fields, *system.model_fields]
+    known = [*_OWN_SETTINGS, *system.model_fields]
     own = merge_settings(spec, changes, known)
     name = preset or own.get("preset")
     values = (read_preset(kind, name or "quick") if name or isinstance(equation, str) else {}) | own
@@ -65,6 +67,7 @@ def plan_sweep(
 def _choose(equation: str | type[System], layers: list[Mapping[str, Any]]) -> tuple[str, type[System]]:
     """The system and its name. The setting `equation` chooses a reaction, and must agree with any other."""
     if isinstance(equation, type) and issubclass(equation, System):
+        _check_names(equation)
         options = {equation.__name__: equation}
     else:
         command = _one_of(equation, [*SYSTEMS, "reaction_diffusion"])
@@ -72,6 +75,17 @@ def _choose(equation: str | type[System], layers: list[Mapping[str, Any]]) -> tu
     named = [value for layer in layers for key, value in layer.items() if _folded(key) == "equation"]
     kind = _one_of(named[-1], list(options)) if named else next(iter(options))
     return kind, options[kind]
+
+
+def _check_names(system: type[System]) -> None:
+    """Settings are read in lower case, and share their names with a system's parameters."""
+    taken = {*_OWN_SETTINGS, *Counts.model_fields}
+    for name in system.model_fields:
+        if name in taken or name != name.lower():
+            raise FieldgenError(
+                f"{system.__name__} has the parameter {name}. Rename it: use lower case, and none of "
+                f"{', '.join(sorted(taken))}."
+            )
 
 
 def _one_of(name: object, options: list[str]) -> str:
