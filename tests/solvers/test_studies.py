@@ -30,9 +30,14 @@ def test_the_study_of_families_finds_a_resolved_flow():
     assert float(row(smoke("families.py"), "quick")[-1]) < 1e-4
 
 
+def test_the_study_of_presets_finds_a_resolved_pattern():
+    assert float(row(smoke("presets.py"), "swift_hohenberg")[-1]) < 1e-3
+
+
 @on_linux
 def test_the_benchmark_keeps_to_its_tolerance():
-    assert 1e-4 < float(row(smoke("benchmark.py", "--no-peers"), "32² | fieldgen")[5]) <= 1e-3
+    text = smoke("benchmark.py", "--no-peers")
+    assert 1e-4 < float(row(text, "Navier–Stokes | 32² | fieldgen")[6]) <= 1e-3
 
 
 @on_linux
@@ -44,7 +49,9 @@ def test_the_peers_agree():
     for peer in ("exponax", "jax_cfd", "torchfsm"):
         if not find_spec(peer):
             pytest.skip("needs the bench extra")
-    assert max(map(float, row(smoke("agreement.py"), "128²")[3:])) < 1e-3
+    text = smoke("agreement.py")
+    assert max(map(float, row(text, "Navier–Stokes")[4:])) < 1e-3
+    assert float(row(text, "Gray–Scott")[4]) < 1e-5
 
 
 def test_the_recipe_goes_from_nothing_to_a_report(tmp_path):

@@ -1,4 +1,4 @@
-"""Patterns that grow from noise. Their rules for the grid are fitted to solvers/results/families.md."""
+"""Patterns that grow from noise. Their rules for the grid are fitted to solvers/results/presets.md."""
 
 import math
 from typing import Annotated
