@@ -12,7 +12,6 @@ import numpy as np
 from matplotlib.figure import Figure
 
 from fieldgen.datasets import open_family
-from fieldgen.datasets.sources.mixture._kinds import KINDS
 
 ACROSS, TASKS = 3, 6
 
@@ -25,12 +24,13 @@ def sheet(family: Path, out: Path) -> None:
         scenes[kind].setdefault(task.parameters["scene"], task)
         counts[kind] += 1
         geography[task.parameters["geography"]] += 1
-    kinds = [kind for kind in KINDS if kind in scenes] + sorted(set(scenes) - set(KINDS))
+    splits = {kind: next(iter(own.values())).split for kind, own in scenes.items()}
+    kinds = sorted(scenes, key=lambda kind: (splits[kind], kind.endswith("_twin"), -counts[kind]))
     rows = math.ceil(len(kinds) / ACROSS)
     figure = Figure(figsize=(4.2 * ACROSS, 0.88 * rows))
     for kind, block in zip(kinds, figure.subfigures(rows, ACROSS).flat, strict=False):
         tasks = list(scenes[kind].values())[:TASKS]
-        block.text(0.02, 0.82, f"{kind}: {counts[kind]} {tasks[0].split} tasks", fontsize=9)
+        block.text(0.02, 0.82, f"{kind}: {counts[kind]} {splits[kind]} tasks", fontsize=9)
         spacing = {"left": 0.02, "right": 0.98, "bottom": 0.02, "top": 0.77, "wspace": 0.03}
         panels = block.subplots(1, TASKS, gridspec_kw=spacing, subplot_kw={"xticks": [], "yticks": []})
         for task, panel in zip(tasks, panels, strict=False):

@@ -1,7 +1,4 @@
-"""Measure the peak memory of builds with ten times the usual number of fields. Needs Linux.
-
-The simulated time is cut to one step, which saves hours and changes no allocation.
-"""
+"""Measure the peak memory of builds, as the fields or the tasks grow tenfold. Needs Linux."""
 
 import os
 import subprocess
@@ -16,19 +13,21 @@ from _results import ROOT, publish, study_parser
 
 from fieldgen.datasets import open_family
 
+ONE_STEP = "navier_stokes --set time=1e-3"
 BUILDS = {
-    "quick, every task": "--preset quick --pool 5120 --reference 0",
-    "paper, one task": "--preset paper --viscosities 1.5e-3 --pool 5120",
+    "quick, every task": f"{ONE_STEP} --preset quick --pool 5120 --reference 0",
+    "paper, one task": f"{ONE_STEP} --preset paper --viscosities 1.5e-3 --pool 5120",
 }
-SMOKE = {"smoke": "--viscosities 0.05 --pool 4"}
+MIXTURES = {f"mixture of {tasks:,}": f"mixture --tasks {tasks}" for tasks in (100, 1000)}
+SMOKE = {"smoke": f"{ONE_STEP} --viscosities 0.05 --pool 4"}
 
 
 def measure(name, flags):
     (ROOT / "out").mkdir(exist_ok=True)
     with tempfile.TemporaryDirectory(dir=ROOT / "out") as folder:
         out = Path(folder) / "family.zarr"
-        command = [sys.executable, "-m", "fieldgen.build", "navier_stokes", "--out", out, *flags.split()]
-        process = subprocess.Popen([*command, "--set", "time=1e-3", "--workers", "2"], stdout=sys.stderr)
+        command = [sys.executable, "-m", "fieldgen.build", *flags.split(), "--out", out, "--workers", "2"]
+        process = subprocess.Popen(command, stdout=sys.stderr)
         _, status, usage = os.wait4(process.pid, 0)
         if status:
             sys.exit(f"The build {name!r} failed.")
@@ -36,8 +35,10 @@ def measure(name, flags):
         return {
             "family": name,
             "flags": f"`{flags}`",
+            "tasks": f"{len(tasks):,}",
             "fields": f"{sum(len(task.fields) for task in tasks):,}",
             "data (MB)": sum(task.fields.nbytes for task in tasks) / 1e6,
+            "CPU time (s)": usage.ru_utime + usage.ru_stime,
             "peak memory (MB)": usage.ru_maxrss * 1024 / 1e6,
         }
 
@@ -45,13 +46,21 @@ def measure(name, flags):
 def main():
     parser = study_parser(__doc__)
     parser.add_argument("--smoke", action="store_true", help="one tiny build; saves nothing")
-    smoke = parser.parse_args().smoke
+    parser.add_argument("--mixture", action="store_true", help="more tasks, in place of more fields")
+    options = parser.parse_args()
+    builds = SMOKE if options.smoke else MIXTURES if options.mixture else BUILDS
     publish(
         "Memory of a build",
-        "Each task has ten times the presets' 512 fields. The peak is the whole process's resident size, "
-        "with two worker threads. The simulated time is cut to one step, which changes no allocation.",
-        pd.DataFrame(measure(*build) for build in (SMOKE if smoke else BUILDS).items()),
-        save=not smoke,
+        "The peak is the whole process's resident size, with two worker threads. "
+        + (
+            "Both mixtures also have the validation tasks."
+            if options.mixture
+            else "Each task has ten times the presets' 512 fields. The simulated time is cut to one step, "
+            "which changes no allocation."
+        ),
+        pd.DataFrame(measure(*build) for build in builds.items()),
+        name="memory_mixture" if options.mixture else None,
+        save=not options.smoke,
     )
 
 
