@@ -45,10 +45,13 @@ class Case(NamedTuple):
 
 
 def cases_on(side, batch, viscosity):
-    """Each system is as well resolved as in its quick preset, and runs for about a third of its time."""
+    """Each system is as well resolved as in its quick preset, and runs for about a third of its time.
+
+    Kuramoto–Sivashinsky runs for a sixth. In a third, chaos lifts float32's round-off to the tolerance.
+    """
     systems = {
         "Navier–Stokes": flows.NavierStokes(viscosity=viscosity, cfl=2, time=1),
-        "Kuramoto–Sivashinsky": patterns.KuramotoSivashinsky(length=side / 1.2, time=20),
+        "Kuramoto–Sivashinsky": patterns.KuramotoSivashinsky(length=side / 1.2, time=10),
         "Gray–Scott": patterns.GrayScott(length=side / 120, time=250),
         "Swift–Hohenberg": patterns.SwiftHohenberg(length=side / 1.5, time=16),
         "Cahn–Hilliard": patterns.CahnHilliard(length=side / 1.2, time=20),
@@ -76,24 +79,25 @@ def prepare(name, case, scheme, steps):
 def search(name, case):
     """The scheme and number of steps with the fewest nonlinear evaluations that stay within the tolerance."""
     schemes = SOLVERS[name].schemes
+    finest = next(iter(schemes))
 
+    @cache
     def solve(scheme, steps):
         return prepare(name, case, scheme, steps)(starts(case)[:1], steps)
 
-    @cache
     def error(scheme, steps):
         try:
-            return relative_error(solve(scheme, steps), converged)
+            return relative_error(solve(scheme, steps), solve(finest, 4 * safe))
         except FieldgenError:
             return math.inf
 
     best, safe = None, math.ceil(case.system.time / (case.system.equation().longest_step or 3 / case.side))
-    converged = solve(next(iter(schemes)), 4 * safe)
+    # The reference has at least four times the steps that the most accurate scheme needs.
+    while error(finest, safe) > TOLERANCE:
+        safe *= 2
     for scheme, stages in schemes.items():
         # A later scheme matters only if it passes with fewer evaluations than the best so far.
         passing = safe if best is None else best["evaluations"] // stages
-        while best is None and error(scheme, passing) > TOLERANCE:
-            passing = math.ceil(1.25 * passing)
         if error(scheme, passing) > TOLERANCE:
             continue
         failing = 0
@@ -224,9 +228,9 @@ def main():
     table = pd.DataFrame(time_solvers(settings, options.two_cores, 1 if options.smoke else ROUNDS))
     publish(
         "Solver speed",
-        "Developed fields in float32, advanced for about a third of their quick preset's time. Each solver "
-        f"has the cheapest scheme and step that stay within {TOLERANCE:g} (relative L2) of its own "
-        "solution on that grid with far shorter steps. The patterns' only peer is exponax. "
+        "Developed fields in float32, advanced for a sixth to a third of their quick preset's time. Each "
+        f"solver has the cheapest scheme and step that stay within {TOLERANCE:g} (relative L2) of its "
+        "own solution on that grid with far shorter steps. The patterns are compared with exponax alone. "
         + ", ".join(f"{name} {version(name)}" for name in table["solver"].unique())
         + ".",
         pd.DataFrame(summarise(table)),

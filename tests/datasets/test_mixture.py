@@ -1,6 +1,7 @@
 """The training mixture: its plan, its kinds, its twins and its build."""
 
 import itertools
+import weakref
 from collections import Counter
 from dataclasses import replace
 from pathlib import Path
@@ -161,6 +162,20 @@ def test_an_interrupted_build_resumes_to_the_same_fields_on_any_workers(tmp_path
     for one, other in zip(whole.tasks, resumed.tasks, strict=True):
         assert (one.name, one.parameters) == (other.name, other.parameters)
         np.testing.assert_array_equal(one.pool_values()[0], other.pool_values()[0])
+
+
+def test_a_build_lets_go_of_the_fields_that_it_has_written(tmp_path, monkeypatch):
+    (task,), drawn, held = compute(Draw(0, "train", 0, "mapped", 32, 4, (View(32),))), [], []
+
+    def watched(draw):
+        held.append(sum(fields() is not None for fields in drawn))
+        drawn.append(weakref.ref(fields := task.fields.copy()))
+        return [replace(task, name=name, fields=fields) for name in draw.names]
+
+    monkeypatch.setattr(_build, "compute", watched)
+    build_mixture(tmp_path / "m.zarr", spec=TINY, tasks=20, workers=1, progress=False)
+    assert len(held) > 10
+    assert max(held) <= 1
 
 
 def test_a_dry_run_counts_and_writes_nothing(tmp_path, capsys):
