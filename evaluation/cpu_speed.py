@@ -8,6 +8,7 @@ idle machine.
 import io
 import json
 import os
+import re
 import subprocess
 import sys
 import tarfile
@@ -83,6 +84,8 @@ def main():
             files.extractall(folder, filter="data")
         sources, family = {"this": ROOT, options.against: folder}, folder / "family.zarr"
         write_store(family, FIELDS_A_TASK, 32)
+        for file in family.rglob(".zattrs"):  # It holds nothing that the first format lacks.
+            file.write_text(re.sub(r'"format_version": \d+', '"format_version": 1', file.read_text()))
         training = "training", family, options.steps
         if not options.busy:
             return publish("Training on a CPU", *alone(sources, training))

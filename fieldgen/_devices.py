@@ -57,13 +57,20 @@ def fields_at_once(fields: torch.Tensor) -> int:
 
 
 @contextmanager
-def side_by_side(device: torch.device, pieces: int) -> Iterator[tuple[ThreadPoolExecutor, int] | None]:
+def side_by_side(
+    device: torch.device, pieces: int, values: int = 0
+) -> Iterator[tuple[ThreadPoolExecutor, int] | None]:
     """Threads that divide a CPU's cores between them, and their number, or None if one thread is best.
 
     torch's own threads meet after every operation, so all of them stall whenever one has to wait for a core.
+    That matters little for fields of many `values`, of which several at once would fill the memory.
     """
     cores = torch.get_num_threads()
-    count = min(cores, pieces, _MOST_THREADS) if device.type == "cpu" else 1
+    count = (
+        min(cores, pieces, _MOST_THREADS)
+        if device.type == "cpu" and values <= 4 * _CELLS_AT_ONCE["cpu"]
+        else 1
+    )
     if count < 2:
         yield None
         return

@@ -3,6 +3,7 @@
 Only this process reads the arguments and writes the results, so the workers need no shared file system.
 """
 
+import logging
 import warnings
 from collections import deque
 from collections.abc import Callable, Generator, Iterable, Iterator
@@ -41,7 +42,7 @@ def cluster(workers: int | None = None, scheduler: str | None = None) -> Iterato
         if scheduler is None and workers and workers > 1:
             from distributed import LocalCluster
 
-            options = {"host": "127.0.0.1", "dashboard_address": None, "silence_logs": "critical"}
+            options = {"host": "127.0.0.1", "dashboard_address": None, "silence_logs": logging.CRITICAL}
             local = LocalCluster(n_workers=workers, threads_per_worker=1, memory_limit=0, **options)
             workers, scheduler = None, stack.enter_context(local).scheduler_address
         if scheduler is not None:

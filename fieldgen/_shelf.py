@@ -57,15 +57,19 @@ class Shelf:
         except (OSError, ValueError, KeyError, EOFError, zipfile.BadZipFile):
             return None
 
+    def size(self) -> int:
+        """The bytes that it holds."""
+        return sum(file.stat().st_size for file in self._folder.rglob("*.npz"))
+
     def _file(self, name: str) -> Path:
         return self._folder / f"{name}.npz"
 
 
 @contextmanager
-def shelf_for(out: PathLike) -> Iterator[Shelf]:
+def shelf_for(out: PathLike, *inputs: Any) -> Iterator[Shelf]:
     """Use it while holding the lock on `out`. The shelf goes once the work is done, and else stays."""
     folder = beside(Path(out), "fieldgen-pieces")
-    yield Shelf(folder)
+    yield Shelf(folder).for_job(*inputs)
     remove(folder)
 
 

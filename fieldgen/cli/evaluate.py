@@ -6,6 +6,7 @@ from typing import Annotated
 from cyclopts import Parameter
 
 from fieldgen._text import printable
+from fieldgen.cli._flags import Processes, Scheduler
 
 
 def evaluate(
@@ -23,6 +24,8 @@ def evaluate(
     steps: int | None = None,
     sampler: str | None = None,
     resamples: int = 30,
+    workers: Processes = None,
+    scheduler: Scheduler = None,
     overwrite: bool = False,
 ) -> None:
     """Sample a family's unseen tasks, and score the samples beside true fields and four baselines.
@@ -56,23 +59,24 @@ def evaluate(
     overwrite
         Replace an earlier report.
     """
-    from fieldgen import reporting
+    from fieldgen import cluster, reporting
 
-    table = reporting.evaluate(
-        run,
-        family,
-        out,
-        rivals=rival or (),
-        splits=splits and [name.strip() for names in splits for name in names.split(",")],
-        context_size=context_size,
-        samples=samples,
-        contexts=contexts,
-        seed=seed,
-        steps=steps,
-        sampler=sampler,
-        resamples=resamples,
-        overwrite=overwrite,
-    )
+    with cluster(workers, scheduler):
+        table = reporting.evaluate(
+            run,
+            family,
+            out,
+            rivals=rival or (),
+            splits=splits and [name.strip() for names in splits for name in names.split(",")],
+            context_size=context_size,
+            samples=samples,
+            contexts=contexts,
+            seed=seed,
+            steps=steps,
+            sampler=sampler,
+            resamples=resamples,
+            overwrite=overwrite,
+        )
     if rival:
         print(f"“The model” is {printable(str(run))}.")
     print(reporting.summary(table))

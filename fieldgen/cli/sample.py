@@ -7,6 +7,7 @@ from typing import Annotated, Any, Literal
 from cyclopts import Parameter
 
 from fieldgen import FieldgenError
+from fieldgen.cli._flags import Processes, Scheduler
 
 
 def sample(
@@ -34,6 +35,8 @@ def sample(
     layers: int | None = None,
     loops: int | None = None,
     device: str | None = None,
+    workers: Processes = None,
+    scheduler: Scheduler = None,
     overwrite: bool = False,
 ) -> None:
     """Generate new fields like those of a context, in its units and on its grid.
@@ -87,7 +90,7 @@ def sample(
     overwrite
         Replace an existing output or report.
     """
-    from fieldgen import load
+    from fieldgen import cluster, load
     from fieldgen.cli._sets import part, thinned
     from fieldgen.datasets import open_fields
     from fieldgen.datasets.reading.paths import expand
@@ -102,12 +105,13 @@ def sample(
     fields = with_one_mask(fields, progress=True) if mask_missing else fields
     options: dict[str, Any] = {"season": season, "period": period, "periodic": periodic, "quantity": quantity}
     options |= {"tune": tune, "sampler": sampler, "steps": steps, "layers": layers, "loops": loops}
-    if report:
-        test = HeldOutTest.run(generator, fields, count, seed, **options)
-        print(test.judgement)
-    if out:
-        generator.save(fields, out, count, seed, overwrite=overwrite, **options)
-        print(f"Wrote {count} fields to {out}")
+    with cluster(workers, scheduler):
+        if report:
+            test = HeldOutTest.run(generator, fields, count, seed, **options)
+            print(test.judgement)
+        if out:
+            generator.save(fields, out, count, seed, overwrite=overwrite, **options)
+            print(f"Wrote {count} fields to {out}")
     if report:
         test.save(report, out, inputs, overwrite)
         print(f"Open {report / 'report.html'}")

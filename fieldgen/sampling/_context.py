@@ -51,9 +51,8 @@ def read_context(
     fields = fields if is_general else _match_channels(fields, layout, family["channels"])
     _check_size(fields)
     most = most_shown(fields.shape) if is_general else _MOST_FOR_A_FAMILYS_MODEL
-    if is_general:
-        check_memory((most, *fields.shape[1:]))
-    else:
+    check_memory((min(most, len(fields)), *fields.shape[1:]))
+    if not is_general:
         _check_edges(fields, layout, periodic)
     if "value_range" not in fields.attrs and layout.value_range:
         fields = fields.assign_attrs(value_range=layout.value_range)

@@ -8,13 +8,12 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from fieldgen._devices import mixed_precision
+from fieldgen._devices import fields_at_once, mixed_precision, send
 from fieldgen._errors import FieldgenError, unknown
 from fieldgen._progress import progress_bar
 from fieldgen.diffusion import SAMPLERS
 from fieldgen.models import ScoreOperator
 
-_CELLS_A_BATCH = {"cpu": 2**15, "cuda": 2**22}
 _SAMPLE_STREAM, _PILOT_STREAM = 0, 1
 
 
@@ -36,7 +35,7 @@ class Ensemble:
         if steps is not None and steps < 1:
             raise FieldgenError(f"steps is {steps}. Give 1 or more.")
         self._device, self._shape = context.device, context.shape[2:]
-        self.batch_size = max(1, _CELLS_A_BATCH[context.device.type] // context.shape[-2:].numel())
+        self.batch_size = fields_at_once(context)
         self._pilot_pairs = int(np.clip(2**19 // self._shape[-2:].numel(), 32, 512))
         if model.serves_any_layout:
             self.batch_size = max(1, self.batch_size // context.shape[2])
@@ -73,7 +72,7 @@ class Ensemble:
             values = np.stack(
                 [generator.standard_normal(self._shape, np.float32) for generator in generators]
             )
-            return sign * torch.from_numpy(values)[None].to(self._device)
+            return send(torch.from_numpy(sign * values)[None], self._device)
 
         return noise
 

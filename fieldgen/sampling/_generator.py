@@ -12,10 +12,12 @@ import xarray as xr
 from numpy.typing import ArrayLike
 
 from fieldgen import __version__
-from fieldgen._devices import choose_device
+from fieldgen._devices import choose_device, side_by_side
 from fieldgen._errors import FieldgenError
 from fieldgen._outputs import PathLike, new_output
+from fieldgen._pieces import by_number, results
 from fieldgen._progress import progress_bar
+from fieldgen._shelf import Shelf, shelf_for
 from fieldgen.evaluation.inputs import check_seed
 from fieldgen.models import ScoreOperator
 from fieldgen.runs.folder import find_run
@@ -26,7 +28,7 @@ from fieldgen.sampling.reconstruction import Reconstructor
 from fieldgen.sampling.record.dates import Occasion, Period
 
 _MOST_SAMPLES = 10_000_000
-_VALUES_A_CHUNK = 2**18
+_VALUES_A_CHUNK, _FEWEST_CHUNKS = 2**18, 32
 _KEPT_ATTRIBUTES = ("units", "standard_name", "long_name", "attribution", "quantity")
 
 
@@ -37,6 +39,14 @@ class Generator:
         self._device = choose_device(device)
         model, self._description = find_run(run).load()
         self._model = model.to(self._device)
+
+    def __dask_tokenize__(self) -> tuple[Any, ...]:
+        """What tells this run from others, so that interrupted work is resumed only with the same."""
+        return (
+            self._description,
+            self._device.type,
+            [one.cpu().numpy() for one in self._model.state_dict().values()],
+        )
 
     def describe(self) -> dict[str, Any]:
         """The facts of the run that a reader would ask for."""
@@ -119,9 +129,10 @@ class Generator:
         )
         with (
             new_output(out, overwrite, inputs=[getattr(context, "encoding", {}).get("source")]) as partial,
-            self._lazily(model, context, n, seed, choices, progress) as samples,
+            shelf_for(out, layers, loops) as shelf,
+            self._lazily(model, context, n, seed, choices, progress, shelf) as samples,
         ):
-            check_room(samples, partial)
+            check_room(samples, partial, shelf)
             write(samples, partial)
         return out
 
@@ -165,8 +176,9 @@ class Generator:
         seed: int,
         choices: Choices,
         progress: bool,
+        shelf: Shelf | None = None,
     ) -> Iterator[xr.DataArray]:
-        """Yield the samples as a dask array, whose chunks are drawn one after another in this thread."""
+        """Yield the samples as a dask array, whose chunks are drawn in order when they are first read."""
         if not isinstance(n, Integral) or not 1 <= n <= _MOST_SAMPLES:
             raise FieldgenError(
                 f"n is {n!r}. Ask for a whole number of samples, from 1 to {_MOST_SAMPLES:,}."
@@ -178,22 +190,31 @@ class Generator:
         source = Source(read, choices, self._device, progress)
         fields, size, shape = read.fields, source.batch_size, read.fields.shape[1:]
 
-        def draw(block_info: Mapping[None, Any]) -> np.ndarray:
-            indices = range(*block_info[None]["array-location"][0])
-            batches = []
-            for start in range(0, len(indices), size):
-                batches.append(source.draw(seed, indices[start : start + size]))
-                advance(len(batches[-1]))
-            return np.concatenate(batches).reshape(-1, *shape)
-
-        chunk = size * max(1, _VALUES_A_CHUNK // (size * int(np.prod(shape))))
-        chunks = dask.array.core.normalize_chunks((chunk, *shape), (n, *shape))
-        values = dask.array.map_blocks(
-            draw, chunks=chunks, meta=np.empty((0,) * fields.ndim, np.float32), name="samples"
+        # Many chunks, so that workers can share them, of whole batches, so that no sample depends on that.
+        chunk = size * max(
+            1, min(_VALUES_A_CHUNK // (size * int(np.prod(shape))), n // (size * _FEWEST_CHUNKS))
         )
+        ranges = [range(start, min(start + chunk, n)) for start in range(0, n, chunk)]
+        shelf = shelf.for_job(self, repr(choices), seed, fields) if shelf and ranges[1:] else None
+
+        def seen(samples: np.ndarray) -> None:
+            source.watch(samples)
+            advance(len(samples))
+
         model_name = self._description["model"] + (f" tuned for {choices.tune} steps" if choices.tune else "")
         origin = f"fieldgen {__version__}, model {model_name}, {source.sampler}, seed {seed}"
-        with progress_bar("Sampling", n, progress) as advance, dask.config.set(scheduler="synchronous"):
+        with (
+            progress_bar("Sampling", n, progress) as advance,
+            dask.config.set(scheduler="synchronous"),
+            side_by_side(self._device, len(ranges), int(np.prod(shape))) as threads,
+            by_number(results(source.drawer(seed), ranges, shelf, threads), shelf, seen) as piece,
+        ):
+            values = dask.array.map_blocks(
+                lambda block_id: piece(block_id[0]).reshape(-1, *shape),
+                chunks=dask.array.core.normalize_chunks((chunk, *shape), (n, *shape)),
+                meta=np.empty((0,) * fields.ndim, np.float32),
+                name="samples",
+            )
             samples = _label(values, fields, self._description["family"], origin)
             marks = {"quantity": choices.quantity} if choices.quantity else {}
             marks |= {"processing": processing} if (processing := source.record.describe()) else {}

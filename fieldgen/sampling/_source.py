@@ -1,6 +1,7 @@
 """All the steps from a checked context to finished samples."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from functools import partial
 from numbers import Integral
 from typing import NamedTuple
 
@@ -84,12 +85,18 @@ class Source:
         self.sampler, self.batch_size = ensembles[0].sampler, ensembles[0].batch_size
         return [_Flow(each, flow) if flow else each for each in ensembles]
 
-    def draw(self, seed: int, indices: range) -> np.ndarray:
-        """The samples at `indices`, as (field, channel, y, x)."""
-        samples = self.record.draw(seed, indices)
+    def drawer(self, seed: int) -> Callable[[range], np.ndarray]:
+        """From indices to their samples, (field, channel, y, x). It can be sent to another process."""
+        return partial(_draw, self.record, self.batch_size, seed)
+
+    def watch(self, samples: np.ndarray) -> None:
+        """Warn if the first samples show that the model does not serve the context."""
         if self._misfit:
             self._misfit.watch(samples)
-        return samples
+
+
+def _draw(record: RecordSampler, size: int, seed: int, indices: range) -> np.ndarray:
+    return np.concatenate([record.draw(seed, indices[at : at + size]) for at in range(0, len(indices), size)])
 
 
 def _check(choices: Choices, channels: int) -> None:

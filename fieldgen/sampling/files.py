@@ -11,6 +11,7 @@ from rich.filesize import decimal
 
 from fieldgen._errors import FieldgenError
 from fieldgen._netcdf import write_netcdf
+from fieldgen._shelf import Shelf
 
 _MARKS = ("title", "source", "comment", "attribution", "processing")
 
@@ -71,11 +72,11 @@ def writer_for(path: Path) -> Callable[[xr.DataArray, Path], None]:
     return _WRITERS[path.suffix.lower()]
 
 
-def check_room(samples: xr.DataArray, path: Path) -> None:
-    """Refuse samples that cannot fit, before the time to draw them is spent."""
-    free = shutil.disk_usage(path.parent).free
-    if samples.nbytes > free:
+def check_room(samples: xr.DataArray | xr.Dataset, path: Path, shelf: Shelf) -> None:
+    """Refuse fields that cannot fit, before the time to draw them is spent."""
+    free = shutil.disk_usage(path.parent).free + shelf.size()
+    if 2 * samples.nbytes > free:
         raise FieldgenError(
-            f"{len(samples):,} samples need {decimal(samples.nbytes)}, and {path.parent} has {decimal(free)} "
-            "free. Ask for fewer, or write them elsewhere."
+            f"The fields need {decimal(samples.nbytes)}, and as much again until they are finished, and "
+            f"{path.parent} has {decimal(free)} free. Ask for fewer, or write them elsewhere."
         )

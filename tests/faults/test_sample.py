@@ -84,7 +84,7 @@ def test_a_full_disk_keeps_the_earlier_output(commands, full_disk, tmp_path, nam
 def test_samples_that_cannot_fit_are_refused_at_once(commands, cli, tmp_path, monkeypatch):
     monkeypatch.setattr(shutil, "disk_usage", lambda _: SimpleNamespace(free=30_000))
     status, _, error = cli(*commands["sample"], tmp_path / "out" / "s.npy")
-    assert (status, "40 samples need 30.7 kB" in error) == (1, True)
+    assert (status, "fields need 30.7 kB" in error) == (1, True)
 
 
 @pytest.mark.parametrize(("name", "output"), [("sample", "s.nc"), ("score", "s.csv"), ("evaluate", "report")])

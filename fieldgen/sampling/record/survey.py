@@ -104,6 +104,10 @@ class Survey:
         """The cells that are neither masked nor constant."""
         return self.high > self.low
 
+    def __getstate__(self) -> dict[str, object]:
+        """Another process needs what was found, and not the record, which it may be unable to open."""
+        return {name: value for name, value in vars(self).items() if name != "fields"}
+
     def noted(self, channel: int, where: np.ndarray, which: slice | np.ndarray = slice(None)) -> np.ndarray:
         """The values of one channel that were noted in some cells, (y, x), of some fields."""
         return self.values[which, channel][where.ravel()[self.cells[which]]]

@@ -1,0 +1,151 @@
+"""Work that is spread over threads or a cluster, or interrupted and resumed, gives the same results."""
+
+import warnings
+from functools import partial
+
+import numpy as np
+import pandas as pd
+import pytest
+import torch
+import xarray as xr
+from distributed import LocalCluster
+
+import fieldgen
+from fieldgen import FieldgenError, _devices, reporting
+from fieldgen._pieces import results
+from fieldgen._shelf import Shelf
+from fieldgen.datasets import open_family, open_fields
+from fieldgen.evaluation import compare
+from fieldgen.reporting import _report, _scoring
+from fieldgen.reporting._scoring import Evaluation
+from fieldgen.sampling._ensemble import Ensemble
+from fieldgen.training import train
+
+pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
+TRIAL = {"splits": ["validation", "test"], "samples": 4, "context_size": 4, "steps": 1, "resamples": 2}
+
+
+@pytest.fixture(autouse=True)
+def small_batches(monkeypatch):
+    monkeypatch.setitem(_devices._CELLS_AT_ONCE, "cpu", 2 * 12 * 16)
+
+
+@pytest.fixture(scope="module")
+def scheduler():
+    """Work reaches its worker through a socket, as bytes."""
+    options = {"protocol": "tcp://", "host": "127.0.0.1", "dashboard_address": None}
+    with LocalCluster(n_workers=1, threads_per_worker=1, processes=False, **options) as cluster:
+        yield cluster.scheduler_address
+
+
+@pytest.fixture(scope="module")
+def run(small_family, tmp_path_factory):
+    return train(small_family, tmp_path_factory.mktemp("gaussian") / "run", model="gaussian")
+
+
+def calls(monkeypatch, owner, name, interrupt_at=None):
+    """Record the last argument of each call to a method, and perhaps interrupt one."""
+    method, made = getattr(owner, name), []
+
+    def recorded(self, *arguments):
+        made.append(arguments[-1])
+        if len(made) == interrupt_at:
+            raise KeyboardInterrupt
+        return method(self, *arguments)
+
+    monkeypatch.setattr(owner, name, recorded)
+    return made
+
+
+def test_a_cluster_and_threads_give_the_same_samples(cli, scheduler, tmp_path):
+    np.save(tmp_path / "context.npy", np.random.default_rng(0).standard_normal((4, 12, 16)))
+    command = "sample", "--context", tmp_path / "context.npy", "--periodic", "-n", 3, "--steps", 1, "--out"
+    assert cli(*command, tmp_path / "here.nc")[0] == 0
+    assert cli(*command, tmp_path / "there.zarr", "--scheduler", scheduler)[0] == 0
+    here = open_fields(tmp_path / "here.nc").values
+    np.testing.assert_array_equal(open_fields(tmp_path / "there.zarr"), here)
+    before = torch.get_num_threads()
+    torch.set_num_threads(2)
+    status = cli(*command, tmp_path / "threads.npy")[0]
+    torch.set_num_threads(before)
+    assert status == 0
+    np.testing.assert_allclose(np.load(tmp_path / "threads.npy"), here, atol=1e-3)
+
+
+def test_workers_are_other_processes_whose_warnings_and_errors_come_back():
+    def work(number):
+        import os
+
+        warnings.warn(f"piece {number}", RuntimeWarning, stacklevel=1)
+        return os.getpid() / number
+
+    with fieldgen.cluster(workers=2):
+        with pytest.warns(RuntimeWarning, match="piece 1"):
+            ((_, there),) = results(work, [1])
+        with pytest.raises(ZeroDivisionError):
+            list(results(work, [0]))
+    with pytest.warns(RuntimeWarning):
+        assert there != work(1)
+
+
+@pytest.mark.parametrize(
+    ("options", "message"), [((0, None), "at least 1"), ((2, "tcp://127.0.0.1:1"), "not both")]
+)
+def test_a_wrong_choice_of_workers_is_refused(options, message):
+    with pytest.raises(FieldgenError, match=message), fieldgen.cluster(*options):
+        pass
+
+
+@pytest.mark.parametrize(
+    ("change", "redrawn"), [(None, 2), ("damage", 3), ("seed", 5), ("steps", 5), ("context", 5)]
+)
+def test_sampling_resumes_from_whole_chunks_of_the_same_job(
+    run, skewed_fields, tmp_path, monkeypatch, change, redrawn
+):
+    generator, context, out = fieldgen.load(run), skewed_fields(8), tmp_path / "samples.npy"
+    options = {"n": 10, "seed": 0, "steps": 2}
+    drawn = calls(monkeypatch, Ensemble, "draw", interrupt_at=4)
+    with pytest.raises(KeyboardInterrupt):
+        generator.save(context, out, **options)
+    pieces = list(tmp_path.rglob("*.npz"))
+    assert len(pieces) == 3
+    if change == "damage":
+        stored = pieces[0].read_bytes()
+        pieces[0].write_bytes(stored[:800] + bytes(8) + stored[808:])
+    elif change == "context":
+        context[5, 3, 3] += 1
+    elif change:
+        options[change] += 1
+    fieldgen.load(run).save(context, out, **options)
+    assert len(drawn) - 4 == redrawn
+    np.testing.assert_array_equal(np.load(out), generator.sample(context, **options))
+    assert list(tmp_path.iterdir()) == [out]
+
+
+def test_an_evaluation_resumes_on_a_cluster_to_the_same_scores(
+    run, small_family, scheduler, tmp_path, monkeypatch
+):
+    written = []
+    monkeypatch.setattr(_scoring, "compare", partial(compare, scores=["melr", "jsd"], baselines=["copy"]))
+    monkeypatch.setattr(
+        _report, "write_report", lambda folder, *parts, **_: (folder.mkdir(), written.append(parts))
+    )
+    family = open_family(small_family)
+    reporting.evaluate(run, family, tmp_path / "whole", **TRIAL)
+    scored = calls(monkeypatch, Evaluation, "_score", interrupt_at=2)
+    with pytest.raises(KeyboardInterrupt):
+        reporting.evaluate(run, family, tmp_path / "report", **TRIAL)
+    with fieldgen.cluster(scheduler=scheduler):
+        reporting.evaluate(run, family, tmp_path / "report", **TRIAL)
+    assert len(scored) == 3
+    (table, exhibits), (resumed, shown) = written
+    pd.testing.assert_frame_equal(resumed, table, check_exact=True)
+    for one, other in zip(exhibits, shown, strict=True):
+        for part in ("scores", "curves", "maps"):
+            xr.testing.assert_identical(getattr(one.comparison, part), getattr(other.comparison, part))
+    assert {file.name for file in tmp_path.iterdir()} == {"whole", "report"}
+
+
+def test_a_shelf_unpickles_nothing(tmp_path):
+    np.savez(tmp_path / "piece.npz", outline=np.array([{}], object))
+    assert Shelf(tmp_path).get("piece") is None
