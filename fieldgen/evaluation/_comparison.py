@@ -1,6 +1,7 @@
 """Every score of a generator, beside what true fields, copies and surrogates would score."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -12,6 +13,7 @@ from fieldgen._axes import edges_wrap
 from fieldgen._errors import FieldgenError
 from fieldgen.evaluation._bootstrap import CONFIDENCE, check_resamples
 from fieldgen.evaluation._catalogue import SCORES, choose_scores
+from fieldgen.evaluation._fields import concatenate
 from fieldgen.evaluation._grid import Transform
 from fieldgen.evaluation._lineup import baseline_count, choose_baselines, with_baselines
 from fieldgen.evaluation._pictured import map_coordinates
@@ -94,7 +96,9 @@ def compare(
         periodic, **{role: as_channels(each) for role, each in sets.items() if each is not None}
     )
     inputs = inputs.using(transform=transform, area_weighted=area_weighted).in_blocks(block)
-    grid, notes = inputs.grid, _notes(inputs, periodic, candidates)
+    inputs, notes = _without_empty_fields(inputs)
+    notes += _notes(inputs, periodic, candidates)
+    grid = inputs.grid
     if vorticity and not grid.periodic:
         raise FieldgenError("The enstrophy flux needs a periodic grid. On a region, leave vorticity=False.")
     flow = require_velocity(inputs) if velocity else None
@@ -154,6 +158,20 @@ def _candidates(generated: Any) -> tuple[dict[str, str], dict[str, Any]]:
             )
     roles = {name: name if name == "generated" else f"“{name}”" for name in generated}
     return roles, {roles[name]: fields for name, fields in generated.items()}
+
+
+def _without_empty_fields(inputs: Inputs) -> tuple[Inputs, list[str]]:
+    """Leave out each field in which a channel has no value, as at a time that is missing from a record."""
+    arrays, labels, notes = dict(inputs.arrays), dict(inputs.labels), []
+    for role, fields in inputs.joint().items():
+        empty = fields.reduce(lambda batch: np.isnan(batch).all(axis=(2, 3)).any(axis=1), concatenate)
+        if empty.any() and not empty.all():
+            arrays[role], labels[role] = arrays[role][~empty], fields[~empty].labels
+            notes.append(
+                f"Left out: {empty.sum()} of the {len(empty)} {role} fields, in which a channel holds only "
+                f"NaN (first: sample {empty.argmax()})."
+            )
+    return replace(inputs, arrays=arrays, labels=labels), notes
 
 
 def _notes(inputs: Inputs, periodic: bool | None, candidates: dict[str, str]) -> list[str]:

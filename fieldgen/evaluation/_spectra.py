@@ -129,7 +129,10 @@ def _mean_spectrum(fields: FieldSet, vorticity: bool = False) -> np.ndarray:
     if vorticity and grid.transform != "fft":
         raise FieldgenError("Vorticity fixes the velocity only on a periodic grid. Pass a tuple (u, v).")
     total = fields.total((shell_power, vorticity), partial(shell_power, grid=grid, vorticity=vorticity))
-    needs = "a spectrum needs every pixel. Fill the gaps, or pass fill=True if all fields share one mask."
+    needs = (
+        "a spectrum needs every pixel. Fill the gaps, or drop those fields. For a mask that all fields "
+        "share, pass fill=True."
+    )
     return fields.require_finite(total, needs) / fields.repeats.sum()
 
 

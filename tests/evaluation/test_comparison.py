@@ -70,6 +70,20 @@ def test_a_score_that_cannot_be_had_is_nan_with_a_note(smooth):
     assert any(note.startswith("melr is missing. 1 of the 8 generated") for note in comparison.notes)
 
 
+def test_an_empty_field_is_left_out_and_costs_no_score(smooth):
+    fields = np.stack([smooth(24), smooth(24, seed=1)], axis=1)
+    fields[..., :2, :3] = np.nan
+    whole = np.split(fields, 3)
+    gapped = [np.insert(each, 5, each[0], axis=0) for each in whole]
+    gapped[0][5] = gapped[1][5, 0] = gapped[2][5, 1] = np.nan
+    options = {"scores": ["melr", "w2", "diversity", "copy_rate"], "baselines": ["copy"], "resamples": 2}
+    found, expected = (compare(*sets, periodic=False, **options) for sets in (gapped, whole))
+    assert found.scores.to_dataarray().notnull().all()
+    assert found.scores.identical(expected.scores)
+    assert found.intervals.identical(expected.intervals)
+    assert sum("1 of the 9" in note and "sample 5" in note for note in found.notes) == 3
+
+
 def test_channels_give_a_tidy_table(smooth):
     reference = np.stack([smooth(8), 100 * smooth(8, seed=1)], axis=1)
     table = compare(
