@@ -1,10 +1,13 @@
 """`fieldgen reconstruct`."""
 
 from collections.abc import Sequence
+from contextlib import ExitStack
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Literal
 
 from cyclopts import Parameter
+
+from fieldgen.cli._flags import Processes, Scheduler
 
 if TYPE_CHECKING:
     import xarray as xr
@@ -34,6 +37,8 @@ def reconstruct(
     method: Literal["model", "kriging"] = "model",
     steps: int | None = None,
     device: str | None = None,
+    workers: Processes = None,
+    scheduler: Scheduler = None,
     overwrite: bool = False,
 ) -> None:
     """Downscale, fill gaps or assimilate stations: draw fields like a context's that agree with observations.
@@ -85,14 +90,16 @@ def reconstruct(
     """
     from fieldgen._devices import choose_device
     from fieldgen._errors import FieldgenError
-    from fieldgen._outputs import check_free
+    from fieldgen._outputs import check_free, new_output
+    from fieldgen._pieces import cluster
+    from fieldgen._shelf import shelf_for
     from fieldgen.cli._sets import part, thinned
     from fieldgen.datasets import open_fields
     from fieldgen.datasets.reading.paths import expand
     from fieldgen.runs.folder import find_run
     from fieldgen.sampling.reconstruction import Reconstruction, Reconstructor, is_table
 
-    if not (out or report):
+    if not (outputs := [path for path in (out, report) if path]):
         raise FieldgenError("There is nowhere to write. Give --out FILE, or --report DIR, or both.")
     if truth and not report:
         raise FieldgenError("--truth is used only by the report. Add --report DIR.")
@@ -117,13 +124,22 @@ def reconstruct(
     true = _open_some(truth, names, level, box, axes) if truth else None
     reader = Reconstructor(model.to(chosen), description, examples, periodic, steps, chosen, mask_missing)
     work = reader.given(given, count, seed, noise, method=method, progress=True)
-    if report:
-        from fieldgen.reporting.reconstruction import write_trial
+    # Both outputs appear at the end, so that an interrupted command can be repeated as it stands.
+    with ExitStack() as stack:
+        file = out and stack.enter_context(new_output(out, overwrite))
+        folder = report and stack.enter_context(new_output(report, overwrite, "report"))
+        shelf = stack.enter_context(shelf_for(outputs[0]))
+        stack.enter_context(cluster(workers, scheduler))
+        if folder:
+            from fieldgen.reporting.reconstruction import write_trial
 
-        print(*write_trial(work.trial(true), report, overwrite), f"Open {report / 'report.html'}", sep="\n")
+            print(*write_trial(work.trial(true, shelf), folder), sep="\n")
+        if out and file:
+            work.write(file, out.suffix.lower(), shelf)
     if out:
-        work.save(out, overwrite)
         print(f"Wrote {count} member{'s' * (count > 1)} for each of {work.cases:,} case(s) to {out}")
+    if report:
+        print(f"Open {report / 'report.html'}")
 
 
 def _open_some(

@@ -3,6 +3,7 @@
 import base64
 import io
 from collections.abc import Iterator
+from pathlib import Path
 from typing import Any
 
 import jinja2
@@ -13,7 +14,6 @@ from matplotlib import colormaps
 from matplotlib.colors import Normalize
 from matplotlib.figure import Figure
 
-from fieldgen._outputs import PathLike, new_output
 from fieldgen.evaluation import compare_ensembles, figures
 from fieldgen.evaluation.labels import MINUS, plain, with_units
 from fieldgen.evaluation.result import write_csv
@@ -31,7 +31,7 @@ _MOST_PICTURED_CHANNELS = 8
 _INCHES_A_MAP = 1.7
 
 
-def write_trial(trial: Trial, out: PathLike, overwrite: bool = False) -> list[str]:
+def write_trial(trial: Trial, folder: Path) -> list[str]:
     """Write the report's folder, and return its findings as sentences."""
     table = compare_ensembles(trial.ensembles, trial.truth)
     table = table[table["generator"] != "floor"]
@@ -47,11 +47,10 @@ def write_trial(trial: Trial, out: PathLike, overwrite: bool = False) -> list[st
         pictures={name: base64.b64encode(picture).decode() for name, picture in pictures.items()},
         tables=list(_tables(table)),
     )
-    with new_output(out, overwrite, "report") as folder:
-        folder.mkdir()
-        write_csv(table, folder / "scores.csv")
-        (folder / "report.html").write_text(page, encoding="utf-8")
-        (folder / "overview.png").write_bytes(pictures[pictured[0]])
+    folder.mkdir()
+    write_csv(table, folder / "scores.csv")
+    (folder / "report.html").write_text(page, encoding="utf-8")
+    (folder / "overview.png").write_bytes(pictures[pictured[0]])
     return findings
 
 

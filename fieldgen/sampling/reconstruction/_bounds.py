@@ -21,7 +21,7 @@ class Bounds:
     """Arrays run over the cells of a field, flattened from (channel, y, x)."""
 
     def __init__(self, target: Target, survey: Survey, free: np.ndarray) -> None:
-        self._target, self._free = target, free.reshape(target.shape)
+        self._context, self._names, self._free = target.values, target.names, free.reshape(target.shape)
         self._cells, limits = target.valid[0].size, find_limits(survey)
         self._low, self._high = np.nanmin(survey.low, (1, 2)), np.nanmax(survey.high, (1, 2))
         ends = np.array([(one.least, one.greatest) for one in limits], float)
@@ -44,7 +44,7 @@ class Bounds:
 
     def settle(self, members: np.ndarray, rows: Rows, traces: np.ndarray) -> np.ndarray:
         """Bound the members (member, cell) of one case, and then give them back what was observed."""
-        free, context = self._free.ravel(), self._target.values[0].ravel()
+        free, context = self._free.ravel(), self._context[0].ravel()
         members = np.where(free, members, np.nan_to_num(context)).astype(float)
         fields = np.where(members <= traces.repeat(self._cells), self._least, members)
         fields = np.where(free, fields.clip(self._least, self._greatest), members)
@@ -81,7 +81,7 @@ class Bounds:
 
     def _match_operator(self, fields: np.ndarray, rows: Rows, wanted: np.ndarray) -> np.ndarray:
         """Make the least change that the room allows, until the misfit is a small share of the spread."""
-        allowed = _OPERATOR_MISFIT * np.linalg.norm(rows.observe(self._target.values).std(0))
+        allowed = _OPERATOR_MISFIT * np.linalg.norm(rows.observe(self._context).std(0))
         for field, values in zip(fields, wanted, strict=True):
             for _ in range(_MOST_ROUNDS):
                 misfit = values - rows.operator @ field
@@ -115,12 +115,12 @@ class Bounds:
             channels = rows.cells // self._cells
             low, high = self._low[channels], self._high[channels]
         else:
-            seen = rows.observe(self._target.values)
+            seen = rows.observe(self._context)
             # A few fields show little of one row's range, so the widest row's counts for all.
             low, high = seen.mean(0) + np.array([[-0.5], [0.5]]) * np.ptp(seen, axis=0).max()
 
         def describe(row: np.intp) -> str:
-            name = self._target.names[channels[row]] if rows.averages else f"row {row}"
+            name = self._names[channels[row]] if rows.averages else f"row {row}"
             return (
                 f"{name} is {rows.values[row]:.6g}, and the context spans {low[row]:.6g} to {high[row]:.6g}"
             )

@@ -1,11 +1,12 @@
 """Draw the members of cases, in batches that may span several cases."""
 
-from collections.abc import Callable, Iterator, Sequence
-from functools import cache
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
 from itertools import islice
 
 import numpy as np
 import torch
+from dask.base import tokenize
 from torch import Tensor
 
 from fieldgen._errors import FieldgenError
@@ -21,6 +22,20 @@ _PILOT_VALUES, _MOST_IN_PILOT = 2**15, 64
 _NOISE_STREAM, _PILOT_STREAM, _ERROR_STREAM = 0, 1, 3
 
 
+@dataclass(frozen=True)
+class Piece:
+    """Some members of some cases, which one worker draws."""
+
+    cases: dict[int, Rows]
+    members: range
+    kriging: bool
+
+    def __dask_tokenize__(self) -> tuple[object, ...]:
+        """What tells it from other pieces, so that work is resumed only with the same observations."""
+        rows = [(case, one.values, one.errors, one.fingerprint) for case, one in self.cases.items()]
+        return tokenize(rows), repr(self.members), self.kriging
+
+
 class Members:
     """Each member has its own random generator, which the seed, its case and its number choose.
 
@@ -31,33 +46,40 @@ class Members:
         self._prior, self._bounds, self._wraps, self.seed = prior, bounds, wraps, seed
         self.batch_size = max(1, _VALUES_A_BATCH[prior.device.type] // prior.size)
         self._system: System | None = None
-        self._traces = cache(self._find_traces)
+        self._traces: dict[bool, np.ndarray] = {}
+        self.device = prior.device
 
     @torch.no_grad()
-    def draw(
-        self, cases: dict[int, Rows], members: range, kriging: bool, advance: Callable[[int], None]
-    ) -> np.ndarray:
-        """Fields in physical units, as (case, member, cell)."""
-        wanted, batches = self._wanted(cases, members), []
-        while batch := list(islice(wanted, self.batch_size)):
-            batches.append(self._batch(batch, kriging))
-            advance(len(batch))
-        fields = np.concatenate(batches).reshape(len(cases), len(members), -1)
-        traces = self._traces(kriging)
-        return np.stack(
-            [self._bounds.settle(one, rows, traces) for one, rows in zip(fields, cases.values(), strict=True)]
-        )
+    def prepare(self, kriging: bool) -> None:
+        """Do the work that all pieces of one method share. Call it before they are handed out."""
+        if not kriging:
+            self._prior.prepare()
+        if kriging not in self._traces:
+            self._traces[kriging] = self._find_traces(kriging)
+
+    @torch.no_grad()
+    def draw(self, piece: Piece) -> np.ndarray:
+        """Fields in physical units, as (case, member, cell). Several threads may call it at once."""
+        fields = np.empty((len(piece.cases), len(piece.members), self._prior.size), np.float32)
+        wanted, flat = self._wanted(piece.cases, piece.members), fields.reshape(-1, self._prior.size)
+        for start in range(0, len(flat), self.batch_size):
+            batch = list(islice(wanted, self.batch_size))
+            flat[start : start + len(batch)] = self._batch(batch, piece.kriging)
+        for members, rows in zip(fields, piece.cases.values(), strict=True):
+            members[:] = self._bounds.settle(members, rows, self._traces[piece.kriging])
+        return fields
 
     def _wanted(
         self, cases: dict[int, Rows], members: range
     ) -> Iterator[tuple[int, System | None, np.ndarray]]:
         """Each member's key, system and observed values. Cases that were observed alike share a system."""
+        system = self._system
         for case, given in cases.items():
             rows = in_working_units(given, self._prior) if len(given.values) else given
-            if len(rows.values) and not (self._system and self._system.serves(rows)):
-                self._system = System(rows, self._prior, self._wraps)
-            system = self._system if len(rows.values) else None
-            yield from ((case * MOST_MEMBERS + member, system, rows.values) for member in members)
+            if len(rows.values) and not (system and system.serves(rows)):
+                system = self._system = System(rows, self._prior, self._wraps)
+            for member in members:
+                yield case * MOST_MEMBERS + member, system if len(rows.values) else None, rows.values
 
     def _batch(self, batch: Sequence[tuple[int, System | None, np.ndarray]], kriging: bool) -> np.ndarray:
         fields = np.empty((len(batch), self._prior.size), np.float32)

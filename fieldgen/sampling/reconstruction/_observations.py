@@ -38,6 +38,13 @@ class Rows(NamedTuple):
         """The first cell that each row averages."""
         return self.operator.indices[self.operator.indptr[:-1]]
 
+    @property
+    def fingerprint(self) -> tuple[np.ndarray, ...]:
+        """Arrays that differ if the operator does."""
+        if self.averages:
+            return self.operator.indptr, self.operator.indices, self.operator.data
+        return (self.operator @ np.random.default_rng(0).standard_normal((self.operator.shape[1], 1)),)
+
     def observe(self, fields: np.ndarray) -> np.ndarray:
         """A x for fields (field, ...), as (field, row). Masked cells add nothing."""
         return (self.operator @ np.nan_to_num(fields).reshape(len(fields), -1).T).T

@@ -38,8 +38,9 @@ def krige(groups: Sequence[Group], noise: Tensor, errors: Callable[[int, int], n
         fresh = [errors(field, values.shape[1]) for field in range(fields.start, fields.stop)]
         values, start = values + np.sqrt(system.noise) * fresh, noise[fields]
         for _ in range(1 if system.is_linear else _RELINEARISATIONS):
-            residual = values - system.predict(latents[fields]) + system.forward(latents[fields] - start)
-            latents[fields] = start + system.solve(residual, variance, -1, _FINAL_TOLERANCE).pull
+            seen, slope = system.predict(latents[fields])
+            residual = values - seen + system.forward(latents[fields] - start, slope)
+            latents[fields] = start + system.solve(residual, slope, variance, -1, _FINAL_TOLERANCE).pull
     return latents
 
 
@@ -68,8 +69,9 @@ class Steering:
         """Hᵀ λ for what the targets still hold beyond these latents. They lose what is put down to noise."""
         pulls = []
         for index, (system, fields, _) in enumerate(self._groups):
-            residual = self._targets[index] - system.predict(clean[fields])
-            weights, pull = system.solve(residual, self._variance, self._level, _STEP_TOLERANCE)
+            seen, slope = system.predict(clean[fields])
+            residual = self._targets[index] - seen
+            weights, pull = system.solve(residual, slope, self._variance, self._level, _STEP_TOLERANCE)
             self._targets[index] = self._targets[index] - system.noise * weights
             pulls.append(pull)
         return torch.cat(pulls)

@@ -42,7 +42,14 @@ class Prior(ABC):
         self._free = free.expand_as(context[:, :1]).flatten()
         centre = frame.decode(torch.zeros_like(context[:, :1])).flatten().double().cpu().numpy()
         self.mean = np.nan_to_num(self.working(centre))
-        self._traced = lru_cache(maxsize=2)(self._trace)
+
+    def __getstate__(self) -> dict[str, object]:
+        """A record of operations cannot be sent to another process, which makes its own."""
+        return {name: value for name, value in vars(self).items() if name != "_traced"}
+
+    @abstractmethod
+    def prepare(self) -> object:
+        """Do now the work that all of the model's members share."""
 
     @abstractmethod
     def _colour(self, latents: Tensor) -> Tensor:
@@ -72,6 +79,10 @@ class Prior(ABC):
 
     def _flat_colour(self, latents: Tensor) -> Tensor:
         return self._colour(latents).reshape(len(latents), -1).float() * self._free
+
+    @cached_property
+    def _traced(self) -> Callable[[int], tuple[Tensor, Tensor]]:
+        return lru_cache(maxsize=2)(self._trace)
 
     @torch.enable_grad()
     def _trace(self, fields: int) -> tuple[Tensor, Tensor]:
@@ -108,6 +119,9 @@ class _Readout(Prior):
     def _colour(self, latents: Tensor) -> Tensor:
         frame = self._reading.frame
         return frame.colour(frame.scales.basis.to_cells(self._modes(latents))) * frame.cells.scale
+
+    def prepare(self) -> Course:
+        return self._course
 
     @cached_property
     def _course(self) -> Course:
@@ -161,6 +175,9 @@ class _Whitened(Prior):
 
     def _colour(self, latents: Tensor) -> Tensor:
         return self._frame.colour(latents.reshape(1, -1, *self.shape))
+
+    def prepare(self) -> Callable[[Tensor, float], Tensor]:
+        return self._denoiser
 
     @cached_property
     def _denoiser(self) -> Callable[[Tensor, float], Tensor]:

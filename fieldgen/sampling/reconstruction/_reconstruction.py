@@ -2,9 +2,10 @@
 
 import math
 import os
-import shutil
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
+from itertools import product
 from numbers import Integral
 from pathlib import Path
 from typing import Any
@@ -19,19 +20,22 @@ from rich.filesize import decimal
 from torch import Tensor
 
 from fieldgen import __version__
+from fieldgen._devices import side_by_side
 from fieldgen._errors import FieldgenError, unknown
 from fieldgen._netcdf import write_netcdf
-from fieldgen._outputs import PathLike, new_output
+from fieldgen._outputs import PathLike
+from fieldgen._pieces import by_number, results
 from fieldgen._progress import progress_bar
+from fieldgen._shelf import Shelf
 from fieldgen.datasets import open_fields
 from fieldgen.datasets.reading.canonical import as_fields
 from fieldgen.evaluation.inputs import check_seed
 from fieldgen.models import ScoreOperator
 from fieldgen.sampling._context import read_context
-from fieldgen.sampling.files import as_dataset
+from fieldgen.sampling.files import as_dataset, check_room
 from fieldgen.sampling.reconstruction._bounds import Bounds
 from fieldgen.sampling.reconstruction._gridded import Gridded
-from fieldgen.sampling.reconstruction._members import MOST_MEMBERS, Members
+from fieldgen.sampling.reconstruction._members import MOST_MEMBERS, Members, Piece
 from fieldgen.sampling.reconstruction._observations import Observations, Rows, Target
 from fieldgen.sampling.reconstruction._operator import Measured
 from fieldgen.sampling.reconstruction._prior import prior_of, wraps_of
@@ -40,7 +44,7 @@ from fieldgen.sampling.reconstruction._table import Table, is_table, read_table
 from fieldgen.sampling.reconstruction._trials import Trial, against_truth, holding_back
 
 _METHODS = ("model", "kriging")
-_VALUES_A_CHUNK = 2**20
+_VALUES_A_BLOCK, _FEWEST_BLOCKS = 2**18, 32
 _KEPT_ATTRIBUTES = ("units", "standard_name", "long_name", "attribution", "quantity")
 _COMMENT = (
     "Synthetic fields, drawn to agree with some observations. What was not observed is a plausible guess: "
@@ -70,6 +74,8 @@ class Reconstructor:
             fields.rename(description["family"]["variable"]) if fields.name in (None, "fields") else fields
         )
         self._target, self._model = Target(fields, tensor[0].numpy(), wraps_of(model)), description["model"]
+        weights = [one.cpu().numpy() for one in model.state_dict().values()]
+        self._job = (description, weights, steps, self._target.wraps, str(device), fields)
         self._prior = prior_of(model, tensor.to(device), steps)
         self._bounds = Bounds(self._target, survey, self._prior.free)
 
@@ -96,8 +102,9 @@ class Reconstructor:
         how = "kriging" if method == "kriging" else f"model {self._model}"
         basis = f"{observations.kind} and {len(self._target.values)} examples"
         source = f"fieldgen {__version__}, {how}, from {basis}, seed {seed}"
+        job = (*self._job, members.seed)
         return Reconstruction(
-            self._target, observations, members, int(n), method == "kriging", source, progress
+            self._target, observations, members, int(n), method == "kriging", source, job, progress
         )
 
 
@@ -111,6 +118,8 @@ class Reconstruction:
     _n: int
     _kriging: bool
     _source: str
+    _job: tuple[Any, ...]
+    """All that the members depend on, besides their observations and their method."""
     _progress: bool
     _drawn: dict[int, np.ndarray] = field(default_factory=dict)
     """The members of the cases that a trial has drawn already."""
@@ -121,50 +130,42 @@ class Reconstruction:
 
     def compute(self) -> xr.DataArray:
         """All members, as (case, member, [channel,] y, x)."""
-        members = self._lazily(lambda _: None)
-        if 2 * members.nbytes > (free := psutil.virtual_memory().available):
+        shape = (self.cases, self._n, *self._target.fields.shape[1:])
+        if (needed := 2 * 4 * math.prod(shape)) > (free := psutil.virtual_memory().available):
             raise FieldgenError(
-                f"Members of shape {members.shape} need {decimal(2 * members.nbytes)} of memory, and "
-                f"{decimal(free)} is free. Give fewer cases at a time, or stream them to a file with "
-                "`fieldgen reconstruct`."
+                f"Members of shape {shape} need {decimal(needed)} of memory, and {decimal(free)} is free. "
+                "Give fewer cases at a time, or stream them to a file with `fieldgen reconstruct`."
             )
-        return members.compute(scheduler="synchronous")
+        with self._lazily(None) as members:
+            return members.compute()
 
-    def save(self, out: PathLike, overwrite: bool = False) -> None:
-        """Write the members, their mean and their spread to a .nc or .zarr file, a few cases at a time."""
-        suffix = self.check_name(out)
-        with (
-            new_output(out, overwrite) as partial,
-            progress_bar("Reconstructing", self.cases * self._n, self._progress) as advance,
-            dask.config.set(scheduler="synchronous"),
-        ):
-            dataset = _with_moments(as_dataset(self._lazily(advance)))
-            if dataset.nbytes > (free := shutil.disk_usage(partial.parent).free):
-                raise FieldgenError(
-                    f"The members need {decimal(dataset.nbytes)}, and {partial.parent} has {decimal(free)} "
-                    "free. Ask for fewer, or write them elsewhere."
-                )
+    def write(self, path: Path, suffix: str, shelf: Shelf) -> None:
+        """Write the members, their mean and their spread as .nc or .zarr, a few cases at a time."""
+        with self._lazily(shelf) as members:
+            dataset = _with_moments(as_dataset(members))
+            check_room(dataset, path, shelf)
             if suffix == ".zarr":
-                dataset.to_zarr(partial, zarr_format=2)
+                dataset.to_zarr(path, zarr_format=2)
             else:
-                write_netcdf(dataset, partial)
+                write_netcdf(dataset, path)
 
     @staticmethod
     def check_name(out: PathLike) -> str:
-        """The suffix of a path that `save` can write."""
+        """The suffix of a path that `write` can write."""
         if (suffix := Path(out).suffix.lower()) not in (".nc", ".zarr"):
             raise FieldgenError(f"Cannot tell the format of {out}. End its name in .nc or .zarr.")
         return suffix
 
-    def trial(self, truth: Any = None) -> Trial:
+    def trial(self, truth: Any = None, shelf: Shelf | None = None) -> Trial:
         """Members and baselines beside the truth, or else beside some observations that were held back."""
         if self._n < 2:
             raise FieldgenError("A report needs a spread, and n is 1. Ask for 2 or more members.")
 
         def draw(cases: dict[int, Rows], kriging: bool, whole: bool) -> np.ndarray:
-            label = "Kriging" if kriging else "Reconstructing"
-            with progress_bar(label, len(cases) * self._n, self._progress) as advance:
-                members = self._members.draw(cases, range(self._n), kriging, advance)
+            members = np.empty((len(cases), self._n, self._target.valid.size), np.float32)
+            with self._blocks(list(cases), cases.get, kriging, shelf) as (parts, block):
+                for index, (places, some) in enumerate(product(*parts)):
+                    members[places.start : places.stop, some.start : some.stop] = block(index)
             if whole and kriging == self._kriging:
                 self._drawn |= zip(cases, members, strict=True)
             return members
@@ -177,24 +178,63 @@ class Reconstruction:
         )
         return replace(trial, source=self._source)
 
-    def _lazily(self, advance: Callable[[int], None]) -> xr.DataArray:
-        def draw(block_info: Mapping[None, Any]) -> np.ndarray:
-            cases, members = (range(*ends) for ends in block_info[None]["array-location"][:2])
-            found = {case: self._drawn[case][members] for case in cases if case in self._drawn}
-            advance(len(found) * len(members))
-            if rest := {case: self._observations.case(case) for case in cases if case not in found}:
-                found |= zip(rest, self._members.draw(rest, members, self._kriging, advance), strict=True)
-            return np.stack([found[case] for case in cases]).reshape(len(cases), len(members), *shape)
+    @contextmanager
+    def _blocks(
+        self, cases: Sequence[int], read: Callable[[int], Rows | None], kriging: bool, shelf: Shelf | None
+    ) -> Iterator[tuple[list[list[range]], Callable[[int], np.ndarray]]]:
+        """Yield a division of the cases and one of the members, and a function that gives each block of them.
 
+        Blocks are numbered with the members running fastest. They leave out the cases that `read` skips.
+        """
+        batch, size, total = self._members.batch_size, self._target.valid.size, len(cases) * self._n
+        # Many blocks, so that workers can share them, and the same ones however many workers there are.
+        fit = batch * max(1, min(_VALUES_A_BLOCK // (batch * size), total // (batch * _FEWEST_BLOCKS)))
+        parts = [_divide(len(cases), max(1, fit // self._n)), _divide(self._n, fit)]
+
+        def pieces() -> Iterator[Piece]:
+            for places in parts[0]:
+                found = {cases[at]: rows for at in places if (rows := read(cases[at])) is not None}
+                yield from (Piece(found, members, kriging) for members in parts[1])
+
+        self._members.prepare(kriging)
+        shelf = shelf and shelf.for_job(*self._job)
+        with (
+            progress_bar("Kriging" if kriging else "Reconstructing", total, self._progress) as advance,
+            side_by_side(self._members.device, math.prod(map(len, parts)), size) as threads,
+            by_number(
+                results(self._members.draw, pieces(), shelf, threads),
+                shelf,
+                lambda members: advance(members.size // size),
+            ) as block,
+        ):
+            if kriging == self._kriging:
+                advance(len(self._drawn) * self._n)
+            yield parts, block
+
+    @contextmanager
+    def _lazily(self, shelf: Shelf | None) -> Iterator[xr.DataArray]:
+        """Yield the members as a dask array, whose blocks are drawn in order when they are first read."""
+        shape = self._target.fields.shape[1:]
+
+        def read(case: int) -> Rows | None:
+            return None if case in self._drawn else self._observations.case(case)
+
+        def chunk(block_id: Sequence[int]) -> np.ndarray:
+            cases, members = parts[0][block_id[0]], parts[1][block_id[1]]
+            fresh = iter(block(block_id[0] * len(parts[1]) + block_id[1]))
+            found = [self._drawn[case][members] if case in self._drawn else next(fresh) for case in cases]
+            return np.stack(found).reshape(len(cases), len(members), *shape)
+
+        with (
+            dask.config.set(scheduler="synchronous"),
+            self._blocks(range(self.cases), read, self._kriging, shelf) as (parts, block),
+        ):
+            chunks = (*(tuple(map(len, part)) for part in parts), *((side,) for side in shape))
+            meta = np.empty((0,) * len(chunks), np.float32)
+            yield self._labelled(dask.array.map_blocks(chunk, chunks=chunks, meta=meta, name="members"))
+
+    def _labelled(self, values: dask.array.Array) -> xr.DataArray:
         context = self._target.fields
-        shape = context.shape[1:]
-        fit = max(1, _VALUES_A_CHUNK // math.prod(shape))
-        chunks = dask.array.core.normalize_chunks(
-            (max(1, fit // self._n), min(fit, self._n), *shape), (self.cases, self._n, *shape)
-        )
-        values = dask.array.map_blocks(
-            draw, chunks=chunks, meta=np.empty((0,) * len(chunks), np.float32), name="members"
-        )
         coords = {name: one.variable for name, one in context.coords.items() if "sample" not in one.dims}
         coords |= {name: one for name, one in self._observations.labels.items() if name not in coords}
         coords["member"] = xr.Variable(
@@ -206,6 +246,10 @@ class Reconstruction:
         return xr.DataArray(
             values, coords, dims, context.name, attrs | {"periodic": int(all(self._target.wraps))}
         ).drop_encoding()
+
+
+def _divide(count: int, size: int) -> list[range]:
+    return [range(start, min(start + size, count)) for start in range(0, count, size)]
 
 
 def _as_fields(given: Any) -> xr.DataArray:

@@ -23,6 +23,13 @@ _LEAST_ERROR = 1e-4
 _MOST_ITERATIONS = 300
 
 
+class Prediction(NamedTuple):
+    values: np.ndarray
+    """What would be observed, as (field, row)."""
+    slope: np.ndarray | None
+    """Of the fields against their working units, where an operator sees a channel like rain."""
+
+
 class Solution(NamedTuple):
     weights: np.ndarray
     """λ, as (field, row)."""
@@ -64,7 +71,6 @@ class System:
         self._neighbours = earlier_neighbours(rows, prior.shape, wraps)
         self._transposed = rows.operator.T
         self._whiteners: dict[int, tuple[sparse.csr_array, sparse.csc_array]] = {}
-        self._slope: np.ndarray | None = None
         self.is_linear = not prior.rooted.any() or (
             rows.averages and not (prior.rooted[rows.cells] & (np.diff(rows.operator.indptr) > 1)).any()
         )
@@ -77,31 +83,32 @@ class System:
         )
         return all(map(np.array_equal, ours, theirs))
 
-    def predict(self, latents: Tensor) -> np.ndarray:
-        """What would be observed of these latents. The system is from now on linearised about them."""
+    def predict(self, latents: Tensor) -> Prediction:
+        """What would be observed of these latents, and the slope that linearises the system about them."""
         prior, fields = self._prior, self._prior.mean + self._prior.colour(latents)
         if self.is_linear:
-            return self._observe(fields)
+            return Prediction(self._observe(fields), None)
         if not self._rows.averages:
-            self._slope = _slope(fields, prior)
-            return self._observe(prior.physical(fields))
+            return Prediction(self._observe(prior.physical(fields)), _slope(fields, prior))
         # The root of a mean exceeds the mean of the roots.
         wet = np.maximum(fields, 0) * prior.rooted
-        return self._observe(fields) + np.cbrt(self._observe(wet**3)) - self._observe(wet)
+        return Prediction(self._observe(fields) + np.cbrt(self._observe(wet**3)) - self._observe(wet), None)
 
     def _observe(self, fields: np.ndarray) -> np.ndarray:
         return (self._rows.operator @ fields.T).T
 
-    def forward(self, latents: Tensor) -> np.ndarray:
+    def forward(self, latents: Tensor, slope: np.ndarray | None) -> np.ndarray:
         """H z."""
         fields = self._prior.colour(latents)
-        return self._observe(fields if self._slope is None else fields * self._slope)
+        return self._observe(fields if slope is None else fields * slope)
 
-    def _adjoint(self, weights: np.ndarray) -> Tensor:
+    def _adjoint(self, weights: np.ndarray, slope: np.ndarray | None) -> Tensor:
         fields = (self._transposed @ weights.T).T
-        return self._prior.adjoint(fields if self._slope is None else fields * self._slope)
+        return self._prior.adjoint(fields if slope is None else fields * slope)
 
-    def solve(self, residual: np.ndarray, variance: Tensor, level: int, tolerance: float) -> Solution:
+    def solve(
+        self, residual: np.ndarray, slope: np.ndarray | None, variance: Tensor, level: int, tolerance: float
+    ) -> Solution:
         """Solves of one `level` share the preconditioner of the first, so their variances should be alike.
 
         `tolerance` is the root mean square misfit that may remain, in units of each row's uncertainty.
@@ -119,8 +126,8 @@ class System:
                 break
             # Polak and Ribière's form, which round-off disturbs less.
             direction = (search + _ratio(_dot(search, change), before) * direction) * active
-            latents = self._adjoint(direction)
-            response = self.forward(variance * latents) + self.noise * direction
+            latents = self._adjoint(direction, slope)
+            response = self.forward(variance * latents, slope) + self.noise * direction
             length = _ratio(energy, _dot(direction, response))
             change = -length * response
             weights, residual = weights + length * direction, residual + change

@@ -2,9 +2,10 @@ import numpy as np
 import pandas as pd
 import pytest
 import xarray as xr
+from distributed import LocalCluster
 
 from fieldgen.evaluation import crps
-from fieldgen.sampling.reconstruction import _reconstruction
+from fieldgen.sampling.reconstruction import _members
 
 
 @pytest.fixture
@@ -52,7 +53,7 @@ def test_channels_are_streamed_in_pieces(reconstruct, krige, weather, monkeypatc
     )
     both.isel(time=slice(16)).to_netcdf("context.nc")
     whole = krige(xr.load_dataarray("gaps.nc"), both.isel(time=slice(16)).to_dataarray("channel"), n=3)
-    monkeypatch.setattr(_reconstruction, "_VALUES_A_CHUNK", 2 * 2 * 96)
+    monkeypatch.setitem(_members._VALUES_A_BATCH, "cpu", 2 * 2 * 96)
     status, _, error = reconstruct(
         f"--observed gaps.nc --variable t2m --variable msl --method kriging --out {name}"
     )
@@ -60,6 +61,46 @@ def test_channels_are_streamed_in_pieces(reconstruct, krige, weather, monkeypatc
     written = xr.load_dataset(name)
     assert (written.msl.units, written.msl_mean.dims) == ("Pa", ("case", "y", "x"))
     np.testing.assert_allclose(written.msl, whole.sel(channel="msl"), rtol=1e-4)
+
+
+def test_a_cluster_gives_the_same_members(reconstruct, monkeypatch):
+    monkeypatch.setitem(_members._VALUES_A_BATCH, "cpu", 6 * 96)
+    assert reconstruct("--observed gaps.nc --steps 1 --out here.nc")[0] == 0
+    options = {"protocol": "tcp://", "host": "127.0.0.1", "dashboard_address": None}
+    with LocalCluster(n_workers=1, threads_per_worker=2, processes=False, **options) as cluster:
+        words = f"--observed gaps.nc --steps 1 --out there.nc --scheduler {cluster.scheduler_address}"
+        status, _, error = reconstruct(words)
+        assert status == 0, error
+        assert cluster.scheduler.n_tasks > 2
+    xr.testing.assert_identical(xr.load_dataset("there.nc"), xr.load_dataset("here.nc"))
+
+
+@pytest.mark.parametrize(
+    ("change", "redrawn"), [("", [2]), ("--seed 1", [0, 1, 2]), ("--noise 0.1", [0, 1, 2]), ("case", [1, 2])]
+)
+def test_it_resumes_from_the_finished_cases_of_the_same_job(
+    reconstruct, tmp_path, monkeypatch, change, redrawn
+):
+    monkeypatch.setitem(_members._VALUES_A_BATCH, "cpu", 3 * 96)
+    draw, drawn, words = _members.Members.draw, [], "--observed gaps.nc --method kriging --out"
+
+    def interrupted(members, piece):
+        drawn.extend(piece.cases)
+        if len(drawn) == 3:
+            raise KeyboardInterrupt
+        return draw(members, piece)
+
+    monkeypatch.setattr(_members.Members, "draw", interrupted)
+    assert reconstruct(f"{words} resumed.nc")[0] != 0
+    if change == "case":
+        gaps, change, words = xr.load_dataarray("gaps.nc"), "", words.replace("gaps", "other")
+        gaps[1] += 1
+        gaps.to_netcdf("other.nc")
+    assert reconstruct(f"{words} resumed.nc {change}")[0] == 0
+    assert drawn[3:] == redrawn
+    assert reconstruct(f"{words} whole.nc {change}")[0] == 0
+    xr.testing.assert_identical(xr.load_dataset("resumed.nc"), xr.load_dataset("whole.nc"))
+    assert not list(tmp_path.glob("*fieldgen*"))
 
 
 @pytest.mark.parametrize(
