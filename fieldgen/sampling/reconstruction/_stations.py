@@ -119,7 +119,11 @@ def _tell_of_unused(
     table: Table, target: Target, rows: np.ndarray, inside: np.ndarray, used: np.ndarray
 ) -> None:
     span = f"the context's grid, which spans {extent(target.fields)}"
-    if len(rows) and not inside.any():
+    if not len(rows):
+        warnings.warn(
+            f"No row of {table.source} has a value, so the members are ordinary samples.", stacklevel=6
+        )
+    elif not inside.any():
         raise FieldgenError(
             f"Every station of {table.source} lies outside {span}. Check that the two coordinates are not "
             "swapped, or in other units."

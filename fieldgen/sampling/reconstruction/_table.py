@@ -3,7 +3,7 @@
 import csv
 import io
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
@@ -29,6 +29,9 @@ _ROLE_OF = {name: role for role, names in _ROLES.items() for name in names}
 _MISSING = ("", "na", "n/a", "#n/a", "nan", "null", "none", "-", "–", "—")
 _HEADING = re.compile(r"(.*?)\s*(?:[(\[](.*)[)\]])?", re.DOTALL)
 _DAY_AND_MONTH = re.compile(r"^(\d{1,2})([./-])(\d{1,2})\2(\d{4})(?!\d)")
+_NAMED_MONTH = re.compile(r"(?:\d{1,2}[ -][a-z]{3,9}|[a-z]{3,9} \d{1,2},?)[ -]\d{4}\b", re.IGNORECASE)
+_SPREADSHEET_DAYS = (10_000, 80_000)
+"""The years 1927 to 2119, as a spreadsheet counts their days."""
 
 
 def is_table(path: PathLike) -> bool:
@@ -50,15 +53,22 @@ class Table:
     cells: pd.DataFrame
     units: dict[str, str]
     source: str
-    decimal_comma: bool = False
-    """Whether a comma may be a decimal mark, as it may where it does not part the columns."""
+    delimiter: str = ","
+    """Unless it is a comma, a comma may be a decimal mark."""
 
     @classmethod
-    def of(cls, frame: pd.DataFrame, source: str = "the table", decimal_comma: bool = False) -> "Table":
+    def of(cls, frame: pd.DataFrame, source: str = "the table", delimiter: str = ",") -> "Table":
         headings = [heading(name) for name in frame.columns]
-        return cls(
-            frame.set_axis([name for name, _ in headings], axis=1), dict(headings), source, decimal_comma
-        )
+        return cls(frame.set_axis([name for name, _ in headings], axis=1), dict(headings), source, delimiter)
+
+    def with_row_of_units(self) -> "Table":
+        """A first row that holds no number gives the columns' units, as in ERDDAP's files."""
+        first = self.cells[:1].to_numpy(str).ravel()
+        if not len(first) or any(re.fullmatch(r"[-+\d.,]*\d", cell) for cell in first):
+            return self
+        pairs = zip(self.cells.columns, np.strings.strip(first, " ()[]").tolist(), strict=True)
+        units = {name: unit for name, unit in pairs if unit.casefold() not in _MISSING}
+        return replace(self, cells=self.cells[1:], units=self.units | units)
 
     def __contains__(self, name: str) -> bool:
         return name in self.units
@@ -87,12 +97,23 @@ class Table:
         if pd.api.types.is_numeric_dtype(self._column(name)):
             return self._column(name).astype(float)
         text = self.text(name).str.replace("−", "-")
-        if self.decimal_comma and not text.str.contains(".", regex=False).any():
-            text = text.str.replace(",", ".")
+        if self.delimiter != ",":
+            self._check_grouping(name, text)
+            text = text if text.str.contains(".", regex=False).any() else text.str.replace(",", ".")
         numbers = pd.to_numeric(text, errors="coerce").astype(float)
         if (wrong := ~np.isfinite(numbers) & (text != "")).any():
             raise self.fault(name, wrong, "Give a plain number such as -1234.5, or leave the cell empty")
         return numbers
+
+    def _check_grouping(self, name: str, text: pd.Series) -> None:
+        """Between semicolons 1.234 may be in thousands, and elsewhere 1,234, unless another cell tells."""
+        mark = "[.]" if self.delimiter == ";" else ","
+        grouped = rf"[-+]?[1-9]\d{{0,2}}{mark}\d{{3}}"
+        if (unsure := text.str.fullmatch(grouped)).any():
+            cells = pd.Series(self.cells.to_numpy().ravel()).astype(str).str.strip()
+            if not (cells.str.fullmatch(rf"[-+]?\d*{mark}\d+") & ~cells.str.fullmatch(grouped)).any():
+                remedy = "Save the table with commas between its columns, and no mark for thousands"
+                raise self.fault(name, unsure, f"That could be a decimal, or thousands. {remedy}")
 
     def times(self) -> pd.Series | None:
         """Dates in UTC, or numbers that label the cases. A date and a time of day may have a column each."""
@@ -105,13 +126,18 @@ class Table:
         if len(names) == 2:
             text = text + " " + self.text("time").str.replace(r"^(\d{1,2})$", r"\1:00", regex=True)
         elif not text.str.fullmatch(r"(19|20)\d{6}").all() and text.str.fullmatch(r"[-+\d]\d*[.,]?\d*").all():
-            return self.numbers(names[0])
+            numbers = self.numbers(names[0])
+            if (days := numbers.between(*_SPREADSHEET_DAYS)).all() and "latitude" in self:
+                raise self.fault(
+                    names[0], days, "That is a spreadsheet's count of days. Write it as 2024-01-31"
+                )
+            return numbers
         return self._dates(text, names[0])
 
     def _dates(self, text: pd.Series, name: str) -> pd.Series:
         """A day and a month are taken in the only order that fits every row."""
         places, distinct = pd.factorize(text)
-        readings = []
+        distinct, readings = distinct.map(_with_month_as_number), []
         for order in (r"\4-\3-\1", r"\4-\1-\3"):
             spelt = distinct.str.replace(_DAY_AND_MONTH, order, regex=True)
             dates = pd.to_datetime(spelt, format="ISO8601", utc=True, errors="coerce")
@@ -126,6 +152,10 @@ class Table:
         return whole[0]
 
 
+def _with_month_as_number(text: str) -> str:
+    return str(pd.to_datetime(text, utc=True, errors="coerce")) if _NAMED_MONTH.match(text) else text
+
+
 def read_table(path: Path) -> Table:
     """The header is the first line that names two coordinates. It also shows what parts the columns."""
     try:
@@ -137,7 +167,8 @@ def read_table(path: Path) -> Table:
             names = next(csv.reader([line.strip(" ")], delimiter=delimiter, skipinitialspace=True), [])
             roles = {heading(name)[0] for name in names}
             if {"latitude", "longitude"} <= roles or {"y", "x"} <= roles:
-                return Table.of(_rows(path, lines, start, names, delimiter), str(path), delimiter != ",")
+                rows = _rows(path, lines, start, names, delimiter)
+                return Table.of(rows, str(path), delimiter).with_row_of_units()
     raise FieldgenError(
         f"{path} has no header that names a position. Start it with a line such as "
         "latitude,longitude,value or y,x,value."

@@ -70,6 +70,9 @@ def test_a_stations_error_sets_how_far_members_stray(krige):
         TABLE.replace("2020-02-13", "13/02/2020").replace("2020-02-14", "14/02/2020"),
         TABLE.replace("2020-02-13", "2/13/2020").replace("2020-02-14", "2/14/2020").replace(",-1,", ",359,"),
         TABLE + "\n2020-02-14,50,0,N/A,0",
+        TABLE.replace("2020-02-13", "13-Feb-2020").replace("2020-02-14", '"February 14, 2020"'),
+        "\n".join([HEADER, "UTC,degrees_north,degrees_east,K,K", *ROWS]),
+        TABLE.replace(",", ";").replace("281.5", "281.500"),
     ],
 )
 def test_a_table_reads_alike_however_it_was_saved(from_table, text):
@@ -88,6 +91,10 @@ def test_a_table_reads_alike_however_it_was_saved(from_table, text):
         (TABLE.replace(",48,", ",,"), "line 4 .* Give every row its position"),
         ("\n".join(ROWS), "no header"),
         (HEADER, "no rows"),
+        ("\n".join([HEADER, "UTC,degrees_north,degrees_east,degC,", *ROWS]), "is in degC"),
+        (TABLE.replace("2020-02-1", "4387"), "line 2 .* a spreadsheet's count of days"),
+        ("lat;lon;value\n50;0;998\n51;1;1.012", "line 3 .* a decimal, or thousands"),
+        ("lat\tlon\tvalue\n50.5\t0\t1,012", "line 2 .* a decimal, or thousands"),
     ],
 )
 def test_a_faulty_table_is_refused_with_the_cause(from_table, text, cause):
@@ -102,6 +109,8 @@ def test_doubtful_observations_are_named(from_table, krige, weather):
         from_table(TABLE.replace("279", "-9999"))
     with pytest.warns(UserWarning, match="16 of the 96 observed cells reach outside"):
         krige(weather[16].assign_coords(longitude=weather.longitude + 2))
+    with pytest.warns(UserWarning, match="No row of .* has a value"):
+        from_table("lat,lon,value\n50,0,")
     rain = (weather - 280).clip(0).rename("tp")
     with pytest.warns(UserWarning, match="beyond the variable's bounds"):
         assert krige(rain[16] - 0.5, rain[:16]).min() == 0
