@@ -17,6 +17,7 @@ from contextlib import contextmanager
 from pathlib import Path
 
 import pandas as pd
+import torch
 from _results import ROOT, publish, study_parser
 from training_speed import write_store
 
@@ -42,25 +43,29 @@ def busy_process():
             process.kill()
 
 
-def alone(sources, training):
-    now, before = (cost(source, False, *training, {}) for source in sources.values())
-    streamed = cost(ROOT, False, *training, {"memory_gb": GIGABYTES / 2})
+def alone(sources, family, steps):
+    now, before = (cost(source, False, "training", family, steps, {}) for source in sources.values())
     earlier = list(sources)[1]
-    rows = [(earlier, "in memory", before), ("this", "in memory", now), ("this", "streamed", streamed)]
-    table = pd.DataFrame(rows, columns=["commit", "fields", "queries a CPU second"])
-    table["queries a CPU second"] = 1 / table["queries a CPU second"]
+    rows = [(earlier, "in memory", 1 / before), ("this", "in memory", 1 / now)]
+    write_store(large := family.with_name("large.zarr"), 10 * FIELDS_A_TASK, 32)
+    losses = []
+    for times in (2, 10):
+        streamed = cost(ROOT, False, "training", large, steps, {"memory_gb": 10 * GIGABYTES / times})
+        rows.append(("this", f"streamed, {times} times `memory_gb`", 1 / streamed))
+        losses.append(f"{1 - now / streamed:.0%}")
+    native = torch.cpu._is_avx512_bf16_supported()
     return (
-        "The `whitened` model at 32×32, on one thread. The streamed family is twice as large as `memory_gb`.",
-        table,
+        f"The `whitened` model at 32×32, on one thread. This CPU has {'' if native else 'no '}bfloat16.",
+        pd.DataFrame(rows, columns=["commit", "fields", "queries a CPU second"]),
         f"Training is {before / now:.2f} times as fast as at {earlier}; the target is 2. Streaming costs "
-        f"{1 - now / streamed:.0%} of the steps; the target is under 10%.",
+        f"{' and '.join(losses)} of the steps; the target is under 10%.",
     )
 
 
-def beside_a_process(sources, training, sampling):
+def beside_a_process(sources, jobs):
     rows = []
     for commit, source in sources.items():
-        for job in ((*training, {}), sampling):
+        for job in jobs:
             quiet = cost(source, True, *job)
             with busy_process():
                 shared = cost(source, True, *job)
@@ -75,6 +80,7 @@ def main():
     parser = study_parser(__doc__)
     parser.add_argument("--against", default="04483c5", help="the earlier commit")
     parser.add_argument("--steps", type=int, default=100, help="training steps to time")
+    parser.add_argument("--samples", type=int, default=256, help="fields to sample, with --busy")
     parser.add_argument("--busy", action="store_true", help="measure the cost of a busy neighbour")
     options = parser.parse_args()
     with tempfile.TemporaryDirectory() as name:
@@ -86,14 +92,13 @@ def main():
         write_store(family, FIELDS_A_TASK, 32)
         for file in family.rglob(".zattrs"):  # It holds nothing that the first format lacks.
             file.write_text(re.sub(r'"format_version": \d+', '"format_version": 1', file.read_text()))
-        training = "training", family, options.steps
         if not options.busy:
-            return publish("Training on a CPU", *alone(sources, training))
+            return publish("Training on a CPU", *alone(sources, family, options.steps))
         # The earlier commit trains the run, since either can then sample it.
         command = [sys.executable, "-m", "fieldgen", "train", family, "--out", "run", "--steps", "2"]
         subprocess.run(command, cwd=folder, check=True, stdout=sys.stderr)
-        parts = beside_a_process(sources, training, ("sampling", folder / "run", 256))
-        return publish("Beside a busy process", *parts, name="cpu_busy")
+        jobs = ("training", family, options.steps, {}), ("sampling", folder / "run", options.samples)
+        return publish("Beside a busy process", *beside_a_process(sources, jobs), name="cpu_busy")
 
 
 if __name__ == "__main__":
