@@ -1,6 +1,6 @@
 """Work through the pieces of a long job in order, here or on a dask.distributed cluster.
 
-Only this process reads the arguments and writes the results, so the workers need no shared file system.
+The work and its arguments are sent to the workers, and only this process writes the results.
 """
 
 import logging

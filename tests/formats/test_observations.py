@@ -167,7 +167,7 @@ def test_a_slanted_geotiff_keeps_its_place(geotiff):
 
 def test_the_geotiff_extra_is_named(geotiff, monkeypatch):
     monkeypatch.setitem(sys.modules, "rioxarray", None)
-    with pytest.raises(FieldgenError, match=r"fieldgen\[geotiff\]"):
+    with pytest.raises(FieldgenError, match="pip install rioxarray"):
         open_fields(geotiff(HALF))
 
 

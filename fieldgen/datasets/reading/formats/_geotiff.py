@@ -45,8 +45,7 @@ def read(path: Path) -> list[xr.DataArray]:
         import rioxarray
     except ImportError:
         raise FieldgenError(
-            f"{path} is a GeoTIFF, or has bands that no picture has. To read it: "
-            "pip install 'fieldgen[geotiff]'."
+            f"{path} is a GeoTIFF, or has bands that no picture has. To read it: pip install rioxarray."
         ) from None
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Dataset has no geotransform")
