@@ -39,9 +39,12 @@ def choose_wraps(fields: xr.DataArray, values: np.ndarray, periodic: bool | None
     return along_y, along_x
 
 
-def check_memory(shape: Sequence[int]) -> None:
-    """Refuse a context, (sample, [channel,] y, x), that cannot be served, before any of it is read."""
-    needed = math.prod(shape[1:]) * (_BYTES_A_DENOISED_VALUE + _BYTES_A_CONTEXT_VALUE * shape[0])
+def check_memory(shape: Sequence[int], more: int = 0) -> None:
+    """Refuse a context, (sample, [channel,] y, x), that cannot be served, before any of it is read.
+
+    `more` is the bytes that the work needs beyond sampling's, for each value of a field.
+    """
+    needed = math.prod(shape[1:]) * (_BYTES_A_DENOISED_VALUE + more + _BYTES_A_CONTEXT_VALUE * shape[0])
     if needed > (free := psutil.virtual_memory().available):
         raise FieldgenError(
             f"A context of shape {tuple(shape)} needs about {decimal(needed)} of memory, and {decimal(free)} "

@@ -90,19 +90,21 @@ class Prior(ABC):
         latents = torch.zeros(fields, self.size, device=self.device, requires_grad=True)
         return latents, self._flat_colour(latents)
 
-    def probe(self, draws: int, variance: Tensor, view: Callable[[np.ndarray], np.ndarray]) -> np.ndarray:
-        """A `view` of each of some fixed draws of L z, where the latents have this variance."""
+    def probe(
+        self, draws: int, variance: Tensor, view: Callable[[np.ndarray], np.ndarray], size: int
+    ) -> np.ndarray:
+        """A `view` of some fixed draws of L z, where the latents have this variance, as (size, draw)."""
         random, most = torch.Generator().manual_seed(0), max(1, _VALUES_AT_ONCE // self.size)
-        parts = []
+        views = np.empty((size, draws), np.float32)
         for start in range(0, draws, most):
             noise = torch.randn(min(most, draws - start), self.size, generator=random).to(self.device)
-            parts.append(view(self.colour(noise * variance.sqrt())).astype(np.float32))
-        return np.concatenate(parts)
+            views[:, start : start + most] = view(self.colour(noise * variance.sqrt())).T
+        return views
 
     @cached_property
     def anomalies(self) -> np.ndarray:
         """A few draws of L z, which show how large things are."""
-        return self.probe(8, torch.ones((), device=self.device), lambda fields: fields)
+        return self.probe(8, torch.ones((), device=self.device), lambda fields: fields, self.size).T
 
 
 class _Readout(Prior):

@@ -31,6 +31,7 @@ from fieldgen.datasets import open_fields
 from fieldgen.datasets.reading.canonical import as_fields
 from fieldgen.evaluation.inputs import check_seed
 from fieldgen.models import ScoreOperator
+from fieldgen.sampling._any_grid import check_memory
 from fieldgen.sampling._context import read_context
 from fieldgen.sampling.files import as_dataset, check_room
 from fieldgen.sampling.reconstruction._bounds import Bounds
@@ -45,6 +46,8 @@ from fieldgen.sampling.reconstruction._trials import Trial, against_truth, holdi
 
 _METHODS = ("model", "kriging")
 _VALUES_A_BLOCK, _FEWEST_BLOCKS = 2**18, 32
+_BYTES_A_VALUE = 2500
+"""For the record of the network's operations and for the preconditioners."""
 _KEPT_ATTRIBUTES = ("units", "standard_name", "long_name", "attribution", "quantity")
 _COMMENT = (
     "Synthetic fields, drawn to agree with some observations. What was not observed is a plausible guess: "
@@ -70,6 +73,7 @@ class Reconstructor:
         fields, tensor, model, survey = read_context(
             context, model, description["family"], periodic, mask_missing
         )
+        check_memory(tensor.shape[1:], _BYTES_A_VALUE)
         fields = (
             fields.rename(description["family"]["variable"]) if fields.name in (None, "fields") else fields
         )
@@ -127,6 +131,10 @@ class Reconstruction:
     @property
     def cases(self) -> int:
         return self._observations.count
+
+    def prepare(self) -> None:
+        """Do now the work that all members share. Otherwise it is done before the first."""
+        self._members.prepare(self._kriging)
 
     def compute(self) -> xr.DataArray:
         """All members, as (case, member, [channel,] y, x)."""

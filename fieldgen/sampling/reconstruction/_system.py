@@ -137,7 +137,9 @@ class System:
     def _whitener(self, level: int, variance: Tensor) -> tuple[sparse.csr_array, sparse.csc_array]:
         if level not in self._whiteners:
             slope = _usual_slope(self._rows, self._prior)
-            draws = self._prior.probe(DRAWS, variance, lambda fields: self._observe(fields * slope))
+            draws = self._prior.probe(
+                DRAWS, variance, lambda fields: self._observe(fields * slope), len(self.noise)
+            )
             matrix = whitener(draws, self._rows.errors, self._neighbours)
             self._whiteners[level] = matrix, matrix.T
         return self._whiteners[level]
