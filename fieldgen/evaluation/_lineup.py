@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike
 from fieldgen._errors import unknown
 from fieldgen.evaluation._fields import FieldSet
 from fieldgen.evaluation._prior import with_expected_spectrum
-from fieldgen.evaluation.baselines import gaussian, gaussian_copula, iaaft, sits_at_bound
+from fieldgen.evaluation.baselines import gaussian, gaussian_copula, iaaft, in_turn, sits_at_bound
 from fieldgen.evaluation.inputs import Inputs
 
 Pair = tuple[FieldSet, FieldSet]
@@ -47,7 +47,7 @@ def with_baselines(
     """The inputs with one more set for each baseline. Channels are drawn together, to keep their links."""
     sets, context, grid = inputs.joint(), inputs.arrays["context"], inputs.grid
     examples = sets["context"].load(np.float32 if context.dtype == np.float32 else np.float64)
-    drawn = {"copy": examples[np.arange(count) % len(examples)]} if "copy" in names else {}
+    drawn = {"copy": examples[in_turn(len(examples), count)]} if "copy" in names else {}
     # A stationary baseline has no mean map of its own, so it is lent the one that will be taken from it.
     lent = sets["reference"].summary.mean if anomalies and grid.periodic else None
     fitted = examples if lent is None else examples - lent

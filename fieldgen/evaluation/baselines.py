@@ -45,6 +45,12 @@ def sits_at_bound(channel: np.ndarray) -> bool:
     return bool(varied.size and np.mean(varied == np.nanmin(varied)) > _OFTEN)
 
 
+def in_turn(examples: int, count: int) -> np.ndarray:
+    """Which example each of `count` fields comes from. A round that is cut short still spans a record."""
+    rounds, left = divmod(count, examples)
+    return np.concatenate([np.tile(np.arange(examples), rounds), np.arange(left) * examples // max(left, 1)])
+
+
 def gaussian_blends(examples: np.ndarray, count: int, random: np.random.Generator) -> np.ndarray:
     """Draws from the Gaussian with the examples' mean, and their covariance between all values."""
     mean = examples.mean(axis=0)
@@ -81,8 +87,8 @@ def iaaft(
 
     ends_on_values = [exact == "values" or sits_at_bound(channel) for channel in examples.swapaxes(0, 1)]
     fields = np.empty((count, *examples.shape[1:]))
-    for at in range(count):
-        example = examples[at % len(examples)]
+    for at, index in enumerate(in_turn(len(examples), count)):
+        example = examples[index]
         target = analyse(example)
         values = [np.sort(channel[inside]) for channel, inside in zip(example, valid, strict=True)]
         field = background + spread * random.standard_normal(example.shape)
