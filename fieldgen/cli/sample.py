@@ -100,14 +100,15 @@ def sample(
     inputs = [run, *expand(context)]
     _check_outputs(out, report, overwrite, inputs)
     generator = load(run, device=device)
-    fields = open_fields(context, variable=variable, level=level, box=box, axes=axes)
-    fields = thinned(part(fields, "context"), context_size)
+    whole = open_fields(context, variable=variable, level=level, box=box, axes=axes)
+    fields = thinned(part(whole, "context"), context_size)
     fields = with_one_mask(fields, progress=True) if mask_missing else fields
     options: dict[str, Any] = {"season": season, "period": period, "periodic": periodic, "quantity": quantity}
     options |= {"tune": tune, "sampler": sampler, "steps": steps, "layers": layers, "loops": loops}
     with cluster(workers, scheduler):
         if report:
-            test = HeldOutTest.run(generator, fields, count, seed, **options)
+            tested = fields if context_size or mask_missing else whole
+            test = HeldOutTest.run(generator, tested, count, seed, **options)
             print(test.judgement)
         if out:
             generator.save(fields, out, count, seed, overwrite=overwrite, **options)

@@ -35,7 +35,12 @@ class Split(NamedTuple):
 
 
 def split(fields: xr.DataArray) -> Split:
-    """Whole years are held out of a long record, and of a short one blocks that fall in every season."""
+    """Whole years are held out of a long record, and of a short one blocks that fall in every season.
+
+    A family's task has been split already.
+    """
+    if "is_reference" in fields.coords and 0 < (held := fields["is_reference"].values).sum() < len(fields):
+        return Split(fields[~held], fields[held], "its family's pool and reference")
     block = gap = None
     if (dates := Dates.of(fields)) is not None:
         times = fields["time"].values
@@ -47,7 +52,13 @@ def split(fields: xr.DataArray) -> Split:
     if not block:
         fields, block, gap = fields.drop_vars("time", errors="ignore"), None, None
     _check_count(len(fields) // 2, "fields")
-    blocks = split_in_time(fields, block, gap, None)
+    try:
+        blocks = split_in_time(fields, block, gap, None)
+    except FieldgenError:
+        raise FieldgenError(
+            f"The context's {len(fields)} fields fall into too few stretches of time to hold some out. Give "
+            "a longer record, or leave --report out."
+        ) from None
     reference = fields.assign_coords(block=("sample", blocks.block)).isel(sample=blocks.is_reference)
     return Split(fields.isel(sample=blocks.kept & ~blocks.is_reference), reference, blocks.description)
 
@@ -133,7 +144,7 @@ def extremes(record: xr.DataArray, called: str, sets: dict[str, xr.DataArray]) -
         for channel, (name, unit, _) in enumerate(np.broadcast(names, units, range(len(ends)))):
             end, unit = sign * np.nanmax(sign * ends[channel]), f" {unit}".rstrip()
             parts = [f"Of {name}, {each.describe(channel, unit)}." for name, each in found.items()]
-            yield " ".join([f"The {side} value of {name} in {called} is {end:.5g}{unit}.", *parts])
+            yield " ".join([f"The {side} value of {name} in {called} is {end:.6g}{unit}.", *parts])
 
 
 class _Beyond(NamedTuple):
@@ -155,5 +166,6 @@ class _Beyond(NamedTuple):
 
     def describe(self, channel: int, unit: str) -> str:
         share, excess, local = (part[channel] for part in self)
-        whole = f"{100 * share:.3g}% pass it, by at most {excess:.3g}{unit}" if share else "none passes it"
+        most = float(f"{excess:.3g}")
+        whole = f"{100 * share:.3g}% pass it, by at most {most:g}{unit}" if share else "none passes it"
         return f"{whole}, and {100 * local:.2g}% of the values pass their own cell's record"

@@ -9,7 +9,9 @@ import pytest
 import xarray as xr
 
 import fieldgen
+from fieldgen import FieldgenError
 from fieldgen.datasets.reading.canonical import as_fields
+from fieldgen.evaluation import compare
 from fieldgen.reporting.held_out import extremes, split
 
 pytestmark = pytest.mark.filterwarnings("ignore:The model does not serve")
@@ -88,3 +90,17 @@ def test_a_globe_has_no_seam(skewed_fields):
     samples = fieldgen.load().sample(np.log(globe), 32, steps=2).values
     steps = np.abs(samples - np.roll(samples, 1, 2)).mean((0, 1))
     assert steps[0] < 1.3 * np.median(steps)
+
+
+def test_a_few_copies_or_surrogates_stand_for_all_of_a_record():
+    rising = np.arange(40.0)[:, None, None] + np.random.default_rng(0).normal(size=(40, 8, 10))
+    options = {"scores": ["mean_map_error"], "baselines": ["copy", "iaaft"], "resamples": 0}
+    errors = compare(rising[::4], rising, rising, periodic=False, **options).scores["mean_map_error"]
+    # The first ten fields would be 15 too low, which is 1.3 standard deviations.
+    assert errors.sel(generator=["copy", "iaaft"]).max() < 0.2
+
+
+def test_a_record_in_step_with_the_blocks_is_refused_with_a_remedy_that_sample_has():
+    fields = as_fields(record(np.zeros((60, 4, 4)), "D"))
+    with pytest.raises(FieldgenError, match=r"too few stretches of time.* leave --report out"):
+        split(fields[np.arange(60) % 12 < 4])
