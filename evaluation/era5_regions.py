@@ -1,132 +1,120 @@
-"""Leave each region of the UK sample out in turn, and score it from 100 context fields.
+"""Score the shipped model on regions that it has never seen, from 8, 32 and 100 fields.
 
-The sample is ERA5's hourly 2 m temperature for March 2019: the file era5-2mt-2019-03-uk.grib of
-github.com/pydata/xarray-data. Of its six 16×16 tiles, one is left out, the next one chooses the
-weights, and the other four are trained on.
+datasets/era5_benchmark.toml fixes the regions and describes their files. Those found under --data are
+scored. Finished work is kept in --work, apart for each set of weights. Delete it when the code changes.
 """
 
 import hashlib
 import os
-from functools import partial
+import warnings
+from functools import cache, partial
 from pathlib import Path
+from time import process_time
 
-import cyclopts
+import numpy as np
 import pandas as pd
-from _claims import finished_run
-from _results import ROOT, publish
+from _climate_cases import BENCHMARK, regions
+from _climate_pictures import draw_fields, draw_sizes
+from _climate_scores import MODEL, TUNED, baselines, score
+from _climate_tables import JUDGED_SIZE, by_region, by_size, in_full, targets
+from _results import ROOT, publish, results_folder, study_parser
 from _scores import kept_table
 
 import fieldgen
-from fieldgen.datasets import build_era5, open_fields
-from fieldgen.models.registry import DEFAULT_MODEL
-from fieldgen.reporting import score_run
+from fieldgen.runs.folder import find_run
 
-DATA = Path(os.environ.get("FIELDGEN_TEST_DATA", ROOT.parent / "shared" / "data"))
-TILE, CONTEXT_SIZE, SAMPLES = 16, 100, 256
-MOST_RATIO, MOST_EXTRA_COPIES = 1.25, 2.0
-GENERATORS = {"generated": "Model", "floor": "True fields", "copy": "Copied context", "gaussian": "Gaussian"}
-SCORES = {"melr": "MELR", "jsd": "JSD", "w2": "W2", "copy_rate": "Copy rate (%)"}
+SIZES, SAMPLES, TUNING_STEPS = (JUDGED_SIZE, 8, 100), 64, 200
 
 
-def fingerprint(*settings):
-    """Changes with the settings and with the package's code, so that no stale result is ever reused."""
-    code = b"".join(path.read_bytes() for path in sorted(Path(fieldgen.__file__).parent.rglob("*.py")))
-    return hashlib.sha256(code + repr(settings).encode()).hexdigest()[:10]
+class Study:
+    def __init__(self, run, work, samples, tuning_steps, steps):
+        self.run, self.samples, self.tuning_steps, self.steps = run, samples, tuning_steps, steps
+        self.weights = hashlib.sha256(find_run(run).weights.read_bytes()).hexdigest()[:8]
+        self.work = work / f"{samples} samples"
+        self.baselines = cache(partial(baselines, count=samples))
+
+    def path(self, region, size, method, suffix):
+        folder = self.work / (f"{self.weights}, {method}" if method else "baselines")
+        folder.mkdir(parents=True, exist_ok=True)
+        return folder / f"{region.name}-{size}{suffix}"
+
+    def fields(self, region, size, method):
+        """The samples by generator: those of MODEL or TUNED, or for None those of every baseline."""
+        if method is None:
+            return self.baselines(region, size)
+        if not (path := self.path(region, size, method, ".npy")).exists():
+            options = {"tune": self.tuning_steps if method == TUNED else 0, "steps": self.steps}
+            started = process_time()
+            drawn = fieldgen.load(self.run).sample(region.context(size), self.samples, region.seed, **options)
+            print(f"{region.name}, {size} fields, {method}: {process_time() - started:.0f} s", flush=True)
+            np.save(unfinished := path.with_suffix(".partial.npy"), drawn.values)
+            unfinished.replace(path)
+        return {method: np.load(path)}
+
+    def scores(self, region, size, method):
+        path = self.path(region, size, method, ".csv")
+        return kept_table(path, lambda: score(region, size, self.fields(region, size, method)))
 
 
-def leave_out(file, region, validation, folder, training, scoring):
-    """The scores of one region, from a model that has not seen it."""
-    family = folder / "family.zarr"
-    if not family.exists():
-        splits = {"test": region, "validation": validation}
-        build_era5(family, paths=file, tile=TILE, splits=splits, progress=False)
-    run = finished_run(family, folder / "run", **training)
-    score = partial(score_run, run, family, context_size=CONTEXT_SIZE, **scoring)
-    return kept_table(folder / "scores.csv", score).query("scope == 'task'")
+def methods(region, size):
+    """Only the regions of rain and wind have a target for the tuned model."""
+    return [None, MODEL, *[TUNED] * (size == JUDGED_SIZE and bool({"tp", "u10"} & set(region.variables)))]
 
 
-def targets(means):
-    """The model against the copied context, and its copy rate against that of true held-out fields."""
-    ratios = means.loc["generated"] / means.loc["copy"]
-    extra = means.loc["generated", "copy_rate"] - means.loc["floor", "copy_rate"]
-    rows = [
-        ("MELR over the copied context's", ratios["melr"], MOST_RATIO),
-        ("JSD over the copied context's", ratios["jsd"], MOST_RATIO),
-        ("Copy rate less that of true fields, in points", extra, MOST_EXTRA_COPIES),
-    ]
-    table = pd.DataFrame(rows, columns=["Target", "Measured", "At most"])
-    return table.assign(Met=(table["Measured"] <= table["At most"]).map({True: "yes", False: "no"}))
-
-
-def labelled(table):
-    table = table.rename(index=GENERATORS, columns=SCORES).reset_index()
-    return table.rename(columns={"generator": "Generator", "task": "Region"})
-
-
-def main(
-    file: Path = DATA / "era5" / "uk_t2m_hourly_201903.grib",
-    *,
-    model: str = DEFAULT_MODEL,
-    steps: int = 600,
-    contexts: int = 4,
-    seed: int = 0,
-    out: Path = ROOT / "out" / "era5_regions",
-    smoke: bool = False,
-    save: bool = False,
-):
-    """Train one model for each region left out, and print the scores.
-
-    Parameters
-    ----------
-    file
-        The UK sample.
-    model
-        The model to train.
-    steps
-        Training steps for each region.
-    contexts
-        Random contexts for each region.
-    seed
-        Fixes the training, the contexts and the samples.
-    out
-        The folder for unfinished work.
-    smoke
-        One region and a few steps, with no table saved.
-    save
-        Replace the tracked results.
-    """
-    rows, columns = (size // TILE for size in open_fields(file).shape[-2:])
-    regions = [f"r{row}c{column}" for row in range(rows) for column in range(columns)]
-    pairs = list(zip(regions, regions[1:] + regions[:1], strict=True))
-    training = {"model": model, "steps": steps, "seed": seed}
-    scoring = {"samples": SAMPLES, "contexts": contexts, "seed": seed}
-    if smoke:
-        pairs, training["steps"] = pairs[:1], 2
-        scoring |= {"samples": 8, "contexts": 1, "steps": 2}
-    work = out / fingerprint(file.read_bytes(), training, scoring)
-    scores = pd.concat(leave_out(file, *pair, work / pair[0], training, scoring) for pair in pairs)
-
-    table = scores.pivot(index=["task", "generator"], columns="score", values="value")[list(SCORES)]
-    table = table.reindex(list(GENERATORS), level="generator").assign(
-        copy_rate=lambda t: 100 * t["copy_rate"]
+def main():
+    parser = study_parser(__doc__)
+    parser.add_argument("--data", type=Path, default=os.environ.get("FIELDGEN_TEST_DATA"), help="the records")
+    parser.add_argument("--run", default="shipped")
+    parser.add_argument("--work", type=Path, default=ROOT / "out" / "era5_regions")
+    parser.add_argument("--validation", action="store_true", help="score the regions that choose settings")
+    parser.add_argument("--smoke", action="store_true", help="take a few steps, and write no table")
+    options = parser.parse_args()
+    if not options.data or not (found := regions(options.data, options.validation)):
+        parser.error("no record was found. Give --data a folder with files of datasets/era5_benchmark.toml.")
+    warnings.filterwarnings("ignore", "The model does not serve")
+    settings, sizes = ((8, 1, 1), SIZES[:1]) if options.smoke else ((SAMPLES, TUNING_STEPS, None), SIZES)
+    study = Study(options.run, options.work, *settings)
+    scores = pd.concat(
+        study.scores(region, size, method)
+        for size in sizes
+        for region in found
+        for method in methods(region, size)
     )
-    means = table.groupby("generator", sort=False).agg(lambda values: values.mean(skipna=False))
+    name = "era5_regions" + "_validation" * options.validation
+    if not options.smoke:
+        draw_fields(study, found, results_folder() / f"{name}.png")
+        draw_sizes(scores, results_folder() / f"{name}_sizes.png")
     publish(
-        "ERA5: each region of the UK left out in turn",
-        f"Hourly 2 m temperature, March 2019, in {len(regions)} tiles of {TILE}×{TILE}. For each region, the "
-        f"model `{model}` is trained for {training['steps']} steps on {len(regions) - 2} others and "
-        f"validated on one more. Scores are means over {scoring['contexts']} contexts of {CONTEXT_SIZE} "
-        f"fields, with {scoring['samples']} samples each, against references two days or more from the "
-        "context. MELR is unweighted, W2 is in kelvin, and lower is better. The true fields are the floor: "
-        "they come from the context's pool, and their copy rate is that of the references.",
-        "## Mean over the regions",
-        labelled(means),
-        targets(means),
-        "## By region",
-        labelled(table),
-        save=not smoke,
+        "The shipped model on unseen regions",
+        f"{len(found)} regions, none of which shares a cell with training. "
+        f"ERA5's contexts are random fields of any month before {BENCHMARK['first_reference_year']}, and its "
+        "references are up to 256 fields from that year on. The North Sea's wind and Telangana's rain are "
+        "unseen kinds, whose references are held-out blocks of days. Each region has one context of each "
+        f"size, and each generator makes {study.samples} samples. Figures are means over regions. "
+        f"The tuned model has `--tune {study.tuning_steps}`, and the weights are {study.weights}.",
+        "An aided baseline stands in the model's place in the sampler, so it gets the same cycle, trend, "
+        "quantile map and bounds. The best baseline is whichever of the Gaussian, the Gaussian copula and "
+        "IAAFT, plain or aided, has the lowest mean of the score in question. The floor is true fields from "
+        "the context's years, so it too pays for any change of climate.",
+        f"![The first fields of each generator]({name}.png)",
+        f"## Targets, from {JUDGED_SIZE} fields",
+        "A miss is in bold. In brackets is what true fields score by the same measure: where they miss too, "
+        "the target lies below the noise of the test.",
+        targets(scores),
+        "† The sampler holds the spectrum near the context's, and maps rain onto the context's values. So "
+        "these say little about the network.",
+        "## By the size of the context",
+        f"![Four scores against the size of the context]({name}_sizes.png)",
+        "Texture error:",
+        by_size(scores),
+        f"## Texture error by region, from {JUDGED_SIZE} fields",
+        by_region(scores),
+        f"## Every score, from {JUDGED_SIZE} fields",
+        in_full(scores),
+        name=name,
+        save=not options.smoke,
     )
 
 
 if __name__ == "__main__":
-    cyclopts.run(main)
+    raise SystemExit(main())

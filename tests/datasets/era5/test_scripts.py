@@ -83,15 +83,40 @@ def month(save, skewed_fields):
     return save(xr.DataArray(280 + skewed_fields(372, (16, 48)), coords, tuple(coords), "t2m"))
 
 
-def test_recipe_from_files(script, month, tmp_path):
-    script("recipes/era5.py", month, "--out", tmp_path / "out")
+def test_recipe_trains_on_files(script, month, tmp_path):
+    script("recipes/era5.py", month, "--train", "--out", tmp_path / "out")
     assert "Copernicus" in open_fields(tmp_path / "out/samples.nc").attrs["attribution"]
 
 
-def test_leaving_regions_out(script, month, tmp_path):
-    lines = script("evaluation/era5_regions.py", month, "--out", tmp_path).splitlines()
-    rows = {cells[0]: cells[1:] for cells in (line.strip("| ").split(" | ") for line in lines)}
-    assert rows["Copied context"][-1] == "100"
-    ratio = float(rows["Model"][0]) / float(rows["Copied context"][0])
-    assert float(rows["MELR over the copied context's"][0]) == pytest.approx(ratio, rel=0.02)
-    assert float(rows["Gaussian"][0]) > 0
+def test_recipe_downloads_a_region_and_samples_all_of_it(script, stores, tmp_path):
+    download = ("--start", "2020-01", "--end", "2020-02", "--resolution", 5.625, "--box", 85, -90, -85, 110)
+    printed = script("recipes/era5.py", *download, "--season", "JF", "--out", tmp_path)
+    samples = xr.load_dataarray(tmp_path / "samples.nc")
+    assert (samples.shape, set(samples["month"].values)) == ((8, 8, 9), {1, 2})
+    assert "fieldgen train" not in printed
+    assert (
+        "from 20 fields, and scored them against 20 others" in (tmp_path / "report/report.html").read_text()
+    )
+    assert "$ fieldgen" not in script("recipes/era5.py", *download, "--out", tmp_path)
+
+
+def test_the_benchmark_scores_a_record_and_keeps_its_work(script, skewed_fields, tmp_path):
+    coords = {
+        "time": pd.date_range("2023-06-01", periods=200, freq="12h"),
+        "lat": np.linspace(15, 20, 8),
+        "lon": np.linspace(77, 82, 10),
+    }
+    values = skewed_fields(200, (8, 10))
+    rain = xr.DataArray((values - np.median(values)).clip(0), coords, tuple(coords), "tp")
+    rain.to_netcdf(tmp_path / "telangana_tp_hourly_2023jja.nc")
+    command = "evaluation/era5_regions.py", "--data", tmp_path, "--work", tmp_path / "work"
+    printed = script(*command)
+    rows = [line.strip("| ").split(" | ") for line in printed.splitlines()]
+    full = {row[2]: row[3:] for row in rows if row[:2] == ["unseen", "tp"]}
+    assert (full["The context, copied"][-1], len(full)) == ("1", 11)
+    best = min(float(row[0]) for name, row in full.items() if name.startswith(("Gaussian", "IAAFT")))
+    found = next(row[2] for row in rows if row[0] == "Texture over the best baseline's").split()[0]
+    assert float(found.strip("*")) == pytest.approx(float(full["fieldgen"][0]) / best, rel=0.02)
+    assert found.startswith("**") == (float(found.strip("*")) > 0.7)
+    assert printed.endswith(again := script(*command))
+    assert "32 fields, fieldgen:" not in again
