@@ -21,10 +21,12 @@ from fieldgen.models.readout.basis import full_precision
 from fieldgen.models.readout.denoiser import Denoised, Fit, ReadoutDenoiser
 from fieldgen.models.readout.reading import ContextReading, fields_that_fit
 
-STEPS = 16
+STEPS = 12
+QUIET_START = 0.28
+"""In this first share of the time a free sample's velocity is small, and grows from zero almost in a line."""
 FEEDBACK = 4.8
 """The share of the gap in the correlations that one step closes, times the number of steps."""
-_MOST_FEEDBACK = 0.3
+_MOST_FEEDBACK = 0.35
 """A step that closes much more than this overshoots."""
 _PILOT_VALUES, _FEWEST_IN_PILOT, _MOST_IN_PILOT = 2**15, 8, 32
 _DOUBT = 100.0
@@ -47,7 +49,7 @@ class Course:
     """Call it with a source of noise, to get latents (episode, field, channel, y, x).
 
     It integrates the probability flow by second-order Adams–Bashforth, or if `stochastic` takes the ancestral
-    steps of the reverse diffusion.
+    steps of the reverse diffusion. The first evaluation comes after the `skipped` share of the time.
     """
 
     @torch.no_grad()
@@ -58,6 +60,7 @@ class Course:
         steps: int = STEPS,
         stochastic: bool = False,
         feedback: float = FEEDBACK,
+        skipped: float = 0.0,
     ) -> None:
         self.denoiser, self.reading, self._stochastic = denoiser, reading, stochastic
         examples, live, scales = reading.frame.examples, reading.frame.live, reading.frame.scales
@@ -71,10 +74,8 @@ class Course:
 
         self.steps: list[Step] = []
         pilot, previous = noise(), None
-        times = torch.linspace(math.pi / 2, 0, steps + 1, device=live.device)[:, None].expand(
-            -1, len(examples)
-        )
-        for time, next_time in pairwise(times):
+        times = torch.linspace((1 - skipped) * math.pi / 2, 0, steps + 1, device=live.device)
+        for time, next_time in pairwise(times[:, None].expand(-1, len(examples))):
             angle = reading.schedule(time)[0]
             fits, wanted_links, values = self._lesson(angle, random)
             denoised = self._coupled(denoiser(reading.portrait, pilot, angle, fits), pilot, angle)
@@ -144,10 +145,10 @@ class Course:
             kept = (next_angle.tan() / angle.tan()).nan_to_num(1).clamp(0, 1)
             fresh = (1 - kept.square()).sqrt() * noise()
             noisy = next_angle.cos() * clean + next_angle.sin() * (kept * old + fresh)
+        elif previous is None:
+            noisy = noisy - (angle - next_angle + (math.pi / 2 - angle) / 2) * velocity
         else:
-            noisy = noisy - (angle - next_angle) * (
-                velocity if previous is None else 1.5 * velocity - 0.5 * previous
-            )
+            noisy = noisy - (angle - next_angle) * (1.5 * velocity - 0.5 * previous)
         return (
             (noisy + predict(denoised.features, step.nudge))
             * frame.scales.shells.spread(step.gain)

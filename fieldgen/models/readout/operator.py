@@ -10,7 +10,7 @@ from torch import Tensor
 from fieldgen.diffusion.process import Noise
 from fieldgen.models._base import Layout, Reading, ScoreOperator
 from fieldgen.models.readout.basis import Wraps
-from fieldgen.models.readout.course import STEPS, Course
+from fieldgen.models.readout.course import QUIET_START, STEPS, Course
 from fieldgen.models.readout.denoiser import ReadoutDenoiser, ReadoutSettings
 from fieldgen.models.readout.reading import ContextReading
 from fieldgen.models.readout.tuning import tune
@@ -50,10 +50,9 @@ class ReadoutOperator(ScoreOperator):
 
     def sampler(self, reading: Reading, name: str, steps: int | None) -> Callable[[Noise], Tensor]:
         assert isinstance(reading, ContextReading)
-        stochastic = name != "multistep"
-        return Course(
-            self.denoise, reading, steps or (_STOCHASTIC_STEPS if stochastic else STEPS), stochastic
-        )
+        if name == "multistep":
+            return Course(self.denoise, reading, steps or STEPS, skipped=QUIET_START)
+        return Course(self.denoise, reading, steps or _STOCHASTIC_STEPS, stochastic=True)
 
     def tuned(self, context: Tensor, steps: int, advance: Callable[[], None]) -> Self:
         other = copy.deepcopy(self)

@@ -97,7 +97,9 @@ def test_members_agree_and_do_not_depend_on_the_batch(reader, clouded, monkeypat
     np.testing.assert_allclose(reader.given(clouded[:2], 2, seed=5).compute(), members[:2, :2], atol=2e-3)
 
 
-def test_nothing_observed_gives_ordinary_samples(model, reader, clouded, skewed_fields):
+def test_nothing_observed_gives_ordinary_samples(model, reader, clouded, skewed_fields, monkeypatch):
+    # Observations pull from the very start, so a reconstruction skips none of the time.
+    monkeypatch.setattr("fieldgen.models.readout.operator.QUIET_START", 0)
     samples = model.sample(skewed_fields(8), 2, seed=5, periodic=True, steps=3)
     members = reader.given(clouded[[0, 0]], 2, seed=5).compute()
     np.testing.assert_allclose(members[0], samples, atol=1e-3)
