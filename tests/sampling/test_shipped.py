@@ -31,7 +31,8 @@ def test_it_is_small_enough_to_ship():
 def test_twins_with_one_spectrum_get_their_own_fluxes(shipped, tmp_path):
     spec = {"splits": {"test": {"viscosities": [5e-3], "pool": 8, "reference": 24}}}
     task = open_family(build_navier_stokes(tmp_path / "f.zarr", spec=spec, progress=False)).split("test")[0]
-    flow, true = task.context(8).values, enstrophy_flux(task.reference).values
+    flow = task.context(8).values
+    true = enstrophy_flux(flow).values
     turns = np.fft.rfft2(np.random.default_rng(0).standard_normal(flow.shape))
     gaussian = np.fft.irfft2(np.fft.rfft2(flow) * turns / np.abs(turns))
     for context, expected in ((flow, 1), (-flow, -1), (gaussian, 0)):
