@@ -27,6 +27,8 @@ class Bounds:
         ends = np.array([(one.least, one.greatest) for one in limits], float)
         self._least, self._greatest = ends.repeat(self._cells, 0).T
         self._spread = target.spread.repeat(self._cells)
+        self.traces: dict[bool, np.ndarray] = {}
+        """What `find_traces` gave, with kriging and without. It serves every set of observations."""
         self._dry = np.zeros(len(limits))
         for channel, one in enumerate(limits):
             if one.is_intermittent and self._free[channel].any():
@@ -34,7 +36,7 @@ class Bounds:
                     survey.noted(channel, self._free[channel]) <= one.least + one.hair
                 ).mean()
 
-    def traces(self, pilot: Callable[[], np.ndarray]) -> np.ndarray:
+    def find_traces(self, pilot: Callable[[], np.ndarray]) -> np.ndarray:
         """For each channel like rain, the amount below which unobserved samples are as often as it is dry."""
         traces = np.full(len(self._dry), -np.inf)
         fields = pilot().reshape(-1, *self._free.shape) if self._dry.any() else np.zeros(0)

@@ -46,7 +46,6 @@ class Members:
         self._prior, self._bounds, self._wraps, self.seed = prior, bounds, wraps, seed
         self.batch_size = max(1, _VALUES_A_BATCH[prior.device.type] // prior.size)
         self._system: System | None = None
-        self._traces: dict[bool, np.ndarray] = {}
         self.device = prior.device
 
     @torch.no_grad()
@@ -54,8 +53,8 @@ class Members:
         """Do the work that all pieces of one method share. Call it before they are handed out."""
         if not kriging:
             self._prior.prepare()
-        if kriging not in self._traces:
-            self._traces[kriging] = self._find_traces(kriging)
+        if kriging not in self._bounds.traces:
+            self._bounds.traces[kriging] = self._find_traces(kriging)
 
     @torch.no_grad()
     def draw(self, piece: Piece) -> np.ndarray:
@@ -66,7 +65,7 @@ class Members:
             batch = list(islice(wanted, self.batch_size))
             flat[start : start + len(batch)] = self._batch(batch, piece.kriging)
         for members, rows in zip(fields, piece.cases.values(), strict=True):
-            members[:] = self._bounds.settle(members, rows, self._traces[piece.kriging])
+            members[:] = self._bounds.settle(members, rows, self._bounds.traces[piece.kriging])
         return fields
 
     def _wanted(
@@ -133,4 +132,4 @@ class Members:
             noises = (self._noise(keys[start : start + size], _PILOT_STREAM, 0) for start in keys[::size])
             return np.concatenate([self._unobserved(noise, kriging) for noise in noises])
 
-        return self._bounds.traces(pilot)
+        return self._bounds.find_traces(pilot)
