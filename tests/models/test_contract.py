@@ -51,6 +51,7 @@ def assert_every_weight_learns(model, layout):
     loss(model, layout).backward()
     gradients = {name: weight.grad for name, weight in model.named_parameters()}
     assert [name for name, grad in gradients.items() if grad is None or not grad.isfinite().all()] == []
+    assert [name for name, grad in gradients.items() if not grad.any()] == []
 
 
 @layouts
@@ -88,6 +89,8 @@ def test_any_context_size_and_grid_works(name, layout):
 @layouts
 @pytest.mark.parametrize("name", [name for name in MODELS if name not in UNTRAINED])
 def test_every_weight_gets_a_gradient(name, layout):
+    if name == "readout":  # some of its weights serve only other channels, and coarser octaves
+        layout = Layout(channels=2, shape=(32, 40), periodic=layout.periodic)
     assert_every_weight_learns(shaken_model(name, layout), layout)
 
 
