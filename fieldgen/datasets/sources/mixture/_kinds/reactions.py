@@ -5,18 +5,23 @@ from typing import Any
 import numpy as np
 
 from fieldgen.datasets.sources.mixture._canvas import Canvas, Scene
-from fieldgen.solvers import Equation, equations
+from fieldgen.solvers import Equation
 
 
 def gray_scott(canvas: Canvas) -> Scene:
     """Spots, worms and holes that grow from seeds, at rates near the curve where the full state vanishes."""
     feed, time = canvas.uniform(0.022, 0.055), canvas.log_uniform(250, 600)
     kill, diffusivity = feed**0.5 / 2 - feed + canvas.uniform(-0.001, 0.004), canvas.log_uniform(0.06, 0.16)
-    equation = equations.gray_scott(
-        feed,
-        kill,
-        diffusivity_u=diffusivity,
-        diffusivity_v=diffusivity / 2,
+
+    def reaction(u: Any, v: Any) -> list[Any]:
+        rate = u * v * v
+        return [feed - rate, rate]
+
+    # `equations.gray_scott` splits the terms differently, and would not reproduce the shipped model's fields.
+    equation = Equation(
+        channels={"substrate": "scalar", "activator": "scalar"},
+        linear=lambda k: [-diffusivity * k.squared - feed, -diffusivity / 2 * k.squared - feed - kill],
+        pointwise=reaction,
         length=canvas.side / canvas.zoom,
         longest_step=5,
     )
