@@ -241,7 +241,8 @@ def main():
             "Two cores are by the clock: the better of one process with two threads and two with one each."
             if options.two_cores
             else "Two cores were not timed."
-        ),
+        )
+        + f" The machine's load average was {os.getloadavg()[1]:.1f}, counting this study.",
         table,
         save=not (options.smoke or options.no_peers),
     )
