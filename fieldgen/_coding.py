@@ -17,10 +17,12 @@ from fieldgen._axes import on_earth
 _MISSING = ("_FillValue", "missing_value", "fmissing_value", "CodeMissingValue")
 PACKING = ("scale_factor", "add_offset")
 CODING_ATTRIBUTES = (*_MISSING, *PACKING, "_Unsigned", "valid_range", "valid_min", "valid_max", "flag_values")
-_NEGATIVE_CODES = np.float32(
-    [-999, -999.9, -999.99, -9999, -9999.9, -9999.99, -99999, -32767, -32768, -9.99e8]
+_NEGATIVE_CODES = np.array(
+    [-999, -999.9, -999.99, -9999, -9999.9, -9999.99, -99999, -32767, -32768, -9.99e8], np.float32
 )
-_HUGE_CODES = np.float32([1e20, 9.999e20, 1e30, 9.99e33, 1e35, 1e36, 3.4e38, np.finfo(np.float32).max])
+_HUGE_CODES = np.array(
+    [1e20, 9.999e20, 1e30, 9.99e33, 1e35, 1e36, 3.4e38, np.finfo(np.float32).max], np.float32
+)
 _USUAL_CODES = (99, 99.9, 99.99, 999, 999.9, 999.99, 8888, 9999, 9999.9, 9999.99, 99999, 999999, 9999999)
 _HUGE = 1e15
 _NEAR_LIMIT = 5
@@ -102,7 +104,7 @@ class Decoder:
         """Rows of nines, huge values, an integer type's last few, and whole negatives where none can be."""
         values = stored.astype(float)
         sizes = np.abs(values)
-        found = (sizes >= _HUGE) | np.isin(sizes.astype(np.float32), np.float32(_USUAL_CODES))
+        found = (sizes >= _HUGE) | np.isin(sizes.astype(np.float32), np.array(_USUAL_CODES, np.float32))
         found |= (sizes > 2**15 - _NEAR_LIMIT) & (sizes <= 2**15) & (values % 1 == 0)
         if self.stored.kind in "iu":
             limits = np.iinfo(self.stored)

@@ -1,6 +1,7 @@
 """`fieldgen info`."""
 
 from pathlib import Path
+from typing import Any
 
 
 def info(
@@ -45,7 +46,7 @@ def info(
         check_free(plot, overwrite, "file", expand(paths))
         if runs == paths:
             raise fieldgen.FieldgenError(f"{path} is a run, and holds no fields to draw. Leave --plot out.")
-    rows = {}
+    rows: dict[str, Any] = {}
     for place, each in enumerate(runs + families):
         print(end="\n" if place else "")
         if each in runs:

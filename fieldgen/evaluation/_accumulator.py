@@ -40,10 +40,15 @@ class Accumulator:
         seed: int = 0,
         **options: Any,
     ) -> None:
-        if not isinstance(most_fields, Integral) or most_fields < 2:
+        if not isinstance(most_fields, int | Integral) or most_fields < 2:
             raise FieldgenError(f"most_fields is {most_fields!r}. Give a whole number from 2.")
-        self._reference, self._most_fields = reference, most_fields
-        self._options = options | {"context": context, "scores": scores, "resamples": resamples}
+        self._reference = reference
+        self._most_fields = int(most_fields)
+        self._options: dict[str, Any] = options | {
+            "context": context,
+            "scores": scores,
+            "resamples": resamples,
+        }
         self._seed = check_seed(seed)
         self.reset()
 

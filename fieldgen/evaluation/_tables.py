@@ -29,8 +29,8 @@ def as_latex(table: pd.DataFrame) -> str:
     badness = table["value"].where(~table["score"].isin(NEAR_ONE), (table["value"] - 1).abs()).where(own)
     rivals = badness.groupby([table[key] for key in _row_keys(table)])
     best = (badness == rivals.transform("min")) & (badness < rivals.transform("max"))
-    bounds = table[["value", "low", "high"]].to_numpy()
-    shown = _by_generator(table, [_latex_cell(*row, bold) for row, bold in zip(bounds, best, strict=True)])
+    bounds = table[["value", "low", "high"]].to_numpy().T
+    shown = _by_generator(table, list(map(_latex_cell, *bounds, best)))
     rows = []
     for key, cells in shown.iterrows():
         *channels, score = key if isinstance(key, tuple) else (key,)

@@ -28,7 +28,7 @@ def gaussian(context: ArrayLike, count: int, seed: int = 0, *, periodic: bool = 
     that is never negative is cut off at zero.
     """
     examples, valid = _examples(context, count)
-    fields, moments = _gaussian_like(examples, count, seed, periodic and valid.all())
+    fields, moments = _gaussian_like(examples, count, seed, periodic and bool(valid.all()))
     for at, inside in enumerate(valid):
         values = examples[:, at][:, inside]
         if sits_at_bound(values):

@@ -102,7 +102,7 @@ def register(
     elif settings or training:
         raise FieldgenError(f"Only a model has settings, and {name!r} is a {kind.__name__}. Leave them out.")
     else:
-        _TABLES[kind][name] = part() if kind is Recipe else part
+        _TABLES[kind][name] = part() if issubclass(part, Recipe) else part
 
 
 def find_model(name: str) -> Model:

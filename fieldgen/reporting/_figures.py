@@ -71,7 +71,7 @@ def _draw_tiles(panel: Axes, channel: Comparison, columns: int) -> AxesImage:
             extent = ((1 + gap) * at, (1 + gap) * at + 1, bottom, bottom + height)
             image = panel.imshow(values, origin="lower", extent=extent, interpolation=smooth, **scale)
     panel.set(xlim=(0, (1 + gap) * columns - gap), ylim=(bottoms[-1], height), xticks=[], frame_on=False)
-    names = [plain(GENERATOR_NAMES.get(name, name)) for name in examples["pictured"].values]
+    names = [plain(GENERATOR_NAMES.get(name, name)) for name in map(str, examples["pictured"].values)]
     panel.set_yticks(bottoms + height / 2, names, rotation=90, va="center", fontsize=8)
     panel.tick_params(length=0)
     return image

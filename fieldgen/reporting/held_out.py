@@ -137,7 +137,7 @@ class HeldOutTest:
 def extremes(record: xr.DataArray, called: str, sets: dict[str, xr.DataArray]) -> Iterator[str]:
     """For each channel and side, a sentence on how often and how far each named set goes beyond a record."""
     survey = Survey(record)
-    names = record["channel"].values if "channel" in record.dims else [record.name or "the field"]
+    names = record["channel"].values if "channel" in record.dims else [str(record.name or "the field")]
     units = record["units"].values if "units" in record.coords else record.attrs.get("units", "")
     for side, sign, ends in (("greatest", 1, survey.high), ("least", -1, survey.low)):
         found = {name: _Beyond.measure(fields, sign, ends) for name, fields in sets.items()}

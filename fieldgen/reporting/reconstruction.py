@@ -101,7 +101,8 @@ def draw_cases(maps: xr.Dataset) -> Figure:
     is_rain = np.nanmin(values) == 0 and np.nanmean(maps["member"] == 0) > 0.01
     scale = figures.colour_scale(values, bool(is_rain))
     widest = float(np.nanpercentile(maps["spread"], 99.7)) or 1.0
-    scales = dict.fromkeys(names, scale) | {"spread": {"cmap": "magma", "norm": Normalize(0, widest)}}
+    spread: dict[str, Any] = {"cmap": "magma", "norm": Normalize(0, widest)}
+    scales = dict.fromkeys(names, scale) | {"spread": spread}
     images = {}
     for row, (_, case) in zip(panels, maps.groupby("case"), strict=True):
         for panel, name in zip(row, names, strict=True):

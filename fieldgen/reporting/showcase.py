@@ -11,7 +11,7 @@ from fieldgen._outputs import new_output
 from fieldgen.datasets import build_simulated, open_family
 from fieldgen.sampling import load
 
-_KINDS = {
+_KINDS: dict[str, tuple[str, dict[str, list[float]]]] = {
     "Kuramoto–Sivashinsky": ("kuramoto_sivashinsky", {"damping": [0.03]}),
     "Cahn–Hilliard": ("cahn_hilliard", {"mean": [0]}),
     "Swift–Hohenberg": ("swift_hohenberg", {"growth": [0.35], "quadratic": [0]}),

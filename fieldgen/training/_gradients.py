@@ -20,7 +20,8 @@ from fieldgen.training.mixed_episodes import MixedBatch
 
 def change_tensors(batch: Batch | MixedBatch, change: Callable[[Tensor], Tensor]) -> Batch | MixedBatch:
     """The batch with a function applied to each of its tensors."""
-    return batch._make(change(part) if isinstance(part, Tensor) else part for part in batch)
+    parts: list[Any] = [change(part) if isinstance(part, Tensor) else part for part in batch]
+    return type(batch)(*parts)
 
 
 class SharedGradients:

@@ -5,6 +5,7 @@ torch's own version takes only matrices, one at a time, and computes in bfloat16
 
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
+from functools import reduce
 
 import torch
 from torch import Tensor
@@ -36,14 +37,14 @@ def _inverse_roots(grams: Tensor) -> Tensor:
     """The product of the five polynomials, which is roughly (X Xᵀ)^−½."""
     linear, cubic, quintic = _QUINTIC
     squares = grams.diagonal(0, 1, 2).sum(1)[:, None, None] + 1e-24
-    grams, product = grams / squares, None
+    grams, factors = grams / squares, []
     for remaining in reversed(range(5)):
         factor = torch.baddbmm(grams, grams, grams, beta=cubic, alpha=quintic)
         factor.diagonal(0, 1, 2).add_(linear)
-        product = factor if product is None else factor @ product
+        factors.append(factor)
         if remaining:
             grams = factor @ grams @ factor
-    return product * squares.rsqrt()
+    return reduce(lambda product, factor: factor @ product, factors) * squares.rsqrt()
 
 
 class Muon(torch.optim.Optimizer):

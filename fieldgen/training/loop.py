@@ -2,7 +2,7 @@
 
 import itertools
 import math
-from collections.abc import Generator, Sequence
+from collections.abc import Generator, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from dataclasses import dataclass, field
@@ -35,7 +35,7 @@ def batches(
 
     Unlike a worker process, a thread outlives a SIGTERM to the whole job, and needs no guard in a script.
     """
-    stream = (
+    stream: Iterator[Batch | MixedBatch] = (
         episodes.stream(first_step)
         if isinstance(episodes, Episodes)
         else map(episodes.__getitem__, itertools.count(first_step))
@@ -47,7 +47,7 @@ def batches(
             return batch
         return change_tensors(batch, lambda part: part.contiguous().pin_memory())
 
-    with ThreadPoolExecutor(1, initializer=use_device, initargs=[device]) as thread:
+    with ThreadPoolExecutor(1, initializer=use_device, initargs=(device,)) as thread:
         coming = thread.submit(draw)
         while True:
             batch, coming = coming.result(), thread.submit(draw)

@@ -142,5 +142,5 @@ def _another_task(
     if periodic:
         fields = np.roll(fields, random.integers(fields.shape[-2:]), (2, 3))
     negated = (random.random(fields.shape[1]) < 0.5) & (fields < 0).any((0, 2, 3))
-    fields = np.where(negated[:, None, None], -fields, fields)
+    fields = np.where(negated.reshape(-1, 1, 1), -fields, fields)
     return fields.swapaxes(2, 3) if turned else fields

@@ -35,7 +35,7 @@ def print_files(
     alike: dict[Hashable, list[Path]] = {}
     for path, arrays in read.items():
         alike.setdefault(frozenset(map(_outline, arrays)), []).append(path)
-    drawn = {}
+    drawn: dict[str, xr.DataArray] = {}
     if len(alike) > _MOST_IN_FULL and not (patterns or to_draw):
         groups = list(alike.values()) if len(read) > _MOST_ROWS else [[path] for path in read]
         print_rows([_row(group, read[group[0]]) for group in groups[:_MOST_ROWS]])

@@ -54,7 +54,7 @@ class _Gather(torch.autograd.Function):
         return torch.fft.irfft2(torch.view_as_complex(hat), views.shape[-2:], norm="ortho")
 
     @staticmethod
-    def backward(state: Any, gradient: Tensor) -> tuple[Tensor, None]:  # type: ignore[override]
+    def backward(state: Any, gradient: Tensor) -> tuple[Tensor, None]:
         return _spread(gradient, *state.saved_tensors), None
 
 

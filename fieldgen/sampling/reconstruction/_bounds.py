@@ -11,6 +11,7 @@ from fieldgen.sampling.reconstruction._observations import Observations, Rows, T
 from fieldgen.sampling.record.limits import find_limits
 from fieldgen.sampling.record.survey import Survey
 
+_Fault = tuple[str, np.ndarray, Callable[[np.intp], str]]
 _MOST_ROUNDS = 30
 _ROUND_OFF = 1e-7
 """As a share of a channel's spread."""
@@ -112,7 +113,7 @@ class Bounds:
                 stacklevel=4,
             )
 
-    def _faults(self, rows: Rows) -> list[tuple[str, np.ndarray, Callable[[np.intp], str]]]:
+    def _faults(self, rows: Rows) -> list[_Fault]:
         if rows.averages:
             channels = rows.cells // self._cells
             low, high = self._low[channels], self._high[channels]
@@ -129,7 +130,9 @@ class Bounds:
 
         slack = 3 * rows.errors + 1e-3 * (high - low)
         far = np.maximum(low - rows.values, rows.values - high) > high - low + slack
-        faults = [("far outside what the context allows, and the members will be poor", far, describe)]
+        faults: list[_Fault] = [
+            ("far outside what the context allows, and the members will be poor", far, describe)
+        ]
         if rows.averages:
             beyond = (
                 np.maximum(self._least[rows.cells] - rows.values, rows.values - self._greatest[rows.cells])

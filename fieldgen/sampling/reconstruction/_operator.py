@@ -22,7 +22,8 @@ class Measured(Observations):
     def __init__(self, observed: Any, operator: Any, target: Target, noise: Any = None) -> None:
         self._operator = _as_operator(operator, target.fields.shape[1:])
         _check_linear(self._operator)
-        rows, values = self._operator.shape[0], np.ma.filled(np.ma.asarray(observed, float), np.nan)
+        rows = self._operator.shape[0]
+        values: np.ndarray = np.ma.filled(np.ma.asarray(observed, float), np.nan)
         if not values.size or rows not in (values.size, math.prod(values.shape[1:])):
             raise FieldgenError(
                 f"The observed values have shape {values.shape}, and the operator gives {rows} a field. "

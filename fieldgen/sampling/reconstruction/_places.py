@@ -109,7 +109,7 @@ def bilinear(
         indices = np.floor(places).astype(int) + np.array(corner)[:, None]
         weights.append((1 - abs(places - indices)).prod(0))
         modes = ("raise", *("wrap" if wrap else "clip" for wrap in wraps))
-        cells.append(np.ravel_multi_index((channels, *indices), shape, modes))  # type: ignore[call-overload]
+        cells.append(np.ravel_multi_index((channels, *indices), shape, modes))  # type: ignore[arg-type]
     rows = np.tile(np.arange(len(channels)), 4)
     return sparse.csr_array(
         (np.concatenate(weights), (rows, np.concatenate(cells))), (len(channels), int(np.prod(shape)))

@@ -115,8 +115,8 @@ def _aligned(
     """The truth of the chosen cases, as (case, channel, y, x). It is NaN in channels that it lacks."""
     context = target.fields
     if truth.shape[-2:] != target.shape[1:] or any(_lies_apart(truth, context, dim) for dim in "yx"):
-        true, own = ("{}×{} and spans {}".format(*one.shape[-2:], extent(one)) for one in (truth, context))
-        raise FieldgenError(f"The truth is {true}, and the context is {own}. Give both on one grid.")
+        true, given = ("{}×{} and spans {}".format(*one.shape[-2:], extent(one)) for one in (truth, context))
+        raise FieldgenError(f"The truth is {true}, and the context is {given}. Give both on one grid.")
     places, times = np.arange(observations.count), observations.labels.get("time")
     own = truth["time"].to_index() if "time" in truth.coords else None
     if times is not None and own is not None and own.is_unique and times.dtype.kind == own.dtype.kind in "MO":
