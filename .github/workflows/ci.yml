@@ -22,6 +22,8 @@ jobs:
         with:
           python-version: ${{ matrix.python }}
       - run: .ci/run
+        env:
+          PYTHON: python${{ matrix.python }} # Or make would take the runner's own, if that is older.
 
   lowest-versions:
     runs-on: ubuntu-latest
