@@ -1,7 +1,6 @@
 """Train a model on some families, from the settings to the finished run."""
 
 import math
-import time
 import warnings
 from collections.abc import Mapping, Sequence
 from contextlib import ExitStack
@@ -120,11 +119,11 @@ def _conclude(
     learner: Learner, examples: Examples, training: TrainingSettings
 ) -> tuple[ScoreOperator, dict[str, Any]]:
     """Calibrate the averaged weights that validated best, or the last ones."""
-    validated, started = math.isfinite(learner.best_loss), time.monotonic()
+    validated, started = math.isfinite(learner.best_loss), training.now()
     operator = learner.best if validated else learner.average
     queries = learner.step * training.episodes * training.queries
     operator.calibrate(examples, operator.calibration_share * _DENOISINGS_A_QUERY * queries)
-    seconds = learner.seconds + time.monotonic() - started
+    seconds = learner.seconds + training.now() - started
     return operator, {
         "steps": learner.step,
         "seconds": seconds,

@@ -6,7 +6,6 @@ from collections.abc import Generator, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from dataclasses import dataclass, field
-from time import monotonic
 
 import torch
 from torch import Tensor
@@ -84,7 +83,7 @@ class Loop:
     def _take_steps(self, show_progress: bool) -> None:
         learner, settings = self.learner, self.episodes.settings
         progress = self._progress()
-        started, saved_at = monotonic() - learner.seconds, learner.seconds
+        started, saved_at = settings.now() - learner.seconds, learner.seconds
         losses: list[Tensor] = []
         note = ""
         with (
@@ -95,7 +94,7 @@ class Loop:
             advance(progress)
             while progress < 1:
                 losses.append(learner.learn(next(stream), settings.rate(learner.step, progress)))
-                learner.seconds, stopping = self.team.mean(monotonic() - started, stop.is_set())
+                learner.seconds, stopping = self.team.mean(settings.now() - started, stop.is_set())
                 before, progress = progress, self._progress()
                 validating = int(progress * _VALIDATIONS) > int(before * _VALIDATIONS)
                 saving = stopping or progress == 1 or learner.seconds - saved_at > _SECONDS_A_CHECKPOINT

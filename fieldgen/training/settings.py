@@ -1,5 +1,6 @@
 """How a model is trained."""
 
+from time import monotonic, process_time
 from typing import Annotated, Literal, Self
 
 from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt, model_validator
@@ -14,6 +15,8 @@ class TrainingSettings(Settings):
 
     minutes: PositiveFloat | None = None
     steps: PositiveInt | None = None
+    clock: Literal["wall", "cpu"] = "wall"
+    """`cpu` counts minutes of the process's CPU time, which a busy machine does not use up."""
     seed: NonNegativeInt = 0
     episodes: PositiveInt = 4
     """Episodes a step, over all processes."""
@@ -41,6 +44,10 @@ class TrainingSettings(Settings):
         if (self.minutes is None) == (self.steps is None):
             raise ValueError("Give one budget: minutes or steps, not both.")
         return self
+
+    def now(self) -> float:
+        """Seconds on the clock that the budget is counted by."""
+        return process_time() if self.clock == "cpu" else monotonic()
 
     def progress(self, step: int, seconds: float, kept_back: float) -> float:
         """The share of the budget that is spent, with a share of the minutes kept back for later work."""

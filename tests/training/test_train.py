@@ -17,7 +17,7 @@ import fieldgen
 from fieldgen import FieldgenError
 from fieldgen._outputs import sole_writer
 from fieldgen.runs.folder import RunFolder, read_tensors, write_tensors
-from fieldgen.training import loop, train
+from fieldgen.training import train
 from fieldgen.training.learner import Learner
 
 SMALL = {"settings": {"widths": [16]}, "progress": False}
@@ -65,10 +65,11 @@ def test_a_run_holds_settings_weights_and_a_log_whose_validation_loss_falls(smal
     assert (result["steps"], result["validation_loss"]) == (200, min(losses))
 
 
-def test_a_budget_in_minutes_ends_training(small_family, tmp_path, monkeypatch):
+@pytest.mark.parametrize(("chosen", "clock"), [({}, "monotonic"), ({"clock": "cpu"}, "process_time")])
+def test_a_budget_in_minutes_ends_training(small_family, tmp_path, monkeypatch, chosen, clock):
     ticks = iter(range(10**6))
-    monkeypatch.setattr(loop, "monotonic", lambda: next(ticks))
-    run = train(small_family, tmp_path / "run", minutes=0.1, **SMALL)
+    monkeypatch.setattr(f"fieldgen.training.settings.{clock}", lambda: next(ticks))
+    run = train(small_family, tmp_path / "run", minutes=0.1, settings={"widths": [16], **chosen})
     assert fieldgen.load(run).describe()["training steps"] == 6
 
 
