@@ -11,10 +11,11 @@ import pytest
 import torch
 import zarr
 
+import fieldgen
 from fieldgen.datasets import open_family
 from fieldgen.evaluation import melr
 from fieldgen.reporting import score_run
-from fieldgen.training import _train
+from fieldgen.training import _train, train
 
 SCRIPTS = Path(__file__).parents[2] / "evaluation"
 
@@ -37,25 +38,42 @@ def smoke(script, monkeypatch, capsys):
 
 
 def test_the_table_resumes_and_has_a_row_for_each_model(script, smoke, small_family, tmp_path):
-    options = "--family", small_family, "--work", tmp_path
-    assert "|" not in smoke("models_table", *options, "--only", "kernel")
+    family = shutil.copytree(small_family, tmp_path / "family.zarr")
+    zarr.open_group(family).attrs["quantity"] = "vorticity"
+    options = "--family", family, "--work", tmp_path, "--only", "kernel"
+    twins = smoke("models_table", *options).partition("## The twin test")[2]
+    own, negated = map(float, twins.partition("| kernel |")[2].split("|")[:2])
+    assert negated * own < 0
     (scores,) = tmp_path.rglob("*.csv")
     written = scores.stat().st_mtime_ns
-    printed, table = smoke("models_table", *options), script("models_table")
+    names = "whitened-aids", "icl", "icl+aids"
+    printed = smoke("models_table", *options, *names)
     assert scores.stat().st_mtime_ns == written
-    assert all(printed.count(f"\n| {name} |") == 2 for name in table.entries(table.SIZES["smoke"]))
-    assert all(f"*{name}*" in printed for name in table.BASELINES.values())
+    assert all(printed.count(f"\n| {name} |") == 4 for name in names)
+    assert all(f"*{name}*" in printed for name in script("models_table").BASELINES.values())
+
+
+def test_whitened_coordinates_alone_leave_a_rivals_samples_as_they_were(script, small_family, tmp_path):
+    aids, family = script("_aids"), open_family(small_family)
+    run = train(family, tmp_path / "run", model="cond", steps=10, settings={"widths": [8]}, progress=False)
+    aided = aids.with_aids(run, family, tmp_path / "aided", **aids.NO_AIDS)
+    guided = aids.with_aids(run, family, tmp_path / "guided", drift="off")
+    plain, same, other = (
+        fieldgen.load(each).sample(family["t"].context(8), 2, steps=100).values
+        for each in (run, aided, guided)
+    )
+    assert np.std(same - plain) < 0.02 * plain.std() < np.std(other - plain)
 
 
 def test_verdicts_follow_the_numbers(script):
-    errors = {"icl": [1, 2], "cond": [3, 4], "sno": [3.5, 5]}
+    errors = {"icl": [1, 2], "cond": [3, 4], "sno": [2.5, 5]}
     rows = {
-        (split, model, seed): {"melr_weighted": error, "jsd": error if model != "sno" else error - 2}
+        (split, model, task): {"melr_weighted": error, "jsd": error if model != "sno" else error - 2}
         for split in ("ood_high", "test")
         for model in errors
-        for seed, error in enumerate(errors[model])
+        for task, error in enumerate(errors[model])
     }
-    scores, table = pd.DataFrame(rows).T.rename_axis(["split", "model", "seed"]), script("models_table")
+    scores, table = pd.DataFrame(rows).T.rename_axis(["split", "model", "task"]), script("models_table")
     verdicts = table.verdicts(scores, True, "")
     assert verdicts["lowest in the paper"].tolist() == ["cond", "icl", "icl", "icl"]
     assert [text[:9] for text in verdicts["verdict"]] == ["did not h", "undecided", "held", "undecided"]

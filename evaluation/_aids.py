@@ -1,0 +1,94 @@
+"""Give a trained rival the whitened model's aids, or take them from that model, without training again.
+
+In a mode where the context's Gaussian has mean m and amplitude a, a rival's noisy field is
+
+    z = cos θ · m + d · u,        d² = cos² θ · a² + sin² θ
+
+So u has unit variance at every angle, and ends as the whitened latent. Sampling u in place of z lets the
+whitened model's own prior over spectra, guidance and drift act on the rival's network.
+"""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+import torch
+from torch.fft import irfft2, rfft2
+
+from fieldgen.models import Reading, create_model, register
+from fieldgen.models.whitened.operator import WhitenedOperator, WhitenedSettings
+from fieldgen.runs.folder import RunFolder
+
+NO_AIDS = {"guidance": 1.0, "drift": "off"}
+_DENOISINGS_A_QUERY = 3
+
+
+class AidedSettings(WhitenedSettings):
+    rival: str
+    rival_settings: dict
+
+
+@dataclass(frozen=True, kw_only=True)
+class AidedReading(Reading):
+    rival: Reading
+    mean: torch.Tensor
+    amplitude: torch.Tensor
+
+
+class Aided(WhitenedOperator):
+    """The whitened model on a periodic grid, with a rival in place of its network."""
+
+    settings_type = AidedSettings
+
+    def __init__(self, layout, settings):
+        super().__init__(layout, settings)
+        del self.reader, self.backbone, self.time, self.summary, self.embedding, self.gains
+        self.rival = create_model(settings.rival, layout, settings.rival_settings)
+
+    def read(self, context):
+        frame, rival = self._frame(context), self.rival.read(context)
+        impulse = torch.zeros_like(context[:, :1])
+        mean = rival.frame.encode(frame.decode(impulse))
+        impulse[..., 0, 0] = 1
+        amplitude = rfft2(frame.colour(impulse) / rival.frame.scale).abs().float()
+        return AidedReading(frame, rival=rival, mean=mean, amplitude=amplitude)
+
+    def velocity(self, noisy, angle, reading):
+        cos, sin = angle.cos()[..., None, None, None], angle.sin()[..., None, None, None]
+        spread, modes, shape = torch.hypot(cos * reading.amplitude, sin), rfft2(noisy), noisy.shape[-2:]
+        fields = cos * reading.mean + irfft2(spread * modes, shape)
+        velocity = rfft2(self.rival.velocity(fields, angle, reading.rival) + sin * reading.mean)
+        growth = sin * cos * (1 - reading.amplitude**2) / spread
+        return irfft2((velocity - growth * modes) / spread, shape)
+
+
+register("aided", Aided)
+
+
+def with_aids(run: Path, family, out: Path, **settings) -> Path:
+    """A run whose drift is measured on as many samples as the whitened model's would be after its steps."""
+    folder = RunFolder(out)
+    if not folder.finished:
+        rival, description = RunFolder(run).load()
+        settings |= {"rival": description["model"], "rival_settings": description["settings"]}
+        model = create_model("aided", rival.layout, settings).eval()
+        model.rival = rival
+        pools = [torch.from_numpy(task.load(task.pool).values) for task in family.split("train")]
+        pools = [fields.reshape(len(fields), -1, *fields.shape[-2:]) for fields in pools]
+        training = description["training"]
+        queries = description["result"]["steps"] * training["episodes"] * training["queries"]
+        model.adapt(pools)
+        model.calibrate(pools, model.calibration_share * _DENOISINGS_A_QUERY * queries)
+        _write(folder, model, {**description, "model": "aided", "settings": settings})
+    return out
+
+
+def without_aids(run: Path, out: Path) -> Path:
+    """A whitened run with no guidance and no correction of the drift."""
+    model, description = RunFolder(run).load()
+    _write(RunFolder(out), model, {**description, "settings": description["settings"] | NO_AIDS})
+    return out
+
+
+def _write(folder: RunFolder, model, description: dict) -> None:
+    folder.start(description)
+    folder.finish(model, description)
