@@ -11,7 +11,7 @@ from fieldgen.models.readout.basis import Wraps
 from fieldgen.models.readout.denoiser import ReadoutDenoiser
 from fieldgen.models.readout.reading import ContextReading
 
-LEARNING_RATE = 1e-3
+LEARNING_RATE = 3e-4
 _HELD_OUT_SHARE, _MOST_HELD_OUT = 1 / 8, 4
 _QUERIES, _VALUES_A_STEP = 6, 12 * 32 * 32
 _LARGEST_WHOLE, _CROP, _CROPS = 128, 64, 48
