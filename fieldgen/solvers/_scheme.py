@@ -11,9 +11,10 @@ The functions here use arithmetic alone: they run on tensors, and compile for ve
 """
 
 import math
-from dataclasses import dataclass
+from collections.abc import Callable
+from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 from scipy import fft
@@ -31,6 +32,7 @@ _SERIES_BELOW = 0.1
 _SERIES = tuple(1 / math.factorial(power + 3) for power in reversed(range(9)))
 
 Phi = tuple[Any, Any, Any, Any]
+T = TypeVar("T")
 
 
 @dataclass(frozen=True)
@@ -48,6 +50,14 @@ class Problem:
     cfl: float
     longest_step: float
     dt: float | None
+    _latest: dict[Any, tuple[Any, Any]] = field(default_factory=dict, init=False, repr=False)
+
+    def keep(self, function: Callable[..., T], *arguments: Any) -> T:
+        """`function(self, *arguments)`, computed again only when the arguments change."""
+        latest = self._latest.get(function)
+        if latest is None or latest[0] != arguments:
+            latest = self._latest[function] = arguments, function(self, *arguments)
+        return latest[1]
 
     @property
     def equal_step(self) -> float | None:

@@ -164,3 +164,10 @@ def test_an_equation_keeps_nothing_from_another_grid_step_or_parameter():
     np.testing.assert_array_equal(
         replace(equation, cfl=1).solve(start, 1), equations.sqg(0.02, cfl=1).solve(start, 1)
     )
+
+
+def test_an_equation_keeps_nothing_from_another_time_or_precision():
+    noise, used = np.random.default_rng(0).standard_normal((16, 24)), equations.sqg(0.02)
+    for time, dtype in ((0.1, np.float32), (0.2, np.float32), (0.2, np.float64)):
+        start = noise.astype(dtype)
+        np.testing.assert_array_equal(used.solve(start, time), equations.sqg(0.02).solve(start, time))

@@ -28,7 +28,7 @@ def supports(grid: Grid) -> bool:
 
 def prepare(problem: Problem, dtype: np.dtype) -> Kernel:
     """The kernel for a problem."""
-    return kernel_for(Layout.of(problem, dtype))
+    return kernel_for(problem.keep(Layout.of, dtype))
 
 
 def advance(kernel: Kernel, problem: Problem, fields: np.ndarray, time: float) -> np.ndarray:
@@ -36,7 +36,7 @@ def advance(kernel: Kernel, problem: Problem, fields: np.ndarray, time: float) -
     result, local = np.empty(fields.shape, fields.dtype), threading.local()
     threads = min(_threads(), len(fields))
     size = max(1, min(_POINTS_PER_CHUNK // fields[0].size, len(fields) // threads))
-    decay, driven = _linear_solution(problem, time, np.result_type(fields.dtype, np.complex64))
+    decay, driven = problem.keep(_linear_solution, time, np.result_type(fields.dtype, np.complex64))
 
     def advance_chunk(first: int) -> None:
         if not hasattr(local, "stepper"):
