@@ -1,6 +1,6 @@
 """The endless sequence of samples that a model, a context and a seed define."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from contextlib import ExitStack
 from itertools import product
 
@@ -13,8 +13,12 @@ from fieldgen._errors import FieldgenError, unknown
 from fieldgen._progress import progress_bar
 from fieldgen.diffusion import SAMPLERS
 from fieldgen.models import ScoreOperator
+from fieldgen.models.readout.reading import ContextReading
 
 _SAMPLE_STREAM, _PILOT_STREAM = 0, 1
+_RUNAWAY, _LEAST_RUNAWAY = 1.25, 1.5
+"""A latent has run away if its size passes both the first times the context's greatest, and the second."""
+_ATTEMPTS = 12
 
 
 class Ensemble:
@@ -48,10 +52,14 @@ class Ensemble:
             with mixed_precision(self._device):
                 self._reading = model.read(context)
                 self._integrate = model.sampler(self._reading, self.sampler, steps)
+        self._greatest_size: Tensor | float = torch.inf
+        if isinstance(self._reading, ContextReading):
+            sizes = _sizes(self._reading.frame.examples)
+            self._greatest_size = (_RUNAWAY * sizes.amax(0)).clamp_min(_LEAST_RUNAWAY)
 
     def draw(self, seed: int, indices: Sequence[int]) -> np.ndarray:
         """The samples at `indices`, as (field, channel, y, x)."""
-        return self._run(self._noise([_SAMPLE_STREAM, seed], indices))
+        return self._run([_SAMPLE_STREAM, seed], indices)
 
     def pilot(self) -> np.ndarray:
         """Samples for calibration, in pairs with opposite noise, which steadies their statistics."""
@@ -59,30 +67,37 @@ class Ensemble:
         drawn = []
         with progress_bar("Calibrating the values", 2 * len(pairs), self._progress) as advance:
             for start, sign in product(pairs[:: self.batch_size], (1, -1)):
-                drawn.append(
-                    self._run(self._noise([_PILOT_STREAM, 0], pairs[start : start + self.batch_size], sign))
-                )
+                drawn.append(self._run([_PILOT_STREAM, 0], pairs[start : start + self.batch_size], sign))
                 advance(len(drawn[-1]))
         return np.concatenate(drawn)
 
-    def _noise(self, key: list[int], indices: Sequence[int], sign: int = 1) -> Callable[[], Tensor]:
-        generators = [np.random.default_rng([index, *key]) for index in indices]
-
+    def _latents(self, generators: Sequence[np.random.Generator], sign: int) -> Tensor:
         def noise() -> Tensor:
             values = np.stack(
                 [generator.standard_normal(self._shape, np.float32) for generator in generators]
             )
             return send(torch.from_numpy(sign * values)[None], self._device)
 
-        return noise
+        with mixed_precision(self._device):
+            return self._integrate(noise)
 
     @torch.no_grad()
-    def _run(self, noise: Callable[[], Tensor]) -> np.ndarray:
-        with mixed_precision(self._device):
-            latents = self._integrate(noise)
-        if not latents.isfinite().all():
-            raise FieldgenError(
-                "The samples stopped being finite. Take more steps, or use a model trained on fields like "
-                "the context."
-            )
-        return self._reading.frame.decode(latents)[0].cpu().numpy()
+    def _run(self, key: list[int], indices: Sequence[int], sign: int = 1) -> np.ndarray:
+        """On fields as patchy as rain, strong structure can feed on itself. Such a sample is drawn again."""
+        generators = [np.random.default_rng([index, *key]) for index in indices]
+        latents = self._latents(generators, sign)
+        for attempt in range(1, _ATTEMPTS + 1):
+            held = (_sizes(latents) < self._greatest_size).all(1)
+            if not (again := held.logical_not().nonzero()[:, 0].tolist()):
+                return self._reading.frame.decode(latents)[0].cpu().numpy()
+            if attempt < _ATTEMPTS:
+                latents[:, again] = self._latents([generators[place] for place in again], sign)
+        raise FieldgenError(
+            "The samples grew without bound. Take more steps, or use a model trained on fields like the "
+            "context."
+        )
+
+
+def _sizes(latents: Tensor) -> Tensor:
+    """The root mean square of one episode's latents, as (field, channel)."""
+    return latents[0].flatten(2).square().mean(2).sqrt()

@@ -12,6 +12,7 @@ from fieldgen import FieldgenError, _devices
 from fieldgen.datasets import build_navier_stokes, open_family
 from fieldgen.evaluation import copy_rate, enstrophy_flux, melr
 from fieldgen.models.readout import tuning
+from fieldgen.models.readout.course import Course
 from fieldgen.reporting import showcase
 from fieldgen.runs.folder import find_run
 from fieldgen.training import train
@@ -137,3 +138,22 @@ def test_the_demos_picture_is_drawn(tmp_path, monkeypatch):
     monkeypatch.setattr(showcase, "_KINDS", dict(list(showcase._KINDS.items())[:1]))
     showcase.showcase(tmp_path / "unseen.png")
     assert (tmp_path / "unseen.png").read_bytes().startswith(b"\x89PNG")
+
+
+@pytest.mark.parametrize("growth", [30, np.inf])
+def test_a_sample_that_runs_away_is_drawn_again(shipped, skewed_fields, monkeypatch, growth):
+    context, threshold = skewed_fields(8, (16, 20)), np.inf
+
+    def course(_, noise):
+        latents = noise()
+        return latents.where(latents[..., :1, :1] < threshold, growth * latents)
+
+    monkeypatch.setattr(Course, "__call__", course)
+    calm, threshold = shipped.sample(context, 40, **QUICK).values, 0.5
+    samples = shipped.sample(context, 40, **QUICK).values
+    assert samples.std() == pytest.approx(calm.std(), rel=0.1)
+    assert (samples == calm).all((1, 2)).mean() == pytest.approx(0.69, abs=0.2)
+    np.testing.assert_allclose(shipped.sample(context, 9, **QUICK), samples[:9], atol=1e-4)
+    threshold = -np.inf
+    with pytest.raises(FieldgenError, match="grew without bound"):
+        shipped.sample(context, 2, **QUICK)
