@@ -87,8 +87,8 @@ class Ensemble:
         generators = [np.random.default_rng([index, *key]) for index in indices]
         latents = self._latents(generators, sign)
         for attempt in range(1, _ATTEMPTS + 1):
-            held = (_sizes(latents) < self._greatest_size).all(1)
-            if not (again := held.logical_not().nonzero()[:, 0].tolist()):
+            held = (_sizes(latents) < self._greatest_size).all(1).tolist()
+            if not (again := [place for place, is_held in enumerate(held) if not is_held]):
                 return self._reading.frame.decode(latents)[0].cpu().numpy()
             if attempt < _ATTEMPTS:
                 latents[:, again] = self._latents([generators[place] for place in again], sign)

@@ -135,7 +135,7 @@ class RecordSampler:
         fields, sentences = self._survey.fields, []
         if self._cycle:
             sentences.append(f"The samples take from the context {self._cycle.describe()}.")
-        names = fields["channel"].values if "channel" in fields.dims else ["the field"]
+        names = fields["channel"].values if "channel" in fields.dims else [fields.name or "the field"]
         if mapped := [str(name) for name, each in zip(names, self._limits, strict=True) if each.is_mapped]:
             sentences.append(
                 f"The values of {', '.join(mapped)} are quantile-mapped onto the context's, so their "
