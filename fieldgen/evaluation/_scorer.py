@@ -24,7 +24,7 @@ from fieldgen.evaluation._velocity import components, vorticity_of
 from fieldgen.evaluation.inputs import Inputs
 from fieldgen.evaluation.labels import MINUS
 
-_MOST_HELD_VALUES = 2**26
+_MOST_HELD_VALUES = 2**25
 _MOST_RESAMPLED_PAIRS = 10**7
 _FEWEST_TRANSPORT_RESAMPLES = 10
 _ENOUGH_BLOCKS = 8
