@@ -82,7 +82,7 @@ def reconstruct(
     method
         Kriging uses only the context's mean and covariance, and is far faster.
     steps
-        Steps from noise to a member. By default 16.
+        Steps from noise to a member. By default 12.
     device
         cpu or cuda. By default the best one present.
     overwrite

@@ -11,9 +11,18 @@ from scipy.spatial import KDTree
 
 from fieldgen.sampling.reconstruction._observations import Rows
 
-DRAWS = 128
-_NEIGHBOURS = 16
-_ROWS_AT_ONCE = 2**10
+_NEIGHBOURS_A_CHANNEL, _MOST_NEIGHBOURS = 16, 48
+_ROWS_AT_ONCE = 2**8
+
+
+def neighbours_for(channels: int) -> int:
+    """Channels share the nearest places, so more of them need more neighbours to reach as far."""
+    return min(_NEIGHBOURS_A_CHANNEL * channels, _MOST_NEIGHBOURS)
+
+
+def draws_for(neighbours: np.ndarray) -> int:
+    """How many draws the regressions on these neighbours need."""
+    return 64 + 4 * max(neighbours.shape[1] - 1, _NEIGHBOURS_A_CHANNEL)
 
 
 def earlier_neighbours(rows: Rows, shape: tuple[int, ...], wraps: tuple[bool, bool]) -> np.ndarray:
@@ -24,13 +33,14 @@ def earlier_neighbours(rows: Rows, shape: tuple[int, ...], wraps: tuple[bool, bo
     order = np.random.default_rng(0).permutation(count)
     places = np.stack(np.unravel_index(rows.cells[order], shape), 1) * [1 / shape[0], 1, 1]
     box = [2, *(side * (1 if wrap else 2) for side, wrap in zip(shape[1:], wraps, strict=True))]
-    found = np.arange(count, dtype=np.int32)[:, None].repeat(_NEIGHBOURS + 1, 1)
+    wanted = neighbours_for(len(np.unique(places[:, 0])))
+    found = np.arange(count, dtype=np.int32)[:, None].repeat(wanted + 1, 1)
     start = 0
     while start < count:
-        stop = min(count, max(3 * start // 2, 2 * _NEIGHBOURS))
-        near = KDTree(places[:stop], boxsize=box).query(places[start:stop], 2 * _NEIGHBOURS)[1]
+        stop = min(count, max(3 * start // 2, 2 * wanted))
+        near = KDTree(places[:stop], boxsize=box).query(places[start:stop], 2 * wanted)[1]
         later = near >= np.arange(start, stop)[:, None]
-        nearest = np.argsort(later, axis=1, kind="stable")[:, :_NEIGHBOURS]
+        nearest = np.argsort(later, axis=1, kind="stable")[:, :wanted]
         near, later = (np.take_along_axis(one, nearest, 1) for one in (near, later))
         found[order[start:stop], :-1] = order[np.where(later, np.arange(start, stop)[:, None], near)]
         start = stop

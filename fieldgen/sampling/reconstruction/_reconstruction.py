@@ -39,6 +39,7 @@ from fieldgen.sampling.reconstruction._gridded import Gridded
 from fieldgen.sampling.reconstruction._members import MOST_MEMBERS, Members, Piece
 from fieldgen.sampling.reconstruction._observations import Observations, Rows, Target
 from fieldgen.sampling.reconstruction._operator import Measured
+from fieldgen.sampling.reconstruction._preconditioner import neighbours_for
 from fieldgen.sampling.reconstruction._prior import prior_of, wraps_of
 from fieldgen.sampling.reconstruction._stations import Stations
 from fieldgen.sampling.reconstruction._table import Table, is_table, read_table
@@ -46,7 +47,7 @@ from fieldgen.sampling.reconstruction._trials import Trial, against_truth, holdi
 
 _METHODS = ("model", "kriging")
 _VALUES_A_BLOCK, _FEWEST_BLOCKS = 2**18, 32
-_BYTES_A_VALUE = 2500
+_BYTES_A_VALUE, _BYTES_A_NEIGHBOUR = 1400, 70
 """For the record of the network's operations and for the preconditioners."""
 _KEPT_ATTRIBUTES = ("units", "standard_name", "long_name", "attribution", "quantity")
 _COMMENT = (
@@ -73,7 +74,7 @@ class Reconstructor:
         fields, tensor, model, survey = read_context(
             context, model, description["family"], periodic, mask_missing
         )
-        check_memory(tensor.shape[1:], _BYTES_A_VALUE)
+        check_memory(tensor.shape[1:], _BYTES_A_VALUE + _BYTES_A_NEIGHBOUR * neighbours_for(tensor.shape[2]))
         fields = (
             fields.rename(description["family"]["variable"]) if fields.name in (None, "fields") else fields
         )

@@ -15,7 +15,7 @@ from scipy import sparse
 from torch import Tensor
 
 from fieldgen.sampling.reconstruction._observations import Rows
-from fieldgen.sampling.reconstruction._preconditioner import DRAWS, earlier_neighbours, whitener
+from fieldgen.sampling.reconstruction._preconditioner import draws_for, earlier_neighbours, whitener
 from fieldgen.sampling.reconstruction._prior import Prior
 
 _LEAST_ERROR = 1e-4
@@ -138,7 +138,10 @@ class System:
         if level not in self._whiteners:
             slope = _usual_slope(self._rows, self._prior)
             draws = self._prior.probe(
-                DRAWS, variance, lambda fields: self._observe(fields * slope), len(self.noise)
+                draws_for(self._neighbours),
+                variance,
+                lambda fields: self._observe(fields * slope),
+                len(self.noise),
             )
             matrix = whitener(draws, self._rows.errors, self._neighbours)
             self._whiteners[level] = matrix, matrix.T
