@@ -70,7 +70,8 @@ def entries(size: Size, periodic: bool = True) -> dict[str, tuple[str, dict]]:
     rows |= {name: (name, unet) for name in IN_CONTEXT}
     rows |= {name + AIDED: (name, unet) for name in IN_CONTEXT if periodic}
     rows |= {
-        f"whitened-{name}": ("whitened", {"backbone": name, **size.transformer}) for name in TRANSFORMERS
+        f"whitened-{name}": ("whitened", {"backbone": f"{name}-fine", **size.transformer})
+        for name in TRANSFORMERS
     }
     rows |= {f"{name}-paper": (f"{name}-paper", unet) for name in IN_CONTEXT}
     others = [name for name in MODELS if name not in (*rows, "aided")]

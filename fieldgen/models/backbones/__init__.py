@@ -17,4 +17,7 @@ BACKBONES: dict[str, Callable[[Dimensions], Backbone]] = {
     "aot-mhsa": partial(PatchTransformer, UntiedBlock),
     "rt": partial(PatchTransformer, SphericalBlock),
     "rt-robust": partial(PatchTransformer, partial(SphericalBlock, robust=True)),
+    "aot-mssa-fine": partial(PatchTransformer, SubspaceBlock, patch=2),
+    "aot-mhsa-fine": partial(PatchTransformer, UntiedBlock, patch=2),
+    "rt-fine": partial(PatchTransformer, SphericalBlock, patch=2),
 }

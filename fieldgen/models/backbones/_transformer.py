@@ -17,7 +17,6 @@ from fieldgen.models.backbones.layers import (
     zeroed,
 )
 
-_PATCH = 4
 _HEAD_WIDTH = 16
 
 
@@ -42,19 +41,23 @@ class PatchTransformer(Backbone):
     A block is called with its tokens, their modulated layer norm, and that joined with the context's tokens.
     """
 
-    def __init__(self, block: Callable[[int], nn.Module], dimensions: Dimensions) -> None:
+    def __init__(self, block: Callable[[int], nn.Module], dimensions: Dimensions, patch: int = 4) -> None:
         super().__init__()
+        self.patch = patch
         width, self.periodic = dimensions.widths[-1], dimensions.layout.periodic
-        self.stem = Convolution(dimensions.inputs * _PATCH**2 + PLACE_FEATURES, width, self.periodic)
+        self.stem = Convolution(dimensions.inputs * patch**2 + PLACE_FEATURES, width, self.periodic)
         self.context = nn.Linear(dimensions.token_widths[-1], width) if dimensions.token_widths else None
         self.blocks = nn.ModuleList(block(width) for _ in range(dimensions.depth))
         self.modulations = nn.ModuleList(
             Modulation(dimensions.embedding, width) for _ in range(dimensions.depth + 1)
         )
-        self.head = zeroed(Convolution(width, dimensions.outputs * _PATCH**2, self.periodic))
+        # With no shift, attention alone is an odd function of the field, and is slow to learn a product.
+        for modulation in list(self.modulations)[:-1]:
+            nn.init.normal_(modulation.get_parameter("linear.bias")[width:])
+        self.head = zeroed(Convolution(width, dimensions.outputs * patch**2, self.periodic))
 
     def forward(self, maps: Tensor, embedding: Tensor, tokens: Sequence[Tensor]) -> Tensor:
-        patches = self.stem(with_places(to_patches(maps, _PATCH, self.periodic), self.periodic))
+        patches = self.stem(with_places(to_patches(maps, self.patch, self.periodic), self.periodic))
         stream = patches.flatten(1, 2)
         context = stream[:, :0]
         if self.context:
@@ -63,4 +66,4 @@ class PatchTransformer(Backbone):
             queries = modulation(normalise(stream), embedding)
             stream = block(stream, queries, torch.cat([queries, context], 1))
         outputs = self.head(self.modulations[-1](stream, embedding).reshape(patches.shape))
-        return from_patches(outputs, _PATCH, maps.shape[1:3])
+        return from_patches(outputs, self.patch, maps.shape[1:3])
