@@ -1,13 +1,14 @@
-"""The default model, ICL DM, Cond DM and SNO on QuickDraw classes that they have never seen.
+"""The default model, ICL DM, Cond DM and SNO on QuickDraw classes that they have and have not seen.
 
     python evaluation/quickdraw_table.py --source FOLDER
+    python evaluation/quickdraw_table.py --source FOLDER --train-classes 100 --minutes 30 --only whitened
 
-Each trains for the same time on K classes. Repeat the command to resume, run by run. Training is timed,
-so give it a quiet core. Without --source the drawings are downloaded.
+Each trains for the same time on K classes. On a CPU that is CPU time, so set OMP_NUM_THREADS=1. Repeat the
+command to resume. Without --source the drawings are downloaded.
 """
 
 import sys
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 
@@ -40,6 +41,7 @@ class Size:
     family: dict
     steps: int | None = None
     classifier_steps: int | None = None
+    clock: str = "cpu"
 
 
 SIZES = {
@@ -54,6 +56,7 @@ SIZES = {
         (64, 128, 256, 512),
         256,
         {"size": 64, "strokes": True, "images": 2000},
+        clock="wall",
     ),
 }
 
@@ -66,12 +69,20 @@ def family_of(source, size: Size, train_classes: int, work: Path):
     return open_family(path)
 
 
+def with_seen(family, count: int):
+    """The family, with its first training classes in a split that is scored. Every K has those classes."""
+    seen = {task.name for task in family.split("train")[:count]}
+    tasks = (replace(task, split="seen") if task.name in seen else task for task in family.tasks)
+    return replace(family, tasks=tuple(tasks))
+
+
 def score(run: Path, family, tasks, trial) -> pd.DataFrame:
     """Every run gets the same contexts, noise and references. Its first samples are kept for the picture."""
     generator = Watched(run)
     table = score_tasks(generator, family, tasks, trial)
-    np.save(run.with_suffix(".npy"), [generator.samples(trial, task).values[:PICTURED] for task in tasks])
-    rows = table.pivot(index=["generator", "task"], columns="score", values="value").reset_index()
+    unseen = [task for task in tasks if task.split == "test"]
+    np.save(run.with_suffix(".npy"), [generator.samples(trial, task).values[:PICTURED] for task in unseen])
+    rows = table.pivot(index=["split", "generator", "task"], columns="score", values="value").reset_index()
     rows = rows.assign(w2=rows["w2"] / 255, steps=generator.describe()["training steps"])
     return rows.rename(columns={"fid": "FID", "w2": "W2", "copy_rate": "copy rate"})
 
@@ -115,25 +126,45 @@ def main() -> None:
     parser.add_argument("--source", help="a folder of QuickDraw's files")
     parser.add_argument("--work", type=Path, default=ROOT / "out", help="where runs and scores are kept")
     parser.add_argument("--prepare", action="store_true", help="stop after the families and the classifier")
+    parser.add_argument("--train-classes", type=int, nargs="+", metavar="K")
+    parser.add_argument("--minutes", type=float, help="of training, for each run")
+    parser.add_argument("--only", nargs="+", choices=MODELS, default=list(MODELS))
     arguments = parser.parse_args()
     size, work = SIZES[arguments.size], arguments.work / "quickdraw_table" / arguments.size
+    size = replace(
+        size, **{key: value for key in ("train_classes", "minutes") if (value := getattr(arguments, key))}
+    )
     families = {count: family_of(arguments.source, size, count, work) for count in size.train_classes}
     # Every run is scored on the largest family, which has the classes of all the others.
-    largest = families[max(families)]
-    tasks = largest.split("test")[: size.tasks]
+    largest = with_seen(families[max(families)], min(size.tasks, *families))
+    unseen, seen = largest.split("test")[: size.tasks], largest.split("seen")
+    tasks = [*unseen, *seen]
     scored = part_with(largest, tasks)
     classifier = load_classifier(scored, steps=size.classifier_steps)
     print(f"The classifier's accuracy is {classifier.accuracy:.1%}.", flush=True)
     if arguments.prepare:
         return
-    names, rows = [task.name for task in tasks], []
+    names, rows = [task.name for task in unseen], []
     trial = trial_of(size.context, size.samples, steps=size.steps)
-    runs = {(count, model): work / f"k{count}-{model}" for count in families for model in MODELS}
+    seconds = round(60 * size.minutes)
+    runs = {
+        (count, model): work / f"k{count}-{model}-{seconds}s"
+        for count in families
+        for model in arguments.only
+    }
     for (count, model), run in runs.items():
         print(f"K = {count}, {model}", flush=True)
         settings = {} if model == "whitened" else {"widths": size.widths, "embedding": size.embedding}
-        finished_run(families[count], run, model=model, settings=settings, minutes=size.minutes)
-        means = kept_table(run.with_suffix(".csv"), partial(score, run, largest, tasks, trial))
+        finished_run(
+            families[count],
+            run,
+            model=model,
+            settings={**settings, "clock": size.clock},
+            minutes=size.minutes,
+        )
+        # The classifier, and so the FID, depends on the largest family.
+        kept = work / f"{run.name}-on-k{max(families)}-{len(seen)}.csv"
+        means = kept_table(kept, partial(score, run, largest, tasks, trial))
         if not rows:  # The baselines are the same in every run.
             rows = [means[means["generator"] == name].assign(K="", steps=np.nan) for name in BASELINES]
         rows.append(means[means["generator"] == "generated"].assign(K=str(count), generator=model))
@@ -143,19 +174,25 @@ def main() -> None:
         sys.argv = [
             word.replace(arguments.source, "FOLDER") if at else word for at, word in enumerate(sys.argv)
         ]
+    scores = pd.concat(rows, ignore_index=True)
     side = largest.tasks[0].fields.sizes["x"]
     publish(
-        "QuickDraw: unseen classes at equal training time",
-        f"Each model trained once, for {size.minutes:g} min, on K classes of {side}×{side} drawings. "
+        "QuickDraw at equal training time",
+        f"Each model trained once, for {size.minutes:g} min of {size.clock.replace('cpu', 'CPU')} time, on K "
+        f"classes of {side}×{side} drawings. "
         f"Scores are for {size.samples} samples from {size.context} context drawings, against "
-        f"{len(tasks[0].reference)} references. They are means, ± the standard error, over the held-out "
-        f"classes {', '.join(names)}. Lower is better. W2 is for pixels from 0 to 1, and rewards blur. The "
+        f"{len(tasks[0].reference)} references. They are means, ± the standard error, over "
+        "classes. Lower is better. W2 is for pixels from 0 to 1, and rewards blur. The "
         "baselines, in italics, have as many drawings.",
         f"FID uses a ResNet-18 trained for {classifier.steps} steps on the pools of {len(scored)} classes, "
         f"with an accuracy of {classifier.accuracy:.1%} on their references. So these figures compare with "
         "each other, and not with the paper's. The U-Net of ICL DM, Cond DM and SNO has widths "
         f"{', '.join(map(str, size.widths))}, and they use the default's recipe, optimiser and sampler.",
-        table(pd.concat(rows, ignore_index=True)),
+        f"## Unseen classes: {', '.join(names)}",
+        table(scores[scores["split"] == "test"]),
+        f"## Seen classes: {', '.join(task.name for task in seen)}",
+        "The models were trained on these contexts, and never on these references.",
+        table(scores[scores["split"] == "seen"]),
         f"![The first samples of each model for each held-out class]({name}.png)",
         "The first samples of each run, not selected. Data: the Quick, Draw! Dataset, Google, CC BY 4.0.",
         name=name,

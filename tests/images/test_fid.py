@@ -97,6 +97,6 @@ def test_own_data_is_trained_on_sampled_from_and_scored(script, cli, tmp_path):
 
 
 def test_the_table_runs(script, drawings, tmp_path, capsys):
-    script("evaluation/quickdraw_table.py", "--source", drawings, "--work", tmp_path)
-    assert "| 1 | SNO |" in capsys.readouterr().out
+    script("evaluation/quickdraw_table.py", "--source", drawings, "--work", tmp_path, "--only", "sno")
+    assert capsys.readouterr().out.count("| 1 | SNO |") == 2
     assert (tmp_path / "quickdraw_table/smoke/quickdraw_table.png").stat().st_size < 200_000
