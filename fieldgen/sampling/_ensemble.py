@@ -13,12 +13,15 @@ from fieldgen._errors import FieldgenError, unknown
 from fieldgen._progress import progress_bar
 from fieldgen.diffusion import SAMPLERS
 from fieldgen.models import ScoreOperator
-from fieldgen.models.readout.reading import ContextReading
+from fieldgen.models.readout.course import QUIET_START, Course
 
-_SAMPLE_STREAM, _PILOT_STREAM = 0, 1
+_SAMPLE_STREAM, _PILOT_STREAM, _TRIAL_STREAM = 0, 1, 2
 _RUNAWAY, _LEAST_RUNAWAY = 1.25, 1.5
 """A latent has run away if its size passes both the first times the context's greatest, and the second."""
 _ATTEMPTS = 12
+_TRIAL_FIELDS, _MOST_TRIAL_VALUES = 8, 2**17
+_INFLATED = 1.2
+"""The median size of sound latents is about 1."""
 
 
 class Ensemble:
@@ -45,6 +48,7 @@ class Ensemble:
             self.batch_size = max(1, self.batch_size // context.shape[2])
             self._pilot_pairs = int(np.clip(2**16 // self._shape[-2:].numel(), 1, 64))
         self._progress = progress
+        self._greatest_size: Tensor | float = torch.inf
         with progress_bar("Fitting the model", None, progress) as advance, ExitStack() as hooks:
             # A model may run a pilot of its own here, whose length only it knows.
             for part in model.children():
@@ -52,10 +56,30 @@ class Ensemble:
             with mixed_precision(self._device):
                 self._reading = model.read(context)
                 self._integrate = model.sampler(self._reading, self.sampler, steps)
-        self._greatest_size: Tensor | float = torch.inf
-        if isinstance(self._reading, ContextReading):
-            sizes = _sizes(self._reading.frame.examples)
-            self._greatest_size = (_RUNAWAY * sizes.amax(0)).clamp_min(_LEAST_RUNAWAY)
+            if isinstance(self._integrate, Course):
+                self._steady(self._integrate)
+
+    def _steady(self, course: Course) -> None:
+        """Bound the samples' size, and do without a nudge that holds only the pilot it was fitted to."""
+        sizes = _sizes(course.reading.frame.examples)
+        self._greatest_size = (_RUNAWAY * sizes.amax(0)).clamp_min(_LEAST_RUNAWAY)
+        if _TRIAL_FIELDS * self._shape.numel() > _MOST_TRIAL_VALUES:
+            return
+        trial = [np.random.default_rng([index, _TRIAL_STREAM, 0]) for index in range(_TRIAL_FIELDS)]
+        sizes = _sizes(self._latents(trial, 1)).nan_to_num(torch.inf)
+        runaways = (sizes >= self._greatest_size).any(1).float().mean()
+        if (runaways >= 0.5) | (sizes.median(0).values > _INFLATED).any():
+            stochastic = self.sampler != "multistep"
+            skipped = 0 if stochastic else QUIET_START
+            with mixed_precision(self._device):
+                self._integrate = Course(
+                    course.denoiser,
+                    course.reading,
+                    len(course.steps),
+                    stochastic,
+                    feedback=0,
+                    skipped=skipped,
+                )
 
     def draw(self, seed: int, indices: Sequence[int]) -> np.ndarray:
         """The samples at `indices`, as (field, channel, y, x)."""

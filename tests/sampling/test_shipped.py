@@ -149,11 +149,20 @@ def test_a_sample_that_runs_away_is_drawn_again(shipped, skewed_fields, monkeypa
         return latents.where(latents[..., :1, :1] < threshold, growth * latents)
 
     monkeypatch.setattr(Course, "__call__", course)
-    calm, threshold = shipped.sample(context, 40, **QUICK).values, 0.5
+    calm, threshold = shipped.sample(context, 40, **QUICK).values, 1
     samples = shipped.sample(context, 40, **QUICK).values
     assert samples.std() == pytest.approx(calm.std(), rel=0.1)
-    assert (samples == calm).all((1, 2)).mean() == pytest.approx(0.69, abs=0.2)
+    assert (samples == calm).all((1, 2)).mean() == pytest.approx(0.84, abs=0.15)
     np.testing.assert_allclose(shipped.sample(context, 9, **QUICK), samples[:9], atol=1e-4)
     threshold = -np.inf
     with pytest.raises(FieldgenError, match="grew without bound"):
         shipped.sample(context, 2, **QUICK)
+
+
+def test_a_nudge_that_inflates_new_samples_is_given_up(shipped, skewed_fields, monkeypatch):
+    def course(self, noise):
+        return noise() * (1.4 if self.steps[0].nudge.any() else 1)
+
+    monkeypatch.setattr(Course, "__call__", course)
+    context = skewed_fields(8, (16, 20))
+    assert shipped.sample(context, 40, **QUICK).values.std() == pytest.approx(context.std(), rel=0.15)
