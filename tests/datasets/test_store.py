@@ -57,7 +57,9 @@ def test_every_way_of_reading_gives_what_was_written(mixed, name, shape):
         assert (values.dtype, values.shape, list(blocks)) == ("f4", (5, *task.shape), [10, 12, 13, 15, 16])
         np.testing.assert_array_equal(values.reshape(5, *shape), fields[[0, 2, 3, 5, 6]])
     for key in ({}, {"sample": 6, "x": 1}, {"sample": [5, 0, 5], "y": [2, 1], "x": slice(None, None, -2)}):
-        xr.testing.assert_identical(stored.fields.isel(key), fields.isel(key))
+        xr.testing.assert_identical(
+            stored.fields.isel(key), fields.isel(key).assign_attrs(periodic=int(name == "a"))
+        )
     np.testing.assert_array_equal(xr.open_datatree(mixed, engine="zarr")[name]["fields"], fields)
     fewer = replace(stored, fields=stored.pool[:2])
     assert (len(fewer.pool_values()[0]), fewer.mirror) == (2, stored.mirror)
@@ -80,7 +82,7 @@ def test_coordinates_are_read_and_written_as_xarray_does(tmp_path, calendar):
     )
     with write_family(tmp_path / "f", tasks="a", specification={}, periodic=False) as writer:
         writer.write("a", "train", fields, {})
-    xr.testing.assert_identical(open_family(tmp_path / "f")["a"].fields, fields)
+    xr.testing.assert_identical(open_family(tmp_path / "f")["a"].fields, fields.assign_attrs(periodic=0))
     xr.testing.assert_identical(xr.open_zarr(tmp_path / "f", group="a")["fields"].rename("w"), fields)
 
     first_format = fields.to_dataset(name="fields")

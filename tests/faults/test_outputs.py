@@ -26,6 +26,7 @@ SWEPT = {
     "reaction_diffusion": "feed",
 }
 SAMPLE = "@run --context @family.zarr/t --steps 1 -n 2"
+SCORE = "@other.nc @t2m.nc --scores melr --resamples 0"
 RECONSTRUCT = "--context @t2m.nc --observed @other.nc --method kriging -n 2"
 
 # For each command and flag: the output's name, and the other arguments. An @ marks an input.
@@ -47,7 +48,9 @@ CASES = {
     "reconstruct --out": [("new.zarr", RECONSTRUCT)],
     "reconstruct --report": [("new", RECONSTRUCT)],
     "evaluate --out": [("new", "@run @family.zarr --steps 1 --samples 4 --context-size 4")],
-    "score --out": [("new.nc", "@other.nc @t2m.nc --scores melr --resamples 0")],
+    "score --out": [("new.nc", SCORE)],
+    "score --plot": [("new.png", SCORE)],
+    "score --report": [("new", "@other.nc @t2m.nc --resamples 10")],
     "denoise --out": [("new.npy", "@fields.npy --layers 1")],
     "demo --out": [(f"demo/{part}", "") for part in ("unseen.png", "family.zarr", "run", "report")],
 }

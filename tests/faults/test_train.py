@@ -79,7 +79,7 @@ def test_a_damaged_chunk_is_named(small_family, cli, tmp_path, task):
     stored = chunk.read_bytes()
     chunk.write_bytes(stored[:1000] + bytes(8) + stored[1008:])
     status, _, error = cli("train", family, *NETWORK, "--out", tmp_path / "run")
-    assert (status, f"Task {task} cannot be read" in error) == (1, True)
+    assert (status, f"{chunk} cannot be read" in error) == (1, True)
 
 
 def test_a_damaged_chunk_that_a_worker_meets_is_named_without_a_traceback(small_family, tmp_path):
@@ -90,7 +90,7 @@ def test_a_damaged_chunk_that_a_worker_meets_is_named_without_a_traceback(small_
     )
     episodes = Episodes(open_family(family).split("train"), layout, settings)
     (family / "b" / "fields" / "0.0.0").write_bytes(b"damaged")
-    with pytest.raises(FieldgenError, match=r"^Task b cannot be read"):
+    with pytest.raises(FieldgenError, match=r"b.fields.0\.0\.0 cannot be read"):
         next(batches(episodes, 0, torch.device("cpu")))
 
 

@@ -109,7 +109,7 @@ def test_masked_channels_with_rain(ensemble, scores, save, coast):
 
 def test_the_guide_to_a_seasonal_ensemble(cli, stores, tmp_path, monkeypatch):
     time = pd.date_range("2018-01-01", "2019-12-31 18:00", freq="6h")
-    coords = {"time": time, "latitude": np.arange(37.5, 61, 1.5), "longitude": np.arange(0, 180, 1.5)}
+    coords = {"time": time, "latitude": np.arange(33, 67, 1.5), "longitude": np.arange(-15, 180, 1.5)}
     noise = np.random.default_rng(0).standard_normal([len(axis) for axis in coords.values()], np.float32)
     values = noise + np.where(time.month.isin([12, 1, 2]), 270, 290).astype(np.float32)[:, None, None]
     name = "weatherbench2/datasets/era5/1959-2023_01_10-6h-240x121_equiangular_with_poles_conservative.zarr"
@@ -118,14 +118,17 @@ def test_the_guide_to_a_seasonal_ensemble(cli, stores, tmp_path, monkeypatch):
     stores.folder = tmp_path
     monkeypatch.chdir(tmp_path)
     page = (Path(__file__).parents[3] / "docs/era5.md").read_text()
-    script = re.search(r"```sh\n(.*?)```", page, re.DOTALL)[1].replace("\\\n", " ")
-    script = script.replace("--minutes 10", "--steps 2").replace("-n 256", "-n 16 --steps 2")
-    for line in script.splitlines()[:-1]:  # The tests above cover the report.
+    script = "".join(re.findall(r"```sh\n(.*?)```", page, re.DOTALL)[:2]).replace("\\\n", " ")
+    # The tests above cover the reports.
+    script = script.replace("--minutes 10", "--steps 2").replace("--report report", "-n 256")
+    script = script.replace("-n 256", "-n 16 --steps 2")
+    for line in script.splitlines()[:-1]:
         status, _, errors = cli(*shlex.split(line)[1:])
         assert status == 0, errors
-    winter = open_fields("winter.nc")
-    assert (winter.shape, winter.y[-1], winter.x[-1]) == ((16, 16, 16), 60, 22.5)
-    assert_allclose(winter.mean(), 270, atol=1)
+    for file, expected in {"winter.nc": ((16, 23, 31), 66, 30), "tile.nc": ((16, 16, 16), 60, 22.5)}.items():
+        winter = open_fields(file)
+        assert (winter.shape, winter.y[-1], winter.x[-1]) == expected
+        assert_allclose(winter.mean(), 270, atol=1)
 
 
 def test_a_mask_that_moves_is_mended_as_the_manual_says(ensemble, save, coast):
