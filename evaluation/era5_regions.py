@@ -23,7 +23,7 @@ from _scores import kept_table
 import fieldgen
 from fieldgen.runs.folder import find_run
 
-SIZES, SAMPLES, TUNING_STEPS = (JUDGED_SIZE, 8, 100), 64, 200
+SIZES, SAMPLES, TUNING_STEPS = (JUDGED_SIZE, 8, 100), 64, 100
 
 
 class Study:
@@ -34,7 +34,8 @@ class Study:
         self.baselines = cache(partial(baselines, count=samples))
 
     def path(self, region, size, method, suffix):
-        folder = self.work / (f"{self.weights}, {method}" if method else "baselines")
+        steps = self.tuning_steps if method == TUNED else 0
+        folder = self.work / (f"{self.weights}, tuned for {steps} steps" if method else "baselines")
         folder.mkdir(parents=True, exist_ok=True)
         return folder / f"{region.name}-{size}{suffix}"
 
@@ -56,9 +57,11 @@ class Study:
         return kept_table(path, lambda: score(region, size, self.fields(region, size, method)))
 
 
-def methods(region, size):
+def jobs(found, sizes, tunes):
     """Only the regions of rain and wind have a target for the tuned model."""
-    return [None, MODEL, *[TUNED] * (size == JUDGED_SIZE and bool({"tp", "u10"} & set(region.variables)))]
+    rough = [region for region in found if tunes and {"tp", "u10"} & set(region.variables)]
+    untuned = [(region, size, method) for size in sizes for region in found for method in (None, MODEL)]
+    return untuned + [(region, JUDGED_SIZE, TUNED) for region in rough]
 
 
 def main():
@@ -66,20 +69,16 @@ def main():
     parser.add_argument("--data", type=Path, default=os.environ.get("FIELDGEN_TEST_DATA"), help="the records")
     parser.add_argument("--run", default="shipped")
     parser.add_argument("--work", type=Path, default=ROOT / "out" / "era5_regions")
+    parser.add_argument("--tune", type=int, default=TUNING_STEPS, help="steps, or 0 for no tuned model")
     parser.add_argument("--validation", action="store_true", help="score the regions that choose settings")
     parser.add_argument("--smoke", action="store_true", help="take a few steps, and write no table")
     options = parser.parse_args()
     if not options.data or not (found := regions(options.data, options.validation)):
         parser.error("no record was found. Give --data a folder with files of datasets/era5_benchmark.toml.")
     warnings.filterwarnings("ignore", "The model does not serve")
-    settings, sizes = ((8, 1, 1), SIZES[:1]) if options.smoke else ((SAMPLES, TUNING_STEPS, None), SIZES)
+    settings, sizes = ((8, 1, 1), SIZES[:1]) if options.smoke else ((SAMPLES, options.tune, None), SIZES)
     study = Study(options.run, options.work, *settings)
-    scores = pd.concat(
-        study.scores(region, size, method)
-        for size in sizes
-        for region in found
-        for method in methods(region, size)
-    )
+    scores = pd.concat(study.scores(*job) for job in jobs(found, sizes, options.tune))
     name = "era5_regions" + "_validation" * options.validation
     if not options.smoke:
         draw_fields(study, found, results_folder() / f"{name}.png")

@@ -46,7 +46,8 @@ class Ensemble:
         self._pilot_pairs = int(np.clip(2**19 // self._shape[-2:].numel(), 32, 512))
         if model.serves_any_layout:
             self.batch_size = max(1, self.batch_size // context.shape[2])
-            self._pilot_pairs = int(np.clip(2**16 // self._shape[-2:].numel(), 1, 64))
+            pairs = min(2**16 // self._shape[-2:].numel(), 2**17 // self._shape.numel())
+            self._pilot_pairs = int(np.clip(pairs, 1, 64))
         self._progress = progress
         self._greatest_size: Tensor | float = torch.inf
         with progress_bar("Fitting the model", None, progress) as advance, ExitStack() as hooks:
