@@ -41,6 +41,7 @@ def test_twins_with_one_spectrum_get_their_own_fluxes(shipped, tmp_path):
         assert enstrophy_flux(samples).values @ true / (true @ true) == pytest.approx(expected, abs=0.35)
         assert melr(samples, task.reference.values, weighted=True) < 0.25
         assert copy_rate(samples, context) == 0
+        assert samples.var() == pytest.approx(context.var(), rel=0.1)
 
 
 @pytest.mark.parametrize("sign", [1, -1])

@@ -2,8 +2,9 @@
 
 At each step the regressions are fitted to the noised context. Errors add up over the steps, so the pilot is
 compared with that noised context too. Two corrections follow: a nudge along the features that restores their
-correlation with the field, and a gain for each shell that restores its power. All of this is recorded, so a
-sample depends only on its own noise.
+correlation with the field, and a gain for each shell that restores its power. The nudge also cancels the
+pilot's own chance errors, which weakens the pilot and no other sample, so the gain is measured on a second
+set, the witnesses. All of this is recorded, so a sample depends only on its own noise.
 """
 
 import math
@@ -73,7 +74,8 @@ class Course:
             return values * scales.shells.spread(self._power(values).clamp_min(1e-12).rsqrt())
 
         self.steps: list[Step] = []
-        pilot, previous = noise(), None
+        pilot, witnesses = noise(), noise()
+        previous = witnessed = None
         times = torch.linspace((1 - skipped) * math.pi / 2, 0, steps + 1, device=live.device)
         for time, next_time in pairwise(times[:, None].expand(-1, len(examples))):
             angle = reading.schedule(time)[0]
@@ -87,11 +89,18 @@ class Course:
             )
             pilot, previous = self.advance(step, pilot, denoised, previous, noise), denoised.velocity
             del denoised
-            # A shell with few values in the pilot has its power by chance.
-            trust = 1 / (1 + 8 / (scales.shells.sizes * shape[1]))
-            gain = self._power(pilot).clamp(0.25, 4) ** (-trust / 2)
-            pilot = pilot * scales.shells.spread(gain)
+            pilot = pilot * scales.shells.spread(self._gain(pilot))
+            denoised = self.denoise(step, witnesses)
+            witnesses = self.advance(step, witnesses, denoised, witnessed, noise)
+            witnessed, gain = denoised.velocity, self._gain(witnesses)
+            del denoised
+            witnesses = witnesses * scales.shells.spread(gain)
             self.steps.append(step._replace(gain=gain))
+
+    def _gain(self, modes: Tensor) -> Tensor:
+        """A shell with few values has its power by chance, and is corrected less."""
+        trust = 1 / (1 + 8 / (self.reading.frame.scales.shells.sizes * modes.shape[1]))
+        return self._power(modes).clamp(0.25, 4) ** (-trust / 2)
 
     def _power(self, modes: Tensor) -> Tensor:
         frame = self.reading.frame
