@@ -51,8 +51,11 @@ class ContextReading(Reading):
             examples, min(max(wanted, min(count, 16), _FEWEST_IN_LESSON), _MOST_IN_LESSON)
         )
         draws = max(1, wanted // count)
-        clean = examples[:, torch.randperm(count, generator=random)[:wanted].repeat(draws)]
-        noise = torch.randn(clean.shape, generator=random).to(clean.device)
+        # Fields are drawn by their rank in size, so that the context's order does not matter.
+        ranks = torch.randperm(count, generator=random)[:wanted].repeat(draws)
+        drawn = torch.linalg.vector_norm(examples, dim=(2, 3)).argsort()[:, ranks]
+        clean = examples.take_along_dim(drawn[..., None, None], 1)
+        noise = torch.randn(clean.shape[1:], generator=random).to(clean.device)
         noisy = (angle.cos() * clean + angle.sin() * noise) * self.frame.live
         return noisy, denoiser(
             self.portrait, noisy, angle, Lesson(angle.cos() * noise - angle.sin() * clean, draws)
