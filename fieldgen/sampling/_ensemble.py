@@ -20,8 +20,8 @@ _RUNAWAY, _LEAST_RUNAWAY = 1.25, 1.5
 """A latent has run away if its size passes both the first times the context's greatest, and the second."""
 _ATTEMPTS = 12
 _TRIAL_FIELDS, _MOST_TRIAL_VALUES = 8, 2**17
-_INFLATED = 1.2
-"""The median size of sound latents is about 1."""
+_INFLATED, _FADED = 1.2, 0.7
+"""The median size of sound latents is under the first, and over the second times the context's."""
 
 
 class Ensemble:
@@ -63,13 +63,15 @@ class Ensemble:
     def _steady(self, course: Course) -> None:
         """Bound the samples' size, and do without a nudge that holds only the pilot it was fitted to."""
         sizes = _sizes(course.reading.frame.examples)
+        faded = _FADED * sizes.median(0).values
         self._greatest_size = (_RUNAWAY * sizes.amax(0)).clamp_min(_LEAST_RUNAWAY)
         if _TRIAL_FIELDS * self._shape.numel() > _MOST_TRIAL_VALUES:
             return
         trial = [np.random.default_rng([index, _TRIAL_STREAM, 0]) for index in range(_TRIAL_FIELDS)]
         sizes = _sizes(self._latents(trial, 1)).nan_to_num(torch.inf)
         runaways = (sizes >= self._greatest_size).any(1).float().mean()
-        if (runaways >= 0.5) | (sizes.median(0).values > _INFLATED).any():
+        median = sizes.median(0).values
+        if (runaways >= 0.5) | ((median > _INFLATED) | (median < faded)).any():
             stochastic = self.sampler != "multistep"
             skipped = 0 if stochastic else QUIET_START
             with mixed_precision(self._device):

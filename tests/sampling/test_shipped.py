@@ -160,9 +160,10 @@ def test_a_sample_that_runs_away_is_drawn_again(shipped, skewed_fields, monkeypa
         shipped.sample(context, 2, **QUICK)
 
 
-def test_a_nudge_that_inflates_new_samples_is_given_up(shipped, skewed_fields, monkeypatch):
+@pytest.mark.parametrize("size", [1.4, 0.5])
+def test_a_nudge_that_spoils_new_samples_is_given_up(shipped, skewed_fields, monkeypatch, size):
     def course(self, noise):
-        return noise() * (1.4 if self.steps[0].nudge.any() else 1)
+        return noise() * (size if self.steps[0].nudge.any() else 1)
 
     monkeypatch.setattr(Course, "__call__", course)
     context = skewed_fields(8, (16, 20))
