@@ -90,7 +90,7 @@ def test_coordinates_are_read_and_written_as_xarray_does(tmp_path, calendar):
     encoding = {"latitude": {"chunks": (2, 3), "compressors": [Zstd()]}, "fields": {"chunks": (3, 2, 3, 4)}}
     first_format.to_zarr(tmp_path / "f/a", mode="w", zarr_format=2, consolidated=False, encoding=encoding)
     task = open_task(tmp_path / "f/a")
-    xr.testing.assert_identical(task.fields, fields)
+    xr.testing.assert_identical(task.fields, fields.assign_attrs(periodic=0))
     assert task.parameters == {"mirror": 3}
 
 

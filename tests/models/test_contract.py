@@ -11,7 +11,9 @@ from fieldgen.models import Layout, NetworkOperator, create_model
 from fieldgen.models.backbones import BACKBONES
 from fieldgen.models.readers import READERS
 from fieldgen.models.registry import MODELS
+from fieldgen.runs.folder import RunFolder
 from fieldgen.training import _train, train
+from fieldgen.training.settings import TrainingSettings
 
 UNTRAINED = ["kernel", "kernel-transformer", "gaussian"]
 TORUS = Layout(channels=1, shape=(12, 16), periodic=True, symmetries=("shift_x", "shift_y"))
@@ -104,8 +106,8 @@ def test_any_reader_goes_with_any_backbone(reader, backbone):
 
 @pytest.mark.parametrize("name", MODELS)
 def test_training_lowers_the_loss_and_the_run_reloads(name, small_family, tmp_path, monkeypatch):
-    finish, trained = _train._finish, []
-    monkeypatch.setattr(_train, "_finish", lambda *parts: (trained.append(parts[1]), finish(*parts)))
+    finish, trained = RunFolder.finish, []
+    monkeypatch.setattr(RunFolder, "finish", lambda *parts: (trained.append(parts[1]), finish(*parts)))
     monkeypatch.setattr(_train, "_VALIDATION_QUERIES", 1)
     settings = narrow(name) | {"context_sizes": [8], "episodes": 2}
     run = train(small_family, tmp_path / "run", model=name, steps=20, settings=settings, progress=False)
@@ -131,11 +133,11 @@ def test_training_lowers_the_loss_and_the_run_reloads(name, small_family, tmp_pa
 
 
 def test_the_papers_preset_is_the_published_recipe_and_size():
-    training, settings = _train._resolve("icl-paper", {}, {"steps": 1})
+    training = TrainingSettings(steps=1, **MODELS["icl-paper"].training)
     assert (training.optimiser, training.learning_rate, training.schedule) == ("adam", 1e-4, "constant")
     assert training.episodes * training.queries == 32
     with torch.device("meta"):
-        model = create_model("icl-paper", TORUS, settings)
+        model = create_model("icl-paper", TORUS)
     assert (model.settings.widths, model.settings.depth) == ((64, 128, 256, 512), 1)
     assert model.recipe.sampler == "euler-maruyama"
 

@@ -68,6 +68,7 @@ def after_the_demo(tmp_path, monkeypatch, cli):
     )
     monkeypatch.setattr("fieldgen.reporting.showcase.showcase", lambda out, _: out.write_bytes(b"picture"))
     monkeypatch.chdir(tmp_path)
+    Path("out/demo").mkdir(parents=True)
     status, printed, _ = cli("demo")
     assert (status, printed.splitlines()[-1]) == (0, f"Open {Path('out/demo/report/report.html')}")
     task = datasets.open_family("out/demo/family.zarr").split("test")[0]

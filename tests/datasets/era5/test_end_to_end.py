@@ -111,7 +111,8 @@ def test_the_guide_to_a_seasonal_ensemble(cli, stores, tmp_path, monkeypatch):
     time = pd.date_range("2018-01-01", "2019-12-31 18:00", freq="6h")
     coords = {"time": time, "latitude": np.arange(33, 67, 1.5), "longitude": np.arange(-15, 180, 1.5)}
     noise = np.random.default_rng(0).standard_normal([len(axis) for axis in coords.values()], np.float32)
-    values = noise + np.where(time.month.isin([12, 1, 2]), 270, 290).astype(np.float32)[:, None, None]
+    cycle = 280 - 10 * np.cos(2 * np.pi * (time.dayofyear.values - 15) / 365)
+    values = noise + cycle.astype(np.float32)[:, None, None]
     name = "weatherbench2/datasets/era5/1959-2023_01_10-6h-240x121_equiangular_with_poles_conservative.zarr"
     store = xr.DataArray(values, coords, tuple(coords), "2m_temperature", {"units": "K"})
     store.chunk(time=500).to_zarr(tmp_path / name, zarr_format=2)
@@ -128,7 +129,7 @@ def test_the_guide_to_a_seasonal_ensemble(cli, stores, tmp_path, monkeypatch):
     for file, expected in {"winter.nc": ((16, 23, 31), 66, 30), "tile.nc": ((16, 16, 16), 60, 22.5)}.items():
         winter = open_fields(file)
         assert (winter.shape, winter.y[-1], winter.x[-1]) == expected
-        assert_allclose(winter.mean(), 270, atol=1)
+        assert_allclose(winter.mean(), cycle[time.month.isin([12, 1, 2])].mean(), atol=1)
 
 
 def test_a_mask_that_moves_is_mended_as_the_manual_says(ensemble, save, coast):
