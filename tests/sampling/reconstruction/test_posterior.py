@@ -106,6 +106,13 @@ def test_nothing_observed_gives_ordinary_samples(model, reader, clouded, skewed_
     assert abs(members[1] - members[0]).mean() > 0.1
 
 
+def test_the_slope_is_finite_where_a_member_outgrows_the_noised_context(model, skewed_fields):
+    course = Reconstructor(model._model, model._description, skewed_fields(8), True, 8)._prior.prepare()
+    noisy = (100 * torch.randn(1, 1, 1, 12 * 16, generator=torch.Generator().manual_seed(0))).requires_grad_()
+    slope = torch.autograd.grad(course.denoise(course.steps[1], noisy).velocity.sum(), noisy)[0]
+    assert slope.isfinite().all()
+
+
 def test_noise_loosens_the_agreement(reader, clouded):
     misfit = np.sqrt(np.nanmean((reader.given(clouded[2], 4, noise=0.1).compute().values - clouded[2]) ** 2))
     assert 0.03 < misfit < 0.12
