@@ -111,7 +111,7 @@ def test_the_guide_to_a_seasonal_ensemble(cli, stores, tmp_path, monkeypatch):
     time = pd.date_range("2018-01-01", "2019-12-31 18:00", freq="6h")
     coords = {"time": time, "latitude": np.arange(33, 67, 1.5), "longitude": np.arange(-15, 180, 1.5)}
     noise = np.random.default_rng(0).standard_normal([len(axis) for axis in coords.values()], np.float32)
-    cycle = 280 - 10 * np.cos(2 * np.pi * (time.dayofyear.values - 15) / 365)
+    cycle = 280 - 10 * np.cos(2 * np.pi * (time.day_of_year.values - 15) / 365)
     values = noise + cycle.astype(np.float32)[:, None, None]
     name = "weatherbench2/datasets/era5/1959-2023_01_10-6h-240x121_equiangular_with_poles_conservative.zarr"
     store = xr.DataArray(values, coords, tuple(coords), "2m_temperature", {"units": "K"})
