@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
+from pandas.api.typing import DataFrameGroupBy, SeriesGroupBy
 from scipy.special import stdtrit
 
 from fieldgen.evaluation import Comparison
@@ -53,8 +54,7 @@ def summarise(rows: pd.DataFrame) -> pd.DataFrame:
     """Means over each split's tasks and contexts, then over each task's contexts."""
     both = pd.concat([rows.assign(scope="split", task=""), rows.assign(scope="task")])
     values = both.groupby(_KEYS, sort=False)["value"]
-    # A score that is missing for one task is missing for its split: a mean of the rest would flatter.
-    mean = values.mean(skipna=False)
+    mean = _if_whole(values, "mean")
     table = pd.DataFrame({"value": mean, "std": values.std(), "count": values.size()})
     table = table.join(_errors(rows)).reset_index()
     width = stdtrit(table["dof"], 0.975) * table["error"]
@@ -66,12 +66,17 @@ def summarise(rows: pd.DataFrame) -> pd.DataFrame:
     return table.iloc[np.argsort(order, kind="stable")].reset_index(drop=True)[_COLUMNS]
 
 
+def _if_whole(groups: DataFrameGroupBy | SeriesGroupBy, statistic: str) -> pd.DataFrame | pd.Series:
+    """A score that is missing for one task is missing for its split: a mean of the rest would flatter."""
+    return groups.agg(statistic).where(groups.count().eq(groups.size(), axis=0))
+
+
 def _errors(rows: pd.DataFrame) -> pd.DataFrame:
     """Tasks are independent. A task's contexts share its reference, so they are taken to err together."""
-    tasks = rows.assign(scope="task").groupby(_KEYS, sort=False)[["error", "dof"]].mean(skipna=False)
+    tasks = _if_whole(rows.assign(scope="task").groupby(_KEYS, sort=False)[["error", "dof"]], "mean")
     parts = pd.DataFrame({"variance": tasks["error"] ** 2, "weight": tasks["error"] ** 4 / tasks["dof"]})
     parts = parts.assign(dof=tasks["dof"], tasks=1).reset_index().assign(scope="split", task="")
-    sums = parts.groupby(_KEYS, sort=False).sum(skipna=False)
+    sums = _if_whole(parts.groupby(_KEYS, sort=False), "sum")
     dof = (sums["variance"] ** 2 / sums["weight"]).fillna(sums["dof"])  # Welch and Satterthwaite
     return pd.concat([pd.DataFrame({"error": np.sqrt(sums["variance"]) / sums["tasks"], "dof": dof}), tasks])
 

@@ -45,7 +45,7 @@ def _adaptive_steps(stepper: "_Stepper", state: Tensor, time: float) -> Tensor:
     while True:
         counts = (remaining * stepper.frequency(state) * _scheme.SLACK).ceil().clamp(min=1) * (remaining > 0)
         step = remaining / counts.clamp(min=1)
-        fewest, most, longest = torch.stack([*counts.aminmax(), step.max()]).tolist()
+        fewest, most, longest = (one.item() for one in (*counts.aminmax(), step.max()))
         if not most < _scheme.MOST_STEPS:
             return torch.where(counts < _scheme.MOST_STEPS, state, math.nan)
         weights = stepper.weights(step, longest)

@@ -38,7 +38,9 @@ def turbulence():
     inverse, decay, step = np.where(k > 0, k, np.inf) ** -2, np.exp(-2e-4 * k**2), 0.04
 
     def tendency(w):
-        u, v, w_x, w_y = fft.irfft2([1j * each * w for each in (k_y * inverse, -k_x * inverse, k_x, k_y)])
+        u, v, w_x, w_y = fft.irfft2(
+            np.stack([1j * each * w for each in (k_y * inverse, -k_x * inverse, k_x, k_y)])
+        )
         return -fft.rfft2(u * w_x + v * w_y) * (k < 32 / 3)
 
     w = fft.rfft2(np.random.default_rng(0).standard_normal((112, 24, 32))) * np.exp(-((k - 3) ** 2) / 2)

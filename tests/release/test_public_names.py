@@ -44,7 +44,7 @@ def python_names():
 def flags(command=app, words="fieldgen"):
     if command.default_command:
         for argument in command.assemble_argument_collection():
-            yield from (f"{words} {name}" for name in argument.names if argument.parse)
+            yield from (f"{words} {name}" for name in argument.names if argument.parameter.parse is not False)
     for name in command:
         if not name.startswith("-"):
             yield from flags(command[name], f"{words} {name}")
@@ -57,7 +57,8 @@ def public_names():
 def test_no_public_name_goes_or_comes_unseen():
     promised, present = set(PROMISED.read_text().splitlines()), public_names()
     assert sorted(promised - present) == []
-    assert sorted(present - promised) == []
+    # Older releases of cyclopts give tuples an --empty flag too.
+    assert sorted(name for name in present - promised if " --empty-" not in name) == []
 
 
 def test_help_loads_no_numerical_library():
