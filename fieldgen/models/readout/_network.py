@@ -29,7 +29,7 @@ class _Wrap(torch.autograd.Function):
         return torch.cat([maps.narrow(axis, -1, 1), maps, maps.narrow(axis, 0, 1)], axis)
 
     @staticmethod
-    def backward(state, gradient: Tensor) -> tuple[Tensor, None]:  # type: ignore[no-untyped-def,override]
+    def backward(state, gradient: Tensor) -> tuple[Tensor, None]:  # type: ignore[no-untyped-def]
         first, inner, last = gradient.split([1, gradient.shape[state.axis] - 2, 1], state.axis)
         inner = inner.clone()
         inner.narrow(state.axis, -1, 1).add_(first)

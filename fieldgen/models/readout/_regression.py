@@ -59,5 +59,5 @@ class _Gram(torch.autograd.Function):
         return values @ values.mT
 
     @staticmethod
-    def backward(state, gradient: Tensor) -> Tensor:  # type: ignore[no-untyped-def,override]
+    def backward(state, gradient: Tensor) -> Tensor:  # type: ignore[no-untyped-def]
         return (gradient + gradient.mT) @ state.saved_tensors[0]
