@@ -3,6 +3,7 @@
 import base64
 import io
 from collections.abc import Iterator
+from numbers import Real
 from pathlib import Path
 from typing import Any
 
@@ -110,12 +111,13 @@ def draw_cases(maps: xr.Dataset) -> Figure:
             images[name] = panel.imshow(case[name][0], colours, scales[name]["norm"], origin="lower")
             panel.set(xticks=[], yticks=[])
             panel.set_title(name.capitalize() if panel in panels[0] else "", fontsize=10)
-        label = case["time"].to_index()[0] if "time" in case.coords else f"Case {case['case'].item()}"
-        row[0].set_ylabel(str(label)[:16], fontsize=8)
+        label = case["time" if "time" in case.coords else "case"].to_index()[0]
+        row[0].set_ylabel(f"Case {label:.10g}" if isinstance(label, Real) else str(label)[:16], fontsize=8)
     units, place = maps["units"].item(), names.index("spread")
     bars = {
         "mean": (plain(maps["channel"].item()), panels[:, :place]),
         "spread": ("spread", panels[:, place]),
+        names[-1]: (plain(maps["channel"].item()), panels[:, -1]),
     }
     for name, (label, under) in bars.items():
         bar = figure.colorbar(
