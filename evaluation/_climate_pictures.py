@@ -43,7 +43,7 @@ def draw_fields(study, regions, path):
                 ax.imshow(field, colours, vmin=low, vmax=high, origin="lower", aspect="auto")
                 ax.set(xticks=[], yticks=[])
         panels[0][row, 0].set_ylabel(f"{region.name.replace('_', ' ')}\n{variable}", size=8)
-    figure.savefig(path, dpi=90)
+    figure.savefig(path, dpi=80)
 
 
 def _parts(figure, names):
