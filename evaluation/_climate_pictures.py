@@ -40,10 +40,18 @@ def draw_fields(study, regions, path):
         colours, low = ("YlGnBu", 0) if variable == "tp" else ("RdBu_r", -high)
         for axes, fields in zip(panels, sets, strict=True):
             for ax, field in zip(axes[row], fields, strict=False):
-                ax.imshow(field, colours, vmin=low, vmax=high, origin="lower", aspect="auto")
+                ax.imshow(
+                    field,
+                    colours,
+                    vmin=low,
+                    vmax=high,
+                    origin="lower",
+                    aspect="auto",
+                    interpolation="nearest",
+                )
                 ax.set(xticks=[], yticks=[])
         panels[0][row, 0].set_ylabel(f"{region.name.replace('_', ' ')}\n{variable}", size=8)
-    figure.savefig(path, dpi=80)
+    figure.savefig(path, dpi=90)
 
 
 def _parts(figure, names):
