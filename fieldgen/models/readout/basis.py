@@ -144,5 +144,5 @@ class _Orthogonal(torch.autograd.Function):
             return there(values)
 
     @staticmethod
-    def backward(state: Any, gradient: Tensor) -> tuple[Tensor, None, None]:  # type: ignore[override]
+    def backward(state: Any, gradient: Tensor) -> tuple[Tensor, None, None]:
         return state.back(gradient), None, None
