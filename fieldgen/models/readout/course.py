@@ -29,9 +29,11 @@ FEEDBACK = 4.8
 """The share of the gap in the correlations that one step closes, times the number of steps."""
 _MOST_FEEDBACK = 0.35
 """A step that closes much more than this overshoots."""
-_PILOT_VALUES, _FEWEST_IN_PILOT, _MOST_IN_PILOT = 2**15, 8, 32
+_PILOT_VALUES, _FEWEST_IN_PILOT, _MOST_IN_PILOT = 2**18, 8, 32
 _DOUBT = 100.0
 """A gap that is measured on this many of the context's values is half believed."""
+_PILOT_DOUBT = 4.0
+"""The same for the pilot's values, for each feature. A nudge that fits their chance errors is unstable."""
 
 
 class Step(NamedTuple):
@@ -132,7 +134,10 @@ class Course:
         """The least change along the features that would give the pilot the `wanted` correlations."""
         grams = [features @ features.mT / features.shape[-1] for features in denoised.features]
         gram = torch.stack(grams, 3).mean(1, keepdim=True)
-        ridge = _DOUBT / values.clamp_min(1)[..., None] + 0.01 * gram.diagonal(0, -2, -1)
+        frame, sizes = self.reading.frame, gram.diagonal(0, -2, -1)
+        own_values = (pilot.shape[1] * frame.scales.bands.sum(frame.live)).clamp_min(1)[..., None]
+        ridge = _DOUBT / values.clamp_min(1)[..., None] + 0.01 * sizes
+        ridge = ridge + _PILOT_DOUBT * sizes.shape[-1] / own_values * (sizes + 1)
         return torch.linalg.solve_ex(
             gram + torch.diag_embed(ridge), wanted - self._links(pilot, denoised)
         ).result
