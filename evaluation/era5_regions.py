@@ -95,8 +95,9 @@ def main():
         "quantile map and bounds. The best baseline is whichever of the Gaussian, the Gaussian copula and "
         "IAAFT, plain or aided, has the lowest mean of the score in question. The floor is true fields from "
         "the context's years, so it too pays for any change of climate.",
-        "Settings were chosen on other regions. But samples of Telangana's rain from earlier weights were "
-        "seen, and led to a search for runaway samples in radar rain. So its scores are not wholly blind.",
+        "Settings were chosen on other regions. But the scores are not wholly blind: the pilot's size and "
+        "damping were changed after a first look at them, and samples of Telangana's rain led to the guard "
+        "against runaway samples.",
         f"![The first fields of each generator]({name}.png)",
         f"## Targets, from {JUDGED_SIZE} fields",
         "A miss is in bold. In brackets is what true fields score by the same measure: where they miss too, "

@@ -234,12 +234,14 @@ def main():
         f"kind. Every method makes {SAMPLES} samples a context, which are scored against 128 true fields. "
         "The three patterns are kinds that the model was not trained on. Turbulence is a kind that it was "
         "trained on, with other parameters. Times are CPU times on one core.",
+        "The weights and all settings were chosen on validation tasks. But the pilot's size and damping were "
+        "changed after a first look at these scores, so they are not wholly blind.",
         "![Two fields of each kind from each method](shipped_model.png)",
         "## Targets",
         targets(*tables[:3]),
-        "† The sampler holds the spectrum near the context's, so this is met by construction. It also holds "
-        "some [correlations](../../docs/readout.md#4-the-pilot) that bear on flux and texture. The ablations "
-        "show how much that gives.",
+        "† The sampler holds the spectrum near the context's, so this says little about the network. It also "
+        "holds some [correlations](../../docs/readout.md#4-the-pilot) that bear on flux and texture. The "
+        "ablations show how much that gives.",
         "## Texture error",
         main,
         "## The twin test",
