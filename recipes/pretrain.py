@@ -9,6 +9,7 @@ Repeat an interrupted command to resume it. Under torchrun, build the families f
 import json
 import shutil
 from pathlib import Path
+from typing import Literal
 
 import cyclopts
 import torch
@@ -19,6 +20,7 @@ from fieldgen.runs.folder import RunFolder
 from fieldgen.training import train
 
 MIXTURE = Path(__file__).resolve().parents[1] / "datasets" / "mixture.toml"
+SETTINGS = {"vary_tasks": True, "memory_gb": 8, "learning_rate": 0.003}
 
 
 def pretrain(
@@ -26,6 +28,7 @@ def pretrain(
     climate: Path,
     out: Path = Path("out/pretrain"),
     minutes: float = 120,
+    clock: Literal["wall", "cpu"] = "wall",
     episodes: int = 4,
     start_from: str | None = None,
     seed: int = 0,
@@ -41,6 +44,8 @@ def pretrain(
         The folder for the two families and the run.
     minutes
         The training budget. With 0, only the families are built.
+    clock
+        With `cpu` the minutes are each process's CPU time, which a busy machine does not use up.
     episodes
         Episodes a step at 32×32, over all processes.
     start_from
@@ -57,7 +62,7 @@ def pretrain(
         build_climate_tasks(climate, records)
     if minutes and not run.finished:
         torch.set_flush_denormal(True)
-        settings = {"episodes": episodes, "vary_tasks": True, "memory_gb": 8, "learning_rate": 0.003}
+        settings = {"episodes": episodes, "clock": clock} | SETTINGS
         families = [mixture, records]
         train(
             families,
