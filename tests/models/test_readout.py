@@ -16,6 +16,7 @@ from fieldgen.models.readout.schedule import Schedule
 
 every_edge = pytest.mark.parametrize("wraps", list(product([True, False], repeat=2)), ids=str)
 CPU = torch.device("cpu")
+LAND = torch.arange(32) < 16
 
 
 def smooth(count, channels=1, shape=(18, 24), width=(1.5, 1.5), seed=0):
@@ -72,6 +73,54 @@ def test_the_frame_keeps_a_mean_flow_stripes_and_links_between_channels():
 def test_the_frame_invents_no_mean_map_from_a_few_fields():
     context = smooth(4)
     assert gaussian_of(context).mean(0).std() < context.mean(1).std() / 4
+
+
+def coast(count, seed=0):
+    """Large waves everywhere, and most of the fine noise over the land, which is the left half."""
+    noise = torch.randn(1, count, 1, 32, 32, generator=torch.Generator().manual_seed(seed))
+    return 5 * smooth(count, shape=(32, 32), width=(5, 5), seed=seed) + noise * LAND
+
+
+def test_the_frame_keeps_fine_structure_where_the_context_has_it():
+    context = coast(16)
+    true, drawn = (
+        fields.diff(n=2, dim=-2).std((0, 1, 2))
+        for fields in (context[0], gaussian_of(context, (False, False)))
+    )
+    for side in (slice(2, 14), slice(18, 30)):
+        assert float(drawn[side].mean()) == pytest.approx(float(true[side].mean()), rel=0.25)
+
+
+def test_a_frame_with_maps_and_patterns_is_undone():
+    ridge = smooth(1, shape=(32, 32), seed=2) * torch.linspace(-4, 4, 16).view(-1, 1, 1, 1)
+    frame, others = FittedFrame(coast(16) + ridge, (False, False)), coast(4, seed=1)
+    torch.testing.assert_close(frame.decode(frame.encode(others)), others, atol=0.01, rtol=0)
+
+
+def test_a_sharp_spread_map_leaves_the_spectrum_alone():
+    context = smooth(32, shape=(32, 32), width=(2, 2)) + 8 * LAND * smooth(32, seed=1)[..., :1, :1]
+    scales = FittedFrame(context, (False, False)).scales
+    true, drawn = (
+        scales.bands.mean(scales.basis.to_modes(fields).square().mean(0))
+        for fields in (context[0], gaussian_of(context, (False, False)))
+    )
+    torch.testing.assert_close(drawn, true, rtol=0.2, atol=0)
+
+
+def test_a_pattern_is_kept_at_the_scales_where_it_recurs():
+    random = torch.Generator().manual_seed(0)
+    noise, stamp = (torch.randn(1, count, 1, 32, 32, generator=random) for count in (24, 1))
+    scales = FittedFrame(noise, (False, False)).scales
+    basis, fine = scales.basis, scales.basis.wavenumber > 0.25
+    modes = torch.where(fine, basis.to_modes(stamp * noise[..., :1, :1] + 0.1 * noise), basis.to_modes(noise))
+    drawn = basis.to_modes(gaussian_of(basis.to_cells(modes), (False, False)))[:, 0]
+
+    def share_in_the_context(chosen):
+        span = torch.linalg.qr(modes[0, :, 0, chosen].T).Q
+        return (drawn[:, chosen] @ span).square().sum() / drawn[:, chosen].square().sum()
+
+    assert share_in_the_context(fine) > 0.8
+    assert share_in_the_context(~fine) < 0.25  # 24 fields span an eighth of these modes
 
 
 def test_a_regression_finds_the_weights_and_never_sees_its_own_field():

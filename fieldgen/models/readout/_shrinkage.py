@@ -3,12 +3,11 @@
 import torch
 from torch import Tensor
 
-from fieldgen.models.readout.scales import Groups
+from fieldgen.models.readout.scales import Groups, Scales
 
 _STANDS_OUT = 25.0
 """One mode is believed on its own where its square is this many times what chance would give it."""
-_FOLDS = 8
-_REMAINDERS = (1, 0.98, 0.95, 0.9, 0.8, 0.7, 0.6, 0.5, 0.4, 0.3, 0.2, 0.15, 0.1)
+_LEAST_SPREAD = 0.05
 
 
 def believed_mean(values: Tensor, groups: Groups, doubt: float = 2.0) -> Tensor:
@@ -26,52 +25,10 @@ def believed_mean(values: Tensor, groups: Groups, doubt: float = 2.0) -> Tensor:
     return mean * torch.where(alone > 0, 1, together)
 
 
-class LowRank:
-    """The covariance ρ I + (1 − ρ) Ĉ of vectors (episode, field, value) that have unit variance.
-
-    Ĉ is their sample covariance, and ρ the share that makes held-out vectors most likely. A covariance fits
-    its own vectors far too well, so `held_out` has each of them whitened by a fit to the others.
-    """
-
-    def __init__(self, vectors: Tensor, dimensions: Tensor) -> None:
-        count = vectors.shape[1]
-        gram = (vectors @ vectors.mT).double()
-        self._vectors = vectors
-        self._mix, self._variances = _components(
-            gram, torch.ones(count, dtype=torch.bool, device=gram.device)
-        )
-        self.remainder, self.held_out = gram.new_ones(len(gram), 1, 1), vectors
-        if count < 4:
-            return
-        fold = torch.arange(count, device=gram.device) * min(count, _FOLDS) // count
-        fits = [(fold == number, *_components(gram, fold != number)) for number in range(min(count, _FOLDS))]
-        options = gram.new_tensor(_REMAINDERS).view(-1, 1, 1, 1)
-        cost = count * dimensions * options.log().view(-1, 1)
-        cost = cost + gram.diagonal(0, 1, 2).sum(1) / options.view(-1, 1)
-        for left, mix, variances in fits:
-            along = options + (1 - options) * variances
-            squares = (gram[:, left] @ mix).square()
-            cost = cost + (squares * (1 / along - 1 / options) + (along / options).log()).sum((2, 3))
-        self.remainder = options[cost.argmin(0), 0]
-        self.held_out = torch.cat(
-            [self._power(vectors[:, left], -0.5, mix, variances) for left, mix, variances in fits], 1
-        )
-
-    def power(self, vectors: Tensor, exponent: float) -> Tensor:
-        """Multiply by the covariance to a power."""
-        return self._power(vectors, exponent, self._mix, self._variances)
-
-    def _power(self, vectors: Tensor, exponent: float, mix: Tensor, variances: Tensor) -> Tensor:
-        rest = self.remainder**exponent
-        along = (self.remainder + (1 - self.remainder) * variances) ** exponent - rest
-        weights = ((vectors @ self._vectors.mT).double() @ mix * along) @ mix.mT
-        return rest.float() * vectors + weights.float() @ self._vectors
-
-
-def _components(gram: Tensor, chosen: Tensor) -> tuple[Tensor, Tensor]:
-    """The chosen vectors' principal components, as weights of all the vectors, and their variances."""
-    weights = chosen.double()
-    centring = (torch.diag(weights) - weights[:, None] * weights / weights.sum()) / (weights.sum() - 1).sqrt()
-    variances, vectors = torch.linalg.eigh(centring @ gram @ centring)
-    real = variances > 1e-5 * variances[:, -1:] + 1e-20
-    return centring @ vectors * torch.where(real, variances.rsqrt(), 0)[:, None], (variances * real)[:, None]
+def believed_spread(modes: Tensor, scales: Scales) -> tuple[Tensor, Tensor]:
+    """The map of the fields' size over its mean, as (episode, 1, channel, y, x), and which maps are flat."""
+    basis = scales.basis
+    sizes = basis.to_cells(modes).abs()
+    sizes = sizes / sizes.mean((1, 3, 4), keepdim=True).clamp_min(1e-30)
+    departure = believed_mean(basis.to_modes(sizes - 1), scales.bands)
+    return (1 + basis.to_cells(departure)).clamp_min(_LEAST_SPREAD), (departure == 0).all(-1, keepdim=True)

@@ -1,27 +1,31 @@
 """The Gaussian that best fits a context, as coordinates in which it is the standard normal.
 
-    field = mean map + spread map × A R^½ C^½ z
+    field = mean map + G (spread map × A R^½ F C^½ z)
 
-A is each mode's amplitude, R the correlation between channels by scale and direction, and C holds the
-patterns that are tied to places. All are estimated from the context alone, and shrunk where it is unsure.
+A is each mode's amplitude, and R the correlation between channels by scale and direction. F says where fine
+structure lies, and C holds the patterns that are tied to places. G restores the spectrum, which the maps
+blur. All are estimated from the context alone, and shrunk where it is unsure.
 So turbulence gets flat maps and no patterns, and weather over mountains gets both.
 """
+
+from functools import cached_property
 
 import torch
 from torch import Tensor
 
 from fieldgen.models._base import Frame, FrameSizes, Layout
 from fieldgen.models.readout._cells import Cells
-from fieldgen.models.readout._shrinkage import LowRank, believed_mean
-from fieldgen.models.readout.basis import Wraps
+from fieldgen.models.readout._places import Patterns, Roughness
+from fieldgen.models.readout._shrinkage import believed_mean, believed_spread
+from fieldgen.models.readout.basis import Wraps, full_precision
 from fieldgen.models.readout.scales import scales_of
 
 _ROUND_OFF = 1e-13
 """A mode with less than this share of the mean square holds only float32 round-off."""
-_LEAST_SPREAD = 0.05
 _LEAST_INDEPENDENCE = 1e-4
 _SECTOR_PRIOR = 20
 """A sector's correlations count for as much as its band's once it has this many values a channel."""
+_PROBE_VALUES, _FEWEST_PROBES, _MOST_PROBES = 2**20, 2, 256
 
 
 class FittedFrame(Frame):
@@ -44,24 +48,22 @@ class FittedFrame(Frame):
         # Where the mean is the fields' own, they lie closer to it than new fields will.
         kept = (self._mean / modes.mean(1, keepdim=True)).nan_to_num(0, 0, 0).clamp(0, 1)
         anomalies = (modes - self._mean) / (1 - kept * (2 - kept) / context.shape[1]).sqrt()
+        self._power = scales.shells.mean(anomalies.square().mean(1, keepdim=True))
         anomalies = self._fit_spread(anomalies)
         self._fit_amplitude(anomalies)
         white = anomalies * self._gain
         self._fit_links(white)
         white = self._link(white, self._unmixing)
-        self._patterns = LowRank(white.flatten(2), self.live.sum((1, 2, 3)))
-        examples = self._patterns.held_out.view_as(white) * self.live
+        self._roughness = Roughness(white, self.live, scales)
+        self._patterns = Patterns(self._roughness.undo(white), self.live, scales)
+        examples = self._patterns.held_out * self.live
         power = scales.shells.average(examples.square().mean(1, keepdim=True), self.live)
         self.examples = examples * power.clamp_min(1e-2).rsqrt()
 
     def _fit_spread(self, anomalies: Tensor) -> Tensor:
         basis = self.scales.basis
-        fields = basis.to_cells(anomalies)
-        sizes = fields.abs() / fields.abs().mean((1, 3, 4), keepdim=True).clamp_min(1e-30)
-        departure = believed_mean(basis.to_modes(sizes - 1), self.scales.bands)
-        self._spread = (1 + basis.to_cells(departure)).clamp_min(_LEAST_SPREAD)
-        flat = (departure == 0).all(-1, keepdim=True)
-        return torch.where(flat, anomalies, basis.to_modes(fields / self._spread))
+        self._spread, self._flat = believed_spread(anomalies, self.scales)
+        return torch.where(self._flat, anomalies, basis.to_modes(basis.to_cells(anomalies) / self._spread))
 
     def _fit_amplitude(self, anomalies: Tensor) -> None:
         """Power is taken by shell, and then by direction and by single wave as far as those stand out."""
@@ -127,16 +129,37 @@ class FittedFrame(Frame):
 
     def encode(self, fields: Tensor) -> Tensor:
         basis = self.scales.basis
-        anomalies = (self.cells.standardise(fields) - basis.to_cells(self._mean)) / self._spread
+        modes = (basis.to_modes(self.cells.standardise(fields)) - self._mean) / self._correction
+        anomalies = basis.to_cells(modes) / self._spread
         white = self._link(basis.to_modes(anomalies) * self._gain, self._unmixing)
-        return basis.to_cells(self._patterns.power(white.flatten(2), -0.5).view_as(white))
+        return basis.to_cells(self._patterns.undo(self._roughness.undo(white)))
 
     def colour(self, latents: Tensor) -> Tensor:
         """The linear part of `decode`: the standardised anomalies that latents stand for."""
         basis = self.scales.basis
-        modes = basis.to_modes(latents) * self.live
-        modes = self._patterns.power(modes.flatten(2), 0.5).view_as(modes)
-        return basis.to_cells(self.texture(modes)) * self._spread
+        fields = self._placed(basis.to_modes(latents))
+        return fields if self._is_even else basis.to_cells(basis.to_modes(fields) * self._correction)
+
+    def _placed(self, latents: Tensor) -> Tensor:
+        modes = self._roughness.apply(self._patterns.apply(latents * self.live))
+        return self.scales.basis.to_cells(self.texture(modes)) * self._spread
+
+    @cached_property
+    def _is_even(self) -> bool:
+        return self._roughness.is_flat and bool(self._flat.all())
+
+    @cached_property
+    def _correction(self) -> Tensor:
+        """G, for each mode. It is measured on fixed draws, and a shell with few values is corrected less."""
+        if self._is_even:
+            return self.live.new_ones(())
+        shells, values = self.scales.shells, self.live.shape[2:]
+        count = min(max(_PROBE_VALUES // values.numel(), _FEWEST_PROBES), _MOST_PROBES)
+        signs = torch.randn(1, count, *values, generator=torch.Generator().manual_seed(0)).sign()
+        with full_precision(self.live):
+            drawn = self.scales.basis.to_modes(self._placed(signs.to(self.live.device)))
+        ratio = self._power / shells.mean(drawn.square().mean(1, keepdim=True)).clamp_min(1e-30)
+        return shells.spread(ratio.clamp(0.01, 10) ** (0.5 / (1 + 16 / (count * shells.sizes))))
 
     def decode(self, latents: Tensor) -> Tensor:
         return self.cells.restore(self.scales.basis.to_cells(self._mean) + self.colour(latents))
