@@ -21,20 +21,20 @@ class Roughness:
     def __init__(self, white: Tensor, live: Tensor, scales: Scales) -> None:
         self._basis = scales.basis
         fine = live * (scales.basis.wavenumber > 1 / _LONGEST_FINE_WAVE)
-        spread, flat = believed_spread(white * fine, scales)
+        spread, self.flat = believed_spread(white * fine, scales)
         self._map = spread * spread.square().mean((-2, -1), keepdim=True).rsqrt()
-        self._fine = fine * ~flat
-        self.is_flat = bool(flat.all())
+        self._fine = fine * ~self.flat
+        self._is_flat = bool(self.flat.all())
 
     def apply(self, modes: Tensor) -> Tensor:
-        if self.is_flat:
+        if self._is_flat:
             return modes
         basis = self._basis
         return modes.lerp(basis.to_modes(self._map * basis.to_cells(modes * self._fine)), self._fine)
 
     def undo(self, modes: Tensor) -> Tensor:
         """Invert `apply`, which is symmetric and positive, by conjugate gradients."""
-        if self.is_flat:
+        if self._is_flat:
             return modes
         found, left = modes, modes - self.apply(modes)
         direction, size = left, _dot(left, left)

@@ -51,11 +51,12 @@ def nonlinear_terms(modes: Tensor, scales: Scales, limits: Tensor) -> Tensor:
 
 
 def whitening(terms: Tensor, scales: Scales, live: Tensor) -> Tensor:
-    """The gains that give each term unit power in each shell, over these fields."""
+    """The gains that give each term unit power in each shell, over these fields, or 0 if it has none."""
     power = scales.shells.mean(terms.square().mean(1, keepdim=True), live[:, :, :, None])
     floor = torch.full_like(power, 1e-12)
     floor[..., 0] = 1e-4  # Many terms have no mean, and their round-off must not be taken for one.
-    return (power + floor * power.amax(-1, keepdim=True) + 1e-36).rsqrt()
+    greatest = power.amax(-1, keepdim=True)
+    return (power + floor * greatest + 1e-36).rsqrt() * (greatest > 1e-36)
 
 
 def whiten(terms: Tensor, gains: Tensor, scales: Scales, live: Tensor) -> Tensor:

@@ -55,6 +55,8 @@ class FittedFrame(Frame):
         self._fit_links(white)
         white = self._link(white, self._unmixing)
         self._roughness = Roughness(white, self.live, scales)
+        self._even = (self._flat & self._roughness.flat).all(2, keepdim=True)
+        self._is_even = bool(self._even.all())
         self._patterns = Patterns(self._roughness.undo(white), self.live, scales)
         examples = self._patterns.held_out * self.live
         power = scales.shells.average(examples.square().mean(1, keepdim=True), self.live)
@@ -145,10 +147,6 @@ class FittedFrame(Frame):
         return self.scales.basis.to_cells(self.texture(modes)) * self._spread
 
     @cached_property
-    def _is_even(self) -> bool:
-        return self._roughness.is_flat and bool(self._flat.all())
-
-    @cached_property
     def _correction(self) -> Tensor:
         """G, for each mode. It is measured on fixed draws, and a shell with few values is corrected less."""
         if self._is_even:
@@ -159,7 +157,8 @@ class FittedFrame(Frame):
         with full_precision(self.live):
             drawn = self.scales.basis.to_modes(self._placed(signs.to(self.live.device)))
         ratio = self._power / shells.mean(drawn.square().mean(1, keepdim=True)).clamp_min(1e-30)
-        return shells.spread(ratio.clamp(0.01, 10) ** (0.5 / (1 + 16 / (count * shells.sizes))))
+        trust = ~self._even / (1 + 16 / (count * shells.sizes))
+        return shells.spread(ratio.clamp(0.01, 10) ** (trust / 2))
 
     def decode(self, latents: Tensor) -> Tensor:
         return self.cells.restore(self.scales.basis.to_cells(self._mean) + self.colour(latents))

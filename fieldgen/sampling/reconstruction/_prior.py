@@ -28,8 +28,6 @@ Steer = Callable[[int, Tensor, Tensor, Tensor], Tensor]
 All are (field, latent), and the velocity can be differentiated with respect to the noisy latents."""
 
 _VALUES_AT_ONCE = 2**20
-_GAIN_OF_NOTHING = 9.9999e17
-"""Just below the gain with which the readout model whitens a term that has no power."""
 
 
 class Prior(ABC):
@@ -129,12 +127,7 @@ class _Readout(Prior):
 
     @cached_property
     def _course(self) -> Course:
-        course = Course(self._model.denoise, self._reading, self._steps)
-        # Observations can wake a term that was zero in the noised context. Its slope would overflow.
-        for step in course.steps:
-            for fit in step.fits:
-                fit.gains.masked_fill_(fit.gains > _GAIN_OF_NOTHING, 0)
-        return course
+        return Course(self._model.denoise, self._reading, self._steps)
 
     def integrate(self, noise: Tensor, steer: Steer | None) -> Tensor:
         latents, previous = noise * self._reading.frame.live.flatten(), None
