@@ -14,6 +14,7 @@ import zarr
 import fieldgen
 from fieldgen.datasets import open_family
 from fieldgen.evaluation import melr
+from fieldgen.models.registry import MODELS
 from fieldgen.reporting import score_run
 from fieldgen.training import _train, train
 
@@ -24,7 +25,11 @@ SCRIPTS = Path(__file__).parents[2] / "evaluation"
 def script(monkeypatch):
     monkeypatch.syspath_prepend(SCRIPTS)
     monkeypatch.setattr(_train, "_VALIDATION_QUERIES", 1)
-    return importlib.import_module
+    yield importlib.import_module
+    # A study registers a model of its own on import, which later tests must not find.
+    if MODELS.pop("aided", None):
+        for name in ("_aids", "models_table"):
+            sys.modules.pop(name, None)
 
 
 @pytest.fixture
