@@ -74,6 +74,7 @@ def after_the_demo(tmp_path, monkeypatch, cli):
     task = datasets.open_family("out/demo/family.zarr").split("test")[0]
     np.save("snapshots.npy", task.context(20))
     np.save("held_out.npy", task.reference)
+    np.save("gaps.npy", np.where(np.arange(16) < 10, task.reference[:1], np.nan))
     tables = {table_id: (table, dict(table)) for table_id, table in registry._TABLES.items()}
     yield
     for table, before in tables.values():
