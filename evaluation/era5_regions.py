@@ -95,8 +95,8 @@ def main():
         "quantile map and bounds. The best baseline is whichever of the Gaussian, the Gaussian copula and "
         "IAAFT, plain or aided, has the lowest mean of the score in question. The floor is true fields from "
         "the context's years, so it too pays for any change of climate.",
-        "Settings were chosen on other regions. But the scores are not wholly blind: the pilot's size and "
-        "damping were changed after a first look at them, and samples of Telangana's rain led to the guard "
+        "Settings were chosen on other regions. But the scores are not wholly blind: the frame and the "
+        "pilot were changed after a first look at them, and samples of Telangana's rain led to the guard "
         "against runaway samples.",
         f"![The first fields of each generator]({name}.png)",
         f"## Targets, from {JUDGED_SIZE} fields",
