@@ -8,13 +8,17 @@ So u has unit variance at every angle, and ends as the whitened latent. Sampling
 whitened model's own prior over spectra, guidance and drift act on the rival's network.
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
+from typing import NamedTuple
 
 import torch
 from torch.fft import irfft2, rfft2
 
 from fieldgen.models import Reading, create_model, register
+from fieldgen.models.frames.regional import find_intermittent
 from fieldgen.models.whitened.operator import WhitenedOperator, WhitenedSettings
 from fieldgen.runs.folder import RunFolder
 
@@ -27,15 +31,53 @@ class AidedSettings(WhitenedSettings):
     rival_settings: dict
 
 
+class Modes(NamedTuple):
+    """An orthonormal basis, as the maps from fields to their modes and back."""
+
+    of: Callable[[torch.Tensor], torch.Tensor]
+    fields: Callable[[torch.Tensor], torch.Tensor]
+
+
 @dataclass(frozen=True, kw_only=True)
 class AidedReading(Reading):
     rival: Reading
     mean: torch.Tensor
     amplitude: torch.Tensor
+    latent_modes: Modes
+    rival_modes: Modes
+
+
+def waves(colour, context):
+    """On a periodic grid the Gaussian's modes are Fourier waves, for latents and fields alike."""
+    impulse = torch.zeros_like(context[:, :1])
+    impulse[..., 0, 0] = 1
+    modes = Modes(rfft2, partial(irfft2, s=context.shape[-2:]))
+    return {"amplitude": rfft2(colour(impulse)).abs(), "latent_modes": modes, "rival_modes": modes}
+
+
+def singular_vectors(colour, context):
+    """On a region they come from the whole matrix of the colouring, which suits small grids only."""
+    if find_intermittent(context)[0].any():
+        raise ValueError("The aids need a linear frame, and rain has none. Leave out the rows with +aids.")
+    shape = context.shape[2:]
+
+    def modes(vectors):
+        return Modes(
+            lambda fields: (fields.flatten(2) @ vectors).unflatten(2, shape),
+            lambda values: (values.flatten(2) @ vectors.mT).unflatten(2, shape),
+        )
+
+    impulses = torch.eye(shape.numel(), device=context.device).view(1, -1, *shape)
+    latent, amplitude, field = torch.linalg.svd(colour(impulses).flatten(2))
+    return {
+        "amplitude": amplitude.view(-1, 1, *shape),
+        "latent_modes": modes(latent),
+        "rival_modes": modes(field.mT),
+    }
 
 
 class Aided(WhitenedOperator):
-    """The whitened model on a periodic grid, with a rival in place of its network."""
+    """The whitened model, with a rival in place of its network."""
 
     settings_type = AidedSettings
 
@@ -46,19 +88,18 @@ class Aided(WhitenedOperator):
 
     def read(self, context):
         frame, rival = self._frame(context), self.rival.read(context)
-        impulse = torch.zeros_like(context[:, :1])
-        mean = rival.frame.encode(frame.decode(impulse))
-        impulse[..., 0, 0] = 1
-        amplitude = rfft2(frame.colour(impulse) / rival.frame.scale).abs().float()
-        return AidedReading(frame, rival=rival, mean=mean, amplitude=amplitude)
+        mean = rival.frame.encode(frame.decode(torch.zeros_like(context[:, :1])))
+        diagonalise = waves if self.layout.periodic else singular_vectors
+        modes = diagonalise(lambda latents: (frame.colour(latents) / rival.frame.scale).float(), context)
+        return AidedReading(frame, rival=rival, mean=mean, **modes)
 
     def velocity(self, noisy, angle, reading):
         cos, sin = angle.cos()[..., None, None, None], angle.sin()[..., None, None, None]
-        spread, modes, shape = torch.hypot(cos * reading.amplitude, sin), rfft2(noisy), noisy.shape[-2:]
-        fields = cos * reading.mean + irfft2(spread * modes, shape)
-        velocity = rfft2(self.rival.velocity(fields, angle, reading.rival) + sin * reading.mean)
+        spread, modes = torch.hypot(cos * reading.amplitude, sin), reading.latent_modes.of(noisy)
+        fields = cos * reading.mean + reading.rival_modes.fields(spread * modes)
+        velocity = self.rival.velocity(fields, angle, reading.rival) + sin * reading.mean
         growth = sin * cos * (1 - reading.amplitude**2) / spread
-        return irfft2((velocity - growth * modes) / spread, shape)
+        return reading.latent_modes.fields((reading.rival_modes.of(velocity) - growth * modes) / spread)
 
 
 register("aided", Aided)

@@ -63,12 +63,12 @@ SIZES = {
 }
 
 
-def entries(size: Size, periodic: bool = True) -> dict[str, tuple[str, dict]]:
+def entries(size: Size) -> dict[str, tuple[str, dict]]:
     """Each row's model and settings. A row that adds or removes aids shares its run with the plain one."""
     unet = {"widths": size.widths, "embedding": size.embedding}
     rows = {"readout": ("readout", {})} | dict.fromkeys(["whitened", f"whitened{UNAIDED}"], ("whitened", {}))
     rows |= {name: (name, unet) for name in IN_CONTEXT}
-    rows |= {name + AIDED: (name, unet) for name in IN_CONTEXT if periodic}
+    rows |= {name + AIDED: (name, unet) for name in IN_CONTEXT}
     rows |= {
         f"whitened-{name}": ("whitened", {"backbone": f"{name}-fine", **size.transformer})
         for name in TRANSFORMERS
@@ -211,10 +211,15 @@ def introduction(names, family, size: Size) -> list[str]:
         "paper's has 64, 128, 256, 512. They have the same recipe, optimiser and sampler as `whitened`.",
     ]
     notes = {
-        AIDED: f"A row with `{AIDED}` has the same weights, sampled in whitened coordinates with the prior "
-        "over spectra, the guidance and the drift correction of `whitened`. Measuring that drift is not "
-        "charged to its budget, though `whitened` pays for its own. Its network was not trained on whitened "
-        "fields.",
+        AIDED: f"A row with `{AIDED}` has the same weights, sampled in whitened coordinates with the aids "
+        "of `whitened`. Its network was not trained on whitened fields. "
+        + (
+            "The aids are the prior over spectra, the guidance and the drift correction. Measuring that "
+            "drift is not charged to its budget, though `whitened` pays for its own."
+            if family.periodic
+            else "On a region the aid is the drift correction, which holds the spectrum near the context's. "
+            "So the MELR of these rows, and of `whitened`, is low by construction."
+        ),
         UNAIDED: f"`whitened{UNAIDED}` has the weights of `whitened`, with no guidance or drift correction.",
         "-paper": f"A row with `-paper` has the paper's recipe and {size.sde_steps} Euler–Maruyama steps.",
         "readout": "The sampler of `readout` holds the spectrum near the context's, so its MELR is that of "
@@ -255,7 +260,7 @@ def main() -> None:
     parser.add_argument("--only", nargs="+", metavar="NAME", help="the rows; by default every model")
     arguments = parser.parse_args()
     size, family = SIZES[arguments.size], open_family(arguments.family)
-    known = entries(size, family.periodic)
+    known = entries(size)
     if not set(arguments.only or ()) <= set(known):
         parser.error(f"--only takes: {', '.join(known)}")
     work = arguments.work / "models_table" / f"{family.path.stem}-{arguments.size}"

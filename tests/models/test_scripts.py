@@ -13,9 +13,11 @@ import zarr
 
 import fieldgen
 from fieldgen.datasets import open_family
+from fieldgen.diffusion._samplers import multistep
 from fieldgen.evaluation import melr
 from fieldgen.models.registry import MODELS
 from fieldgen.reporting import score_run
+from fieldgen.runs.folder import RunFolder
 from fieldgen.training import _train, train
 
 SCRIPTS = Path(__file__).parents[2] / "evaluation"
@@ -68,6 +70,24 @@ def test_whitened_coordinates_alone_leave_a_rivals_samples_as_they_were(script, 
         for each in (run, aided, guided)
     )
     assert np.std(same - plain) < 0.02 * plain.std() < np.std(other - plain)
+
+
+@torch.no_grad()
+def test_on_a_region_whitened_coordinates_only_rotate_a_rivals_noise(script, make_family, tmp_path):
+    aids, family = script("_aids"), open_family(make_family(periodic=False))
+    with torch.enable_grad():
+        run = train(
+            family, tmp_path / "run", model="cond", steps=10, settings={"widths": [8]}, progress=False
+        )
+    model, _ = RunFolder(aids.with_aids(run, family, tmp_path / "aided", **aids.NO_AIDS)).load()
+    context = torch.tensor(family["t"].context(8).values)[None, :, None]
+    reading, noise = model.read(context), torch.randn(context.shape, generator=torch.manual_seed(0))
+    rotated = reading.rival_modes.fields(reading.latent_modes.of(noise))
+    aided = reading.frame.decode(multistep(model.denoiser(reading), lambda: noise, 100))
+    plain = reading.rival.frame.decode(multistep(model.rival.denoiser(reading.rival), lambda: rotated, 100))
+    assert (aided - plain).std() < 0.02 * plain.std()
+    with pytest.raises(ValueError, match="rain"):
+        model.read(context.clamp_min(context.median()))
 
 
 def test_verdicts_follow_the_numbers(script):
