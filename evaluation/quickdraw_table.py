@@ -1,7 +1,6 @@
 """The default model, ICL DM, Cond DM and SNO on QuickDraw classes that they have and have not seen.
 
-    python evaluation/quickdraw_table.py --source FOLDER
-    python evaluation/quickdraw_table.py --source FOLDER --train-classes 100 --minutes 30 --only whitened
+    python evaluation/quickdraw_table.py --source FOLDER --only whitened
 
 Each trains for the same time on K classes. On a CPU that is CPU time, so set OMP_NUM_THREADS=1. Repeat the
 command to resume. Without --source the drawings are downloaded.
@@ -24,7 +23,8 @@ from PIL import Image
 from fieldgen.datasets import build_quickdraw, open_family
 from fieldgen.reporting.fid import load_classifier
 
-MODELS = {"whitened": "default (`whitened`)", "icl": "ICL DM", "cond": "Cond DM", "sno": "SNO"}
+RIVALS = {"icl": "ICL DM", "cond": "Cond DM", "sno": "SNO"}
+MODELS = {"whitened": "default (`whitened`)", "readout": "`readout`", **RIVALS}
 BASELINES = {"floor": "*true drawings*", "copy": "*context, copied*", "gaussian": "*Gaussian*"}
 PICTURED = 4
 
@@ -46,7 +46,7 @@ class Size:
 
 SIZES = {
     "smoke": Size((1,), 0.002, 1, 4, 4, (8,), 8, {"images": 12, "size": 16}, steps=2, classifier_steps=1),
-    "cpu": Size((5, 10), 1, 5, 32, 128, (16, 32, 64), 64, {"images": 500}),
+    "cpu": Size((5, 10, 100), 30, 10, 32, 128, (16, 32, 64), 64, {"images": 500}, classifier_steps=1000),
     "full": Size(
         (5, 10, 100),
         120,
@@ -145,6 +145,8 @@ def main() -> None:
     if arguments.prepare:
         return
     names, rows = [task.name for task in unseen], []
+    # The floor is drawn from the rest of the pool, and FID is fair only between sets of one size.
+    size = replace(size, samples=min(size.samples, *(len(task.pool) - size.context for task in tasks)))
     trial = trial_of(size.context, size.samples, steps=size.steps)
     seconds = round(60 * size.minutes)
     runs = {
@@ -154,7 +156,7 @@ def main() -> None:
     }
     for (count, model), run in runs.items():
         print(f"K = {count}, {model}", flush=True)
-        settings = {} if model == "whitened" else {"widths": size.widths, "embedding": size.embedding}
+        settings = {"widths": size.widths, "embedding": size.embedding} if model in RIVALS else {}
         finished_run(
             families[count],
             run,
