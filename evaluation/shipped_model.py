@@ -234,7 +234,7 @@ def main():
         f"kind. Every method makes {SAMPLES} samples a context, which are scored against 128 true fields. "
         "The three patterns are kinds that the model was not trained on. Turbulence is a kind that it was "
         "trained on, with other parameters. Times are CPU times on one core.",
-        "The weights and all settings were chosen on validation tasks. But the pilot's size and damping were "
+        "The weights and all settings were chosen on validation tasks. But the pilot and the frame were "
         "changed after a first look at these scores, so they are not wholly blind.",
         "![Two fields of each kind from each method](shipped_model.png)",
         "## Targets",
