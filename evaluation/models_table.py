@@ -222,8 +222,8 @@ def introduction(names, family, size: Size) -> list[str]:
         ),
         UNAIDED: f"`whitened{UNAIDED}` has the weights of `whitened`, with no guidance or drift correction.",
         "-paper": f"A row with `-paper` has the paper's recipe and {size.sde_steps} Euler–Maruyama steps.",
-        "readout": "The sampler of `readout` holds the spectrum near the context's, so its MELR is that of "
-        "the copied context by construction. It also holds some correlations that bear on flux and texture.",
+        "readout": "The sampler of `readout` holds the spectrum near the context's, so its MELR says little "
+        "about its network. It also holds some correlations that bear on flux and texture.",
     }
     return parts + [note for end, note in notes.items() if any(name.endswith(end) for name in names)]
 

@@ -18,7 +18,7 @@ BUILDS = {
     "quick, every task": f"{ONE_STEP} --preset quick --pool 5120 --reference 0",
     "paper, one task": f"{ONE_STEP} --preset paper --viscosities 1.5e-3 --pool 5120",
 }
-MIXTURES = {f"mixture of {tasks:,}": f"mixture --tasks {tasks}" for tasks in (100, 1000)}
+MIXTURES = {f"mixture of {tasks:,}": f"mixture --tasks {tasks}" for tasks in (500, 5000)}
 SMOKE = {"smoke": f"{ONE_STEP} --viscosities 0.05 --pool 4"}
 
 
