@@ -5,7 +5,7 @@ These meet once a step, and the operations that are too small for torch to split
 """
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import AbstractContextManager
 from operator import itemgetter
@@ -37,19 +37,28 @@ class SharedGradients:
         """Into how many parts the episodes and the cores both divide."""
         return math.gcd(len(batch.context), self._cores)
 
-    def backward(self, batch: Batch | MixedBatch) -> Tensor:
-        """Set the weights' gradients, and return the loss."""
+    def step(self, batch: Batch | MixedBatch, update: Callable[[], None]) -> Tensor:
+        """Set the weights' gradients, call `update`, and return the loss."""
         count = self.parts(batch)
         parts = [change_tensors(batch, itemgetter(slice(index, None, count))) for index in range(count)]
         losses, gradients = zip(*self._threads.map(self._differentiate, parts, [count] * count), strict=True)
-        for weight, shares in zip(self._weights, zip(*gradients, strict=True), strict=True):
-            found = [share for share in shares if share is not None]
-            weight.grad = torch.stack(found).sum(0) if found else None
+        self._threads.submit(self._apply, gradients, update).result()
         return torch.stack(losses).sum()
 
-    def _differentiate(self, part: Batch | MixedBatch, count: int) -> tuple[Tensor, tuple[Tensor, ...]]:
+    def _take_share(self, count: int) -> None:
         if torch.get_num_threads() != self._cores // count:  # Setting it discards the compiled convolutions.
             torch.set_num_threads(self._cores // count)
+
+    def _differentiate(self, part: Batch | MixedBatch, count: int) -> tuple[Tensor, tuple[Tensor, ...]]:
+        self._take_share(count)
         with self._precision():
             loss = self._model(*part) / count
         return loss.detach(), torch.autograd.grad(loss, self._weights, allow_unused=True)
+
+    def _apply(self, gradients: Sequence[tuple[Tensor, ...]], update: Callable[[], None]) -> None:
+        """The update is many small operations, so it too gets only one part's share of the cores."""
+        self._take_share(len(gradients))
+        for weight, shares in zip(self._weights, zip(*gradients, strict=True), strict=True):
+            found = [share for share in shares if share is not None]
+            weight.grad = torch.stack(found).sum(0) if found else None
+        update()

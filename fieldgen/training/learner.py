@@ -71,11 +71,14 @@ class Learner:
     def learn(self, batch: Batch | MixedBatch, rate: float) -> Tensor:
         """Take one step, and return its loss."""
         if self._shared and self._shared.parts(batch) > 1:
-            loss = self._shared.backward(batch)
-        else:
-            with self.precision():
-                loss = self._loss(*batch.to(self.device))
-            loss.backward()
+            return self._shared.step(batch, lambda: self._update(rate))
+        with self.precision():
+            loss = self._loss(*batch.to(self.device))
+        loss.backward()
+        self._update(rate)
+        return loss.detach()
+
+    def _update(self, rate: float) -> None:
         nn.utils.clip_grad_norm_(self.model.parameters(), 1.0, foreach=True)
         for optimiser in self.optimisers:
             optimiser.param_groups[0]["lr"] = rate
@@ -85,7 +88,6 @@ class Learner:
         with torch.no_grad():
             share = 1 - (1 - 1 / self.step) ** (_AVERAGE_POWER + 1)
             torch._foreach_lerp_(list(self.average.parameters()), list(self.model.parameters()), share)
-        return loss.detach()
 
     def keep_if_best(self, validation_loss: float) -> None:
         """Remember the averaged weights if they have the lowest validation loss so far."""

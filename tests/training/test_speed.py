@@ -66,7 +66,7 @@ def test_threads_find_the_gradient_that_one_does(small_family, two_cores):
     expected = torch.autograd.grad(loss, list(model.parameters()))
     shared = SharedGradients(model, torch.enable_grad)
     assert shared.parts(batch) == 2
-    torch.testing.assert_close(shared.backward(batch), loss)
+    torch.testing.assert_close(shared.step(batch, lambda: None), loss)
     torch.testing.assert_close(tuple(weight.grad for weight in model.parameters()), expected)
 
 
