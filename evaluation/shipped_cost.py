@@ -37,7 +37,7 @@ def one_quiet_thread():
 def solve(side):
     """Independent fields of decaying turbulence, and the seconds that each took once the kernel was warm."""
     with tempfile.TemporaryDirectory() as folder:
-        for count in (1, max(CONTEXT, DRAWN[side])):
+        for count in (2, max(CONTEXT, DRAWN[side])):
             split = {"viscosities": [VISCOSITY], "pool": count, "reference": 0}
             spec, started = {"resolution": side, "splits": {"test": split}}, process_time()
             path = build_navier_stokes(Path(folder, f"{count}.zarr"), spec=spec, workers=1, progress=False)
