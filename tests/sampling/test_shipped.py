@@ -9,7 +9,7 @@ from scipy.stats import skew
 
 import fieldgen
 from fieldgen import FieldgenError, _devices
-from fieldgen.datasets import build_navier_stokes, open_family
+from fieldgen.datasets import build_navier_stokes, open_family, open_fields
 from fieldgen.evaluation import copy_rate, enstrophy_flux, melr
 from fieldgen.models.readout import tuning
 from fieldgen.models.readout.course import Course
@@ -76,8 +76,9 @@ def test_it_judges_the_edges_and_says_so(shipped, skewed_fields, part, said, per
 
 @pytest.mark.filterwarnings("error:The context does not say")
 def test_a_task_says_whether_it_wraps(shipped, make_family):
-    context = open_family(make_family(periodic=False)).split("test")[0].context(4)
-    assert shipped.sample(context, 1, steps=1).attrs["periodic"] == 0
+    family = make_family(periodic=False)
+    for context in (open_family(family)["t"].context(4), open_fields(family / "t")[:4]):
+        assert shipped.sample(context, 1, steps=1).attrs["periodic"] == 0
 
 
 def test_a_sample_does_not_depend_on_its_batch(shipped, skewed_fields, monkeypatch):

@@ -33,8 +33,7 @@ def is_family(path: Path) -> bool:
 
 
 def read(path: Path) -> list[xr.DataArray]:
-    if is_task(path):
-        open_task(path)  # Zarr would read what the task has lost as zeros or NaN.
+    task = open_task(path) if is_task(path) else None  # Zarr would read what it has lost as zeros or NaN.
     refuse_pickled_arrays(path)
     options: dict[str, Any] = {"engine": "zarr", "cache": False, "consolidated": False}
     dataset = xr.open_dataset(path.resolve(), decode_cf=False, **options)
@@ -44,9 +43,9 @@ def read(path: Path) -> list[xr.DataArray]:
             f"{path} is a whole family. Name one task, as in {path / tasks[0]}. "
             f"Choose from: {', '.join(tasks)}."
         )
-    if is_task(path):  # What fieldgen wrote is read unchanged.
+    if task is not None:  # What fieldgen wrote is read unchanged.
         stored = variables_with_parameters(credited(xr.decode_cf(dataset, decode_timedelta=False)))
-        arrays = [guarded(path, array) for array in stored]
+        arrays = [guarded(path, array).assign_attrs(periodic=int(task.periodic)) for array in stored]
     else:
         is_flat = bool(dataset.data_vars)
         groups = {"/": dataset} if is_flat else xr.open_groups(path.resolve(), **UNDECODED, **options)
