@@ -38,16 +38,15 @@ def verdict(generator: str, found: Checks) -> list[str]:
     """A headline, then a sentence for each claim that is not met."""
     results = [(place, check) for place, each in found.items() for check in each]
     answers = Counter(check.answer for _, check in results)
-    judged = len(results) - answers["Unclear"]
-    if not judged:
+    if answers["Unclear"] == len(results):
         return [f"{subject(generator)} cannot be judged on these fields."]
     if answers["No"]:
         outcome = f"fails {answers['No']} of"
     else:
-        outcome = f"passes {answers['Yes']} of" if answers["Partly"] else "passes all"
-    headline = f"{subject(generator)} {outcome} {judged} checks"
+        outcome = "passes all" if answers["Yes"] == len(results) else f"passes {answers['Yes']} of"
+    headline = f"{subject(generator)} {outcome} {len(results)} checks"
     headline += f", and meets {answers['Partly']} in part" if answers["Partly"] else ""
-    headline += f"; {answers['Unclear']} more cannot be judged." if answers["Unclear"] else "."
+    headline += f"; {answers['Unclear']} cannot be judged." if answers["Unclear"] else "."
     faults: dict[str, list[str]] = {}
     for answer, wording in _FAULTS.items():
         for place, check in results:

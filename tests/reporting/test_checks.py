@@ -50,7 +50,7 @@ def test_a_real_fault_that_is_too_small_to_matter_passes():
     assert "passes all 1" in verdict_on(melr_weighted=[0.03, 0.001, 0.001, 0.001], error=1e-5)
 
 
-@pytest.mark.parametrize(("off", "expected"), [(1.5, "1 more cannot be judged"), (10, "fails 1 of 2")])
+@pytest.mark.parametrize(("off", "expected"), [(1.5, "passes 1 of 2 checks; 1 cannot"), (10, "fails 1 of 2")])
 def test_tasks_that_are_alike_cannot_show_that_the_context_is_ignored(off, expected):
     controls = ("wrong_context", "melr_ratio", 1.2), ("wrong_context", "viscosity_ratio", off)
     assert expected in verdict_on(*controls, melr_weighted=[0.1] * 4)
