@@ -23,7 +23,9 @@ def as_array(fields: Any) -> Any:
         return (
             tensor.float() if numpy_lacks_type and str(tensor.dtype) != "torch.float16" else tensor
         ).numpy()
-    if isinstance(fields, list | tuple) and any(hasattr(each, "detach") for each in fields):
+    if np.ma.is_masked(fields):
+        return np.where(fields.mask, np.nan, fields.data)
+    if isinstance(fields, list | tuple) and any(hasattr(one, "detach") or np.ma.isMA(one) for one in fields):
         fields = [as_array(each) for each in fields]
     try:
         return np.asanyarray(fields)

@@ -85,9 +85,6 @@ def pair(ensemble: Any, truth: Any, where: Any, area_weighted: bool, every_case:
             raise FieldgenError("Area weights need latitude and longitude. Pass DataArrays that have them.")
         shares = area_weights(labelled)
         areas = shares.variable.set_dims(labelled.dims[1 - values.ndim :]).values
-    members, values = (
-        np.ma.filled(a.astype(float), np.nan) if np.ma.isMA(a) else a for a in (members, values)
-    )
     mask = _mask(where, truth, values.shape)
     return Paired(
         members, values, mask, np.broadcast_to(areas, values.shape), _channels(labelled, values.shape)
@@ -139,6 +136,7 @@ def _same_labels(array: xr.DataArray, truth: xr.DataArray, dims: list[Hashable])
 
 
 def _mask(where: Any, truth: Any, shape: tuple[int, ...]) -> np.ndarray:
+    where = where.filled(False) if np.ma.isMA(where) else where
     mask = as_array(True if where is None else where)
     if isinstance(mask, xr.DataArray) and isinstance(truth, xr.DataArray) and {*mask.dims} <= {*truth.dims}:
         mask = _same_labels(mask, truth, list(mask.dims)).variable.set_dims(truth.dims)

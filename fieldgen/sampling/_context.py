@@ -46,7 +46,7 @@ def read_context(
     """Check a context of any length. `family` describes what the model was trained on."""
     if isinstance(context, Tensor):
         context = context.detach().cpu().numpy()
-    fields = as_fields(context if isinstance(context, xr.DataArray) else np.asarray(context))
+    fields = _without_scalar_channel(as_fields(context))
     layout, is_general = model.layout, model.serves_any_layout
     fields = fields if is_general else _match_channels(fields, layout, family["channels"])
     _check_size(fields)
@@ -70,6 +70,15 @@ def read_context(
             stacklevel=4,
         )
     return Context(fields, tensor, model, survey)
+
+
+def _without_scalar_channel(fields: xr.DataArray) -> xr.DataArray:
+    """One channel that was selected from several becomes a variable with its name and units."""
+    if "channel" in fields.dims or "channel" not in fields.coords:
+        return fields
+    units = {"units": str(fields["units"].item())} if "units" in fields.coords else {}
+    named = fields.rename(str(fields["channel"].item())).assign_attrs(units)
+    return named.drop_vars(["channel", "units"], errors="ignore")
 
 
 def _for_layout(

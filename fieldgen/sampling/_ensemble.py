@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from contextlib import ExitStack
 from itertools import product
+from numbers import Integral
 
 import numpy as np
 import torch
@@ -39,8 +40,8 @@ class Ensemble:
         self.sampler = sampler or model.recipe.sampler
         if self.sampler not in SAMPLERS:
             raise unknown("sampler", sampler, SAMPLERS)
-        if steps is not None and steps < 1:
-            raise FieldgenError(f"steps is {steps}. Give 1 or more.")
+        if steps is not None and (not isinstance(steps, Integral) or steps < 1):
+            raise FieldgenError(f"steps is {steps!r}. Give a whole number, 1 or more.")
         self._device, self._shape = context.device, context.shape[2:]
         self.batch_size = fields_at_once(context)
         self._pilot_pairs = int(np.clip(2**19 // self._shape[-2:].numel(), 32, 512))

@@ -139,3 +139,12 @@ def test_a_datasets_variables_are_channels_matched_by_name(smooth, region):
     own = xr.Dataset({"wind": (2 * wind).assign_attrs(wind.attrs).T, "t2m": heat})
     scores = evaluation.melr(own, truth)
     assert scores.sel(channel=["t2m", "wind"]).values == pytest.approx([0, np.log(4)])
+
+
+def test_a_masked_arrays_fill_values_are_not_scored(smooth):
+    gappy = np.where(np.arange(20) > 2, smooth(16), np.nan)
+    masked = np.ma.masked_equal(np.nan_to_num(gappy, nan=1e20), 1e20)
+    for given in (masked[:8], list(masked[:8])):
+        assert marginal_w2(given, masked[8:]) == marginal_w2(gappy[:8], gappy[8:])
+    first, second = (evaluation.crps(each[:12].reshape(4, 3, 12, 20), each[12:]) for each in (masked, gappy))
+    assert first == second

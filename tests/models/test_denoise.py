@@ -52,6 +52,8 @@ def test_channels_keep_their_units_and_masks_stay():
     result = denoise(noisy)
     np.testing.assert_array_equal(np.isnan(result.fields), np.isnan(noisy))
     assert result.noise == pytest.approx((0.5, 0.5e-4), rel=0.1)
+    masked = np.ma.masked_equal(np.nan_to_num(noisy, nan=1e20), 1e20)
+    np.testing.assert_array_equal(denoise(masked).fields, result.fields)
     assert error(result.fields[:, 1], clean[:, 1]) < 0.25e-4
 
 

@@ -9,6 +9,7 @@ from scipy.stats import skew
 import fieldgen
 from fieldgen import FieldgenError, _devices
 from fieldgen.datasets import open_fields
+from fieldgen.datasets.reading.canonical import as_fields
 from fieldgen.evaluation import compare, copy_rate, melr
 from fieldgen.training import train
 
@@ -186,8 +187,25 @@ def test_named_channels_are_matched_and_a_mask_is_kept(make_family, context, tmp
 
 
 @pytest.mark.parametrize(
-    ("options", "message"), [({"n": 1e3}, "n is 1000.0"), ({"seed": 0.5}, "seed is 0.5")]
+    ("options", "message"),
+    [({"n": 1e3}, "n is 1000.0"), ({"seed": 0.5}, "seed is 0.5"), ({"steps": 2.5}, "steps is 2.5")],
 )
 def test_counts_are_whole_numbers(generator, context, options, message):
     with pytest.raises(FieldgenError, match=message):
         generator.sample(context, **options)
+
+
+def test_a_masked_arrays_fill_values_are_no_data(generator, context):
+    gappy = context.where(context["x"] > 1).values
+    masked = np.ma.masked_equal(np.nan_to_num(gappy, nan=-32767), -32767)
+    for given in (masked, list(masked)):
+        with pytest.raises(FieldgenError, match=f"has {masked.mask.sum()} NaN"):
+            generator.sample(given, 2)
+
+
+@pytest.mark.filterwarnings("ignore:The context is far")
+def test_one_channel_of_several_keeps_its_name_and_units(generator, context, tmp_path):
+    both = as_fields(xr.concat([context, context], xr.DataArray(["dye", "heat"], dims="channel")))
+    one = both.drop_attrs().assign_coords(units=("channel", ["kg", "K"])).sel(channel="heat")
+    written = xr.load_dataset(generator.save(one, tmp_path / "s.nc", 1, steps=2, progress=False))
+    assert written["heat"].attrs["units"] == "K"

@@ -24,7 +24,7 @@ def as_fields(array: np.ndarray | xr.DataArray) -> xr.DataArray:
     """An array in the canonical layout. Unnamed axes are taken as ([sample, [channel,]] y, x)."""
     if not isinstance(array, xr.DataArray):
         try:
-            array = xr.DataArray(array if isinstance(array, np.ndarray) else np.asarray(array))
+            array = xr.DataArray(array if isinstance(array, np.ndarray) else np.ma.asarray(array))
         except (TypeError, ValueError):
             raise FieldgenError("The fields are not one array of numbers. Give them one shape.") from None
     array = name_axes(without_codes(array), in_memory=True)

@@ -84,7 +84,7 @@ def _read(fields: ArrayLike) -> np.ndarray:
             f"The fields have shape {shape}. Give from 3 to {_MOST_FIELDS} at a time, as "
             "(sample, [channel,] y, x)."
         )
-    values = np.asarray(fields, np.float64)
+    values = np.ma.asarray(fields, np.float64).filled(np.nan)
     masked = np.isnan(values).all(0)
     faults = ~np.isfinite(values) & (~masked | masked.all())
     if faults.any():
