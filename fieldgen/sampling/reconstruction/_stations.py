@@ -42,7 +42,7 @@ class Stations(Observations):
         rows, channels, values = _values(table, target)
         places = _places(table, target)[:, rows]
         errors = (USUAL_ERROR * target.spread if noise is None else target.errors(noise))[channels]
-        if "error" in table:
+        if _has_errors(table, target):
             if ((own := table.numbers("error")) < 0).any():
                 raise table.fault("error", own < 0, "Give a standard deviation of 0 or more")
             errors = np.where(own.isna().to_numpy()[rows], errors, own.to_numpy()[rows])
@@ -64,10 +64,17 @@ class Stations(Observations):
         return Rows(self._operator[rows], self._values[rows], self._errors[rows], self._groups[rows])
 
 
+def _has_errors(table: Table, target: Target) -> bool:
+    """A variable may be named like an error, as ERA5's snow depth `sd` is. Then the column has its values."""
+    is_variable = any(heading(name)[0] == "error" for name in target.names)
+    return "error" in table and ("value" in table or not is_variable)
+
+
 def _values(table: Table, target: Target) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """The row, the channel and the value of every observation."""
     known = {short_name(heading(name)[0]).casefold(): channel for channel, name in enumerate(target.names)}
-    named = [name for name in table.units if short_name(name).casefold() in known]
+    headings = [name for name in table.units if name != "error" or not _has_errors(table, target)]
+    named = [name for name in headings if short_name(name).casefold() in known]
     columns = {name: np.full(len(table.cells), known[short_name(name).casefold()]) for name in named}
     if "value" in table and "variable" in table:
         channels = table.text("variable").map(lambda name: known.get(short_name(heading(name)[0]).casefold()))

@@ -95,7 +95,9 @@ class Table:
     def numbers(self, name: str) -> pd.Series:
         """NaN where a value is missing."""
         if pd.api.types.is_numeric_dtype(self._column(name)):
-            return self._column(name).astype(float)
+            if (infinite := np.isinf(numbers := self._column(name).astype(float))).any():
+                raise self.fault(name, infinite, "Give a finite number, or NaN for unknown")
+            return numbers
         text = self.text(name).str.replace("−", "-")
         if self.delimiter != ",":
             self._check_grouping(name, text)

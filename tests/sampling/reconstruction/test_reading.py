@@ -52,6 +52,17 @@ def test_stations_are_interpolated_and_each_time_is_a_case(from_table):
         np.testing.assert_allclose(members[case].interp(y=y, x=x), value, atol=1e-3)
 
 
+@pytest.mark.parametrize("columns", [{"sd": 281.0}, {"value": 281.0, "error": 0.01}])
+def test_a_variable_may_be_named_like_an_error(krige, weather, columns):
+    members = krige(pd.DataFrame({"lat": [53], "lon": [-3], **columns}), weather[:16].rename("sd"))
+    np.testing.assert_allclose(members.sel(y=53, x=-3), 281, atol=0.3)
+
+
+def test_an_infinite_observation_is_refused(krige):
+    with pytest.raises(FieldgenError, match="Give a finite number"):
+        krige(pd.DataFrame({"lat": [53], "lon": [-3], "value": np.inf}))
+
+
 def test_a_stations_error_sets_how_far_members_stray(krige):
     table = pd.DataFrame({"lat": [53, 48], "lon": [-3, 6], "t2m": 280.0, "error": [0.01, 0.5]})
     spread = krige(table, n=200).std("member")[0]
