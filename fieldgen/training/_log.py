@@ -6,7 +6,6 @@ from collections.abc import Mapping
 import torch
 from torch import Tensor
 
-from fieldgen._errors import FieldgenError
 from fieldgen.diffusion import multistep
 from fieldgen.models import ScoreOperator
 from fieldgen.runs.folder import RunFolder, write_whole
@@ -28,10 +27,8 @@ class Log:
         write_whole(self._path, b"".join(line + b"\n" for line in lines if _is_record(line, step)))
         self._board = None
         if tensorboard:
-            try:
-                from torch.utils.tensorboard import SummaryWriter
-            except ImportError:
-                raise FieldgenError("TensorBoard is not installed. Run `pip install tensorboard`.") from None
+            from torch.utils.tensorboard import SummaryWriter
+
             self._board = SummaryWriter(str(folder.tensorboard), purge_step=step + 1)
 
     def record(self, step: int, values: Mapping[str, float]) -> None:

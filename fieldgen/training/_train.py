@@ -4,6 +4,7 @@ import math
 import warnings
 from collections.abc import Mapping, Sequence
 from contextlib import ExitStack
+from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
@@ -11,6 +12,7 @@ import torch
 
 from fieldgen import __version__
 from fieldgen._devices import choose_device
+from fieldgen._errors import FieldgenError
 from fieldgen._outputs import PathLike, check_free, sole_writer
 from fieldgen.datasets import Family
 from fieldgen.models import ScoreOperator
@@ -54,6 +56,8 @@ def train(
     """
     corpus, folder, chosen = Corpus.open(family), RunFolder(Path(out)), choose_device(device)
     check_free(out, True, "run", [*(one.path for one in corpus.families), start_from])
+    if tensorboard and not find_spec("tensorboard"):
+        raise FieldgenError("TensorBoard is not installed. Run `pip install tensorboard`.")
     arguments = {"minutes": minutes, "steps": steps, "seed": seed}
     given = {name: value for name, value in arguments.items() if value is not None}
     with ExitStack() as stack:

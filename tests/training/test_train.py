@@ -296,3 +296,11 @@ def test_a_description_edited_by_hand_is_refused_by_its_key(unbroken, tmp_path, 
     file.write_text(file.read_text().replace(old, new))
     with pytest.raises(FieldgenError, match=rf"run\.json.*({message})"):
         fieldgen.load(file.parent)
+
+
+def test_a_missing_tensorboard_costs_no_finished_run(small_family, small_run, tmp_path, monkeypatch):
+    run = shutil.copytree(small_run, tmp_path / "run")
+    monkeypatch.setitem(sys.modules, "tensorboard", None)
+    with pytest.raises(FieldgenError, match="pip install tensorboard"):
+        train(small_family, run, steps=2, tensorboard=True, overwrite=True)
+    assert RunFolder(run).finished
