@@ -1,5 +1,7 @@
 """Generated files: the same data in every layout, and each way in which a file can mislead."""
 
+import json
+import re
 import subprocess
 import sys
 import zipfile
@@ -9,9 +11,10 @@ import pandas as pd
 import pytest
 import xarray as xr
 from numpy.testing import assert_allclose, assert_array_equal
+from PIL import Image
 
 from fieldgen import FieldgenError
-from fieldgen.datasets import open_fields
+from fieldgen.datasets import open_family, open_fields
 from fieldgen.datasets.reading.canonical import as_fields
 
 PATTERN = np.arange(12.0).reshape(3, 4)
@@ -316,3 +319,43 @@ def test_an_unreadable_file_is_named(weather, save, save_grib, tmp_path, kind):
 def test_importing_datasets_loads_no_torch():
     code = "import sys, fieldgen.datasets; sys.exit('torch' in sys.modules)"
     assert subprocess.run([sys.executable, "-c", code], check=False).returncode == 0
+
+
+def test_variables_that_share_their_channels_labels_lose_none(tmp_path):
+    values = np.arange(96.0).reshape(2, 2, 2, 3, 4)
+    variables = {
+        name: (("sample", "channel", "y", "x"), each) for name, each in zip("ab", values, strict=True)
+    }
+    xr.Dataset(variables, {"channel": ["red", "blue"]}).to_netcdf(tmp_path / "two.nc")
+    fields = open_fields(tmp_path / "two.nc", ["a", "b"])
+    assert fields["channel"].values.tolist() == ["a_red", "a_blue", "b_red", "b_blue"]
+    assert_array_equal(fields, np.concatenate(values, 1))
+
+
+@pytest.mark.filterwarnings("ignore:Consolidated metadata")
+@pytest.mark.parametrize("root", [{}, {"crs": 0}])
+def test_a_zarr_stores_groups_are_read_unless_they_could_run_code(tmp_path, root):
+    store = tmp_path / "nested.zarr"
+    xr.Dataset(root).to_zarr(store, zarr_format=2)
+    xr.Dataset({"ink": (("sample", "y", "x"), [PATTERN])}).to_zarr(store, group="run", zarr_format=2)
+    assert_array_equal(open_fields(store), [PATTERN])
+    file = store / "run/ink/.zarray"
+    file.write_text(json.dumps(json.loads(file.read_text()) | {"filters": [{"id": "pickle"}]}))
+    with pytest.raises(FieldgenError, match="could run any code"):
+        open_fields(store)
+
+
+def test_colour_pictures_do_not_clip_deep_grey_ones(tmp_path):
+    Image.fromarray(np.full((3, 4), 4000, np.uint16)).save(tmp_path / "deep.png")
+    Image.new("RGB", (4, 3)).save(tmp_path / "colour.png")
+    with pytest.raises(FieldgenError, match="separate folders"):
+        open_fields(tmp_path)
+
+
+@pytest.mark.parametrize(("stated", "wraps"), [("true", True), ("false", False), (1, True), (0, False)])
+def test_the_attribute_periodic_may_be_text(cli, tmp_path, stated, wraps):
+    fields = xr.DataArray(np.random.default_rng(0).random((40, 8, 8)), dims=("sample", "y", "x"), name="ink")
+    fields.assign_attrs(periodic=stated).to_netcdf(tmp_path / "ink.nc")
+    assert re.search(rf"periodic +{'yes' if wraps else 'no'}", cli("info", tmp_path / "ink.nc")[1])
+    assert cli("build", "files", tmp_path / "ink.nc", "--out", tmp_path / "ink.zarr")[0] == 0
+    assert open_family(tmp_path / "ink.zarr").periodic == wraps

@@ -61,6 +61,13 @@ def test_no_public_name_goes_or_comes_unseen():
     assert sorted(name for name in present - promised if " --empty-" not in name) == []
 
 
+def test_released_import_paths_still_work():
+    from fieldgen.datasets import era5, family, images, navier_stokes
+
+    found = era5.build_era5, family.open_family, images.build_quickdraw, navier_stokes.build_navier_stokes
+    assert all(each is getattr(sys.modules["fieldgen.datasets"], each.__name__) for each in found)
+
+
 def test_help_loads_no_numerical_library():
     script = "import sys; from fieldgen.cli import main; main(['train', '--help']); print(*sys.modules)"
     words = subprocess.run(

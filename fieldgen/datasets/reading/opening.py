@@ -1,5 +1,6 @@
 """Open files as fields: choose variables and levels, cut a box, and join what comes of each file."""
 
+from collections import Counter
 from collections.abc import Sequence
 
 import xarray as xr
@@ -73,11 +74,20 @@ def select_fields(
     if levels and not levelled:
         raise FieldgenError(f"{', '.join(names)} is not on levels. Leave the level out.")
     if len(channels) > 1:
-        return side_by_side(
-            {name: each for item in channels.items() for name, each in _components(*item).items()}
-        )
+        return side_by_side(_single_channels(channels))
     (fields,) = channels.values()
     return fields.rename(storable(str(fields.name)))
+
+
+def _single_channels(variables: dict[str, xr.DataArray]) -> dict[str, xr.DataArray]:
+    """Every channel under its own name, after that of its variable where several have the same."""
+    split = {label: _components(label, fields) for label, fields in variables.items()}
+    counts = Counter(name for components in split.values() for name in components)
+    return {
+        name if counts[name] == 1 else f"{label}_{name}": fields
+        for label, components in split.items()
+        for name, fields in components.items()
+    }
 
 
 def _components(label: str, fields: xr.DataArray) -> dict[str, xr.DataArray]:

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
-from fieldgen._axes import is_geographic, on_earth
+from fieldgen._axes import grid_kind, is_geographic, on_earth
 from fieldgen._errors import FieldgenError
 from fieldgen._outputs import PathLike, check_free
 from fieldgen._settings import Spec
@@ -127,7 +127,8 @@ def plan_files(paths: Paths | None, *, spec: Spec = None, **given: Any) -> Files
     arrays = read_arrays(files, settings.axes)
     names = choose_variables(arrays, settings.variable)
     arrays = arrays_of(arrays, names)
-    periodic = _common_attribute(arrays, "periodic") == 1 if settings.periodic is None else settings.periodic
+    stated = all(grid_kind(array) == "periodic" for array in arrays)
+    periodic = stated if settings.periodic is None else settings.periodic
     pictures = _common_attribute(arrays, "value_range") is not None
     regrid = Regridding(
         settings.crop, settings.size, periodic and not (settings.crop or settings.box), pictures

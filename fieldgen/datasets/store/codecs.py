@@ -22,6 +22,8 @@ def refuse_pickle(metadata: Any, shown: object) -> None:
 
 
 def refuse_pickled_arrays(group: Path) -> None:
-    """Raise an error if an array of the Zarr group in this folder names the pickle codec."""
+    """Raise an error if an array of the Zarr group in this folder, at any depth, names the pickle codec."""
     for file in [*group.glob("*/.zarray"), *group.glob("*/zarr.json")]:
         refuse_pickle(json.loads(file.read_bytes()), file.parent)
+    for file in [*group.glob("*/.zgroup"), *group.glob("*/zarr.json")]:
+        refuse_pickled_arrays(file.parent)

@@ -149,8 +149,8 @@ def _levels(levels: Sequence[float]) -> str:
 
 def _declared(parts: Sequence[xr.DataArray]) -> dict[str, str]:
     """What the files say of their boundaries, and the numbers by which they could be made tasks."""
-    attrs = parts[0].attrs
-    facts = {"periodic": "yes" if attrs["periodic"] else "no"} if "periodic" in attrs else {}
+    wraps = "yes" if grid_kind(parts[0]) == "periodic" else "no"
+    facts = {"periodic": wraps} if "periodic" in parts[0].attrs else {}
     values: dict[str, set[float]] = {}
     for part in parts:
         for name, value in numeric_parameters(part).items():

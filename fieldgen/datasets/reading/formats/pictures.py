@@ -15,6 +15,7 @@ import numpy as np
 import xarray as xr
 from PIL import ExifTags, Image, ImageOps
 
+from fieldgen._errors import FieldgenError
 from fieldgen.datasets.reading.formats.lazy import Key, on_disk, unreadable
 
 COLOURS = ["red", "green", "blue"]
@@ -68,6 +69,11 @@ def _take(files: Sequence[Path], mode: str, _: Path, key: Key) -> np.ndarray:
 def read_together(files: Sequence[Path]) -> list[xr.DataArray]:
     """One array for each size that the pictures come in."""
     modes, shapes = zip(*map(_header, files), strict=True)
+    if {"RGB", "F"} <= set(modes):
+        raise FieldgenError(
+            f"{files[modes.index('RGB')]} is in colour, and {files[modes.index('F')]} is grey with over 8 "
+            "bits, which colour would clip. Put them in separate folders."
+        )
     mode = next(mode for mode in ("RGB", "F", "L") if mode in modes)
     places: dict[tuple[int, int], list[int]] = {}
     for index, shape in enumerate(shapes):

@@ -47,7 +47,7 @@ def read(path: Path) -> list[xr.DataArray]:
         stored = variables_with_parameters(credited(xr.decode_cf(dataset, decode_timedelta=False)))
         arrays = [guarded(path, array).assign_attrs(periodic=int(task.periodic)) for array in stored]
     else:
-        is_flat = bool(dataset.data_vars)
+        is_flat = any(item.ndim > 1 for item in dataset.data_vars.values())
         groups = {"/": dataset} if is_flat else xr.open_groups(path.resolve(), **UNDECODED, **options)
         arrays = variables_of_groups(path, groups, default_fills=False)
     return [array.rename(array.attrs.get("variable", array.name)) for array in arrays]
