@@ -11,6 +11,7 @@ import shutil
 import sys
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
+from itertools import permutations
 from pathlib import Path
 from typing import Literal, NamedTuple
 
@@ -43,6 +44,13 @@ _FOLDERS: dict[Kind, _Folder] = {
     "report": _Folder("report", "report.html", rb"fieldgen", r"scores\.csv|report\.html|overview\.png"),
 }
 _LITTER = re.compile(r"\.DS_Store|Thumbs\.db|.*\.fieldgen-partial")
+
+
+def check_separate(*outputs: Path | None) -> None:
+    """Refuse the outputs of one command if one would hold another."""
+    for inner, outer in permutations(filter(None, outputs), 2):
+        if inner.resolve().is_relative_to(outer.resolve()):
+            raise FieldgenError(f"One of {inner} and {outer} would hold the other. Choose another path.")
 
 
 def check_free(

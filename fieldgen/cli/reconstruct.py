@@ -90,7 +90,7 @@ def reconstruct(
     """
     from fieldgen._devices import choose_device
     from fieldgen._errors import FieldgenError
-    from fieldgen._outputs import check_free, new_output
+    from fieldgen._outputs import check_free, check_separate, new_output
     from fieldgen._pieces import cluster
     from fieldgen._shelf import shelf_for
     from fieldgen.cli._sets import part, thinned
@@ -105,12 +105,7 @@ def reconstruct(
         raise FieldgenError("--truth is used only by the report. Add --report DIR.")
     if len(observed) > 1 and any(map(is_table, observed)):
         raise FieldgenError("Stations come in one table, with nothing beside it. Join the files into one.")
-    if (
-        out
-        and report
-        and any(a.resolve().is_relative_to(b.resolve()) for a, b in ((out, report), (report, out)))
-    ):
-        raise FieldgenError(f"One of {out} and {report} would hold the other. Choose another path.")
+    check_separate(out, report)
     inputs = [run, *expand([*context, *observed, *(truth or ())])]
     if out:
         check_free(out, overwrite, "file", inputs)

@@ -1,6 +1,5 @@
 """`fieldgen sample`."""
 
-from itertools import permutations
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
@@ -120,7 +119,7 @@ def sample(
 
 def _check_outputs(out: Path | None, report: Path | None, overwrite: bool, inputs: list[Any]) -> None:
     """Refuse now what could otherwise fail only after the work."""
-    from fieldgen._outputs import check_free
+    from fieldgen._outputs import check_free, check_separate
     from fieldgen.sampling.files import writer_for
 
     if out is None and report is None:
@@ -130,9 +129,4 @@ def _check_outputs(out: Path | None, report: Path | None, overwrite: bool, input
     if out:
         check_free(out, overwrite, "file", inputs)
         writer_for(out)
-    if (
-        out
-        and report
-        and any(a.resolve().is_relative_to(b.resolve()) for a, b in permutations([out, report]))
-    ):
-        raise FieldgenError(f"The samples and the report cannot share {report}. Choose another path for one.")
+    check_separate(out, report)

@@ -66,7 +66,7 @@ def score(
     axes
         The true fields' stored axes in order, such as trajectory,time,x,y, where files do not name them.
     generated_axes
-        The same for the generated fields and the rivals'. Those of `fieldgen sample` need none.
+        The same for the generated fields and the rivals'. Rarely needed for fieldgen's own.
     scores
         The scores to compute, such as melr jsd. By default, all that apply.
     baselines
@@ -104,7 +104,7 @@ def score(
     overwrite
         Replace an existing output.
     """
-    from fieldgen._outputs import check_free
+    from fieldgen._outputs import check_free, check_separate
     from fieldgen.cli._sets import open_sets, thinned
     from fieldgen.datasets.reading.paths import expand
     from fieldgen.evaluation import compare
@@ -114,6 +114,7 @@ def score(
 
     if context_size is not None and not context:
         raise FieldgenError("--context-size chooses among the fields of --context. Give that too.")
+    check_separate(out, plot, report)
     given = [generated, reference, *(rival or ()), *(context or ()), *(floor or ())]
     files = expand(given) if out or plot or report else []
     for path, suffixes in ((out, SUFFIXES), (plot, FIGURE_SUFFIXES)):

@@ -118,7 +118,7 @@ class Comparison:
     def to_json(self) -> str:
         """Strict JSON with `scores` (the rows of the table), `conventions` and `notes`.
 
-        A missing number is null, and an infinite one "Infinity".
+        A missing number is null, and an infinite one "Infinity" or "-Infinity".
         """
         rows = [{k: _strict(v) for k, v in row.items()} for row in self.to_dataframe().to_dict("records")]
         content = {"scores": rows, "conventions": self.scores.attrs, "notes": self.notes}
@@ -203,7 +203,7 @@ class Comparison:
 
 def _strict(value: object) -> object:
     if isinstance(value, float) and not math.isfinite(value):
-        return None if math.isnan(value) else "Infinity"
+        return None if math.isnan(value) else "Infinity" if value > 0 else "-Infinity"
     return value
 
 

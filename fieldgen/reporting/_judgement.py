@@ -6,6 +6,7 @@ from functools import cached_property
 from typing import Any
 
 import pandas as pd
+import xarray as xr
 
 from fieldgen._errors import FieldgenError
 from fieldgen._outputs import PathLike, new_output
@@ -95,7 +96,8 @@ def judge(
             judged_generators(rows)[0],
             not comparison.scores.attrs["grid"].endswith("not periodic"),
         )
-        samples = generated[first] if isinstance(generated, dict) else generated
+        is_named = isinstance(generated, Mapping) and not isinstance(generated, xr.Dataset)
+        samples = generated[first] if is_named else generated  # type: ignore[index, call-overload]
         drawn = generate(surrogate_of(context, periodic, seed))
         change = texture_change(drawn, samples, first, periodic, resamples, seed)  # type: ignore[arg-type]
         names = dict(zip(change["channel"].unique(), rows["channel"].unique(), strict=True))

@@ -127,7 +127,8 @@ class HeldOutTest:
         """Write the report, with the extremes of a file of `samples` drawn from the whole record."""
         notes = list(self.notes)
         if samples:
-            drawn = open_fields(samples)
+            is_bare = samples.suffix.lower() == ".npy"
+            drawn = open_fields(samples, axes=list(map(str, self.record.dims)) if is_bare else None)
             notes += extremes(
                 self.record, "the record", {f"the {len(drawn)} fields in {samples.name}": drawn}
             )

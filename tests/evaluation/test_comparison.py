@@ -1,3 +1,5 @@
+import json
+
 import numpy as np
 import pytest
 
@@ -99,6 +101,12 @@ def test_blank_fields_are_not_flattered(smooth):
     comparison = compare(np.zeros((8, 12, 20)), smooth(8), resamples=2)
     assert comparison.scores["melr"].sel(generator="generated") == np.inf
     assert any(note.startswith("flatness_error is missing") for note in comparison.notes)
+
+
+def test_json_keeps_the_sign_of_an_infinite_difference(smooth):
+    sets = {"blank": np.zeros((8, 12, 20)), "sound": smooth(8)}
+    rows = json.loads(compare(sets, smooth(8), scores="melr", resamples=2).to_json())["scores"]
+    assert {row["generator"]: row["value"] for row in rows}["sound − blank"] == "-Infinity"
 
 
 def test_fields_that_are_upside_down_are_noted(smooth, region):

@@ -58,3 +58,9 @@ def test_a_rival_is_named_after_its_file_and_paired_with_the_first(cli, files):
     assert scores[["model", "gaussian.npy", "gaussian.npy − model"]].tolist() == pytest.approx(
         np.log([4, 16, 4]), rel=1e-4
     )
+
+
+def test_a_table_cannot_be_written_into_the_report(cli, tmp_path):
+    status, _, message = cli("score", "a.nc", "b.nc", "--report", tmp_path, "--out", tmp_path / "scores.csv")
+    assert status
+    assert "would hold the other" in " ".join(message.split())

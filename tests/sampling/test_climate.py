@@ -52,7 +52,7 @@ def test_one_command_gives_a_seasons_ensemble_and_its_report(cli, skewed_fields,
     ("words", "message"),
     [
         ("", "nothing to write"),
-        ("--report r --out r/s.nc", "cannot share"),
+        ("--report r --out r/s.nc", "would hold the other"),
         ("--report r --out s.csv", ".nc, .zarr, .npy"),
         ("--report r --out s.nc", "Give a longer record"),
         ("--report r --season DJFX", "no season"),
