@@ -1,7 +1,8 @@
-"""The one exception that bad input raises."""
+"""The one exception that bad input raises, and the faults that every package meets."""
 
 import difflib
 from collections.abc import Iterable
+from numbers import Integral
 
 
 class FieldgenError(ValueError):
@@ -15,3 +16,10 @@ def unknown(kind: str, name: object, options: Iterable[object]) -> FieldgenError
     nearest = difflib.get_close_matches(str(name).casefold(), folded, n=1)
     hint = f" Did you mean {folded[nearest[0]]!r}?" if nearest else ""
     return FieldgenError(f"Unknown {kind} {name!r}.{hint} Choose from: {', '.join(names)}.")
+
+
+def check_seed(seed: int) -> int:
+    """Return a seed that NumPy accepts."""
+    if not isinstance(seed, Integral) or seed < 0:
+        raise FieldgenError(f"seed is {seed!r}. Give a whole number from 0.")
+    return seed

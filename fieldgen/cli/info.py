@@ -33,8 +33,8 @@ def info(
     import fieldgen
     from fieldgen._outputs import beside, check_free
     from fieldgen.datasets import open_family, summary
-    from fieldgen.datasets.reading.formats.zarr import is_family
     from fieldgen.datasets.reading.paths import expand
+    from fieldgen.datasets.store.family import is_family
     from fieldgen.datasets.store.validation import validate
 
     paths = list(dict.fromkeys([path, *more]))

@@ -8,11 +8,11 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
-from fieldgen._errors import FieldgenError
+from fieldgen._errors import FieldgenError, check_seed
 from fieldgen.evaluation._alignment import align
 from fieldgen.evaluation._comparison import compare
 from fieldgen.evaluation._velocity import as_channels
-from fieldgen.evaluation.inputs import Fields, check_seed
+from fieldgen.evaluation.inputs import Fields
 from fieldgen.evaluation.result import Comparison
 
 

@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike
 
 from fieldgen import __version__
 from fieldgen._axes import edges_wrap
-from fieldgen._errors import FieldgenError
+from fieldgen._errors import FieldgenError, check_seed
 from fieldgen.evaluation._bootstrap import CONFIDENCE, check_resamples
 from fieldgen.evaluation._catalogue import SCORES, choose_scores
 from fieldgen.evaluation._fields import concatenate
@@ -20,7 +20,7 @@ from fieldgen.evaluation._pictured import map_coordinates
 from fieldgen.evaluation._scorer import Scorer
 from fieldgen.evaluation._transforms import NAMES
 from fieldgen.evaluation._velocity import as_channels, require_velocity, velocity_channels
-from fieldgen.evaluation.inputs import Fields, Inputs, check_seed, read_inputs
+from fieldgen.evaluation.inputs import Fields, Inputs, read_inputs
 from fieldgen.evaluation.labels import MINUS, is_free
 from fieldgen.evaluation.result import Comparison
 

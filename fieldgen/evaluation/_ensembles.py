@@ -13,10 +13,10 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from fieldgen._errors import FieldgenError
+from fieldgen._errors import FieldgenError, check_seed
 from fieldgen.evaluation._bootstrap import check_resamples, half_width
 from fieldgen.evaluation._pairing import Paired, pair
-from fieldgen.evaluation.inputs import Fields, Score, as_score, check_seed
+from fieldgen.evaluation.inputs import Fields, Score, as_score
 
 # Each takes the sums of `_case_sums`. The second of a pair is what the ensemble would score were it reliable.
 _Rule = Callable[[np.ndarray], np.ndarray]

@@ -13,9 +13,8 @@ from fieldgen.evaluation._fields import FieldSet
 from fieldgen.evaluation._masks import shared_pixels
 from fieldgen.evaluation.inputs import Fields, Score, read_inputs
 
-_RESAMPLED_PIXELS = (
-    2**13
-)  # replicates keep maps for every block, so on a large grid they use only some pixels
+# Replicates keep maps for every block, so on a large grid they use only some pixels.
+_RESAMPLED_PIXELS = 2**13
 
 
 def mean_map_error(generated: Fields, reference: Fields, *, area_weighted: bool = False) -> Score:

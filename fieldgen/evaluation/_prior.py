@@ -14,6 +14,7 @@ from fieldgen.evaluation._transforms import shell_power
 
 _DEPARTURES = np.geomspace(1e-4, 1e2, 13)  # variances of the log spectrum
 _ROUGH_SHARE = 1e-3
+_FREE_LEVEL = 100  # a variance so large that the context alone sets the level
 _FAINTEST = 1e-13  # of the strongest shell: below it lies round-off
 
 
@@ -47,7 +48,7 @@ def _gains(powers: np.ndarray, known: np.ndarray) -> np.ndarray:
     noise = trust * noise + np.diag((1 - trust) * np.diag(noise) + 1e-10)
     smooth = np.exp(-(np.subtract.outer(np.log(shells), np.log(shells)) ** 2) / 2)
     smooth += _ROUGH_SHARE * np.eye(len(shells))
-    base = noise + np.cov(logs, rowvar=False, ddof=0) + 100
+    base = noise + np.cov(logs, rowvar=False, ddof=0) + _FREE_LEVEL
     surprise = np.log(mean[shells]) - logs.mean(axis=0)
     covariance = min(
         (base + size * smooth for size in _DEPARTURES),

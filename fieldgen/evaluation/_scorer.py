@@ -88,6 +88,7 @@ class Scorer:
             found = dict.fromkeys(pairs, _Estimate())
             for generator, pair in forms.get(needs, {}).items():
                 if name == "novelty" and generator == "floor":
+                    # The reference against itself would score exactly 1, so its halves are compared.
                     pair = halves(pair[1], len(pair[1])) or pair
                 found[generator] = self._estimate(name, partial(function, **options.get(needs, {})), pair)
             rows = [each.bounds(0, ceiling) for each in found.values()]

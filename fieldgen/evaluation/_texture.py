@@ -38,18 +38,13 @@ def texture_error(generated: Fields, reference: Fields, *, periodic: bool | None
 
 
 def texture_distance(generated: FieldSet, reference: FieldSet) -> float:
-    """The texture error of two sets."""
-    return float(np.sqrt(np.mean(np.square(list(texture_by_group(generated, reference).values())))))
-
-
-def texture_by_group(generated: FieldSet, reference: FieldSet) -> dict[str, float]:
-    """The root mean square of z in each group of statistics."""
+    """The texture error of two sets: the root mean square of z, with every group of statistics alike."""
     own, truth = generated.keep(("texture", reference.whole), lambda: _tables(generated, reference))
     (mean, _), (true_mean, variance) = _moments(own, generated.repeats), _moments(truth, reference.repeats)
     least = _moments(truth, reference.whole.repeats)[1] / 4  # a replicate may hold one field many times
     squares = (mean - true_mean) ** 2 / (np.maximum(variance, least) + _LEAST_SPREAD**2)
     groups = np.array([label.group for label in truth.labels])
-    return {str(group): float(np.sqrt(squares[groups == group].mean())) for group in dict.fromkeys(groups)}
+    return float(np.sqrt(np.mean([squares[groups == group].mean() for group in dict.fromkeys(groups)])))
 
 
 def _moments(table: _Table, repeats: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

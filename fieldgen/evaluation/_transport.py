@@ -9,11 +9,11 @@ from functools import partial
 
 import numpy as np
 
-from fieldgen._errors import FieldgenError
+from fieldgen._errors import FieldgenError, check_seed
 from fieldgen.evaluation._distances import squared_distances
 from fieldgen.evaluation._fields import FieldSet, concatenate
 from fieldgen.evaluation._masks import shared_pixels
-from fieldgen.evaluation.inputs import Fields, Score, check_seed, read_inputs
+from fieldgen.evaluation.inputs import Fields, Score, read_inputs
 
 _MOST_PAIRS = 5000**2
 _MOST_VALUES = 2**28

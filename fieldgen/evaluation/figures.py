@@ -35,15 +35,15 @@ def paper_figure(channels: list["Comparison"]) -> Figure:
     return figure
 
 
-def fields_height(channel: "Comparison", columns: int | None = None, width: float = WIDTH) -> float:
+def fields_height(channel: "Comparison") -> float:
     """The height in inches that suits `draw_fields`."""
-    rows, tile = channel.maps.sizes["pictured"], (width - 1.6) / (columns or _columns(channel))
+    rows, tile = channel.maps.sizes["pictured"], (WIDTH - 1.6) / _columns(channel)
     return 0.6 + rows * (min(tile * _shape(channel.maps), 2.4) + 0.06)
 
 
-def draw_fields(figure: FigureBase, channel: "Comparison", columns: int | None = None) -> None:
+def draw_fields(figure: FigureBase, channel: "Comparison") -> None:
     """A row of fields for each set, on one colour scale that the true fields set."""
-    examples = channel.maps["example"].dropna("draw", how="all")[:, : columns or _columns(channel)]
+    examples = channel.maps["example"].dropna("draw", how="all")[:, : _columns(channel)]
     scale = field_scale(channel)
     panels = figure.subplots(*examples.shape[:2], sharex=True, sharey=True, squeeze=False)
     for row, fields in zip(panels, examples, strict=True):

@@ -4,7 +4,6 @@ import warnings
 from collections.abc import Callable, Hashable
 from dataclasses import dataclass, field, replace
 from itertools import product
-from numbers import Integral
 from typing import Any, Self, get_args
 
 import numpy as np
@@ -115,13 +114,6 @@ def read_inputs(periodic: bool | None, **sets: Fields) -> Inputs:
             stacklevel=3,
         )
     return Inputs(arrays, _grid(ordered, periodic))
-
-
-def check_seed(seed: int) -> int:
-    """Return a seed that NumPy accepts."""
-    if not isinstance(seed, Integral) or seed < 0:
-        raise FieldgenError(f"seed is {seed!r}. Give a whole number from 0.")
-    return seed
 
 
 def area_weights(fields: xr.DataArray) -> xr.DataArray:

@@ -12,7 +12,8 @@ from fieldgen.reporting._table import control_name, rows_of
 
 def surrogate_of(context: Fields, periodic: bool, seed: int) -> np.ndarray | xr.DataArray:
     """A context (sample, [channel,] y, x) with the same spectrum, much the same values, and new phases."""
-    values = np.where(np.ma.getmaskarray(context), np.nan, context)
+    given: np.ma.MaskedArray = np.ma.asarray(context)
+    values = np.where(given.mask, np.nan, given.data)
     fields = iaaft(values, len(values), seed, periodic=periodic, exact="spectrum")
     fields = fields.astype(np.result_type(values, np.float32))
     return context.copy(data=fields) if isinstance(context, xr.DataArray) else fields

@@ -54,8 +54,7 @@ def write_report(
     """Make the folder, and write the three files into it."""
     from fieldgen.reporting._figures import overview_picture, pictures
 
-    every, loader = all_checks(table), jinja2.PackageLoader("fieldgen.reporting", ".")
-    templates = jinja2.Environment(loader=loader, autoescape=True, undefined=jinja2.StrictUndefined)
+    every = all_checks(table)
     sections: dict[str, list[tuple[str, str]]] = {}
     for exhibit in exhibits:
         for section, channel, picture in pictures(exhibit.comparison, _MOST_PICTURED_CHANNELS):
@@ -63,7 +62,7 @@ def write_report(
             sections.setdefault(section, []).append((caption, base64.b64encode(picture).decode()))
     if len(channels := exhibits[0].comparison.by_channel()) > _MOST_PICTURED_CHANNELS:
         notes = [*notes, f"The first {_MOST_PICTURED_CHANNELS} of {len(channels)} channels are pictured."]
-    page = templates.get_template("report.html.jinja").render(
+    page = template("report").render(
         title=title,
         outline=outline,
         verdicts={subject(name): (verdict(name, found), found) for name, found in every.items()},
@@ -97,3 +96,10 @@ def _score_tables(table: pd.DataFrame, scope: str) -> Iterator[dict[str, Any]]:
         }
         own = [name for name in columns if name not in ("floor", *BASELINE_NAMES) and MINUS not in name]
         yield {"name": " · ".join(filter(None, map(str, key))), "columns": columns, "own": own, "rows": cells}
+
+
+def template(name: str) -> jinja2.Template:
+    """One of the pages beside this module."""
+    loader = jinja2.PackageLoader("fieldgen.reporting", ".")
+    pages = jinja2.Environment(loader=loader, autoescape=True, undefined=jinja2.StrictUndefined)
+    return pages.get_template(f"{name}.html.jinja")

@@ -46,6 +46,7 @@ Samples = dict[str, xr.DataArray]
 """By the generator's name."""
 
 _SURROGATE_SAMPLES = 64
+_SCORES, _FID, _WRONG_CONTEXT, _SURROGATE_CONTEXT = range(4)  # the order of a task's rows
 
 
 def score_run(
@@ -168,13 +169,14 @@ class Evaluation:
         for place, task in enumerate(self.tasks):
             if task.name == source.name:
                 reference = task.load(task.reference)
-                add(place, 0, [own._score(task, samples, reference, repeat)])
+                add(place, _SCORES, [own._score(task, samples, reference, repeat)])
                 if self.classifier:
-                    add(place, 1, [own._score_fid(self.classifier, task, samples, reference, repeat)])
+                    add(place, _FID, [own._score_fid(self.classifier, task, samples, reference, repeat)])
                 if repeat == 0:
-                    add(place, 3, own._score_surrogate_context(task, samples))
+                    add(place, _SURROGATE_CONTEXT, own._score_surrogate_context(task, samples))
             elif self._wrong.get(task.name) == source.name:
-                add(place, 2, own._score_wrong_context(task, source, samples, task.load(task.reference)))
+                reference = task.load(task.reference)
+                add(place, _WRONG_CONTEXT, own._score_wrong_context(task, source, samples, reference))
         return {"parts": parts, "exhibits": [exhibit.as_plain() for exhibit in own.exhibits]}
 
     def _score(self, task: Task, samples: Samples, reference: xr.DataArray, repeat: int) -> pd.DataFrame:

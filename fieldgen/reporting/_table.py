@@ -93,12 +93,12 @@ def _melr_ratios(table: pd.DataFrame) -> list[pd.DataFrame]:
     return ratios
 
 
-def grouped_estimates(table: pd.DataFrame, scope: str = "split") -> dict[str, Estimates]:
-    """The estimates of each channel of each split or task. A table without errors is taken as exact."""
+def grouped_estimates(table: pd.DataFrame) -> dict[str, Estimates]:
+    """The estimates of each channel of each split. A table without errors is taken as exact."""
     blank = {"task": "", "error": 0.0, "dof": np.inf}
     table = table.assign(**{name: value for name, value in blank.items() if name not in table})
     groups: dict[str, Estimates] = {}
-    rows = table[table["scope"] == scope].fillna(dict.fromkeys(_KEYS, ""))
+    rows = table[table["scope"] == "split"].fillna(dict.fromkeys(_KEYS, ""))
     for _, *place, generator, score, value, error, dof in rows[[*_KEYS, *Estimate._fields]].to_numpy():
         found = groups.setdefault(" · ".join(filter(None, map(str, place))), {}).setdefault(score, {})
         if not np.isnan(value):
@@ -106,7 +106,7 @@ def grouped_estimates(table: pd.DataFrame, scope: str = "split") -> dict[str, Es
     return groups
 
 
-def shown(score: str, value: float, digits: int = 3) -> str:
+def shown(score: str, value: float) -> str:
     """A score as people read it."""
     if np.isnan(value):
         return "n/a"
@@ -114,4 +114,4 @@ def shown(score: str, value: float, digits: int = 3) -> str:
         return f"{value:.1%}"
     if score.endswith("_ratio"):
         return f"{value:.1f}×"
-    return f"{value:.0f}" if abs(value) >= 10 ** (digits - 1) - 0.05 else f"{value:#.{digits}g}"
+    return f"{value:.0f}" if abs(value) >= 99.95 else f"{value:#.3g}"

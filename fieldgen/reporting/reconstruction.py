@@ -7,7 +7,6 @@ from numbers import Real
 from pathlib import Path
 from typing import Any
 
-import jinja2
 import numpy as np
 import pandas as pd
 import xarray as xr
@@ -18,6 +17,7 @@ from matplotlib.figure import Figure
 from fieldgen.evaluation import compare_ensembles, figures
 from fieldgen.evaluation.labels import MINUS, plain, with_units
 from fieldgen.evaluation.result import write_csv
+from fieldgen.reporting._page import template
 from fieldgen.reporting._table import shown
 from fieldgen.sampling.reconstruction import Trial
 
@@ -39,9 +39,7 @@ def write_trial(trial: Trial, folder: Path) -> list[str]:
     pictured = trial.pictures["channel"].values[:_MOST_PICTURED_CHANNELS]
     pictures = {name: _png(draw_cases(trial.pictures.sel(channel=name))) for name in pictured}
     findings = list(_findings(table, next(iter(trial.ensembles))))
-    loader = jinja2.PackageLoader("fieldgen.reporting", ".")
-    templates = jinja2.Environment(loader=loader, autoescape=True, undefined=jinja2.StrictUndefined)
-    page = templates.get_template("reconstruction.html.jinja").render(
+    page = template("reconstruction").render(
         source=trial.source,
         findings=findings,
         notes=trial.notes,

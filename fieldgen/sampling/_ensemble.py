@@ -18,11 +18,11 @@ from fieldgen.models.readout.course import QUIET_START, Course
 
 _SAMPLE_STREAM, _PILOT_STREAM, _TRIAL_STREAM = 0, 1, 2
 _RUNAWAY, _LEAST_RUNAWAY = 1.25, 1.5
-"""A latent has run away if its size passes both the first times the context's greatest, and the second."""
+"""A latent has run away above `_RUNAWAY` times the context's greatest size, and above `_LEAST_RUNAWAY`."""
 _ATTEMPTS = 12
 _TRIAL_FIELDS, _MOST_TRIAL_VALUES = 8, 2**17
 _INFLATED, _FADED = 1.2, 0.7
-"""The median size of sound latents is under the first, and over the second times the context's."""
+"""Sound latents have a median size under `_INFLATED`, and over `_FADED` times the context's median."""
 
 
 class Ensemble:
@@ -62,7 +62,7 @@ class Ensemble:
                 self._steady(self._integrate)
 
     def _steady(self, course: Course) -> None:
-        """Bound the samples' size, and do without a nudge that holds only the pilot it was fitted to."""
+        """Set the greatest size of a sample. If trial samples grow or fade, drop the pilot's feedback."""
         sizes = _sizes(course.reading.frame.examples)
         faded = _FADED * sizes.median(0).values
         self._greatest_size = (_RUNAWAY * sizes.amax(0)).clamp_min(_LEAST_RUNAWAY)

@@ -13,23 +13,21 @@ from numpy.typing import ArrayLike
 
 from fieldgen import __version__
 from fieldgen._devices import choose_device, side_by_side
-from fieldgen._errors import FieldgenError
+from fieldgen._errors import FieldgenError, check_seed
 from fieldgen._outputs import PathLike, new_output
 from fieldgen._pieces import by_number, results
 from fieldgen._progress import progress_bar
 from fieldgen._shelf import Shelf, shelf_for
-from fieldgen.evaluation.inputs import check_seed
 from fieldgen.models import ScoreOperator
 from fieldgen.runs.folder import find_run
 from fieldgen.sampling._context import read_context
 from fieldgen.sampling._source import Choices, Source
-from fieldgen.sampling.files import check_room, writer_for
+from fieldgen.sampling.files import KEPT_ATTRIBUTES, check_room, writer_for
 from fieldgen.sampling.reconstruction import Reconstructor
 from fieldgen.sampling.record.dates import Occasion, Period
 
 _MOST_SAMPLES = 10_000_000
 _VALUES_A_CHUNK, _FEWEST_CHUNKS = 2**18, 32
-_KEPT_ATTRIBUTES = ("units", "standard_name", "long_name", "attribution", "quantity")
 
 
 class Generator:
@@ -225,7 +223,7 @@ class Generator:
 def _label(values: Any, context: xr.DataArray, family: Mapping[str, Any], source: str) -> xr.DataArray:
     """Give samples the context's grid and units. They have no times: they are snapshots, not forecasts."""
     coords = {name: value.variable for name, value in context.coords.items() if "sample" not in value.dims}
-    attrs = {name: context.attrs[name] for name in _KEPT_ATTRIBUTES if name in context.attrs}
+    attrs = {name: context.attrs[name] for name in KEPT_ATTRIBUTES if name in context.attrs}
     attrs |= {
         "title": "Synthetic fields",
         "source": source,

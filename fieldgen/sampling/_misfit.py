@@ -23,7 +23,7 @@ class Misfit:
             if tuned
             else "Try --tune 200 (in Python, tune=200), and check the samples with `fieldgen score`."
         )
-        self._context = _peakedness(context[:: -(-len(context) // _MOST_FIELDS)])
+        self._context = _peakedness(context)
         self._seen: list[np.ndarray] = []
         self._wanted = max(_FEWEST_WATCHED, min(_MOST_FIELDS, _VALUES_WATCHED // context[0, 0].size))
         if min(context.shape[2:]) < _SIDES[0] or max(context.shape[2:]) > _SIDES[1]:

@@ -13,6 +13,8 @@ from fieldgen._errors import FieldgenError
 from fieldgen._netcdf import write_netcdf
 from fieldgen._shelf import Shelf
 
+KEPT_ATTRIBUTES = ("units", "standard_name", "long_name", "attribution", "quantity")
+"""Those of a context that its samples get."""
 _MARKS = ("title", "source", "comment", "attribution", "processing")
 
 

@@ -15,7 +15,6 @@ import numpy as np
 import torch
 from numpy.lib.stride_tricks import sliding_window_view
 from torch import Tensor
-from torch.utils.data import Dataset
 
 from fieldgen._errors import FieldgenError
 from fieldgen.datasets import Task
@@ -60,17 +59,16 @@ class Pool:
             values = self.task.load(self.fields.isel(sample=wanted)).values[order]
         else:
             values = self._values[indices]
-        missing = np.isnan(values)
-        if (missing != missing[0]).any():
-            raise FieldgenError(
-                f"The missing cells of task {self.task.name} differ from one field to another. {ONE_MASK}, "
-                "and build again."
-            )
+        check_one_mask(self.task, values)
         return values.reshape(len(indices), -1, *self.shape)
 
-    def draw(self, queries: int, random: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
-        """Indices of queries, and of the fields that may be their context."""
-        return draw_apart(self.blocks, queries, random)
+
+def check_one_mask(task: Task, values: np.ndarray) -> None:
+    if ((missing := np.isnan(values)) != missing[0]).any():
+        raise FieldgenError(
+            f"The missing cells of task {task.name} differ from one field to another. {ONE_MASK}, and "
+            "build again."
+        )
 
 
 def check_enough(task: Task, count: int) -> None:
@@ -138,7 +136,7 @@ class _Episode(NamedTuple):
     random: np.random.Generator
 
 
-class Episodes(Dataset[Batch]):
+class Episodes:
     """The batch of each step. Process `rank` of `processes` gets its share of the episodes."""
 
     def __init__(
@@ -197,7 +195,7 @@ class Episodes(Dataset[Batch]):
         shape = self.pools[random.integers(len(self.pools))].shape
         alike = [index for index, pool in enumerate(self.pools) if pool.shape == shape]
         pools = [self.pools[index] for index in np.resize(random.permutation(alike), settings.episodes)]
-        draws = [pool.draw(settings.queries, random) for pool in pools]
+        draws = [draw_apart(pool.blocks, settings.queries, random) for pool in pools]
         size = min(random.choice(settings.context_sizes), *(len(others) for _, others in draws))
         # One noise level from each of equal strata makes the gradient steadier than independent ones.
         strata = settings.episodes * settings.queries

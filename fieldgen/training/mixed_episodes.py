@@ -11,13 +11,10 @@ from typing import NamedTuple
 import numpy as np
 import torch
 from torch import Tensor
-from torch.utils.data import Dataset
 
-from fieldgen._errors import FieldgenError
 from fieldgen.datasets import Task
-from fieldgen.datasets.store.masks import ONE_MASK
 from fieldgen.datasets.store.symmetries import reflect
-from fieldgen.training.episodes import check_enough, draw_apart
+from fieldgen.training.episodes import check_enough, check_one_mask, draw_apart
 from fieldgen.training.settings import TrainingSettings
 
 _USUAL_CELLS = 32 * 32
@@ -39,10 +36,10 @@ class MixedBatch(NamedTuple):
 
     def to(self, device: torch.device) -> "MixedBatch":
         context, queries, noise, quantile = (part.to(device, non_blocking=True) for part in self[:4])
-        return MixedBatch(context, queries, noise, quantile, (self.wraps[0], self.wraps[1]))
+        return MixedBatch(context, queries, noise, quantile, self.wraps)
 
 
-class MixedEpisodes(Dataset[MixedBatch]):
+class MixedEpisodes:
     """A family's share of the steps grows as the root of its number of tasks, so a small one still counts."""
 
     def __init__(
@@ -105,11 +102,7 @@ class MixedEpisodes(Dataset[MixedBatch]):
         if id(task) in self._kept:
             return self._kept[id(task)]
         values, blocks = task.pool_values()
-        if (np.isnan(values) != np.isnan(values[0])).any():
-            raise FieldgenError(
-                f"The missing cells of task {task.name} differ from one field to another. {ONE_MASK}, and "
-                "build again."
-            )
+        check_one_mask(task, values)
         pool = values, np.unique(blocks, return_inverse=True)[1], task.symmetries, task.mirror
         if self.in_memory:
             self._kept[id(task)] = pool

@@ -8,10 +8,10 @@ from numpy.testing import assert_array_equal
 
 from fieldgen import FieldgenError
 from fieldgen.datasets import build_files, open_family, open_fields
-from fieldgen.datasets.building._regions import RegionalSpecification
 from fieldgen.datasets.building.blocks import split_in_time
 from fieldgen.datasets.building.plan import write_plan
 from fieldgen.datasets.building.regional import plan_regions
+from fieldgen.datasets.building.specification import RegionalSpecification
 from fieldgen.datasets.reading.canonical import as_fields
 
 

@@ -1,65 +1,19 @@
 """Say which regions become tasks, and which of them are held out."""
 
-import re
 import warnings
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import Annotated, Any
 
 import numpy as np
 import xarray as xr
-from pydantic import BeforeValidator, Field, NonNegativeFloat, PositiveFloat, PositiveInt, field_validator
 
-from fieldgen._axes import is_geographic, on_earth, remeasured
+from fieldgen._axes import is_geographic, on_earth, on_sphere, remeasured
 from fieldgen._errors import FieldgenError
-from fieldgen._settings import Settings
-from fieldgen.datasets.building.blocks import months_of
-from fieldgen.datasets.reading.grid import Box, enclosing, locate, on_sphere
-from fieldgen.datasets.store.splits import by_split, splits_by_name
+from fieldgen.datasets.building.specification import RegionalSpecification
+from fieldgen.datasets.reading.grid import Box, enclosing, locate
+from fieldgen.datasets.store.splits import splits_by_name
 
 _MOST_TILES = 50_000
-
-
-def listed(value: Any) -> Any:
-    """Let one value stand for a list of one."""
-    return list(value) if isinstance(value, Iterable) and not isinstance(value, str | Mapping) else [value]
-
-
-def _words(value: Any) -> list[str]:
-    return ",".join(map(str, listed(value))).replace(",", " ").lower().split()
-
-
-Names = Annotated[tuple[str, ...], BeforeValidator(listed)]
-# Words of our own, in any letter case, as a list or as text with commas.
-Words = Annotated[tuple[str, ...], BeforeValidator(_words)]
-Edges = Annotated[tuple[float, float, float, float], BeforeValidator(Box.parse)]
-
-
-class RegionalSpecification(Settings):
-    """How fields become a family of regions, whatever their source. See docs/regions.md."""
-
-    tile: Annotated[int, Field(ge=2)] | None = None
-    regions: dict[str, Edges] = Field(default_factory=dict)
-    splits: Annotated[dict[str, Names], BeforeValidator(by_split)] = Field(default_factory=dict)
-    seasons: Words = ()
-    block_days: PositiveFloat | None = None
-    gap_days: NonNegativeFloat | None = None
-    pool_blocks: PositiveInt | None = None
-    min_valid: float = Field(default=0.25, gt=0, le=1)
-    credit: str | None = None
-
-    @field_validator("regions")
-    @classmethod
-    def _check_names(cls, regions: dict[str, Edges]) -> dict[str, Edges]:
-        for name in regions:
-            if not re.fullmatch(r"[A-Za-z0-9][A-Za-z0-9_.-]*", name):
-                raise FieldgenError(f"{name!r} cannot name a region. Use letters, digits, - and _.")
-        return regions
-
-    @field_validator("seasons")
-    @classmethod
-    def _check_seasons(cls, seasons: Words) -> Words:
-        return tuple(dict.fromkeys(season.upper() for season in seasons if months_of(season)))
 
 
 @dataclass(frozen=True, eq=False)

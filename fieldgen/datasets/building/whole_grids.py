@@ -11,10 +11,10 @@ import xarray as xr
 
 from fieldgen._errors import FieldgenError
 from fieldgen._text import abridged
-from fieldgen.datasets.building._regions import RegionalSpecification
 from fieldgen.datasets.building.blocks import split_in_time
 from fieldgen.datasets.building.grouping import Group
 from fieldgen.datasets.building.plan import Plan, PlannedTask, Reader
+from fieldgen.datasets.building.specification import RegionalSpecification
 from fieldgen.datasets.reading.credit import attribution
 from fieldgen.datasets.reading.grid import take
 from fieldgen.datasets.reading.joining import channel_labels

@@ -31,7 +31,7 @@ def tell_apart(arrays: Sequence[xr.DataArray]) -> list[xr.DataArray]:
 
 
 def _by_period(arrays: list[xr.DataArray]) -> list[xr.DataArray]:
-    """The first 6 hours of a forecast are one of its 6-hour periods, and a total only beside longer ones."""
+    """A total over hours 0–6 joins the 6-hour sums. It also stays a total if there are other totals."""
     periods = {array.encoding["variant"].get("period") for array in arrays} - {None, TOTAL}
     totals = [array for array in arrays if array.encoding["variant"].get("period") == TOTAL]
     firsts = [array.copy(deep=False) for array in totals if array.encoding.get("first_period") in periods]

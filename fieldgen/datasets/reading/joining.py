@@ -122,7 +122,7 @@ def side_by_side(channels: Mapping[str, xr.DataArray]) -> xr.DataArray:
 
 
 def _is_static(fields: xr.DataArray) -> bool:
-    """A date that is only an attribute of the file may as well be a land mask's."""
+    """Whether this is one undated field, such as a land mask. A date in a file attribute does not count."""
     is_undated = "time" not in fields.coords or fields["time"].attrs.get("long_name") == STATED_TIME
     return fields.sizes["sample"] == 1 and is_undated
 

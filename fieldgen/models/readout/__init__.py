@@ -1,1 +1,1 @@
-"""The default model, which reads its context by regressions that are solved anew at every noise level."""
+"""The shipped model, which reads its context by regressions that are solved anew at every noise level."""

@@ -3,6 +3,8 @@
 Modes have axes (episode, field, channel, mode).
 """
 
+import math
+
 import torch
 from torch import Tensor
 
@@ -112,7 +114,7 @@ def _likeliest_remainder(gram: Tensor, dimensions: Tensor) -> Tensor:
         return torch.ones_like(dimensions)
     options = gram.new_tensor(_REMAINDERS).view(-1, *[1] * gram.ndim)
     cost = gram.new_zeros(())
-    for left in _folds(gram)[: -(-_ENOUGH_HELD_OUT * _FOLDS // count)]:
+    for left in _folds(gram)[: math.ceil(_ENOUGH_HELD_OUT * _FOLDS / count)]:
         mix, variances = _components(gram, ~left)
         along = options + (1 - options) * variances
         squares = (gram[..., left, :] @ mix).square()

@@ -45,7 +45,7 @@ def regress(
     gram, cross = sums[..., :-1, :-1], sums[..., :-1, -1]
     ridge = precision + 1e-4 * gram.diagonal(0, -2, -1).detach()
     weights = torch.linalg.solve_ex(gram + torch.diag_embed(ridge), cross + ridge * guess).result
-    # A lone field is one so large that it alone fills the memory. Its own fit does not flatter it.
+    # With one field none can be held out. That happens only on grids so large that it cannot overfit.
     held_out = weights[:, 1:] if own.shape[1] > 1 else weights[:, :1]
     return weights[:, :1], held_out.repeat(1, draws, 1, 1, 1)
 

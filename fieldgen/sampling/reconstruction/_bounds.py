@@ -38,7 +38,7 @@ class Bounds:
                 ).mean()
 
     def find_traces(self, pilot: Callable[[], np.ndarray]) -> np.ndarray:
-        """For each channel like rain, the amount below which unobserved samples are as often as it is dry."""
+        """For each channel like rain, the threshold for dry that gives samples the context's dry share."""
         traces = np.full(len(self._dry), -np.inf)
         fields = pilot().reshape(-1, *self._free.shape) if self._dry.any() else np.zeros(0)
         for channel in np.flatnonzero(self._dry):
@@ -57,7 +57,7 @@ class Bounds:
         return np.where(np.isnan(context), np.nan, fields).astype(np.float32)
 
     def _room(self, fields: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """How readily each cell falls and rises. Above a bound it is by its excess, so dry stays dry."""
+        """Each cell's weights for falling and rising. They shrink towards a bound, so dry stays dry."""
         down = np.where(np.isfinite(self._least), fields - self._least, self._spread)
         up = np.where(np.isfinite(self._greatest), self._greatest - fields, down)
         return down.clip(0) * self._free.ravel(), up.clip(0) * self._free.ravel()

@@ -15,7 +15,7 @@ import torch
 from torch import Tensor
 
 from fieldgen._errors import FieldgenError
-from fieldgen.diffusion import SAMPLERS
+from fieldgen.diffusion import Denoiser, multistep
 from fieldgen.models import Frame, ScoreOperator
 from fieldgen.models.frames import RegionalFrame
 from fieldgen.models.frames.regional import find_intermittent
@@ -149,7 +149,7 @@ class _Readout(Prior):
             noisy=self._modes(latents),
             denoised=steered,
             previous=previous,
-            noise=lambda: latents,
+            noise=lambda: latents,  # Never called: this course is not stochastic.
         )
         modes = advance(step)
         if steer:
@@ -178,11 +178,11 @@ class _Whitened(Prior):
     def _colour(self, latents: Tensor) -> Tensor:
         return self._frame.colour(latents.reshape(1, -1, *self.shape))
 
-    def prepare(self) -> Callable[[Tensor, float], Tensor]:
+    def prepare(self) -> Denoiser:
         return self._denoiser
 
     @cached_property
-    def _denoiser(self) -> Callable[[Tensor, float], Tensor]:
+    def _denoiser(self) -> Denoiser:
         return self._model.denoiser(self._reading)
 
     def integrate(self, noise: Tensor, steer: Steer | None) -> Tensor:
@@ -194,7 +194,7 @@ class _Whitened(Prior):
                 own = denoiser(noisy.view(1, -1, *self.shape), angle).reshape(len(noisy), -1)
             return steer(next(numbers), noisy, noisy.new_tensor(angle), own) if steer else own
 
-        return SAMPLERS["multistep"](steered, lambda: noise, self._steps)
+        return multistep(steered, lambda: noise, self._steps)
 
 
 def wraps_of(model: ScoreOperator) -> tuple[bool, bool]:

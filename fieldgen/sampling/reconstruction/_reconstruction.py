@@ -21,7 +21,7 @@ from torch import Tensor
 
 from fieldgen import __version__
 from fieldgen._devices import side_by_side
-from fieldgen._errors import FieldgenError, unknown
+from fieldgen._errors import FieldgenError, check_seed, unknown
 from fieldgen._netcdf import write_netcdf
 from fieldgen._outputs import PathLike
 from fieldgen._pieces import by_number, results
@@ -29,11 +29,10 @@ from fieldgen._progress import progress_bar
 from fieldgen._shelf import Shelf
 from fieldgen.datasets import open_fields
 from fieldgen.datasets.reading.canonical import as_fields
-from fieldgen.evaluation.inputs import check_seed
 from fieldgen.models import ScoreOperator
 from fieldgen.sampling._any_grid import check_memory
 from fieldgen.sampling._context import read_context
-from fieldgen.sampling.files import as_dataset, check_room
+from fieldgen.sampling.files import KEPT_ATTRIBUTES, as_dataset, check_room
 from fieldgen.sampling.reconstruction._bounds import Bounds
 from fieldgen.sampling.reconstruction._gridded import Gridded
 from fieldgen.sampling.reconstruction._members import MOST_MEMBERS, Members, Piece
@@ -49,7 +48,6 @@ _METHODS = ("model", "kriging")
 _VALUES_A_BLOCK, _FEWEST_BLOCKS = 2**18, 32
 _BYTES_A_VALUE, _BYTES_A_NEIGHBOUR = 1400, 70
 """For the record of the network's operations and for the preconditioners."""
-_KEPT_ATTRIBUTES = ("units", "standard_name", "long_name", "attribution", "quantity")
 _COMMENT = (
     "Synthetic fields, drawn to agree with some observations. What was not observed is a plausible guess: "
     "not an observation, a reanalysis or a forecast."
@@ -249,7 +247,7 @@ class Reconstruction:
         coords["member"] = xr.Variable(
             "member", np.arange(self._n, dtype="i4"), {"standard_name": "realization"}
         )
-        attrs = {name: context.attrs[name] for name in _KEPT_ATTRIBUTES if name in context.attrs}
+        attrs = {name: context.attrs[name] for name in KEPT_ATTRIBUTES if name in context.attrs}
         attrs |= {"title": "Synthetic reconstructions", "source": self._source, "comment": _COMMENT}
         dims = ("case", "member", *context.dims[1:])
         return xr.DataArray(

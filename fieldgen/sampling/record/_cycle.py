@@ -84,7 +84,7 @@ class Cycle:
         return f"{cycle if harmonics else 'no seasonal cycle'}, and {'a' if self.has_trend else 'no'} trend"
 
     def anomalies(self, fields: np.ndarray, chosen: np.ndarray) -> np.ndarray:
-        """What a generator is shown of the `chosen` fields of the record. Up to one a term is given up."""
+        """What a generator is shown of the `chosen` fields of the record. Each term may cost one field."""
         dates = self._dates[chosen]
         departures = self._departures(fields, dates) / self._gain_at(dates)
         kept, mixing = self._regression.untangling(self._terms, chosen)

@@ -131,7 +131,7 @@ class Timetable:
                 )
             elif first < self._years[0] or last > self._years[-1]:
                 warnings.warn(
-                    f"The context ends at {self._years[0]} and {self._years[-1]}. Beyond those years its "
+                    f"The context runs from {self._years[0]} to {self._years[-1]}. Beyond those years its "
                     "trend is extended as a straight line, which is no climate projection.",
                     stacklevel=2,
                 )

@@ -32,9 +32,9 @@ def matches(path: Path, head: bytes) -> bool:
     return _hdf5.has_layout(path, head, lambda file: "dataset1" in file and "what" in file)
 
 
-def _said(node: h5py.Group, topic: str) -> dict[str, Any]:
+def _attributes(node: h5py.Group, topic: str) -> dict[str, Any]:
     """The attributes of `what` or `where` that apply to a group. The nearest outrank those above."""
-    above = {} if node.name == "/" else _said(node.parent, topic)
+    above = {} if node.name == "/" else _attributes(node.parent, topic)
     own = {name: np.ravel(value) for name, value in (node[topic].attrs if topic in node else {}).items()}
     single = {name: value.tolist()[0] for name, value in own.items() if value.size == 1}
     return above | {
@@ -59,7 +59,7 @@ class _Calibration:
 
 def read(path: Path) -> list[xr.DataArray]:
     with h5py.File(path) as file:
-        if (kind := _said(file, "what").get("object")) in _POLAR:
+        if (kind := _attributes(file, "what").get("object")) in _POLAR:
             raise FieldgenError(
                 f"{path} is a radar scan in range and azimuth ({kind}). Put it on a Cartesian grid first, "
                 "with wradlib or Py-ART, or use a composite."
@@ -80,7 +80,7 @@ def _is_image(name: str, node: h5py.HLObject) -> bool:
 
 def _quantity(path: Path, dataset: h5py.Dataset) -> xr.DataArray:
     group = dataset.parent
-    what, is_quality = _said(group, "what"), "quality" in group.name
+    what, is_quality = _attributes(group, "what"), "quality" in group.name
     if is_quality:
         what = {
             name: value
@@ -90,7 +90,7 @@ def _quantity(path: Path, dataset: h5py.Dataset) -> xr.DataArray:
     name = str(what.get("quantity", "quality" if is_quality else "data"))
     stored = on_disk(path, partial(_hdf5.take, dataset.name), name, dataset.shape, dataset.dtype, ("y", "x"))
     array = converted(path, stored, _Calibration(what), np.dtype(np.float32))
-    array = array.assign_coords(_grid(_said(group, "where"), *dataset.shape))
+    array = array.assign_coords(_grid(_attributes(group, "where"), *dataset.shape))
     time = pd.to_datetime(f"{what.get('date')}{what.get('time')}", format="%Y%m%d%H%M%S", errors="coerce")
     described = {
         "units": "dBZ" if name in _REFLECTIVITIES else _AMOUNTS.get(name),

@@ -69,7 +69,7 @@ def is_unnamed(array: xr.DataArray) -> bool:
 def settle(array: xr.DataArray, axes: tuple[str, ...]) -> xr.DataArray:
     """Name an array's axes if that can be done. `encoding["axes"]` then says on what grounds."""
     if not is_unnamed(array):
-        return _with_vectors(_answered(array, axes))
+        return _with_vectors(_with_given_axes(array, axes))
     if len(axes) == array.ndim or (axes and array.ndim == 2):
         dims = [axis for axis in axes if len(axes) == array.ndim or axis in ("y", "x")]
         grounds = "as given"
@@ -82,7 +82,7 @@ def settle(array: xr.DataArray, axes: tuple[str, ...]) -> xr.DataArray:
     return _with_vectors(named)
 
 
-def _answered(array: xr.DataArray, axes: tuple[str, ...]) -> xr.DataArray:
+def _with_given_axes(array: xr.DataArray, axes: tuple[str, ...]) -> xr.DataArray:
     """A file may name its grid and leave in doubt what another axis is. The user's word then settles it."""
     found = find_axes(array) if len(axes) == array.ndim else None
     if found is None or not (found.unknown or found.channels or len(found.levels) > 1):

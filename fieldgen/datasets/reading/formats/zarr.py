@@ -5,7 +5,6 @@ from typing import Any
 from urllib.parse import unquote
 
 import xarray as xr
-import zarr
 
 from fieldgen._errors import FieldgenError
 from fieldgen.datasets.reading.credit import credited
@@ -19,17 +18,6 @@ from fieldgen.datasets.store.task import MANIFEST
 
 def matches(path: Path, head: bytes) -> bool:
     return path.is_dir() and any((path / marker).exists() for marker in (".zgroup", "zarr.json", MANIFEST))
-
-
-def is_family(path: Path) -> bool:
-    """Whether a path is the root of a family."""
-    try:
-        return (
-            matches(path, b"")
-            and zarr.open_group(path, mode="r", use_consolidated=False).attrs.get("format") == FORMAT
-        )
-    except ValueError:
-        return False
 
 
 def read(path: Path) -> list[xr.DataArray]:

@@ -150,7 +150,7 @@ def is_on_levels(variable: str, specification: Era5Specification) -> bool:
 
 
 def _groups(specification: Era5Specification) -> list[tuple[str, list[str]]]:
-    """Variables share a request, unless only its having a file to itself would tell which is which."""
+    """Variables share a request. One with no known short name goes alone, so that its file identifies it."""
     groups: dict[tuple[str, str], list[str]] = {}
     for name in dict.fromkeys(map(long_name, specification.variable)):
         surface = "land" if specification.land else "single-levels"

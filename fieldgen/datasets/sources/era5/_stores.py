@@ -112,7 +112,7 @@ def _variables(store: xr.Dataset, names: Sequence[str]) -> list[xr.DataArray]:
 def _lazy_fields(
     arrays: Sequence[xr.DataArray], steps: np.ndarray, lengths: np.ndarray, specification: Era5Specification
 ) -> xr.DataArray:
-    """`select_fields` labels one time and reads nothing. It would read a chunk again for each level."""
+    """Only the labels come from `select_fields`, which would download each chunk once for every level."""
     once = [array.isel(time=steps[:1], missing_dims="ignore") for array in arrays]
     model = select_fields(
         once, [str(array.name) for array in arrays], specification.level, specification.area

@@ -48,7 +48,7 @@ class Download:
         self.path.unlink(missing_ok=True)
 
     def fetch(self, size: int, advance: Callable[[int], None] = lambda _: None) -> Path:
-        """Get the first `size` bytes, or the whole file if it is shorter. A broken connection is taken up."""
+        """Get the first `size` bytes, or the whole file if it is shorter. A broken download resumes."""
         self.path.parent.mkdir(parents=True, exist_ok=True)
         with FileLock(self._companion("lock")):
             failures, furthest = 0, self.bytes_held

@@ -50,7 +50,7 @@ class Pilot:
     snapshots: int = 1
 
     def lengths(self, task: PlannedTask) -> list[int]:
-        """The number of fields from each trajectory. None gives to both the pool and the reference."""
+        """The number of fields from each trajectory. The pool and the reference share no trajectory."""
         return [
             min(self.snapshots, count - start)
             for count in (task.pool, task.reference)

@@ -94,7 +94,7 @@ class Sampling(Settings):
         if grid is None:
             raise FieldgenError(
                 f"At resolution {self.resolution}, the task with {label(system, keys)} needs a grid of side "
-                f"{needed:.0f}, and the largest chosen unasked is {_GRIDS[-1]}. Change its parameters, lower "
+                f"{needed:.0f}, and the largest default is {_GRIDS[-1]}. Change its parameters, lower "
                 "the resolution, or set grid."
             )
         return PlannedTask(split, system, keys, stream, grid, counts.pool, counts.reference)

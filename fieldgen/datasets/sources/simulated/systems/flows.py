@@ -4,6 +4,7 @@ A start is drawn on a grid of its own, so that a finer solver or a finer store s
 """
 
 import math
+from abc import abstractmethod
 from typing import Annotated, Any, ClassVar
 
 import numpy as np
@@ -49,9 +50,9 @@ class Flow(System):
             )
         return 2 / (self.drag + self._damping())
 
+    @abstractmethod
     def _damping(self) -> float:
         """The rate at which diffusion damps the longest wave."""
-        raise NotImplementedError
 
     def _source(self, x: np.ndarray, y: np.ndarray) -> np.ndarray:
         """The curl of the force."""
