@@ -2,17 +2,19 @@
 
     python evaluation/quickdraw_table.py --source FOLDER --only whitened
 
-Each trains for the same time on K classes. On a CPU that is CPU time, so set OMP_NUM_THREADS=1. Repeat the
+At each K, all train for the same time. On a CPU that is CPU time, so set OMP_NUM_THREADS=1. Repeat the
 command to resume. Without --source the drawings are downloaded.
 """
 
 import sys
 from dataclasses import dataclass, replace
 from functools import partial
+from itertools import cycle
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
+import torch
 from _claims import finished_run, result_name, sized_parser
 from _results import ROOT, publish, results_folder
 from _scores import Watched, kept_table, part_with, score_tasks, trial_of
@@ -21,7 +23,7 @@ from matplotlib.figure import Figure
 from PIL import Image
 
 from fieldgen.datasets import build_quickdraw, open_family
-from fieldgen.reporting.fid import load_classifier
+from fieldgen.reporting.fid import baselines, load_classifier
 
 RIVALS = {"icl": "ICL DM", "cond": "Cond DM", "sno": "SNO"}
 MODELS = {"whitened": "default (`whitened`)", "readout": "`readout`", **RIVALS}
@@ -32,7 +34,8 @@ PICTURED = 4
 @dataclass(frozen=True)
 class Size:
     train_classes: tuple[int, ...]
-    minutes: float
+    minutes: tuple[float, ...]
+    """One for each K, or one for all."""
     tasks: int
     context: int
     samples: int
@@ -45,11 +48,13 @@ class Size:
 
 
 SIZES = {
-    "smoke": Size((1,), 0.002, 1, 4, 4, (8,), 8, {"images": 12, "size": 16}, steps=2, classifier_steps=1),
-    "cpu": Size((5, 10, 100), 30, 10, 32, 128, (16, 32, 64), 64, {"images": 500}, classifier_steps=1000),
+    "smoke": Size((1,), (0.002,), 1, 4, 4, (8,), 8, {"images": 12, "size": 16}, steps=2, classifier_steps=1),
+    "cpu": Size(
+        (5, 10, 100), (10, 10, 30), 10, 32, 128, (16, 32, 64), 64, {"images": 500}, classifier_steps=1000
+    ),
     "full": Size(
         (5, 10, 100),
-        120,
+        (120,),
         10,
         100,
         700,
@@ -76,13 +81,37 @@ def with_seen(family, count: int):
     return replace(family, tasks=tuple(tasks))
 
 
-def score(run: Path, family, tasks, trial) -> pd.DataFrame:
+def recognised(classifier, pictures, label: int) -> float:
+    """The share of the pictures that the classifier puts in the class with this label."""
+    head = classifier.network.head
+    with torch.no_grad():
+        odds = head(torch.from_numpy(classifier.features(pictures)).to(head.weight.device))
+    return float((odds.argmax(1) == label).float().mean())
+
+
+def score(run: Path, family, tasks, trial, classifier) -> pd.DataFrame:
     """Every run gets the same contexts, noise and references. Its first samples are kept for the picture."""
     generator = Watched(run)
     table = score_tasks(generator, family, tasks, trial)
     unseen = [task for task in tasks if task.split == "test"]
     np.save(run.with_suffix(".npy"), [generator.samples(trial, task).values[:PICTURED] for task in unseen])
     rows = table.pivot(index=["split", "generator", "task"], columns="score", values="value").reset_index()
+    labels, shares = list(part_with(family, tasks)), {}
+    for task in tasks:
+        # The classifier was trained on the pools, so the true drawings here are the references.
+        sets = baselines(trial.context(task, 0), trial.samples, trial.seed_for("gaussian", task, 0))
+        sets = {
+            "gaussian": sets["gaussian"],
+            "floor": task.reference,
+            "generated": generator.samples(trial, task),
+        }
+        shares |= {
+            (name, task.name): recognised(classifier, one, labels.index(task.name))
+            for name, one in sets.items()
+        }
+    rows["recognised"] = [
+        shares.get(key, np.nan) for key in zip(rows["generator"], rows["task"], strict=True)
+    ]
     rows = rows.assign(w2=rows["w2"] / 255, steps=generator.describe()["training steps"])
     return rows.rename(columns={"fid": "FID", "w2": "W2", "copy_rate": "copy rate"})
 
@@ -115,7 +144,10 @@ def table(rows: pd.DataFrame) -> pd.DataFrame:
     def steps(values: pd.Series) -> str:
         return "" if values.isna().all() else f"{values.max():,.0f}"
 
-    columns = {"FID": spread, "W2": spread, "copy rate": lambda rates: f"{rates.mean():.1%}", "steps": steps}
+    def share(values: pd.Series) -> str:
+        return "" if values.isna().all() else f"{values.mean():.1%}"
+
+    columns = {"FID": spread, "recognised": share, "W2": spread, "copy rate": share, "steps": steps}
     summary = rows.groupby(["K", "generator"], sort=False).agg(columns).reset_index()
     summary["generator"] = summary["generator"].map(MODELS | BASELINES)
     return summary.rename(columns={"steps": "training steps"})
@@ -127,13 +159,16 @@ def main() -> None:
     parser.add_argument("--work", type=Path, default=ROOT / "out", help="where runs and scores are kept")
     parser.add_argument("--prepare", action="store_true", help="stop after the families and the classifier")
     parser.add_argument("--train-classes", type=int, nargs="+", metavar="K")
-    parser.add_argument("--minutes", type=float, help="of training, for each run")
+    parser.add_argument("--minutes", type=float, nargs="+", help="of training: for each K, or one for all")
     parser.add_argument("--only", nargs="+", choices=MODELS, default=list(MODELS))
     arguments = parser.parse_args()
     size, work = SIZES[arguments.size], arguments.work / "quickdraw_table" / arguments.size
     size = replace(
         size, **{key: value for key in ("train_classes", "minutes") if (value := getattr(arguments, key))}
     )
+    if len(size.minutes) not in (1, len(size.train_classes)):
+        parser.error("Give --minutes once for each of --train-classes, or once for all.")
+    minutes = dict(zip(size.train_classes, cycle(size.minutes)))
     families = {count: family_of(arguments.source, size, count, work) for count in size.train_classes}
     # Every run is scored on the largest family, which has the classes of all the others.
     largest = with_seen(families[max(families)], min(size.tasks, *families))
@@ -148,9 +183,8 @@ def main() -> None:
     # The floor is drawn from the rest of the pool, and FID is fair only between sets of one size.
     size = replace(size, samples=min(size.samples, *(len(task.pool) - size.context for task in tasks)))
     trial = trial_of(size.context, size.samples, steps=size.steps)
-    seconds = round(60 * size.minutes)
     runs = {
-        (count, model): work / f"k{count}-{model}-{seconds}s"
+        (count, model): work / f"k{count}-{model}-{round(60 * minutes[count])}s"
         for count in families
         for model in arguments.only
     }
@@ -162,11 +196,11 @@ def main() -> None:
             run,
             model=model,
             settings={**settings, "clock": size.clock},
-            minutes=size.minutes,
+            minutes=minutes[count],
         )
         # The classifier, and so the FID, depends on the largest family.
         kept = work / f"{run.name}-on-k{max(families)}-{len(seen)}.csv"
-        means = kept_table(kept, partial(score, run, largest, tasks, trial))
+        means = kept_table(kept, partial(score, run, largest, tasks, trial, classifier))
         if not rows:  # The baselines are the same in every run.
             rows = [means[means["generator"] == name].assign(K="", steps=np.nan) for name in BASELINES]
         rows.append(means[means["generator"] == "generated"].assign(K=str(count), generator=model))
@@ -178,18 +212,23 @@ def main() -> None:
         ]
     scores = pd.concat(rows, ignore_index=True)
     side = largest.tasks[0].fields.sizes["x"]
+    budgets = ", ".join(f"{value:g} at K = {count}" for count, value in minutes.items())
+    unet = (
+        f" The U-Net of ICL DM, Cond DM and SNO has widths {', '.join(map(str, size.widths))}, and they use "
+        "the default's recipe, optimiser and sampler."
+    )
     publish(
-        "QuickDraw at equal training time",
-        f"Each model trained once, for {size.minutes:g} min of {size.clock.replace('cpu', 'CPU')} time, on K "
-        f"classes of {side}×{side} drawings. "
+        "QuickDraw",
+        f"Each model trained once on K classes, with {len(tasks[0].pool)} drawings of {side}×{side} a class. "
+        f"Minutes of {size.clock.replace('cpu', 'CPU')} time: {budgets}. "
         f"Scores are for {size.samples} samples from {size.context} context drawings, against "
         f"{len(tasks[0].reference)} references. They are means, ± the standard error, over "
-        "classes. Lower is better. W2 is for pixels from 0 to 1, and rewards blur. The "
+        "classes. Lower is better, but for the share that the classifier below recognises as their class. "
+        "W2 is for pixels from 0 to 1, and rewards blur. The "
         "baselines, in italics, have as many drawings.",
         f"FID uses a ResNet-18 trained for {classifier.steps} steps on the pools of {len(scored)} classes, "
         f"with an accuracy of {classifier.accuracy:.1%} on their references. So these figures compare with "
-        "each other, and not with the paper's. The U-Net of ICL DM, Cond DM and SNO has widths "
-        f"{', '.join(map(str, size.widths))}, and they use the default's recipe, optimiser and sampler.",
+        "each other, and not with the paper's." + (unet if RIVALS.keys() & arguments.only else ""),
         f"## Unseen classes: {', '.join(names)}",
         table(scores[scores["split"] == "test"]),
         f"## Seen classes: {', '.join(task.name for task in seen)}",
