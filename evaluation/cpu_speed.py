@@ -53,12 +53,16 @@ def alone(sources, family, steps):
         streamed = cost(ROOT, False, "training", large, steps, {"memory_gb": 10 * GIGABYTES / times})
         rows.append(("this", f"streamed, {times} times `memory_gb`", 1 / streamed))
         losses.append(f"{1 - now / streamed:.0%}")
-    native = torch.cpu._is_avx512_bf16_supported()
+    native, without = torch.cpu._is_avx512_bf16_supported(), ""
+    if native:
+        plain = cost(ROOT, False, "training", family, steps, {"bfloat16": False})
+        rows.insert(1, ("this", "in memory, without bfloat16", 1 / plain))
+        without = f", or {before / plain:.2f} times without bfloat16"
     return (
         f"The `whitened` model at 32×32, on one thread. This CPU has {'' if native else 'no '}bfloat16.",
         pd.DataFrame(rows, columns=["commit", "fields", "queries a CPU second"]),
-        f"Training is {before / now:.2f} times as fast as at {earlier}; the target is 2. Streaming costs "
-        f"{' and '.join(losses)} of the steps; the target is under 10%.",
+        f"Training is {before / now:.2f} times as fast as at {earlier}{without}; the target is 2. "
+        f"Streaming costs {' and '.join(losses)} of the steps; the target is under 10%.",
     )
 
 
