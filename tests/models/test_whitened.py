@@ -21,6 +21,12 @@ def test_untrained_it_samples_the_contexts_gaussian(context, periodic):
     torch.testing.assert_close(multistep(model.denoiser(model.read(context)), lambda: noise, 3), noise)
 
 
+def test_grey_pictures_are_guided_and_have_no_drift_correction_unless_it_is_asked_for():
+    layout = Layout(channels=1, shape=(12, 16), periodic=False, value_range=(0, 255))
+    usual, asked = (create_model("whitened", layout, given).settings for given in ({}, {"drift": "patterns"}))
+    assert (usual.guidance, usual.drift, asked.drift) == (1.2, "off", "patterns")
+
+
 def test_it_attends_to_individual_fields(small_run, context):
     """Negating one field's anomaly leaves the spectrum alone, so only attention can notice."""
     model, changed = RunFolder(small_run).load()[0], context.clone()

@@ -51,6 +51,8 @@ class WhitenedSettings(NetworkSettings):
         frame, guidance, drift = (
             ("periodic", 1.2, "training") if layout.periodic else ("regional", 1.0, "patterns")
         )
+        if layout.value_range and layout.channels == 1 and not layout.periodic:
+            guidance, drift = 1.2, "off"  # On sketches, holding the variance turns the paper grey.
         widths = _WIDTHS[min((side for side in _WIDTHS if side >= min(layout.shape)), default=max(_WIDTHS))]
         suited = {"frame": frame, "widths": widths, "guidance": guidance, "drift": drift}
         return self.model_copy(update={name: getattr(self, name) or value for name, value in suited.items()})
