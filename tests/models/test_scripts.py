@@ -56,7 +56,7 @@ def test_the_table_resumes_and_has_a_row_for_each_model(script, smoke, small_fam
     names = "whitened-aids", "icl", "icl+aids"
     printed = smoke("models_table", *options, *names)
     assert scores.stat().st_mtime_ns == written
-    assert all(printed.count(f"\n| {name} |") == 4 for name in names)
+    assert all(printed.count(f"\n| {name} |") == 3 for name in names)  # scores, twins and cost
     assert all(f"*{name}*" in printed for name in script("models_table").BASELINES.values())
 
 
