@@ -198,7 +198,7 @@ def conclusion(table: pd.DataFrame, turbulence: bool) -> str:
     )
 
 
-def introduction(names, family, size: Size) -> list:
+def introduction(names, family, size: Size) -> list[str]:
     tasks = choose_tasks(family, None)
     seeds = "once" if size.seeds == 1 else f"with {size.seeds} seeds"
     parts = [
@@ -230,7 +230,7 @@ def introduction(names, family, size: Size) -> list:
 
 def report(rows: pd.DataFrame, family, size: Size) -> list:
     scores, names, turbulence = by_case(rows), list(rows["model"].unique()), is_turbulence(family)
-    parts = introduction(names, family, size)
+    parts: list = introduction(names, family, size)
     if len(scores.index.unique("split")) > 1:
         parts += ["## All unseen tasks", mean_table(scores)]
     for split, table in scores.groupby("split", sort=False):
