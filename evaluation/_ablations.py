@@ -35,7 +35,7 @@ def no_feedback():
 
 def untrained():
     torch.manual_seed(0)
-    return patch("fieldgen.runs.folder.restore")
+    return patch("fieldgen.models.run_folder.restore")
 
 
 ABLATIONS = {

@@ -19,8 +19,8 @@ from torch.fft import irfft2, rfft2
 
 from fieldgen.models import Reading, create_model, register
 from fieldgen.models.frames.regional import find_intermittent
+from fieldgen.models.run_folder import RunFolder
 from fieldgen.models.whitened.operator import WhitenedOperator, WhitenedSettings
-from fieldgen.runs.folder import RunFolder
 
 NO_AIDS = {"guidance": 1.0, "drift": "off"}
 _DENOISINGS_A_QUERY = 3

@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 from _results import ROOT, study_parser
 
-from fieldgen.runs.folder import RunFolder
+from fieldgen.models.run_folder import RunFolder
 from fieldgen.training import train
 
 

@@ -9,7 +9,7 @@ from pathlib import Path
 import pandas as pd
 from _claims import finished_run
 
-from fieldgen.runs.folder import RunFolder
+from fieldgen.models.run_folder import RunFolder
 
 MODEL = "icl-paper"
 SETTINGS = {"widths": [16, 32, 64], "embedding": 64, "episodes": 4, "queries": 8}

@@ -21,7 +21,7 @@ from _results import ROOT, publish, results_folder, study_parser
 from _scores import kept_table
 
 import fieldgen
-from fieldgen.runs.folder import find_run
+from fieldgen.models.run_folder import find_run
 
 SIZES, SAMPLES, TUNING_STEPS = (JUDGED_SIZE, 8, 100), 64, 100
 

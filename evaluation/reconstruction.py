@@ -24,7 +24,7 @@ from _results import ROOT, publish, study_parser
 
 import fieldgen
 from fieldgen.evaluation import crps, ensemble_mean_error, melr, spread_over_error
-from fieldgen.runs.folder import find_run
+from fieldgen.models.run_folder import find_run
 from fieldgen.sampling.reconstruction import Reconstructor
 
 CASES, MEMBERS, RESAMPLES, LARGEST = 8, 2, 1000, 512

@@ -11,7 +11,7 @@ from _results import ROOT, publish, study_parser
 from shipped_model import IAAFT, MODEL, Study
 
 from fieldgen.datasets.sources.mixture import build_mixture
-from fieldgen.runs.folder import RunFolder
+from fieldgen.models.run_folder import RunFolder
 from fieldgen.training import train
 
 TASKS, STEPS = (4, 32, 512), 1000

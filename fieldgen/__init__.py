@@ -4,10 +4,10 @@ import os
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-from fieldgen._errors import FieldgenError
+from fieldgen.core.errors import FieldgenError
 
 if TYPE_CHECKING:
-    from fieldgen._pieces import cluster
+    from fieldgen.core.pieces import cluster
     from fieldgen.sampling import load
 
 __version__ = "0.1.0"
@@ -20,6 +20,6 @@ os.environ.setdefault("OMP_WAIT_POLICY", "PASSIVE")
 
 def __getattr__(name: str) -> Any:
     """Import torch only when a run is loaded."""
-    if module := {"load": "fieldgen.sampling", "cluster": "fieldgen._pieces"}.get(name):
+    if module := {"load": "fieldgen.sampling", "cluster": "fieldgen.core.pieces"}.get(name):
         return getattr(import_module(module), name)
     raise AttributeError(f"module 'fieldgen' has no attribute {name!r}")

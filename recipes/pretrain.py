@@ -16,7 +16,7 @@ import torch
 from _climate_tasks import build_climate_tasks
 
 from fieldgen.datasets.sources.mixture import build_mixture
-from fieldgen.runs.folder import RunFolder
+from fieldgen.models.run_folder import RunFolder
 from fieldgen.training import train
 
 MIXTURE = Path(__file__).resolve().parents[1] / "datasets" / "mixture.toml"
@@ -53,7 +53,7 @@ def pretrain(
     seed
         The seed of the first weights and of the episodes.
     pack_into
-        Copy the weights and a short description here, as fieldgen/runs/shipped holds them.
+        Copy the weights and a short description here, as fieldgen/models/shipped holds them.
     """
     mixture, records, run = out / "mixture.zarr", out / "climate.zarr", RunFolder(out / "run")
     if not mixture.exists():

@@ -9,7 +9,6 @@ from collections.abc import Sequence
 from cyclopts import App, Parameter
 
 from fieldgen import FieldgenError, __version__
-from fieldgen._text import printable
 from fieldgen.cli import build_equations
 from fieldgen.cli.build_era5 import era5
 from fieldgen.cli.build_files import files
@@ -24,6 +23,7 @@ from fieldgen.cli.reconstruct import reconstruct
 from fieldgen.cli.sample import sample
 from fieldgen.cli.score import score
 from fieldgen.cli.train import train
+from fieldgen.core.text import printable
 
 _NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 _NO_MEMORY = "can't allocate memory|not enough memory|out of memory|bad_alloc"

@@ -68,7 +68,7 @@ def command(name: str) -> Callable[..., None]:
         dry_run
             Estimate the time and the size, and write nothing.
         """
-        from fieldgen._settings import parse_assignments
+        from fieldgen.core.settings import parse_assignments
         from fieldgen.datasets.sources.simulated.sweep import plan_sweep
 
         flags = {"equation": equation, "resolution": resolution, "seed": seed}

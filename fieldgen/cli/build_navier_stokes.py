@@ -54,7 +54,7 @@ def navier_stokes(
     dry_run
         Estimate the time and the size, and write nothing.
     """
-    from fieldgen._settings import parse_assignments
+    from fieldgen.core.settings import parse_assignments
     from fieldgen.datasets.sources.simulated.navier_stokes import specify
 
     flags = {name: value for name, value in [("resolution", resolution), ("seed", seed)] if value is not None}

@@ -17,11 +17,11 @@ def demo(*, out: Path = Path("out/demo"), minutes: float = 6.0, overwrite: bool 
     overwrite
         Do every part again.
     """
-    from fieldgen._outputs import check_free
+    from fieldgen.core.outputs import check_free
     from fieldgen.datasets import build_navier_stokes
+    from fieldgen.models.run_folder import RunFolder
     from fieldgen.reporting import evaluate, summary
     from fieldgen.reporting.showcase import showcase
-    from fieldgen.runs.folder import RunFolder
     from fieldgen.training import train
 
     picture, family, run, report = (out / part for part in ("unseen.png", "family.zarr", "run", "report"))

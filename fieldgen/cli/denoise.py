@@ -55,10 +55,10 @@ def denoise(
         Replace an existing output.
     """
     from fieldgen import __version__, models
-    from fieldgen._outputs import new_output
+    from fieldgen.core.outputs import new_output
     from fieldgen.datasets import open_fields
-    from fieldgen.datasets.reading.paths import expand
-    from fieldgen.sampling.files import writer_for
+    from fieldgen.io.paths import expand
+    from fieldgen.io.writing import writer_for
 
     write = writer_for(out)
     fields = open_fields(files, variable=variable, level=level, box=box, axes=axes)

@@ -5,8 +5,8 @@ from typing import Annotated
 
 from cyclopts import Parameter
 
-from fieldgen._text import printable
 from fieldgen.cli._flags import Processes, Scheduler
+from fieldgen.core.text import printable
 
 
 def evaluate(

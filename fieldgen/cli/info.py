@@ -31,11 +31,11 @@ def info(
         Replace a picture that is already there.
     """
     import fieldgen
-    from fieldgen._outputs import beside, check_free
+    from fieldgen.core.outputs import beside, check_free
     from fieldgen.datasets import open_family, summary
-    from fieldgen.datasets.reading.paths import expand
     from fieldgen.datasets.store.family import is_family
     from fieldgen.datasets.store.validation import validate
+    from fieldgen.io.paths import expand
 
     paths = list(dict.fromkeys([path, *more]))
     runs = [each for each in paths if (each / "run.json").exists()]

@@ -88,15 +88,15 @@ def reconstruct(
     overwrite
         Replace existing outputs.
     """
-    from fieldgen._devices import choose_device
-    from fieldgen._errors import FieldgenError
-    from fieldgen._outputs import check_free, check_separate, new_output
-    from fieldgen._pieces import cluster
-    from fieldgen._shelf import shelf_for
     from fieldgen.cli._sets import part, thinned
+    from fieldgen.core.devices import choose_device
+    from fieldgen.core.errors import FieldgenError
+    from fieldgen.core.outputs import check_free, check_separate, new_output
+    from fieldgen.core.pieces import cluster
+    from fieldgen.core.shelf import shelf_for
     from fieldgen.datasets import open_fields
-    from fieldgen.datasets.reading.paths import expand
-    from fieldgen.runs.folder import find_run
+    from fieldgen.io.paths import expand
+    from fieldgen.models.run_folder import find_run
     from fieldgen.sampling.reconstruction import Reconstruction, Reconstructor, is_table
 
     if not (outputs := [path for path in (out, report) if path]):
@@ -141,13 +141,13 @@ def _open_some(
     paths: list[str], names: list[str], level: float | None, box: Sequence[float] | None, axes: str | None
 ) -> "xr.DataArray":
     """Those of the context's variables that some files hold, or else the files' only variable."""
-    from fieldgen._axes import on_earth
-    from fieldgen._errors import FieldgenError
-    from fieldgen.datasets.reading.canonical import name_axes
-    from fieldgen.datasets.reading.formats.unnamed import check_named
-    from fieldgen.datasets.reading.listing import read_arrays
-    from fieldgen.datasets.reading.opening import select_fields
-    from fieldgen.datasets.reading.variables import parts_of
+    from fieldgen.core.errors import FieldgenError
+    from fieldgen.fields import on_earth
+    from fieldgen.io.canonical import name_axes
+    from fieldgen.io.formats.unnamed import check_named
+    from fieldgen.io.listing import read_arrays
+    from fieldgen.io.opening import select_fields
+    from fieldgen.io.variables import parts_of
 
     arrays, held = read_arrays(paths, axes), {}
     for name in names:

@@ -92,7 +92,7 @@ def sample(
     from fieldgen import cluster, load
     from fieldgen.cli._sets import part, thinned
     from fieldgen.datasets import open_fields
-    from fieldgen.datasets.reading.paths import expand
+    from fieldgen.io.paths import expand
     from fieldgen.reporting.held_out import HeldOutTest
     from fieldgen.sampling.record.survey import with_one_mask
 
@@ -119,8 +119,8 @@ def sample(
 
 def _check_outputs(out: Path | None, report: Path | None, overwrite: bool, inputs: list[Any]) -> None:
     """Refuse now what could otherwise fail only after the work."""
-    from fieldgen._outputs import check_free, check_separate
-    from fieldgen.sampling.files import writer_for
+    from fieldgen.core.outputs import check_free, check_separate
+    from fieldgen.io.writing import writer_for
 
     if out is None and report is None:
         raise FieldgenError("There is nothing to write. Give --out FILE, --report FOLDER, or both.")

@@ -5,7 +5,7 @@ from typing import Annotated, Literal
 
 from cyclopts import Parameter
 
-from fieldgen._errors import FieldgenError
+from fieldgen.core.errors import FieldgenError
 
 
 def score(
@@ -104,12 +104,12 @@ def score(
     overwrite
         Replace an existing output.
     """
-    from fieldgen._outputs import check_free, check_separate
     from fieldgen.cli._sets import open_sets, thinned
-    from fieldgen.datasets.reading.paths import expand
+    from fieldgen.core.outputs import check_free, check_separate
     from fieldgen.evaluation import compare
     from fieldgen.evaluation.labels import names_for
     from fieldgen.evaluation.result import FIGURE_SUFFIXES, SUFFIXES, check_suffix
+    from fieldgen.io.paths import expand
     from fieldgen.reporting import Judgement, judge
 
     if context_size is not None and not context:

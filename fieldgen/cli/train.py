@@ -52,7 +52,7 @@ def train(
         Replace an existing run.
     """
     from fieldgen import training
-    from fieldgen._settings import parse_assignments, read_toml
+    from fieldgen.core.settings import parse_assignments, read_toml
 
     settings = (read_toml(spec) if spec else {}) | parse_assignments(changes or [])
     training.train(

@@ -8,8 +8,8 @@ import xarray as xr
 from matplotlib.backend_bases import FigureCanvasBase
 from matplotlib.figure import Figure
 
-from fieldgen._errors import unknown
-from fieldgen._outputs import new_output
+from fieldgen.core.errors import unknown
+from fieldgen.core.outputs import new_output
 
 _MOST_ROWS, _MOST_COLUMNS = 12, 5
 

@@ -16,7 +16,7 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
-from fieldgen._devices import fields_at_once
+from fieldgen.core.devices import fields_at_once
 from fieldgen.diffusion._samplers import multistep
 from fieldgen.diffusion.process import Denoiser
 

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
-from fieldgen._errors import FieldgenError, check_seed
+from fieldgen.core.errors import FieldgenError, check_seed
 from fieldgen.evaluation._alignment import align
 from fieldgen.evaluation._comparison import compare
 from fieldgen.evaluation._velocity import as_channels

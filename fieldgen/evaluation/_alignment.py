@@ -7,7 +7,10 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
-from fieldgen._axes import (
+from fieldgen.core.errors import FieldgenError
+from fieldgen.evaluation._blocks import sample_coordinates
+from fieldgen.evaluation._conversion import as_array
+from fieldgen.fields import (
     find_axes,
     grid_kind,
     has_lengths,
@@ -17,10 +20,7 @@ from fieldgen._axes import (
     on_earth,
     spacing_km,
 )
-from fieldgen._errors import FieldgenError
-from fieldgen._units import same_units
-from fieldgen.evaluation._blocks import sample_coordinates
-from fieldgen.evaluation._conversion import as_array
+from fieldgen.fields.units import same_units
 
 _POSITIONAL = {2: ("y", "x"), 3: ("sample", "y", "x"), 4: ("sample", "channel", "y", "x")}
 

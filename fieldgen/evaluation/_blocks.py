@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from fieldgen._errors import FieldgenError
+from fieldgen.core.errors import FieldgenError
 
 _NAMES = {"block": ("block", "trajectory"), "time": ("time", "valid_time")}
 

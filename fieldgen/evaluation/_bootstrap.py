@@ -10,7 +10,7 @@ from numbers import Integral
 import numpy as np
 from scipy.special import stdtrit
 
-from fieldgen._errors import FieldgenError
+from fieldgen.core.errors import FieldgenError
 from fieldgen.evaluation._fields import FieldSet
 
 CONFIDENCE = 0.95

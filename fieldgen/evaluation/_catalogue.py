@@ -7,7 +7,7 @@ from typing import Literal, NamedTuple
 import numpy as np
 import xarray as xr
 
-from fieldgen._errors import FieldgenError, unknown
+from fieldgen.core.errors import FieldgenError, unknown
 from fieldgen.evaluation._copies import share_copied
 from fieldgen.evaluation._correlations import correlation_curve, correlation_distance, link_distance
 from fieldgen.evaluation._densities import divergence

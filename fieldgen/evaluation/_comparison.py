@@ -9,8 +9,7 @@ import xarray as xr
 from numpy.typing import ArrayLike
 
 from fieldgen import __version__
-from fieldgen._axes import edges_wrap
-from fieldgen._errors import FieldgenError, check_seed
+from fieldgen.core.errors import FieldgenError, check_seed
 from fieldgen.evaluation._bootstrap import CONFIDENCE, check_resamples
 from fieldgen.evaluation._catalogue import SCORES, choose_scores
 from fieldgen.evaluation._fields import concatenate
@@ -23,6 +22,7 @@ from fieldgen.evaluation._velocity import as_channels, require_velocity, velocit
 from fieldgen.evaluation.inputs import Fields, Inputs, read_inputs
 from fieldgen.evaluation.labels import MINUS, is_free
 from fieldgen.evaluation.result import Comparison
+from fieldgen.fields import edges_wrap
 
 
 def compare(

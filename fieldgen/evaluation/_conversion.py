@@ -5,8 +5,8 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
-from fieldgen._coding import without_codes
-from fieldgen._errors import FieldgenError
+from fieldgen.core.errors import FieldgenError
+from fieldgen.io.coding import without_codes
 
 
 def as_array(fields: Any) -> Any:

@@ -13,7 +13,7 @@ from functools import partial
 import numpy as np
 from scipy import fft
 
-from fieldgen._errors import FieldgenError
+from fieldgen.core.errors import FieldgenError
 from fieldgen.evaluation._distances import amplitudes, best_overlaps, squared_distances, views
 from fieldgen.evaluation._fields import FieldSet, concatenate
 from fieldgen.evaluation._grid import Grid

@@ -9,7 +9,7 @@ at which both have values. The shift r lies along y or along x.
 import numpy as np
 import xarray as xr
 
-from fieldgen._errors import FieldgenError
+from fieldgen.core.errors import FieldgenError
 from fieldgen.evaluation._fields import FieldSet
 from fieldgen.evaluation._grid import Grid
 from fieldgen.evaluation._masks import share_mask

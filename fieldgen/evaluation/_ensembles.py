@@ -13,7 +13,7 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from fieldgen._errors import FieldgenError, check_seed
+from fieldgen.core.errors import FieldgenError, check_seed
 from fieldgen.evaluation._bootstrap import check_resamples, half_width
 from fieldgen.evaluation._pairing import Paired, pair
 from fieldgen.evaluation.inputs import Fields, Score, as_score

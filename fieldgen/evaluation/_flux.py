@@ -14,7 +14,7 @@ import numpy as np
 import xarray as xr
 from scipy import fft
 
-from fieldgen._errors import FieldgenError, unknown
+from fieldgen.core.errors import FieldgenError, unknown
 from fieldgen.evaluation._fields import FieldSet
 from fieldgen.evaluation._grid import Grid, sum_by_bin
 from fieldgen.evaluation._velocity import Flow, as_channels, components, velocity_channels, vorticity_of

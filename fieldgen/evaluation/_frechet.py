@@ -8,7 +8,7 @@ With Σ = AᵀA, the last trace is the sum of the singular values of A_g A_rᵀ,
 import numpy as np
 from numpy.typing import ArrayLike
 
-from fieldgen._errors import FieldgenError
+from fieldgen.core.errors import FieldgenError
 from fieldgen.evaluation._conversion import as_array
 
 

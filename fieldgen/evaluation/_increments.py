@@ -12,7 +12,7 @@ from numbers import Integral
 import numpy as np
 import xarray as xr
 
-from fieldgen._errors import FieldgenError
+from fieldgen.core.errors import FieldgenError
 from fieldgen.evaluation._fields import FieldSet
 from fieldgen.evaluation._grid import Grid
 from fieldgen.evaluation.inputs import Fields, Score, read_inputs

@@ -7,7 +7,7 @@ import numpy as np
 import xarray as xr
 from numpy.typing import ArrayLike
 
-from fieldgen._errors import unknown
+from fieldgen.core.errors import unknown
 from fieldgen.evaluation._fields import FieldSet
 from fieldgen.evaluation._prior import with_expected_spectrum
 from fieldgen.evaluation.baselines import gaussian, gaussian_copula, iaaft, in_turn, sits_at_bound

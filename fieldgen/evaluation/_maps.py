@@ -8,7 +8,7 @@ from functools import partial
 
 import numpy as np
 
-from fieldgen._errors import FieldgenError
+from fieldgen.core.errors import FieldgenError
 from fieldgen.evaluation._fields import FieldSet
 from fieldgen.evaluation._masks import shared_pixels
 from fieldgen.evaluation.inputs import Fields, Score, read_inputs

@@ -7,10 +7,10 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
-from fieldgen._axes import find_axis
-from fieldgen._errors import FieldgenError
+from fieldgen.core.errors import FieldgenError
 from fieldgen.evaluation._conversion import as_array
 from fieldgen.evaluation.inputs import area_weights
+from fieldgen.fields import find_axis
 
 _MEMBER_NAMES = ("member", "number", "realization", "ensemble", "member_id")
 _VALUES_AT_ONCE = 2**21

@@ -10,7 +10,7 @@ import math
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
-from fieldgen._errors import FieldgenError
+from fieldgen.core.errors import FieldgenError
 from fieldgen.evaluation._distances import views
 from fieldgen.evaluation._fields import FieldSet, concatenate
 from fieldgen.evaluation.inputs import Fields, Score, read_inputs

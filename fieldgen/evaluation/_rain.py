@@ -10,7 +10,7 @@ from functools import partial
 
 import numpy as np
 
-from fieldgen._errors import FieldgenError
+from fieldgen.core.errors import FieldgenError
 from fieldgen.evaluation._fields import FieldSet, concatenate
 from fieldgen.evaluation._masks import share_mask
 from fieldgen.evaluation._transport import couple_sorted

@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 import xarray as xr
 
-from fieldgen._errors import FieldgenError
+from fieldgen.core.errors import FieldgenError
 from fieldgen.evaluation._bootstrap import fewest_groups, half_width, replicates, standard_error
 from fieldgen.evaluation._catalogue import CURVES, SCORES
 from fieldgen.evaluation._copies import count_leaked

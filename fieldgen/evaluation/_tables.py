@@ -5,7 +5,7 @@ import re
 
 import pandas as pd
 
-from fieldgen._text import printable
+from fieldgen.core.text import printable
 from fieldgen.evaluation.labels import BASELINE_NAMES, GENERATOR_NAMES, MINUS, NEAR_ONE, SCORE_NAMES
 
 _ESCAPES = {"\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}"}

@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fieldgen._errors import FieldgenError
+from fieldgen.core.errors import FieldgenError
 from fieldgen.evaluation._fields import FieldSet
 from fieldgen.evaluation._masks import shared_pixels, steady_map
 from fieldgen.evaluation._wavelets import FINEST_WAVELENGTH, Label, scale_count, wavelet_statistics

@@ -9,7 +9,7 @@ from functools import partial
 
 import numpy as np
 
-from fieldgen._errors import FieldgenError, check_seed
+from fieldgen.core.errors import FieldgenError, check_seed
 from fieldgen.evaluation._distances import squared_distances
 from fieldgen.evaluation._fields import FieldSet, concatenate
 from fieldgen.evaluation._masks import shared_pixels

@@ -11,7 +11,7 @@ and each distance is relative to the field's own size.
 import numpy as np
 from scipy import fft, linalg
 
-from fieldgen._errors import FieldgenError
+from fieldgen.core.errors import FieldgenError
 from fieldgen.evaluation._distances import amplitudes, best_overlaps, squared_distances, views
 from fieldgen.evaluation._fields import FieldSet, concatenate
 from fieldgen.evaluation._grid import Grid

@@ -14,7 +14,7 @@ import numpy as np
 import xarray as xr
 from scipy import fft
 
-from fieldgen._errors import FieldgenError
+from fieldgen.core.errors import FieldgenError
 from fieldgen.evaluation._conversion import as_array
 from fieldgen.evaluation._fields import FieldSet
 from fieldgen.evaluation._grid import Grid

@@ -11,7 +11,7 @@ from numpy.typing import ArrayLike
 from scipy import fft
 from scipy.special import ndtr, ndtri
 
-from fieldgen._errors import FieldgenError
+from fieldgen.core.errors import FieldgenError
 from fieldgen.evaluation._masks import fill_gaps, steady_map
 
 _IAAFT_ROUNDS = 30

@@ -10,12 +10,12 @@ import numpy as np
 import xarray as xr
 from numpy.typing import ArrayLike
 
-from fieldgen._axes import edges_repeat, edges_wrap, find_axis
-from fieldgen._errors import FieldgenError, unknown
+from fieldgen.core.errors import FieldgenError, unknown
 from fieldgen.evaluation._alignment import align, positions
 from fieldgen.evaluation._blocks import block_labels
 from fieldgen.evaluation._fields import FieldSet
 from fieldgen.evaluation._grid import Grid, Transform
+from fieldgen.fields import edges_repeat, edges_wrap, find_axis
 
 Fields = ArrayLike | xr.DataArray | xr.Dataset
 Score = float | xr.DataArray

@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Sequence
 from pathlib import PurePath
 
-from fieldgen._units import same_units
+from fieldgen.fields.units import same_units
 
 MINUS = " − "  # joins the names in a paired difference
 NEAR_ONE = ("diversity", "novelty")  # for every other score, lower is better

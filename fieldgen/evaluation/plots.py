@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import xarray as xr
 
-from fieldgen._errors import unknown
+from fieldgen.core.errors import unknown
 from fieldgen.evaluation.labels import GENERATOR_NAMES, MINUS, plain, with_units
 
 if TYPE_CHECKING:

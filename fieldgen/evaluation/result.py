@@ -12,14 +12,14 @@ from typing import TYPE_CHECKING, Any, Self
 import pandas as pd
 import xarray as xr
 
-from fieldgen._errors import FieldgenError
-from fieldgen._netcdf import write_netcdf
-from fieldgen._outputs import PathLike, new_output
-from fieldgen._text import printable
+from fieldgen.core.errors import FieldgenError
+from fieldgen.core.outputs import PathLike, new_output
+from fieldgen.core.text import printable
 from fieldgen.evaluation import plots
 from fieldgen.evaluation._catalogue import FOR_SOME_CHANNELS
 from fieldgen.evaluation._tables import as_latex, as_text
 from fieldgen.evaluation.labels import MINUS, rain_units
+from fieldgen.io.netcdf import write_netcdf
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

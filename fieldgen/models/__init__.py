@@ -1,6 +1,6 @@
 """Score operators: denoisers for whatever distribution their context was drawn from."""
 
-from fieldgen._devices import choose_device
+from fieldgen.core.devices import choose_device
 from fieldgen.models._base import Frame, FrameSizes, Layout, Reading, ScoreOperator
 from fieldgen.models._network import NetworkOperator
 from fieldgen.models._parts import Backbone, Dimensions, Reader

@@ -9,8 +9,8 @@ from typing import ClassVar, NamedTuple
 from pydantic import PositiveInt
 from torch import Tensor, nn
 
-from fieldgen._errors import FieldgenError
-from fieldgen._settings import Settings
+from fieldgen.core.errors import FieldgenError
+from fieldgen.core.settings import Settings
 from fieldgen.diffusion import RECIPES, SAMPLERS, Denoiser, Recipe, diffuse
 from fieldgen.diffusion.process import Noise, per_field
 

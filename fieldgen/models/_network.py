@@ -8,7 +8,7 @@ from pydantic import Field, PositiveInt
 from torch import Tensor, nn
 from torch.nn import functional
 
-from fieldgen._settings import Settings
+from fieldgen.core.settings import Settings
 from fieldgen.diffusion import RECIPES
 from fieldgen.models._base import Frame, Layout, Reading, ScoreOperator
 from fieldgen.models._parts import Dimensions

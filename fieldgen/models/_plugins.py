@@ -10,7 +10,7 @@ from functools import cache
 from importlib.metadata import entry_points
 from typing import TypeVar
 
-from fieldgen._errors import FieldgenError, unknown
+from fieldgen.core.errors import FieldgenError, unknown
 
 GROUP = "fieldgen.models"
 

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
-from fieldgen._errors import FieldgenError
+from fieldgen.core.errors import FieldgenError
 from fieldgen.diffusion import RECIPES, Recipe
 from fieldgen.models._base import Frame, Layout, ScoreOperator
 from fieldgen.models._network import NetworkOperator

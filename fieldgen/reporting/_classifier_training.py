@@ -9,8 +9,8 @@ from torch import Tensor
 from torch.nn.functional import cross_entropy, pad
 from torch.optim.swa_utils import update_bn
 
-from fieldgen._devices import mixed_precision
-from fieldgen._progress import progress_bar
+from fieldgen.core.devices import mixed_precision
+from fieldgen.core.progress import progress_bar
 from fieldgen.datasets import Family
 from fieldgen.reporting._resnet import ResNet18
 

@@ -8,8 +8,8 @@ from typing import Any
 import pandas as pd
 import xarray as xr
 
-from fieldgen._errors import FieldgenError
-from fieldgen._outputs import PathLike, new_output
+from fieldgen.core.errors import FieldgenError
+from fieldgen.core.outputs import PathLike, new_output
 from fieldgen.evaluation import Comparison, compare
 from fieldgen.evaluation.inputs import Fields
 from fieldgen.reporting._checks import Check

@@ -7,8 +7,8 @@ from typing import Any
 import pandas as pd
 
 from fieldgen import __version__
-from fieldgen._outputs import PathLike, new_output
-from fieldgen._shelf import shelf_for
+from fieldgen.core.outputs import PathLike, new_output
+from fieldgen.core.shelf import shelf_for
 from fieldgen.datasets import Family
 from fieldgen.reporting._page import write_report
 from fieldgen.reporting._scoring import Evaluation

@@ -12,11 +12,11 @@ import pandas as pd
 import xarray as xr
 from numpy.typing import ArrayLike
 
-from fieldgen._errors import FieldgenError
-from fieldgen._outputs import PathLike
-from fieldgen._pieces import results
-from fieldgen._progress import progress_bar
-from fieldgen._shelf import Shelf
+from fieldgen.core.errors import FieldgenError
+from fieldgen.core.outputs import PathLike
+from fieldgen.core.pieces import results
+from fieldgen.core.progress import progress_bar
+from fieldgen.core.shelf import Shelf
 from fieldgen.datasets import Family, Task, open_family
 from fieldgen.evaluation import compare, melr
 from fieldgen.evaluation.baselines import gaussian_copula

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 
 import pandas as pd
 
-from fieldgen._text import printable
+from fieldgen.core.text import printable
 from fieldgen.evaluation.labels import MINUS, NEAR_ONE, SCORE_NAMES
 from fieldgen.reporting._checks import Check, checks, count_tests
 from fieldgen.reporting._table import grouped_estimates, judged_generators

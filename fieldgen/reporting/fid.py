@@ -19,9 +19,9 @@ from safetensors import SafetensorError, safe_open
 from safetensors.torch import save_file
 from torch import Tensor
 
-from fieldgen._devices import choose_device
-from fieldgen._errors import FieldgenError
-from fieldgen._outputs import PathLike, beside, new_output
+from fieldgen.core.devices import choose_device
+from fieldgen.core.errors import FieldgenError
+from fieldgen.core.outputs import PathLike, beside, new_output
 from fieldgen.datasets import Family, open_family
 from fieldgen.evaluation import frechet_distance
 from fieldgen.evaluation.baselines import gaussian_blends

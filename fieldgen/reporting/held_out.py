@@ -9,11 +9,11 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 import xarray as xr
 
-from fieldgen._axes import grid_kind
-from fieldgen._errors import FieldgenError
-from fieldgen._progress import progress_bar
+from fieldgen.core.errors import FieldgenError
+from fieldgen.core.progress import progress_bar
 from fieldgen.datasets import open_fields
 from fieldgen.datasets.building.blocks import split_in_time
+from fieldgen.fields import grid_kind
 from fieldgen.reporting._judgement import Judgement, judge
 from fieldgen.sampling import Generator
 from fieldgen.sampling.record.dates import Dates, Occasion

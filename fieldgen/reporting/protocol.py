@@ -11,9 +11,9 @@ import xarray as xr
 from numpy.typing import ArrayLike
 from pydantic import Field
 
-from fieldgen._errors import FieldgenError
-from fieldgen._outputs import PathLike
-from fieldgen._settings import Settings
+from fieldgen.core.errors import FieldgenError
+from fieldgen.core.outputs import PathLike
+from fieldgen.core.settings import Settings
 from fieldgen.datasets import Family, Task
 from fieldgen.evaluation import energy_spectrum
 from fieldgen.evaluation.labels import is_free, names_for

@@ -7,7 +7,7 @@ from tempfile import TemporaryDirectory
 import numpy as np
 from matplotlib.figure import Figure
 
-from fieldgen._outputs import new_output
+from fieldgen.core.outputs import new_output
 from fieldgen.datasets import build_simulated, open_family
 from fieldgen.sampling import load
 

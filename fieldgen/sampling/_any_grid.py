@@ -9,8 +9,8 @@ import psutil
 import xarray as xr
 from rich.filesize import decimal
 
-from fieldgen._axes import edges_wrap, grid_kind, on_earth
-from fieldgen._errors import FieldgenError
+from fieldgen.core.errors import FieldgenError
+from fieldgen.fields import edges_wrap, grid_kind, on_earth
 
 _BYTES_A_DENOISED_VALUE, _BYTES_A_CONTEXT_VALUE = 1200, 48
 _STATED = {"periodic": (True, True), "globe": (False, True), "region": (False, False)}

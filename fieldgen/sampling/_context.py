@@ -9,9 +9,9 @@ import torch
 import xarray as xr
 from torch import Tensor
 
-from fieldgen._axes import is_geographic
-from fieldgen._errors import FieldgenError
-from fieldgen.datasets.reading.canonical import as_fields
+from fieldgen.core.errors import FieldgenError
+from fieldgen.fields import is_geographic
+from fieldgen.io.canonical import as_fields
 from fieldgen.models import Layout, ScoreOperator
 from fieldgen.models.frames import spectral_shape
 from fieldgen.sampling._any_grid import check_memory, choose_wraps

@@ -9,9 +9,9 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from fieldgen._devices import fields_at_once, mixed_precision, send
-from fieldgen._errors import FieldgenError, unknown
-from fieldgen._progress import progress_bar
+from fieldgen.core.devices import fields_at_once, mixed_precision, send
+from fieldgen.core.errors import FieldgenError, unknown
+from fieldgen.core.progress import progress_bar
 from fieldgen.diffusion import SAMPLERS
 from fieldgen.models import ScoreOperator
 from fieldgen.models.readout.course import QUIET_START, Course

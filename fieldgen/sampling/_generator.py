@@ -12,17 +12,17 @@ import xarray as xr
 from numpy.typing import ArrayLike
 
 from fieldgen import __version__
-from fieldgen._devices import choose_device, side_by_side
-from fieldgen._errors import FieldgenError, check_seed
-from fieldgen._outputs import PathLike, new_output
-from fieldgen._pieces import by_number, results
-from fieldgen._progress import progress_bar
-from fieldgen._shelf import Shelf, shelf_for
+from fieldgen.core.devices import choose_device, side_by_side
+from fieldgen.core.errors import FieldgenError, check_seed
+from fieldgen.core.outputs import PathLike, new_output
+from fieldgen.core.pieces import by_number, results
+from fieldgen.core.progress import progress_bar
+from fieldgen.core.shelf import Shelf, shelf_for
+from fieldgen.io.writing import KEPT_ATTRIBUTES, check_room, writer_for
 from fieldgen.models import ScoreOperator
-from fieldgen.runs.folder import find_run
+from fieldgen.models.run_folder import find_run
 from fieldgen.sampling._context import read_context
 from fieldgen.sampling._source import Choices, Source
-from fieldgen.sampling.files import KEPT_ATTRIBUTES, check_room, writer_for
 from fieldgen.sampling.reconstruction import Reconstructor
 from fieldgen.sampling.record.dates import Occasion, Period
 

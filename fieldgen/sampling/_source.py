@@ -8,8 +8,8 @@ from typing import NamedTuple
 import numpy as np
 import torch
 
-from fieldgen._errors import FieldgenError, unknown
-from fieldgen._progress import progress_bar
+from fieldgen.core.errors import FieldgenError, unknown
+from fieldgen.core.progress import progress_bar
 from fieldgen.sampling._context import Context
 from fieldgen.sampling._ensemble import Ensemble
 from fieldgen.sampling._misfit import Misfit

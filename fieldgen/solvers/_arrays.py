@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from fieldgen._errors import FieldgenError
+from fieldgen.core.errors import FieldgenError
 
 # A numpy array or a torch tensor. torch is imported only when it is needed, as that takes seconds.
 Fields = Any

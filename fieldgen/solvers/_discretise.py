@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from fieldgen._errors import FieldgenError
+from fieldgen.core.errors import FieldgenError
 from fieldgen.solvers._arrays import library_of
 from fieldgen.solvers._grid import Grid, Wavenumbers
 from fieldgen.solvers._pointwise import record

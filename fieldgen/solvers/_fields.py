@@ -6,8 +6,8 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy import fft
 
-from fieldgen._errors import FieldgenError
-from fieldgen._fourier import resample_periodic
+from fieldgen.core.errors import FieldgenError
+from fieldgen.fields.fourier import resample_periodic
 from fieldgen.solvers._grid import Grid
 
 

@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from fieldgen._errors import FieldgenError
+from fieldgen.core.errors import FieldgenError
 
 # The numpy functions that a pointwise function may call, besides its arithmetic.
 FUNCTIONS = ("absolute", "sqrt", "exp", "log", "sin", "cos", "tanh", "minimum", "maximum", "power")

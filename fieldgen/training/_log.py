@@ -8,7 +8,7 @@ from torch import Tensor
 
 from fieldgen.diffusion import multistep
 from fieldgen.models import ScoreOperator
-from fieldgen.runs.folder import RunFolder, write_whole
+from fieldgen.models.run_folder import RunFolder, write_whole
 
 
 def _is_record(line: bytes, last_step: int) -> bool:

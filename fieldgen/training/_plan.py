@@ -11,12 +11,12 @@ from typing import Any
 
 import torch
 
-from fieldgen._errors import FieldgenError
-from fieldgen._outputs import PathLike
-from fieldgen._settings import setting_name
+from fieldgen.core.errors import FieldgenError
+from fieldgen.core.outputs import PathLike
+from fieldgen.core.settings import setting_name
 from fieldgen.models import ScoreOperator, create_model
 from fieldgen.models.registry import DEFAULT_MODEL, find_model
-from fieldgen.runs.folder import RunFolder, checksum, find_run, restore
+from fieldgen.models.run_folder import RunFolder, checksum, find_run, restore
 from fieldgen.training.corpus import Corpus
 from fieldgen.training.settings import TrainingSettings
 

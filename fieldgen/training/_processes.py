@@ -10,7 +10,7 @@ from dataclasses import dataclass
 import torch
 from torch import distributed
 
-from fieldgen._devices import use_device
+from fieldgen.core.devices import use_device
 
 
 @dataclass(frozen=True)

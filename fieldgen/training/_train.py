@@ -11,13 +11,13 @@ from typing import Any
 import torch
 
 from fieldgen import __version__
-from fieldgen._devices import choose_device
-from fieldgen._errors import FieldgenError
-from fieldgen._outputs import PathLike, check_free, sole_writer
+from fieldgen.core.devices import choose_device
+from fieldgen.core.errors import FieldgenError
+from fieldgen.core.outputs import PathLike, check_free, sole_writer
 from fieldgen.datasets import Family
 from fieldgen.models import ScoreOperator
 from fieldgen.models.frames import spectral_shape
-from fieldgen.runs.folder import RunFolder
+from fieldgen.models.run_folder import RunFolder
 from fieldgen.training._plan import plan_run
 from fieldgen.training._processes import Team, join_team
 from fieldgen.training.corpus import Corpus

@@ -6,8 +6,8 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, Self
 
-from fieldgen._errors import FieldgenError
-from fieldgen._outputs import PathLike
+from fieldgen.core.errors import FieldgenError
+from fieldgen.core.outputs import PathLike
 from fieldgen.datasets import Family, Task, open_family
 from fieldgen.models import Layout
 

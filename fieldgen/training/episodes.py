@@ -16,7 +16,7 @@ import torch
 from numpy.lib.stride_tricks import sliding_window_view
 from torch import Tensor
 
-from fieldgen._errors import FieldgenError
+from fieldgen.core.errors import FieldgenError
 from fieldgen.datasets import Task
 from fieldgen.datasets.store.masks import ONE_MASK
 from fieldgen.datasets.store.symmetries import reflect

@@ -9,9 +9,9 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from fieldgen._devices import mixed_precision
+from fieldgen.core.devices import mixed_precision
 from fieldgen.models import ScoreOperator
-from fieldgen.runs.folder import restore
+from fieldgen.models.run_folder import restore
 from fieldgen.training._gradients import SharedGradients
 from fieldgen.training._muon import Muon
 from fieldgen.training.episodes import Batch

@@ -10,11 +10,11 @@ from dataclasses import dataclass, field
 import torch
 from torch import Tensor
 
-from fieldgen._devices import use_device
-from fieldgen._errors import FieldgenError
-from fieldgen._progress import progress_bar
+from fieldgen.core.devices import use_device
+from fieldgen.core.errors import FieldgenError
+from fieldgen.core.progress import progress_bar
 from fieldgen.models import ScoreOperator
-from fieldgen.runs.folder import RunFolder, read_tensors, write_tensors
+from fieldgen.models.run_folder import RunFolder, read_tensors, write_tensors
 from fieldgen.training._gradients import change_tensors
 from fieldgen.training._log import Log
 from fieldgen.training._processes import Team, stop_requests

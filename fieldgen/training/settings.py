@@ -5,7 +5,7 @@ from typing import Annotated, Literal, Self
 
 from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt, model_validator
 
-from fieldgen._settings import Settings
+from fieldgen.core.settings import Settings
 
 _ContextSizes = Annotated[tuple[Annotated[int, Field(ge=2)], ...], Field(min_length=1)]
 

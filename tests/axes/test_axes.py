@@ -8,10 +8,10 @@ from numpy.testing import assert_array_equal
 from scipy.ndimage import gaussian_filter
 
 from fieldgen import FieldgenError
-from fieldgen._axes import edges_repeat, edges_wrap, grid_kind, spacing_km
-from fieldgen._units import same_units
-from fieldgen.datasets.reading.canonical import as_fields
 from fieldgen.evaluation import energy_spectrum, w2
+from fieldgen.fields import edges_repeat, edges_wrap, grid_kind, spacing_km
+from fieldgen.fields.units import same_units
+from fieldgen.io.canonical import as_fields
 
 DEGREE = 111.195
 ROWS, COLUMNS = np.arange(8.0), np.arange(12.0)

@@ -12,7 +12,7 @@ from fieldgen.datasets.building.blocks import split_in_time
 from fieldgen.datasets.building.plan import write_plan
 from fieldgen.datasets.building.regional import plan_regions
 from fieldgen.datasets.building.specification import RegionalSpecification
-from fieldgen.datasets.reading.canonical import as_fields
+from fieldgen.io.canonical import as_fields
 
 
 @pytest.fixture

@@ -10,8 +10,8 @@ import xarray as xr
 from distributed import Client, LocalCluster, WorkerPlugin
 
 from fieldgen import FieldgenError
+from fieldgen.core import cluster as cluster_module
 from fieldgen.datasets import open_family
-from fieldgen.datasets.building import cluster as cluster_module
 from fieldgen.datasets.sources.simulated import _workers, build_navier_stokes, writing
 from fieldgen.datasets.sources.simulated.navier_stokes import specify
 from fieldgen.datasets.sources.simulated.simulation import Simulation

@@ -15,7 +15,7 @@ import xarray as xr
 from PIL import Image
 
 from fieldgen import FieldgenError
-from fieldgen._outputs import sole_writer
+from fieldgen.core.outputs import sole_writer
 from fieldgen.datasets import open_family
 
 SWEEP = "--viscosities 0.02 test=0.05 --resolution 16 --pool 4 --reference 2 --workers 1"

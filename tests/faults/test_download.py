@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from fieldgen._outputs import sole_writer
+from fieldgen.core.outputs import sole_writer
 from fieldgen.datasets import open_family
 
 STAND_INS = runpy.run_path(Path(__file__).parents[1] / "datasets/era5/conftest.py")

@@ -5,13 +5,13 @@ import pandas as pd
 import pytest
 import xarray as xr
 
-from fieldgen._outputs import sole_writer
+from fieldgen.core.outputs import sole_writer
 from fieldgen.datasets import open_family
 from fieldgen.datasets.building import _staging
-from fieldgen.datasets.reading import _assembly
 from fieldgen.datasets.store.writer import FamilyWriter
+from fieldgen.io import _assembly
 
-SMALL_CHUNKS = "from fieldgen.datasets.reading import _assembly; _assembly._CHUNK_VALUES = 512"
+SMALL_CHUNKS = "from fieldgen.io import _assembly; _assembly._CHUNK_VALUES = 512"
 
 
 @pytest.fixture(scope="module")

@@ -5,7 +5,7 @@ from types import SimpleNamespace
 
 import pytest
 
-from fieldgen._outputs import sole_writer
+from fieldgen.core.outputs import sole_writer
 from fieldgen.datasets import open_fields
 from fieldgen.training import train
 

@@ -9,8 +9,8 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 from fieldgen import FieldgenError
-from fieldgen._axes import grid_kind, spacing_km
 from fieldgen.datasets import open_fields
+from fieldgen.fields import grid_kind, spacing_km
 
 FROM_NORTH = np.arange(45.0, 39, -1)[:, None] * np.ones(8)
 DEGREES = {

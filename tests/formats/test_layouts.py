@@ -15,7 +15,7 @@ from scipy.io import savemat
 
 from fieldgen import FieldgenError
 from fieldgen.datasets import open_fields
-from fieldgen.datasets.reading.formats import _matlab, _npy
+from fieldgen.io.formats import _matlab, _npy
 
 
 def assert_flow(fields, flow):

@@ -12,9 +12,9 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy.ndimage import gaussian_filter
 
 from fieldgen import FieldgenError
-from fieldgen._axes import grid_kind, spacing_km
 from fieldgen.datasets import build_files, open_family, open_fields
 from fieldgen.evaluation import energy_spectrum, melr
+from fieldgen.fields import grid_kind, spacing_km
 
 DEGREE = 111.195
 DAYS = pd.date_range("2001-01-01", periods=8)

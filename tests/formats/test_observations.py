@@ -10,10 +10,10 @@ import xarray as xr
 from numpy.testing import assert_allclose, assert_array_equal
 
 from fieldgen import FieldgenError
-from fieldgen._axes import grid_kind, spacing_km
 from fieldgen.datasets import open_fields
-from fieldgen.datasets.reading.canonical import as_fields
 from fieldgen.evaluation import compare, w2
+from fieldgen.fields import grid_kind, spacing_km
+from fieldgen.io.canonical import as_fields
 
 pytestmark = pytest.mark.filterwarnings("ignore::PendingDeprecationWarning:rioxarray")
 HALF = np.where(np.arange(10) < 5, 10, np.nan) * np.ones((1, 8, 1))

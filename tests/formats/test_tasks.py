@@ -9,9 +9,9 @@ from PIL import Image
 
 from fieldgen import FieldgenError, solvers
 from fieldgen.datasets import build_files, open_family, open_fields
-from fieldgen.datasets.reading.regridding import resample
 from fieldgen.datasets.store.symmetries import reflect
 from fieldgen.datasets.store.writer import FamilyWriter
+from fieldgen.io.regridding import resample
 from fieldgen.models import Layout
 from fieldgen.training.episodes import Episodes
 from fieldgen.training.settings import TrainingSettings

@@ -11,7 +11,7 @@ from fieldgen.models import Layout, NetworkOperator, create_model
 from fieldgen.models.backbones import BACKBONES
 from fieldgen.models.readers import READERS
 from fieldgen.models.registry import MODELS
-from fieldgen.runs.folder import RunFolder
+from fieldgen.models.run_folder import RunFolder
 from fieldgen.training import _train, train
 from fieldgen.training.settings import TrainingSettings
 

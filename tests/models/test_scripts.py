@@ -16,8 +16,8 @@ from fieldgen.datasets import open_family
 from fieldgen.diffusion._samplers import multistep
 from fieldgen.evaluation import melr
 from fieldgen.models.registry import MODELS
+from fieldgen.models.run_folder import RunFolder
 from fieldgen.reporting import score_run
-from fieldgen.runs.folder import RunFolder
 from fieldgen.training import _train, train
 
 SCRIPTS = Path(__file__).parents[2] / "evaluation"

@@ -5,8 +5,8 @@ from fieldgen.diffusion import multistep
 from fieldgen.diffusion.drift import measure_drift, with_unit_power
 from fieldgen.models import Layout, create_model
 from fieldgen.models.frames import RegionalFrame, whitening_frame
+from fieldgen.models.run_folder import RunFolder
 from fieldgen.models.whitened._learned_drift import LearnedDrift, _best_smoothing, _local_linear
-from fieldgen.runs.folder import RunFolder
 
 
 @pytest.fixture

@@ -1,8 +1,7 @@
 """No package or study imports another package's private module.
 
 A module or folder whose name starts with an underscore belongs to the folder that holds it. So
-`fieldgen._errors` serves the whole of fieldgen and no study, and `fieldgen.models._base` serves all that
-lies under fieldgen/models. Tests may look anywhere.
+`fieldgen.models._base` serves all that lies under fieldgen/models, and no study. Tests may look anywhere.
 """
 
 import ast
@@ -34,10 +33,10 @@ def is_private(name):
 @pytest.mark.parametrize(
     ("source", "folder", "allowed"),
     [
-        ("from fieldgen._errors import FieldgenError", "fieldgen.models.frames", True),
+        ("from fieldgen.core.errors import FieldgenError", "fieldgen.models.frames", True),
         ("from fieldgen.models._base import Layout", "fieldgen.models.frames", True),
         ("from fieldgen import __version__", "recipes", True),
-        ("from fieldgen._errors import FieldgenError", "evaluation", False),
+        ("from fieldgen.models._base import Layout", "evaluation", False),
         ("def late():\n    import fieldgen.models._base", "fieldgen.training", False),
         ("from fieldgen.models import _base", "fieldgen.training", False),
         ("from fieldgen.models.registry import _table", "fieldgen.models", False),

@@ -7,8 +7,8 @@ import pytest
 from PIL import Image
 
 from fieldgen import FieldgenError
+from fieldgen.models.run_folder import SHIPPED
 from fieldgen.reporting import evaluate
-from fieldgen.runs.folder import SHIPPED
 
 
 def test_the_shipped_model_and_a_readout_run_share_a_self_contained_report(cli, flows, tmp_path):

@@ -10,8 +10,8 @@ import xarray as xr
 
 import fieldgen
 from fieldgen import FieldgenError
-from fieldgen.datasets.reading.canonical import as_fields
 from fieldgen.evaluation import compare
+from fieldgen.io.canonical import as_fields
 from fieldgen.reporting.held_out import extremes, split
 
 pytestmark = pytest.mark.filterwarnings("ignore:The model does not serve")

@@ -11,9 +11,10 @@ import xarray as xr
 from distributed import LocalCluster
 
 import fieldgen
-from fieldgen import FieldgenError, _devices, reporting
-from fieldgen._pieces import results
-from fieldgen._shelf import Shelf
+from fieldgen import FieldgenError, reporting
+from fieldgen.core import devices
+from fieldgen.core.pieces import results
+from fieldgen.core.shelf import Shelf
 from fieldgen.datasets import open_family, open_fields
 from fieldgen.evaluation import compare
 from fieldgen.reporting import _report, _scoring
@@ -27,7 +28,7 @@ TRIAL = {"splits": ["validation", "test"], "samples": 4, "context_size": 4, "ste
 
 @pytest.fixture(autouse=True)
 def small_batches(monkeypatch):
-    monkeypatch.setitem(_devices._CELLS_AT_ONCE, "cpu", 2 * 12 * 16)
+    monkeypatch.setitem(devices._CELLS_AT_ONCE, "cpu", 2 * 12 * 16)
 
 
 @pytest.fixture(scope="module")

@@ -7,7 +7,7 @@ import pytest
 import xarray as xr
 
 from fieldgen import FieldgenError
-from fieldgen.datasets.reading.canonical import as_fields
+from fieldgen.io.canonical import as_fields
 from fieldgen.sampling.record import survey
 from fieldgen.sampling.record.dates import Occasion
 from fieldgen.sampling.record.sampler import RecordSampler

@@ -7,10 +7,11 @@ import xarray as xr
 from scipy.stats import skew
 
 import fieldgen
-from fieldgen import FieldgenError, _devices
+from fieldgen import FieldgenError
+from fieldgen.core import devices
 from fieldgen.datasets import open_fields
-from fieldgen.datasets.reading.canonical import as_fields
 from fieldgen.evaluation import compare, copy_rate, melr
+from fieldgen.io.canonical import as_fields
 from fieldgen.training import train
 
 
@@ -40,7 +41,7 @@ def test_an_unseen_task_gets_its_spectrum_and_its_skew_in_new_fields(generator, 
 def test_a_sample_depends_on_its_seed_and_index_alone(generator, context, monkeypatch):
     first = generator.sample(context, 7, seed=3)
     xr.testing.assert_identical(first, generator.sample(context, 7, seed=3))
-    monkeypatch.setitem(_devices._CELLS_AT_ONCE, "cpu", 12 * 16 * 2)
+    monkeypatch.setitem(devices._CELLS_AT_ONCE, "cpu", 12 * 16 * 2)
     np.testing.assert_allclose(generator.sample(context, 5, seed=3), first[:5], atol=1e-4)
     assert not np.isin(generator.sample(context, 7, seed=4), first).all(axis=(1, 2)).any()
 

@@ -8,13 +8,14 @@ from scipy.ndimage import gaussian_filter
 from scipy.stats import skew
 
 import fieldgen
-from fieldgen import FieldgenError, _devices
+from fieldgen import FieldgenError
+from fieldgen.core import devices
 from fieldgen.datasets import build_navier_stokes, open_family, open_fields
 from fieldgen.evaluation import copy_rate, enstrophy_flux, melr
 from fieldgen.models.readout import tuning
 from fieldgen.models.readout.course import Course
+from fieldgen.models.run_folder import find_run
 from fieldgen.reporting import showcase
-from fieldgen.runs.folder import find_run
 from fieldgen.training import train
 
 QUICK = {"periodic": True, "steps": 2}
@@ -84,7 +85,7 @@ def test_a_task_says_whether_it_wraps(shipped, make_family):
 def test_a_sample_does_not_depend_on_its_batch(shipped, skewed_fields, monkeypatch):
     context = skewed_fields(4, (16, 16))
     first = shipped.sample(context, 5, **QUICK)
-    monkeypatch.setitem(_devices._CELLS_AT_ONCE, "cpu", 2 * 16 * 16)
+    monkeypatch.setitem(devices._CELLS_AT_ONCE, "cpu", 2 * 16 * 16)
     np.testing.assert_allclose(shipped.sample(context, 3, **QUICK), first[:3], atol=2e-3)
 
 

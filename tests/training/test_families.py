@@ -11,7 +11,7 @@ from safetensors.torch import load_file
 import fieldgen
 from fieldgen import FieldgenError
 from fieldgen.models.papers.estimators import GaussianOperator
-from fieldgen.runs.folder import RunFolder
+from fieldgen.models.run_folder import RunFolder
 from fieldgen.training import train
 from fieldgen.training.corpus import Corpus
 

@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 import torch
 
-from fieldgen._devices import side_by_side
+from fieldgen.core.devices import side_by_side
 from fieldgen.datasets import open_family
 from fieldgen.datasets.store._arrays import StoredArray
 from fieldgen.models import Layout, choose_device, create_model

@@ -15,8 +15,8 @@ from safetensors.torch import load_file
 
 import fieldgen
 from fieldgen import FieldgenError
-from fieldgen._outputs import sole_writer
-from fieldgen.runs.folder import RunFolder, read_tensors, write_tensors
+from fieldgen.core.outputs import sole_writer
+from fieldgen.models.run_folder import RunFolder, read_tensors, write_tensors
 from fieldgen.training import train
 from fieldgen.training.learner import Learner
 

@@ -7,11 +7,11 @@ from dataclasses import dataclass
 import numpy as np
 import xarray as xr
 
-from fieldgen._axes import is_geographic, on_earth, on_sphere, remeasured
-from fieldgen._errors import FieldgenError
+from fieldgen.core.errors import FieldgenError
 from fieldgen.datasets.building.specification import RegionalSpecification
-from fieldgen.datasets.reading.grid import Box, enclosing, locate
 from fieldgen.datasets.store.splits import splits_by_name
+from fieldgen.fields import is_geographic, on_earth, on_sphere, remeasured
+from fieldgen.io.grid import Box, enclosing, locate
 
 _MOST_TILES = 50_000
 

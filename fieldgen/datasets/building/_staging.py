@@ -16,7 +16,7 @@ import dask.array
 import numpy as np
 import xarray as xr
 
-from fieldgen._errors import FieldgenError
+from fieldgen.core.errors import FieldgenError
 from fieldgen.datasets.building._regions import Region
 from fieldgen.datasets.store.masks import has_data
 

@@ -10,8 +10,8 @@ from dataclasses import dataclass
 import numpy as np
 import xarray as xr
 
-from fieldgen._errors import FieldgenError
-from fieldgen.datasets.reading.canonical import has_dates
+from fieldgen.core.errors import FieldgenError
+from fieldgen.io.canonical import has_dates
 
 _BLOCK_DAYS, _GAP_DAYS = 4.0, 2.0
 _FEWEST_STEPS_IN_BLOCK = 4

@@ -11,10 +11,10 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
-from fieldgen._errors import FieldgenError, unknown
-from fieldgen.datasets.reading.grid import take
-from fieldgen.datasets.reading.paths import naturally
-from fieldgen.datasets.reading.variables import numeric_parameters
+from fieldgen.core.errors import FieldgenError, unknown
+from fieldgen.io.grid import take
+from fieldgen.io.paths import naturally
+from fieldgen.io.variables import numeric_parameters
 
 Select = Callable[[Sequence[xr.DataArray]], xr.DataArray]
 

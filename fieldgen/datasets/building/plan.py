@@ -10,9 +10,9 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
-from fieldgen._outputs import PathLike
-from fieldgen._progress import progress_bar
-from fieldgen._text import abridged
+from fieldgen.core.outputs import PathLike
+from fieldgen.core.progress import progress_bar
+from fieldgen.core.text import abridged
 from fieldgen.datasets.store.family import Family, open_family
 from fieldgen.datasets.store.writer import write_family
 

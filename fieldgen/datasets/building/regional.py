@@ -14,17 +14,17 @@ import dask.array
 import numpy as np
 import xarray as xr
 
-from fieldgen._errors import FieldgenError
-from fieldgen._progress import progress_bar
-from fieldgen._text import abridged
+from fieldgen.core.errors import FieldgenError
+from fieldgen.core.progress import progress_bar
+from fieldgen.core.text import abridged
 from fieldgen.datasets.building._regions import Region, assign_splits, find_regions
 from fieldgen.datasets.building._staging import Stage, first_chunks
 from fieldgen.datasets.building.blocks import Blocks, in_season, split_in_time
 from fieldgen.datasets.building.plan import Plan, PlannedTask, Reader
 from fieldgen.datasets.building.specification import RegionalSpecification
-from fieldgen.datasets.reading.credit import attribution
-from fieldgen.datasets.reading.grid import Box
 from fieldgen.datasets.store.masks import has_data, warn_of_moving_mask
+from fieldgen.io.credit import attribution
+from fieldgen.io.grid import Box
 
 
 @dataclass(frozen=True)

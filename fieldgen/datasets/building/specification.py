@@ -15,13 +15,13 @@ from pydantic import (
     model_validator,
 )
 
-from fieldgen._errors import FieldgenError
-from fieldgen._settings import Settings, Spec
+from fieldgen.core.errors import FieldgenError
+from fieldgen.core.settings import Settings, Spec
 from fieldgen.datasets.building.blocks import months_of
-from fieldgen.datasets.reading.formats.unnamed import parse_axes
-from fieldgen.datasets.reading.grid import Box
 from fieldgen.datasets.store.splits import by_split
 from fieldgen.datasets.store.symmetries import check_symmetries
+from fieldgen.io.formats.unnamed import parse_axes
+from fieldgen.io.grid import Box
 
 _Side = Annotated[int, Field(ge=2, le=8192)]
 

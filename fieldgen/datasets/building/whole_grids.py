@@ -9,18 +9,18 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
-from fieldgen._errors import FieldgenError
-from fieldgen._text import abridged
+from fieldgen.core.errors import FieldgenError
+from fieldgen.core.text import abridged
 from fieldgen.datasets.building.blocks import split_in_time
 from fieldgen.datasets.building.grouping import Group
 from fieldgen.datasets.building.plan import Plan, PlannedTask, Reader
 from fieldgen.datasets.building.specification import RegionalSpecification
-from fieldgen.datasets.reading.credit import attribution
-from fieldgen.datasets.reading.grid import take
-from fieldgen.datasets.reading.joining import channel_labels
 from fieldgen.datasets.store.masks import warn_of_moving_mask
 from fieldgen.datasets.store.splits import matching, splits_by_name
 from fieldgen.datasets.store.task import RESERVED, field_shape
+from fieldgen.io.credit import attribution
+from fieldgen.io.grid import take
+from fieldgen.io.joining import channel_labels
 
 
 @dataclass(frozen=True)

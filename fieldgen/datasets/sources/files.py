@@ -11,24 +11,24 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
-from fieldgen._axes import grid_kind, is_geographic, on_earth
-from fieldgen._errors import FieldgenError
-from fieldgen._outputs import PathLike, check_free
-from fieldgen._settings import Spec
-from fieldgen.datasets.building.cluster import compute_on
+from fieldgen.core.cluster import compute_on
+from fieldgen.core.errors import FieldgenError
+from fieldgen.core.outputs import PathLike, check_free
+from fieldgen.core.settings import Spec
 from fieldgen.datasets.building.grouping import BY_PATH, group_fields
 from fieldgen.datasets.building.plan import Plan, write_plan
 from fieldgen.datasets.building.regional import plan_regions
 from fieldgen.datasets.building.specification import OwnDataSpecification
 from fieldgen.datasets.building.whole_grids import plan_grids
-from fieldgen.datasets.reading.formats.unnamed import Axes
-from fieldgen.datasets.reading.levels import Levels
-from fieldgen.datasets.reading.listing import read_arrays
-from fieldgen.datasets.reading.opening import select_fields
-from fieldgen.datasets.reading.paths import Paths, expand, fingerprints
-from fieldgen.datasets.reading.regridding import Regridding
-from fieldgen.datasets.reading.variables import Variables, arrays_of, choose_variables
 from fieldgen.datasets.store.symmetries import check_mirror
+from fieldgen.fields import grid_kind, is_geographic, on_earth
+from fieldgen.io.formats.unnamed import Axes
+from fieldgen.io.levels import Levels
+from fieldgen.io.listing import read_arrays
+from fieldgen.io.opening import select_fields
+from fieldgen.io.paths import Paths, expand, fingerprints
+from fieldgen.io.regridding import Regridding
+from fieldgen.io.variables import Variables, arrays_of, choose_variables
 
 _MIRRORS = {"vorticity": ("pseudoscalar",), "velocity": ("x", "y")}
 _NORTHWARD = re.compile(r"^v(a|as|o|grd)?[\d_]*$|v_component|northward|^[uv]y$|_y$", re.IGNORECASE)

@@ -18,8 +18,8 @@ from numcodecs.compat import ensure_ndarray_like
 from xarray.backends import BackendArray
 from xarray.core import indexing
 
-from fieldgen._errors import FieldgenError
-from fieldgen.datasets.store.codecs import refuse_pickle
+from fieldgen.core.errors import FieldgenError
+from fieldgen.io.codecs import refuse_pickle
 
 READ_FAULTS = (OSError, ValueError, KeyError, RuntimeError)
 DAMAGED = "The store is damaged: restore it, or build it again."

@@ -6,8 +6,8 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-from fieldgen._errors import FieldgenError, unknown
-from fieldgen._outputs import PathLike, beside
+from fieldgen.core.errors import FieldgenError, unknown
+from fieldgen.core.outputs import PathLike, beside
 from fieldgen.datasets.store._arrays import READ_FAULTS, read_json
 from fieldgen.datasets.store.task import MANIFEST, StoredTask, Task, refusing_damage
 

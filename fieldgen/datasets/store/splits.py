@@ -5,8 +5,8 @@ from collections.abc import Mapping, Sequence
 from fnmatch import fnmatchcase
 from typing import Any
 
-from fieldgen._errors import FieldgenError, unknown
-from fieldgen._settings import renamed
+from fieldgen.core.errors import FieldgenError, unknown
+from fieldgen.core.settings import renamed
 
 _HELD_OUT_SHARE = 0.1
 _GOLDEN = (5**0.5 - 1) / 2

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from fieldgen._errors import FieldgenError, unknown
+from fieldgen.core.errors import FieldgenError, unknown
 
 SYMMETRIES = ("shift_x", "shift_y", "flip_x", "flip_y", "transpose")
 MIRRORS = ("scalar", "pseudoscalar", "x", "y")

@@ -10,7 +10,7 @@ from typing import Any, Self
 import numpy as np
 import xarray as xr
 
-from fieldgen._errors import FieldgenError
+from fieldgen.core.errors import FieldgenError
 from fieldgen.datasets.store._arrays import DAMAGED, READ_FAULTS, StoredArray, read_json
 
 # Lists a task's metadata files and the chunks of its coordinates, so that the loss of one is noticed.

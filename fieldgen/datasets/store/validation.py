@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from fieldgen._errors import FieldgenError
+from fieldgen.core.errors import FieldgenError
 from fieldgen.datasets.store.family import Family
 from fieldgen.datasets.store.splits import check_split
 from fieldgen.datasets.store.symmetries import check_mirror, check_symmetries

@@ -21,8 +21,8 @@ from urllib.parse import quote
 import xarray as xr
 
 from fieldgen import __version__
-from fieldgen._errors import FieldgenError
-from fieldgen._outputs import PathLike, beside, check_free, publish, remove, sole_writer
+from fieldgen.core.errors import FieldgenError
+from fieldgen.core.outputs import PathLike, beside, check_free, publish, remove, sole_writer
 from fieldgen.datasets.store._arrays import READ_FAULTS, read_json, write_json
 from fieldgen.datasets.store._groups import consolidate, write_group
 from fieldgen.datasets.store.family import FORMAT, FORMAT_VERSION, name_and_split, open_task

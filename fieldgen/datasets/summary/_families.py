@@ -5,12 +5,12 @@ from collections import Counter, defaultdict
 from collections.abc import Sequence
 from typing import Any
 
-from fieldgen._text import abridged
+from fieldgen.core.text import abridged
 from fieldgen.datasets.building.plan import Plan, PlannedTask
 from fieldgen.datasets.building.regional import RegionalPlan
-from fieldgen.datasets.reading.grid import Box
 from fieldgen.datasets.store.family import Family, Task
 from fieldgen.datasets.summary._tables import print_facts, print_rows, quantities, size, span, text
+from fieldgen.io.grid import Box
 
 _MOST_ROWS, _MOST_PARAMETERS = 40, 8
 _UNSHOWN = ("region", "seed", "stream")

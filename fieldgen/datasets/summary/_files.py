@@ -6,15 +6,15 @@ from pathlib import Path
 
 import xarray as xr
 
-from fieldgen._axes import grid_dims
-from fieldgen._errors import FieldgenError
-from fieldgen._text import abridged
-from fieldgen.datasets.reading.formats import format_of
-from fieldgen.datasets.reading.formats.unnamed import Axes
-from fieldgen.datasets.reading.listing import read_arrays
-from fieldgen.datasets.reading.variables import variables_of
+from fieldgen.core.errors import FieldgenError
+from fieldgen.core.text import abridged
 from fieldgen.datasets.summary._tables import print_facts, print_rows, size
 from fieldgen.datasets.summary._variables import print_variables
+from fieldgen.fields import grid_dims
+from fieldgen.io.formats import format_of
+from fieldgen.io.formats.unnamed import Axes
+from fieldgen.io.listing import read_arrays
+from fieldgen.io.variables import variables_of
 
 _MOST_IN_FULL, _MOST_ROWS, _MOST_DRAWN = 3, 30, 12
 

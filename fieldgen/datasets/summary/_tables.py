@@ -7,7 +7,7 @@ import xarray as xr
 from rich.console import Console
 from rich.table import Column, Table
 
-from fieldgen._text import printable
+from fieldgen.core.text import printable
 
 _WIDEST = 200
 

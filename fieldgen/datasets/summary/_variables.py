@@ -7,16 +7,16 @@ from fnmatch import fnmatchcase
 
 import xarray as xr
 
-from fieldgen._axes import grid_kind, is_geographic, on_earth, spacing_km
-from fieldgen._errors import FieldgenError
-from fieldgen._text import abridged
-from fieldgen.datasets.reading.canonical import has_dates, name_axes
-from fieldgen.datasets.reading.formats.unnamed import is_unnamed
-from fieldgen.datasets.reading.grid import Box, spacing
-from fieldgen.datasets.reading.levels import levels_of, listed
-from fieldgen.datasets.reading.opening import select_fields
-from fieldgen.datasets.reading.variables import numeric_parameters, parts_of, variables_of
+from fieldgen.core.errors import FieldgenError
+from fieldgen.core.text import abridged
 from fieldgen.datasets.summary._tables import print_facts, print_rows, quantities, span, text
+from fieldgen.fields import grid_kind, is_geographic, on_earth, spacing_km
+from fieldgen.io.canonical import has_dates, name_axes
+from fieldgen.io.formats.unnamed import is_unnamed
+from fieldgen.io.grid import Box, spacing
+from fieldgen.io.levels import levels_of, listed
+from fieldgen.io.opening import select_fields
+from fieldgen.io.variables import numeric_parameters, parts_of, variables_of
 
 _MOST_IN_FULL, _MOST_ROWS, _MOST_GROUPS, _MOST_NAMES = 2, 20, 6, 120
 _MOST_PARAMETERS = 8

@@ -10,7 +10,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from fieldgen._errors import FieldgenError
+from fieldgen.core.errors import FieldgenError
 from fieldgen.models._base import FrameSizes, Layout
 from fieldgen.models.frames.shells import SUMMARY_POINTS, WhiteningFrame, fourier_shells, summarise
 from fieldgen.models.frames.spectrum_prior import SpectrumPrior

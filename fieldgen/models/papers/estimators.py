@@ -10,7 +10,7 @@ from pydantic import NonNegativeFloat
 from torch import Tensor
 from torch.nn import functional
 
-from fieldgen._settings import Settings
+from fieldgen.core.settings import Settings
 from fieldgen.models._base import Reading, ScoreOperator
 from fieldgen.models.frames import whitening_frame
 from fieldgen.models.frames.standard import StandardFrame

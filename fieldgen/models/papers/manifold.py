@@ -15,8 +15,8 @@ from numpy.typing import ArrayLike
 from pydantic import Field, PositiveFloat, PositiveInt
 from torch import Tensor
 
-from fieldgen._errors import FieldgenError
-from fieldgen._settings import Settings
+from fieldgen.core.errors import FieldgenError
+from fieldgen.core.settings import Settings
 from fieldgen.models.papers._attention import Attention, attend, kernel_update
 
 _MOST_FIELDS = 4096

@@ -15,8 +15,8 @@ import torch
 from pydantic import Field, NonNegativeInt, model_validator
 from torch import Tensor, nn
 
-from fieldgen._errors import FieldgenError
-from fieldgen._settings import Settings
+from fieldgen.core.errors import FieldgenError
+from fieldgen.core.settings import Settings
 from fieldgen.diffusion.process import per_field
 from fieldgen.models._base import Layout, Reading, ScoreOperator
 from fieldgen.models._grids import regrid

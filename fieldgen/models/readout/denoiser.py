@@ -12,7 +12,7 @@ import torch
 from pydantic import Field, PositiveInt
 from torch import Tensor, nn
 
-from fieldgen._settings import Settings
+from fieldgen.core.settings import Settings
 from fieldgen.models.backbones.layers import zeroed
 from fieldgen.models.readout._network import OctaveNetwork
 from fieldgen.models.readout._regression import MOST_NEIGHBOURS, predict, regress, with_neighbours

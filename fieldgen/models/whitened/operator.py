@@ -10,8 +10,8 @@ import torch
 from pydantic import PositiveFloat, PositiveInt
 from torch import Tensor
 
-from fieldgen._devices import mixed_precision
-from fieldgen._errors import FieldgenError
+from fieldgen.core.devices import mixed_precision
+from fieldgen.core.errors import FieldgenError
 from fieldgen.diffusion import Denoiser
 from fieldgen.diffusion.drift import STEPS, Drift, measure_drift, with_unit_power
 from fieldgen.diffusion.guidance import guide

@@ -7,9 +7,9 @@ import numpy as np
 import xarray as xr
 from scipy import sparse
 
-from fieldgen._axes import is_curvilinear, is_geographic
-from fieldgen._errors import FieldgenError
-from fieldgen.datasets.reading.era5_names import short_name
+from fieldgen.core.errors import FieldgenError
+from fieldgen.fields import is_curvilinear, is_geographic
+from fieldgen.io.era5_names import short_name
 from fieldgen.sampling.reconstruction._observations import Observations, Rows, Target, units_of
 from fieldgen.sampling.reconstruction._places import cell_means, check_positions
 

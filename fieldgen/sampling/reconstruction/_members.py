@@ -9,7 +9,7 @@ import torch
 from dask.base import tokenize
 from torch import Tensor
 
-from fieldgen._errors import FieldgenError
+from fieldgen.core.errors import FieldgenError
 from fieldgen.sampling.reconstruction._bounds import Bounds
 from fieldgen.sampling.reconstruction._observations import Rows
 from fieldgen.sampling.reconstruction._posterior import Group, Steering, krige

@@ -14,8 +14,8 @@ import xarray as xr
 from scipy import sparse
 from scipy.sparse.linalg import aslinearoperator
 
-from fieldgen._errors import FieldgenError
-from fieldgen._units import same_units
+from fieldgen.core.errors import FieldgenError
+from fieldgen.fields.units import same_units
 
 
 class Rows(NamedTuple):

@@ -5,7 +5,7 @@ import xarray as xr
 from scipy import sparse
 from scipy.spatial import KDTree
 
-from fieldgen._errors import FieldgenError
+from fieldgen.core.errors import FieldgenError
 
 # In cells. Coordinates that were rounded, or stored as float32, may be this far off.
 _SLACK = 0.02

@@ -14,7 +14,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from fieldgen._errors import FieldgenError
+from fieldgen.core.errors import FieldgenError
 from fieldgen.diffusion import Denoiser, multistep
 from fieldgen.models import Frame, ScoreOperator
 from fieldgen.models.frames import RegionalFrame

@@ -20,19 +20,20 @@ from rich.filesize import decimal
 from torch import Tensor
 
 from fieldgen import __version__
-from fieldgen._devices import side_by_side
-from fieldgen._errors import FieldgenError, check_seed, unknown
-from fieldgen._netcdf import write_netcdf
-from fieldgen._outputs import PathLike
-from fieldgen._pieces import by_number, results
-from fieldgen._progress import progress_bar
-from fieldgen._shelf import Shelf
+from fieldgen.core.devices import side_by_side
+from fieldgen.core.errors import FieldgenError, check_seed, unknown
+from fieldgen.core.outputs import PathLike
+from fieldgen.core.pieces import by_number, results
+from fieldgen.core.progress import progress_bar
+from fieldgen.core.shelf import Shelf
 from fieldgen.datasets import open_fields
-from fieldgen.datasets.reading.canonical import as_fields
+from fieldgen.io.canonical import as_fields
+from fieldgen.io.netcdf import write_netcdf
+from fieldgen.io.stations import Table, is_table, read_table
+from fieldgen.io.writing import KEPT_ATTRIBUTES, as_dataset, check_room
 from fieldgen.models import ScoreOperator
 from fieldgen.sampling._any_grid import check_memory
 from fieldgen.sampling._context import read_context
-from fieldgen.sampling.files import KEPT_ATTRIBUTES, as_dataset, check_room
 from fieldgen.sampling.reconstruction._bounds import Bounds
 from fieldgen.sampling.reconstruction._gridded import Gridded
 from fieldgen.sampling.reconstruction._members import MOST_MEMBERS, Members, Piece
@@ -41,7 +42,6 @@ from fieldgen.sampling.reconstruction._operator import Measured
 from fieldgen.sampling.reconstruction._preconditioner import neighbours_for
 from fieldgen.sampling.reconstruction._prior import prior_of, wraps_of
 from fieldgen.sampling.reconstruction._stations import Stations
-from fieldgen.sampling.reconstruction._table import Table, is_table, read_table
 from fieldgen.sampling.reconstruction._trials import Trial, against_truth, holding_back
 
 _METHODS = ("model", "kriging")

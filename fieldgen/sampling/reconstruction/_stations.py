@@ -7,10 +7,11 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from fieldgen._axes import is_geographic
-from fieldgen._errors import FieldgenError
-from fieldgen._text import abridged
-from fieldgen.datasets.reading.era5_names import short_name
+from fieldgen.core.errors import FieldgenError
+from fieldgen.core.text import abridged
+from fieldgen.fields import is_geographic
+from fieldgen.io.era5_names import short_name
+from fieldgen.io.stations import Table, heading
 from fieldgen.sampling.reconstruction._gridded import extent
 from fieldgen.sampling.reconstruction._observations import Observations, Rows, Target
 from fieldgen.sampling.reconstruction._places import (
@@ -20,7 +21,6 @@ from fieldgen.sampling.reconstruction._places import (
     locate_on_earth,
     nearest_turn,
 )
-from fieldgen.sampling.reconstruction._table import Table, heading
 
 USUAL_ERROR = 0.02
 """A station's error where none is given, as a share of the context's spread. With none at all, two stations

@@ -7,8 +7,8 @@ from dataclasses import dataclass
 import numpy as np
 import xarray as xr
 
-from fieldgen._axes import is_geographic
-from fieldgen._errors import FieldgenError
+from fieldgen.core.errors import FieldgenError
+from fieldgen.fields import is_geographic
 from fieldgen.sampling.reconstruction._gridded import extent, match_channels
 from fieldgen.sampling.reconstruction._observations import Observations, Rows, Target, units_of
 from fieldgen.sampling.reconstruction._places import nearest_turn

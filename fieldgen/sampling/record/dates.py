@@ -11,9 +11,9 @@ from typing import Self
 import numpy as np
 import xarray as xr
 
-from fieldgen._errors import FieldgenError
+from fieldgen.core.errors import FieldgenError
 from fieldgen.datasets.building.blocks import months_of
-from fieldgen.datasets.reading.canonical import has_dates
+from fieldgen.io.canonical import has_dates
 from fieldgen.sampling.record.survey import GOLDEN
 
 Period = str | int | tuple[int, int]

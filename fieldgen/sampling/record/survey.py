@@ -6,8 +6,8 @@ from collections.abc import Iterator
 import numpy as np
 import xarray as xr
 
-from fieldgen._errors import FieldgenError
-from fieldgen._progress import progress_bar
+from fieldgen.core.errors import FieldgenError
+from fieldgen.core.progress import progress_bar
 
 GOLDEN = (5**0.5 - 1) / 2
 VALUES_AT_ONCE = 2**21

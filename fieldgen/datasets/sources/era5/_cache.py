@@ -18,17 +18,17 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from fieldgen._errors import FieldgenError
-from fieldgen._outputs import publish, remove, sole_writer
-from fieldgen._progress import progress_bar
-from fieldgen.datasets.reading.canonical import has_dates, name_axes
-from fieldgen.datasets.reading.era5_names import short_name
-from fieldgen.datasets.reading.formats import format_of
-from fieldgen.datasets.reading.listing import read_arrays
-from fieldgen.datasets.reading.opening import select_fields
-from fieldgen.datasets.reading.variables import variables_of
+from fieldgen.core.errors import FieldgenError
+from fieldgen.core.outputs import publish, remove, sole_writer
+from fieldgen.core.progress import progress_bar
 from fieldgen.datasets.sources.era5._jobs import Jobs, TooCostlyError
 from fieldgen.datasets.sources.era5._requests import Request
+from fieldgen.io.canonical import has_dates, name_axes
+from fieldgen.io.era5_names import short_name
+from fieldgen.io.formats import format_of
+from fieldgen.io.listing import read_arrays
+from fieldgen.io.opening import select_fields
+from fieldgen.io.variables import variables_of
 
 _CHECKSUM = ".sha256"
 

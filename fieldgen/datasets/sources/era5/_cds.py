@@ -8,9 +8,6 @@ import pandas as pd
 import xarray as xr
 from rich.filesize import decimal
 
-from fieldgen.datasets.reading.era5_names import short_name
-from fieldgen.datasets.reading.grid import cut, on_sphere
-from fieldgen.datasets.reading.opening import select_fields
 from fieldgen.datasets.sources.era5._cache import Cache, default_folder
 from fieldgen.datasets.sources.era5._requests import (
     FIRST_DAY,
@@ -22,6 +19,9 @@ from fieldgen.datasets.sources.era5._requests import (
 )
 from fieldgen.datasets.sources.era5._source import Source
 from fieldgen.datasets.sources.era5._specification import Era5Specification
+from fieldgen.io.era5_names import short_name
+from fieldgen.io.grid import cut, on_sphere
+from fieldgen.io.opening import select_fields
 
 _LAG = timedelta(days=5)
 

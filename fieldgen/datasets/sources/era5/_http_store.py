@@ -9,9 +9,9 @@ from zarr.abc.store import ByteRequest
 from zarr.core.buffer import Buffer, BufferPrototype
 from zarr.storage import MemoryStore, WrapperStore
 
-from fieldgen._errors import FieldgenError
+from fieldgen.core.errors import FieldgenError
 from fieldgen.datasets.sources import _http
-from fieldgen.datasets.store.codecs import refuse_pickle
+from fieldgen.io.codecs import refuse_pickle
 
 
 class _HttpStore(WrapperStore):

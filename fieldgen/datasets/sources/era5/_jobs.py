@@ -17,7 +17,7 @@ import requests
 from ecmwf.datastores import Remote
 from ecmwf.datastores.processing import DownloadError, ProcessingFailedError
 
-from fieldgen._errors import FieldgenError
+from fieldgen.core.errors import FieldgenError
 from fieldgen.datasets.sources import _http
 from fieldgen.datasets.sources._http import cause_of, status_of
 from fieldgen.datasets.sources.era5._requests import Request

@@ -7,13 +7,13 @@ from pathlib import Path
 import numpy as np
 import xarray as xr
 
-from fieldgen._errors import FieldgenError
-from fieldgen.datasets.reading.canonical import has_dates
-from fieldgen.datasets.reading.grid import take
-from fieldgen.datasets.reading.opening import open_fields
-from fieldgen.datasets.reading.paths import fingerprints
+from fieldgen.core.errors import FieldgenError
 from fieldgen.datasets.sources.era5._source import Source
 from fieldgen.datasets.sources.era5._specification import Era5Specification
+from fieldgen.io.canonical import has_dates
+from fieldgen.io.grid import take
+from fieldgen.io.opening import open_fields
+from fieldgen.io.paths import fingerprints
 
 
 def local_source(files: Sequence[Path], specification: Era5Specification) -> Source:

@@ -16,10 +16,10 @@ from typing import Any
 
 import pandas as pd
 
-from fieldgen._errors import FieldgenError, unknown
-from fieldgen.datasets.reading.era5_names import SHORT_NAMES, long_name
-from fieldgen.datasets.reading.grid import TOLERANCE, Box
+from fieldgen.core.errors import FieldgenError, unknown
 from fieldgen.datasets.sources.era5._specification import Era5Specification
+from fieldgen.io.era5_names import SHORT_NAMES, long_name
+from fieldgen.io.grid import TOLERANCE, Box
 
 _COST_LIMITS = {"single-levels": 121_000, "pressure-levels": 60_000, "land": 12_000}
 _NETCDF_COST = 6

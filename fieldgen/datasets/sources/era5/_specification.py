@@ -12,10 +12,10 @@ import pandas as pd
 import xarray as xr
 from pydantic import BeforeValidator, Field, PositiveInt, model_validator
 
-from fieldgen._errors import FieldgenError
+from fieldgen.core.errors import FieldgenError
 from fieldgen.datasets.building.blocks import months_of
 from fieldgen.datasets.building.specification import FilesSpecification
-from fieldgen.datasets.reading.grid import Box
+from fieldgen.io.grid import Box
 
 _DEFAULT_STEP_HOURS = 6
 # The year comes first or the month is a word, so that no spelling can be read in two ways.

@@ -15,14 +15,14 @@ import pandas as pd
 import xarray as xr
 from rich.filesize import decimal
 
-from fieldgen._errors import FieldgenError, unknown
-from fieldgen.datasets.reading.canonical import name_axes
-from fieldgen.datasets.reading.era5_names import long_name, short_name
-from fieldgen.datasets.reading.grid import locate
-from fieldgen.datasets.reading.opening import select_fields
+from fieldgen.core.errors import FieldgenError, unknown
 from fieldgen.datasets.sources.era5._http_store import open_store
 from fieldgen.datasets.sources.era5._source import Source
 from fieldgen.datasets.sources.era5._specification import Era5Specification
+from fieldgen.io.canonical import name_axes
+from fieldgen.io.era5_names import long_name, short_name
+from fieldgen.io.grid import locate
+from fieldgen.io.opening import select_fields
 
 HOST = "https://storage.googleapis.com"
 _ARCO = "gcp-public-data-arco-era5/ar/full_37-1h-0p25deg-chunk-1.zarr-v3"

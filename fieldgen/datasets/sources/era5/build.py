@@ -7,17 +7,17 @@ from typing import Any
 
 import xarray as xr
 
-from fieldgen._outputs import PathLike, check_free
-from fieldgen._settings import Spec
-from fieldgen.datasets.building.cluster import compute_on
+from fieldgen.core.cluster import compute_on
+from fieldgen.core.outputs import PathLike, check_free
+from fieldgen.core.settings import Spec
 from fieldgen.datasets.building.plan import write_plan
 from fieldgen.datasets.building.regional import RegionalPlan, plan_regions
-from fieldgen.datasets.reading.credit import COPERNICUS, attribution
-from fieldgen.datasets.reading.paths import expand
 from fieldgen.datasets.sources.era5._local import local_source
 from fieldgen.datasets.sources.era5._source import Source
 from fieldgen.datasets.sources.era5._specification import Era5Specification
 from fieldgen.datasets.sources.era5._stores import store_source
+from fieldgen.io.credit import COPERNICUS, attribution
+from fieldgen.io.paths import expand
 
 _DOWNLOAD_THREADS = 8
 

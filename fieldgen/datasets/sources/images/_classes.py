@@ -9,11 +9,11 @@ import numpy as np
 import xarray as xr
 from pydantic import BeforeValidator, Field, NonNegativeInt, PositiveInt
 
-from fieldgen._errors import FieldgenError, unknown
-from fieldgen._outputs import PathLike
-from fieldgen._settings import Settings
-from fieldgen.datasets.reading.formats.pictures import COLOURS
+from fieldgen.core.errors import FieldgenError, unknown
+from fieldgen.core.outputs import PathLike
+from fieldgen.core.settings import Settings
 from fieldgen.datasets.store.writer import FamilyWriter, write_family
+from fieldgen.io.formats.pictures import COLOURS
 
 _VALUE_RANGE = [0, 255]
 _MOST_TEST_CLASSES, _MOST_VALIDATION_CLASSES = 10, 2

@@ -12,7 +12,7 @@ import requests
 from filelock import FileLock
 from urllib3.exceptions import HTTPError, ProtocolError
 
-from fieldgen._errors import FieldgenError
+from fieldgen.core.errors import FieldgenError
 from fieldgen.datasets.sources import _http
 
 _BLOCK_BYTES = 2**16

@@ -7,8 +7,8 @@ from collections.abc import Callable, Iterator
 from pathlib import Path, PurePosixPath
 from typing import IO
 
-from fieldgen._errors import FieldgenError
-from fieldgen.datasets.reading.formats.lazy import unreadable
+from fieldgen.core.errors import FieldgenError
+from fieldgen.io.formats.lazy import unreadable
 
 _LARGEST_MEMBER_BYTES = 2**25
 _MOST_MEMBERS = 500_000

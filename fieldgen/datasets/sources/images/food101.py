@@ -11,11 +11,10 @@ from typing import Any
 
 import numpy as np
 
-from fieldgen._errors import FieldgenError
-from fieldgen._outputs import PathLike, check_free
-from fieldgen._progress import progress_bar
-from fieldgen._settings import Spec
-from fieldgen.datasets.reading.formats.pictures import decode
+from fieldgen.core.errors import FieldgenError
+from fieldgen.core.outputs import PathLike, check_free
+from fieldgen.core.progress import progress_bar
+from fieldgen.core.settings import Spec
 from fieldgen.datasets.sources.images import _tar
 from fieldgen.datasets.sources.images._classes import (
     ImageSpecification,
@@ -25,6 +24,7 @@ from fieldgen.datasets.sources.images._classes import (
     write_images,
 )
 from fieldgen.datasets.sources.images._download import Download
+from fieldgen.io.formats.pictures import decode
 
 CREDIT = (
     "Food-101 (Bossard, Guillaumin and Van Gool 2014). The photographs are from Foodspotting and have no "

@@ -10,10 +10,10 @@ from urllib.parse import quote
 import numpy as np
 from PIL import Image
 
-from fieldgen._errors import FieldgenError
-from fieldgen._outputs import PathLike, check_free
-from fieldgen._progress import progress_bar
-from fieldgen._settings import Spec
+from fieldgen.core.errors import FieldgenError
+from fieldgen.core.outputs import PathLike, check_free
+from fieldgen.core.progress import progress_bar
+from fieldgen.core.settings import Spec
 from fieldgen.datasets.sources.images._classes import (
     ImageSpecification,
     Side,

@@ -9,10 +9,10 @@ import dask
 import numpy as np
 import xarray as xr
 
-from fieldgen._outputs import PathLike
-from fieldgen._progress import progress_bar
-from fieldgen._settings import Spec
-from fieldgen.datasets.building.cluster import compute_on
+from fieldgen.core.cluster import compute_on
+from fieldgen.core.outputs import PathLike
+from fieldgen.core.progress import progress_bar
+from fieldgen.core.settings import Spec
 from fieldgen.datasets.sources.mixture._kinds import KINDS
 from fieldgen.datasets.sources.mixture._plan import Draw, Specification, plan
 from fieldgen.datasets.sources.mixture._tasks import Task, compute

@@ -10,7 +10,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 from pydantic import Field
 
-from fieldgen._settings import Settings
+from fieldgen.core.settings import Settings
 from fieldgen.datasets.sources.mixture._canvas import Canvas
 from fieldgen.datasets.sources.mixture._kinds import KINDS, Group
 

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from scipy import fft
 
-from fieldgen._errors import FieldgenError
+from fieldgen.core.errors import FieldgenError
 from fieldgen.datasets.sources.mixture._canvas import Canvas, Scene, random_map, standardised
 from fieldgen.datasets.sources.mixture._channels import flow_channels, gaussian_channels, other_channels
 from fieldgen.datasets.sources.mixture._kinds import KINDS

@@ -2,8 +2,8 @@
 
 from pathlib import Path
 
-from fieldgen._outputs import PathLike
-from fieldgen._settings import Spec
+from fieldgen.core.outputs import PathLike
+from fieldgen.core.settings import Spec
 from fieldgen.datasets.sources.simulated.navier_stokes import specify
 from fieldgen.datasets.sources.simulated.sweep import plan_sweep
 from fieldgen.datasets.sources.simulated.systems import System

@@ -15,8 +15,8 @@ from typing import TYPE_CHECKING, Any
 
 import dask
 
-from fieldgen._errors import FieldgenError, unknown
-from fieldgen.datasets.building.cluster import compute_on
+from fieldgen.core.cluster import compute_on
+from fieldgen.core.errors import FieldgenError, unknown
 
 if TYPE_CHECKING:
     from distributed import Client
@@ -73,7 +73,7 @@ def count_gpus() -> int:
     """The GPUs that torch can use. Where there is no driver, this saves the seconds of importing it."""
     if not any(map(ctypes.util.find_library, ("cuda", "nvcuda"))):
         return 0
-    from fieldgen._devices import usable_gpus
+    from fieldgen.core.devices import usable_gpus
 
     return usable_gpus()
 

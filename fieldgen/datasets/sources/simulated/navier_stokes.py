@@ -8,8 +8,8 @@ from typing import Annotated, Any, Literal, Self
 import numpy as np
 from pydantic import BeforeValidator, Field, NonNegativeFloat, PositiveFloat, model_validator
 
-from fieldgen._errors import FieldgenError
-from fieldgen._settings import Spec, merge_settings
+from fieldgen.core.errors import FieldgenError
+from fieldgen.core.settings import Spec, merge_settings
 from fieldgen.datasets.sources.simulated.plan import (
     Counts,
     Plan,

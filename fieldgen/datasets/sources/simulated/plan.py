@@ -7,8 +7,8 @@ from typing import Annotated, Any, Self
 
 from pydantic import Field, NonNegativeInt, PositiveInt, model_validator
 
-from fieldgen._errors import FieldgenError, unknown
-from fieldgen._settings import Settings, read_toml
+from fieldgen.core.errors import FieldgenError, unknown
+from fieldgen.core.settings import Settings, read_toml
 from fieldgen.datasets.sources.simulated.systems import System
 
 _PRESETS = Path(__file__).parent / "presets"

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from fieldgen._errors import FieldgenError
+from fieldgen.core.errors import FieldgenError
 from fieldgen.datasets.sources.simulated._workers import own_device
 from fieldgen.datasets.sources.simulated.plan import PlannedTask, Sampling
 from fieldgen.solvers import Equation, resample

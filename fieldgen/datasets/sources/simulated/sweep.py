@@ -9,8 +9,8 @@ from typing import Any
 
 import numpy as np
 
-from fieldgen._errors import FieldgenError, unknown
-from fieldgen._settings import Spec, merge_settings, read_spec, read_toml
+from fieldgen.core.errors import FieldgenError, unknown
+from fieldgen.core.settings import Spec, merge_settings, read_spec, read_toml
 from fieldgen.datasets.sources.simulated.plan import (
     Counts,
     Plan,

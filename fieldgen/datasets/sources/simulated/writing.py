@@ -11,8 +11,8 @@ import dask.array as da
 import numpy as np
 import xarray as xr
 
-from fieldgen._outputs import PathLike
-from fieldgen._progress import progress_bar
+from fieldgen.core.outputs import PathLike
+from fieldgen.core.progress import progress_bar
 from fieldgen.datasets.sources.simulated._warnings import warn_of_grids, warn_of_regimes
 from fieldgen.datasets.sources.simulated._workers import Workers, start_workers
 from fieldgen.datasets.sources.simulated.pilot import Pilot, run_pilot

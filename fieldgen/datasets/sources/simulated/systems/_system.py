@@ -6,7 +6,7 @@ from typing import ClassVar
 import numpy as np
 from pydantic import PositiveFloat
 
-from fieldgen._settings import Settings
+from fieldgen.core.settings import Settings
 from fieldgen.solvers import Equation
 
 

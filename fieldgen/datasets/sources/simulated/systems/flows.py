@@ -11,7 +11,7 @@ import numpy as np
 from pydantic import Field, NonNegativeFloat, PositiveFloat
 from scipy import fft
 
-from fieldgen._errors import FieldgenError
+from fieldgen.core.errors import FieldgenError
 from fieldgen.datasets.sources.simulated.systems._system import System
 from fieldgen.datasets.store.symmetries import SYMMETRIES
 from fieldgen.solvers import Equation, equations, random_vorticity

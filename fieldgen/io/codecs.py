@@ -1,0 +1,29 @@
+"""Refuse Zarr arrays whose reading would run code."""
+
+import json
+from pathlib import Path
+from typing import Any
+
+from fieldgen.core.errors import FieldgenError
+
+
+def refuse_pickle(metadata: Any, shown: object) -> None:
+    """Raise an error if Zarr metadata, of format 2 or 3, names the pickle codec at any depth."""
+    if isinstance(metadata, list):
+        for part in metadata:
+            refuse_pickle(part, shown)
+    elif isinstance(metadata, dict):
+        if any(metadata.get(key) in ("pickle", "numcodecs.pickle") for key in ("id", "name")):
+            raise FieldgenError(
+                f"{shown} is stored with the pickle codec, and reading it could run any code. Ask its "
+                "maker for a copy without that codec."
+            )
+        refuse_pickle([part for key, part in metadata.items() if key != "attributes"], shown)
+
+
+def refuse_pickled_arrays(group: Path) -> None:
+    """Raise an error if an array of the Zarr group in this folder, at any depth, names the pickle codec."""
+    for file in [*group.glob("*/.zarray"), *group.glob("*/zarr.json")]:
+        refuse_pickle(json.loads(file.read_bytes()), file.parent)
+    for file in [*group.glob("*/.zgroup"), *group.glob("*/zarr.json")]:
+        refuse_pickled_arrays(file.parent)

@@ -1,0 +1,84 @@
+"""Stream lazy samples to a file, a batch at a time."""
+
+import re
+import shutil
+from collections.abc import Callable
+from pathlib import Path
+
+import numpy as np
+import xarray as xr
+from rich.filesize import decimal
+
+from fieldgen.core.errors import FieldgenError
+from fieldgen.core.shelf import Shelf
+from fieldgen.io.netcdf import write_netcdf
+
+KEPT_ATTRIBUTES = ("units", "standard_name", "long_name", "attribution", "quantity")
+"""Those of a context that its samples get."""
+_MARKS = ("title", "source", "comment", "attribution", "processing")
+
+
+def _legal_name(name: object, samples: xr.DataArray) -> str:
+    """A name that NetCDF and Zarr both allow for a variable, and that no axis or coordinate has."""
+    legal = re.sub(r"^\W+|[/\\\x00-\x1f\x7f]|\s+$", "_", str(name)[:200]) or "fields"
+    return f"{legal}_field" if legal in (*samples.dims, *samples.coords) else legal
+
+
+def _variables(samples: xr.DataArray) -> xr.Dataset:
+    """CF gives a variable one unit, so each channel is a variable. `channel_index` rejoins them."""
+    variables = {}
+    for index, (name, units) in enumerate(
+        zip(samples["channel"].values, samples["units"].values, strict=True)
+    ):
+        attrs = {"long_name": str(name), "channel_index": index} | ({"units": str(units)} if units else {})
+        variables[_legal_name(name, samples)] = samples.isel(channel=index, drop=True).assign_attrs(attrs)
+    return xr.Dataset(variables)
+
+
+def as_dataset(samples: xr.DataArray) -> xr.Dataset:
+    """Marks of provenance are global attributes too, where CF tools look for them."""
+    dataset = (
+        _variables(samples)
+        if "units" in samples.coords
+        else samples.to_dataset(name=_legal_name(samples.name, samples))
+    )
+    marks = {name: samples.attrs[name] for name in _MARKS if name in samples.attrs}
+    for coordinate in dataset.coords.values():
+        coordinate.encoding["_FillValue"] = None
+    return dataset.assign_attrs(Conventions="CF-1.8", **marks)
+
+
+def _write_netcdf(samples: xr.DataArray, path: Path) -> None:
+    write_netcdf(as_dataset(samples), path)
+
+
+def _write_zarr(samples: xr.DataArray, path: Path) -> None:
+    as_dataset(samples).to_zarr(path, zarr_format=2)
+
+
+def _write_numpy(samples: xr.DataArray, path: Path) -> None:
+    with path.open("wb") as file:
+        header = {"descr": samples.dtype.str, "fortran_order": False, "shape": samples.shape}
+        np.lib.format.write_array_header_1_0(file, header)
+        for batch in samples.data.to_delayed().ravel():
+            file.write(batch.compute().tobytes())
+
+
+_WRITERS = {".nc": _write_netcdf, ".zarr": _write_zarr, ".npy": _write_numpy}
+
+
+def writer_for(path: Path) -> Callable[[xr.DataArray, Path], None]:
+    """The function that writes the format that `path` ends in."""
+    if path.suffix.lower() not in _WRITERS:
+        raise FieldgenError(f"Cannot tell the format of {path}. End its name in {', '.join(_WRITERS)}.")
+    return _WRITERS[path.suffix.lower()]
+
+
+def check_room(samples: xr.DataArray | xr.Dataset, path: Path, shelf: Shelf) -> None:
+    """Refuse fields that cannot fit, before the time to draw them is spent."""
+    free = shutil.disk_usage(path.parent).free + shelf.size()
+    if 2 * samples.nbytes > free:
+        raise FieldgenError(
+            f"The fields need {decimal(samples.nbytes)}, and as much again until they are finished, and "
+            f"{path.parent} has {decimal(free)} free. Ask for fewer, or write them elsewhere."
+        )
