@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 from fieldgen.core.errors import FieldgenError
 
 if TYPE_CHECKING:
-    from fieldgen.core.pieces import cluster
+    from fieldgen.core.workers import cluster
     from fieldgen.sampling import load
 
 __version__ = "0.1.0"
@@ -20,6 +20,6 @@ os.environ.setdefault("OMP_WAIT_POLICY", "PASSIVE")
 
 def __getattr__(name: str) -> Any:
     """Import torch only when a run is loaded."""
-    if module := {"load": "fieldgen.sampling", "cluster": "fieldgen.core.pieces"}.get(name):
+    if module := {"load": "fieldgen.sampling", "cluster": "fieldgen.core.workers"}.get(name):
         return getattr(import_module(module), name)
     raise AttributeError(f"module 'fieldgen' has no attribute {name!r}")

@@ -5,6 +5,7 @@ import re
 import sys
 import warnings
 from collections.abc import Sequence
+from pathlib import Path
 
 from cyclopts import App, Parameter
 
@@ -23,16 +24,24 @@ from fieldgen.cli.reconstruct import reconstruct
 from fieldgen.cli.sample import sample
 from fieldgen.cli.score import score
 from fieldgen.cli.train import train
+from fieldgen.core.paths import local_path
 from fieldgen.core.text import printable
 
 _NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 _NO_MEMORY = "can't allocate memory|not enough memory|out of memory|bad_alloc"
 
+
+def _refuse_urls(_: object, value: object) -> None:
+    for one in value if isinstance(value, list | tuple) else [value]:
+        if isinstance(one, Path):
+            local_path(one)
+
+
 app = App(
     name="fieldgen",
     help="Generate fields for an unseen regime from a few snapshots, and score them.",
     version=__version__,
-    default_parameter=Parameter(negative=()),
+    default_parameter=Parameter(negative=(), validator=_refuse_urls),
     result_action="return_value",
 )
 build = App(name="build", help="Build a task family.")

@@ -1,11 +1,10 @@
-"""The one rule for outputs, which every writer follows by calling `check_free` or `new_output`.
+"""The one rule for outputs, which every writer follows through an `Output`.
 
 A command removes only what fieldgen wrote, never an input or anything that holds one, and it advises
 --overwrite only where that would then be allowed. A single file bears no sure mark of its writer, so one
 that the user names as the output is replaced on request. Nothing half-written looks finished.
 """
 
-import os
 import re
 import shutil
 import sys
@@ -18,8 +17,8 @@ from typing import Literal, NamedTuple
 from filelock import FileLock, Timeout
 
 from fieldgen.core.errors import FieldgenError
+from fieldgen.core.paths import PathLike, local_path
 
-PathLike = str | os.PathLike[str]
 Kind = Literal["file", "family", "run", "report"]
 """What is to be written. A `file` may also be a Zarr store of samples."""
 
@@ -46,9 +45,90 @@ _FOLDERS: dict[Kind, _Folder] = {
 _LITTER = re.compile(r"\.DS_Store|Thumbs\.db|.*\.fieldgen-partial")
 
 
-def check_separate(*outputs: Path | None) -> None:
+class Output:
+    """Where a result goes, and what it may replace. Make it at the public entry, and pass only it on.
+
+    Making one raises if the path cannot be used, so that this is known before the work. `inputs` are the
+    paths that the command reads. With `resume`, fieldgen's own work may be at `path`, to be continued.
+    """
+
+    def __init__(
+        self,
+        path: PathLike,
+        kind: Kind = "file",
+        overwrite: bool = False,
+        inputs: Iterable[PathLike | None] = (),
+        *,
+        resume: bool = False,
+    ) -> None:
+        self.path, self.kind, self.overwrite, self.resume = local_path(path), kind, overwrite, resume
+        self.protect(inputs)
+        self.check()
+
+    def protect(self, inputs: Iterable[PathLike | None]) -> None:
+        """Refuse to replace these, or to write into them. It serves for inputs that are found later."""
+        for source in filter(None, inputs):
+            _check_apart(self.path, self.kind, Path(source).expanduser())
+
+    def check(self) -> None:
+        """Refuse to replace what fieldgen did not write, or anything unasked."""
+        path, kind = self.path, self.kind
+        if kind == "family":
+            _check_unfinished_family(self.unfinished)
+        if _is_vacant(path):
+            return
+        if path.is_dir() or kind != "file":
+            if not _was_written_as(kind, path):
+                raise FieldgenError(
+                    f"{path} is a {'folder' if path.is_dir() else 'file'} but no {_FOLDERS[kind].name} that "
+                    "fieldgen wrote, so it is not replaced. Choose another path."
+                )
+            _check_holds_nothing_else(path, kind)
+        if not (self.overwrite or self.resume):
+            raise FieldgenError(
+                f"{path} already exists. Choose another path, or pass --overwrite to replace it."
+            )
+
+    @contextmanager
+    def writing(self) -> Iterator[Path]:
+        """Yield a temporary path for a file or folder, which is published if the block succeeds."""
+        with self.locked():
+            partial = beside(self.path, "fieldgen-partial")
+            remove(partial)
+            try:
+                yield partial
+                self.publish(partial)
+            finally:
+                remove(partial)
+
+    @contextmanager
+    def locked(self) -> Iterator[None]:
+        """Be the only process that writes this output."""
+        with sole_writer(self.path):
+            self.check()
+            yield
+
+    @property
+    def unfinished(self) -> Path:
+        """Where a family or a run grows until it is published. It outlasts a failure, to be resumed."""
+        return beside(self.path, "partial" if self.kind == "family" else "fieldgen-unfinished")
+
+    def publish(self, finished: Path) -> None:
+        """Put a finished file or folder in place. An earlier output is whole until then."""
+        self.check()  # The user may have put something there meanwhile.
+        if self.kind == "run" and self.path.is_dir():
+            for entry in sorted(finished.iterdir(), key=lambda one: one.name == _FOLDERS["run"].marked_file):
+                publish(entry, self.path / entry.name)
+            finished.rmdir()
+        else:
+            publish(finished, self.path)
+
+
+def check_separate(*outputs: Output | Path | None) -> None:
     """Refuse the outputs of one command if one would hold another."""
-    for inner, outer in permutations(filter(None, outputs), 2):
+    for inner, outer in permutations(
+        [one.path if isinstance(one, Output) else one for one in outputs if one], 2
+    ):
         if inner.resolve().is_relative_to(outer.resolve()):
             raise FieldgenError(f"One of {inner} and {outer} would hold the other. Choose another path.")
 
@@ -57,22 +137,7 @@ def check_free(
     path: PathLike, overwrite: bool, kind: Kind = "family", inputs: Iterable[PathLike | None] = ()
 ) -> None:
     """Refuse to write at `path` if that would break the rule, or replace anything unasked."""
-    path = Path(path)
-    for source in filter(None, inputs):
-        _check_apart(path, kind, Path(source))
-    if kind == "family":
-        _check_unfinished_family(beside(path, "partial"))
-    if _is_vacant(path):
-        return
-    if path.is_dir() or kind != "file":
-        if not _was_written_as(kind, path):
-            raise FieldgenError(
-                f"{path} is a {'folder' if path.is_dir() else 'file'} but no {_FOLDERS[kind].name} that "
-                "fieldgen wrote, so it is not replaced. Choose another path."
-            )
-        _check_holds_nothing_else(path, kind)
-    if not overwrite:
-        raise FieldgenError(f"{path} already exists. Choose another path, or pass --overwrite to replace it.")
+    Output(path, kind, overwrite, inputs)
 
 
 def _check_apart(path: Path, kind: Kind, source: Path) -> None:
@@ -178,14 +243,5 @@ def new_output(
     path: PathLike, overwrite: bool = False, kind: Kind = "file", inputs: Iterable[PathLike | None] = ()
 ) -> Iterator[Path]:
     """Yield a temporary path to write a file or folder at, and move it to `path` on success."""
-    path = Path(path)
-    check_free(path, overwrite, kind, inputs)
-    with sole_writer(path):
-        partial = beside(path, "fieldgen-partial")
-        remove(partial)
-        try:
-            yield partial
-            check_free(path, overwrite, kind)  # The user may have put something there meanwhile.
-            publish(partial, path)
-        finally:
-            remove(partial)
+    with Output(path, kind, overwrite, inputs).writing() as partial:
+        yield partial

@@ -3,55 +3,26 @@
 The work and its arguments are sent to the workers, and only this process writes the results.
 """
 
-import logging
 import warnings
 from collections import deque
 from collections.abc import Callable, Generator, Iterable, Iterator
 from concurrent.futures import Executor
-from contextlib import ExitStack, closing, contextmanager
-from contextvars import ContextVar
+from contextlib import closing, contextmanager
 from typing import TYPE_CHECKING, Any
 
-import dask
 from dask.base import tokenize
 
-from fieldgen.core.cluster import compute_on
 from fieldgen.core.errors import FieldgenError
 from fieldgen.core.shelf import Shelf
+from fieldgen.core.workers import _client, cluster  # noqa: F401
 
 if TYPE_CHECKING:
-    from distributed import Client
+    pass
 
 Results = Generator[tuple[str, Any], None, None]
 
-_client: ContextVar["Client | None"] = ContextVar("client", default=None)
 _AHEAD_A_THREAD = 2
 _WARN_FROM = "distributed.admin.large-graph-warning-threshold"
-
-
-@contextmanager
-def cluster(workers: int | None = None, scheduler: str | None = None) -> Iterator[None]:
-    """Within it, sample, reconstruct and evaluate on other processes, with the same results.
-
-    `workers` starts that many here, so a script needs `if __name__ == "__main__":`. `scheduler` is the
-    address of a running dask.distributed cluster. With neither, or one worker, this process does the work.
-    """
-    if workers is not None and workers < 1:
-        raise FieldgenError(f"workers is {workers}. It must be at least 1.")
-    with ExitStack() as stack:
-        if scheduler is None and workers and workers > 1:
-            from distributed import LocalCluster
-
-            options = {"host": "127.0.0.1", "dashboard_address": None, "silence_logs": logging.CRITICAL}
-            local = LocalCluster(n_workers=workers, threads_per_worker=1, memory_limit=0, **options)
-            workers, scheduler = None, stack.enter_context(local).scheduler_address
-        if scheduler is not None:
-            # Only pieces go there. All else that dask computes, such as reading a context, stays here.
-            here = {"scheduler": dask.config.get("scheduler", None), _WARN_FROM: "1 TB"}
-            client = stack.enter_context(compute_on(scheduler, workers))
-            stack.enter_context(dask.config.set(here))
-            stack.callback(_client.reset, _client.set(client))
-        yield
 
 
 def results(
