@@ -1,25 +1,24 @@
-"""Families and runs of format version 1 open, and give the same values, in every later release.
+"""Families and runs that a release wrote open, and give the same values, in every later release.
 
-version_1.json holds the metadata of a tiny family and of a run of each model, exactly as they were written,
-and what the runs sampled. The stored numbers come from `pattern`, so no weights or stores are kept.
-Never rewrite that file. For a new format version, run this module to write another beside it.
+version_1.json and version_2.json hold the metadata of a tiny family of that format and of some runs, exactly
+as they were written, and what the runs computed. The stored numbers come from `pattern`, so no weights or
+stores are kept. Never rewrite those files. freeze.py shows how to make another.
 """
 
 import json
-import tempfile
 import zlib
 from pathlib import Path
 
 import numcodecs
 import numpy as np
 import pytest
-import xarray as xr
-from safetensors.numpy import load_file, save_file
+import torch
+from safetensors.numpy import save_file
 
 import fieldgen
 from fieldgen.datasets import open_family
+from fieldgen.models.run_folder import RunFolder
 
-FROZEN = Path(__file__).with_name("version_1.json")
 SHAPE = (6, 8, 10)
 
 
@@ -37,23 +36,50 @@ def arrays(task):
 
 
 def thaw_run(frozen, folder):
-    folder.mkdir()
+    """Write the run into `folder`, and return its tensors."""
+    folder.mkdir(exist_ok=True)
     (folder / "run.json").write_text(json.dumps(frozen["run.json"]))
     tensors = {name: np.asarray(pattern(name, *kind)) for name, kind in frozen["tensors"].items()}
     checksum = zlib.crc32(b"".join(tensors[name].tobytes() for name in sorted(tensors)))
     save_file(tensors, folder / "weights.safetensors", {"checksum": f"{checksum:08x}"})
-    samples = fieldgen.load(folder, device="cpu").sample(
-        pattern("context", SHAPE), 1, sampler="multistep", steps=3
-    )
-    return samples.values[0, 2].tolist()
+    return tensors
+
+
+def readout_input():
+    """A context, queries, noise and a quantile, with enough channels and octaves to reach every weight."""
+    values = pattern("episode", (1, 8, 2, 32, 40)).cumsum(-1).cumsum(-2)
+    fields = torch.from_numpy(values + 0.1 * values**2)
+    noise = torch.from_numpy(8 * pattern("noise", (1, 3, 2, 32, 40)))
+    return fields[:, :5], fields[:, 5:], noise, torch.full((1, 1), 0.5)
+
+
+def readout_velocity(model):
+    context, _, noise, _ = readout_input()
+    return model.velocity(noise, torch.full((1, 3), 0.8), model.read(context))
+
+
+def is_reached(weight):
+    return weight.grad is not None and weight.grad.any()
+
+
+def readout_samples(folder):
+    """The mean and the spread of samples."""
+    context = readout_input()[0][0, :, 0, :12, :16].numpy()
+    samples = fieldgen.load(folder, device="cpu").sample(context, 16, periodic=False, steps=6).values
+    return [float(samples.mean()), float(samples.std())]
 
 
 @pytest.fixture(scope="module")
 def frozen():
-    return json.loads(FROZEN.read_text())
+    return json.loads(Path(__file__).with_name("version_1.json").read_text())
 
 
-def test_a_frozen_family_opens(frozen, tmp_path):
+@pytest.fixture(scope="module")
+def frozen_2():
+    return json.loads(Path(__file__).with_name("version_2.json").read_text())
+
+
+def test_a_family_of_format_1_opens(frozen, tmp_path):
     for name, content in frozen["family"].items():
         file = tmp_path / name
         file.parent.mkdir(exist_ok=True)
@@ -78,10 +104,60 @@ def test_a_frozen_family_opens(frozen, tmp_path):
 def test_frozen_runs_sample_the_same_fields(frozen, tmp_path):
     assert {"whitened", "whitened-regional", "icl"} <= set(frozen["runs"])
     for name, run in frozen["runs"].items():
-        scale = np.abs(run["samples"]).max()
-        np.testing.assert_allclose(
-            thaw_run(run, tmp_path / name), run["samples"], atol=2e-3 * scale, err_msg=name
-        )
+        thaw_run(run, tmp_path / name)
+        generator, scale = fieldgen.load(tmp_path / name, device="cpu"), np.abs(run["samples"]).max()
+        samples = generator.sample(pattern("context", SHAPE), 1, sampler="multistep", steps=3)
+        np.testing.assert_allclose(samples.values[0, 2], run["samples"], atol=2e-3 * scale, err_msg=name)
+
+
+def test_a_family_of_format_2_opens(frozen_2, tmp_path):
+    for name, text in frozen_2["family"].items():
+        file = tmp_path / name
+        file.parent.mkdir(exist_ok=True, parents=True)
+        file.write_text(text)
+        if file.name == ".zarray":
+            array, path = json.loads(text), name.removesuffix("/.zarray")
+            values = np.array(
+                frozen_2["coordinates"].get(path, pattern(path, array["shape"])), array["dtype"]
+            )
+            for index, start in enumerate(range(0, len(values), array["chunks"][0])):
+                chunk = np.resize(values[start:], array["chunks"])
+                encoded = numcodecs.get_codec(array["compressor"]).encode(chunk)
+                file.with_name(".".join([str(index), *"0" * (values.ndim - 1)])).write_bytes(encoded)
+    family = open_family(tmp_path)
+    assert (list(family), family.splits) == (["flow", "wind/north", "large"], ("train", "test", "ood_far"))
+    flow, wind, large = family.values()
+    assert (flow.periodic, flow.symmetries, flow.mirror) == (True, ("shift_x", "flip_y"), ("pseudoscalar",))
+    assert (wind.periodic, wind.symmetries, wind.mirror) == (False, ("flip_x",), ("x", "y"))
+    assert (wind.parameters, wind.fields.name, wind.fields.attrs["units"]) == (
+        {"height": 10},
+        "wind",
+        "m s-1",
+    )
+    assert list(wind.fields["channel"].values) == ["u", "v"]
+    np.testing.assert_array_equal(wind.fields["time"], np.arange("2001-02-27", "2001-03-05", dtype="M8[D]"))
+    np.testing.assert_array_equal(wind.fields["y"], 40 + np.arange(8) / 2)
+    np.testing.assert_array_equal(wind.reference, pattern("wind%2Fnorth/fields", (6, 2, 8, 10))[4:])
+    np.testing.assert_array_equal(wind.pool["block"], [0, 0, 1, 1])
+    np.testing.assert_array_equal(large.fields, pattern("large/fields", (6, 128, 128)))
+
+
+def test_a_readout_run_loads_whole_and_denoises_as_it_did(frozen_2, tmp_path):
+    run = frozen_2["runs"]["readout"]
+    stored = thaw_run(run, tmp_path)
+    model = RunFolder(tmp_path).load()[0].requires_grad_()
+    velocity = readout_velocity(model)
+    np.testing.assert_allclose(velocity[0, 0, :, 2].detach(), run["velocity"], atol=0.01)
+    velocity.square().sum().backward()
+    used = [weight.detach().numpy() for weight in model.parameters() if is_reached(weight)]
+    assert [name for name in stored if not any(np.array_equal(stored[name], one) for one in used)] == []
+
+
+def test_a_readout_run_samples_much_as_it_did(frozen_2, tmp_path):
+    """A better sampler may move its samples."""
+    run = frozen_2["runs"]["readout"]
+    thaw_run(run, tmp_path)
+    assert readout_samples(tmp_path) == pytest.approx(run["samples"], abs=0.3 * run["samples"][1])
 
 
 def test_a_newer_family_is_refused_by_its_version(make_family):
@@ -89,49 +165,3 @@ def test_a_newer_family_is_refused_by_its_version(make_family):
     file.write_text(json.dumps(json.loads(file.read_text()) | {"format_version": 99}))
     with pytest.raises(fieldgen.FieldgenError, match="format version 99"):
         open_family(file.parent)
-
-
-def freeze(work):
-    from fieldgen.datasets.store.family import FORMAT_VERSION
-    from fieldgen.datasets.store.symmetries import SYMMETRIES
-    from fieldgen.datasets.store.writer import write_family
-    from fieldgen.models.registry import MODELS
-    from fieldgen.training import train
-
-    for kind, symmetries in (("periodic", SYMMETRIES), ("regional", ())):
-        options = {"specification": {}, "periodic": bool(symmetries), "symmetries": symmetries}
-        with write_family(work / kind, tasks="abcd", **options) as writer:
-            for number, task in enumerate("abcd", 1):
-                coords = arrays(task)
-                values = coords.pop("fields")
-                coords = {name: (name if name in "yx" else "sample", each) for name, each in coords.items()}
-                fields = xr.DataArray(values, coords, ("sample", "y", "x"), "dye", {"units": "kg"})
-                writer.write(task, "test" if task == "d" else "train", fields, {"viscosity": number / 10})
-    store, runs = work / "periodic", {}
-    files = sorted(file for file in store.rglob(".z*") if file.name != ".zmetadata")
-    family = {file.relative_to(store).as_posix(): json.loads(file.read_text()) for file in files}
-    for name in [*MODELS, "whitened-regional"]:
-        model = name.removesuffix("-regional")
-        small = {"widths": [16], "depth": 1, "embedding": 8}
-        settings = {
-            key: small[key] for key in small if key in MODELS[model].operator.settings_type.model_fields
-        }
-        run = train(
-            store if model == name else work / "regional",
-            work / name,
-            model=model,
-            steps=1,
-            settings=settings,
-        )
-        tensors = {
-            key: [each.shape, each.dtype.name] for key, each in load_file(run / "weights.safetensors").items()
-        }
-        runs[name] = {"run.json": json.loads((run / "run.json").read_text()), "tensors": tensors}
-        runs[name]["samples"] = thaw_run(runs[name], work / f"{name}-thawed")
-    with FROZEN.with_name(f"version_{FORMAT_VERSION}.json").open("x") as file:
-        json.dump({"family": family, "runs": runs}, file)
-
-
-if __name__ == "__main__":
-    with tempfile.TemporaryDirectory() as folder:
-        freeze(Path(folder))
