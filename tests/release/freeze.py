@@ -7,11 +7,11 @@ from pathlib import Path
 import numpy as np
 import xarray as xr
 import zarr
+from fieldgen.runs.folder import RunFolder
 from safetensors.numpy import load_file
 from test_frozen import pattern, readout_samples, readout_velocity, thaw_run
 
 from fieldgen.datasets.store.writer import write_family
-from fieldgen.models.run_folder import RunFolder
 from fieldgen.training import train
 
 

@@ -17,7 +17,6 @@ from safetensors.numpy import save_file
 
 import fieldgen
 from fieldgen.datasets import open_family
-from fieldgen.models.run_folder import RunFolder
 
 SHAPE = (6, 8, 10)
 
@@ -143,6 +142,8 @@ def test_a_family_of_format_2_opens(frozen_2, tmp_path):
 
 
 def test_a_readout_run_loads_whole_and_denoises_as_it_did(frozen_2, tmp_path):
+    from fieldgen.models.run_folder import RunFolder  # Not at the top, which freeze.py runs on older code.
+
     run = frozen_2["runs"]["readout"]
     stored = thaw_run(run, tmp_path)
     model = RunFolder(tmp_path).load()[0].requires_grad_()
