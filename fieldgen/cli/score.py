@@ -107,8 +107,8 @@ def score(
     from fieldgen.cli._sets import open_sets, thinned
     from fieldgen.core.outputs import check_free, check_separate
     from fieldgen.evaluation import compare
+    from fieldgen.evaluation.comparison._result import FIGURE_SUFFIXES, SUFFIXES, check_suffix
     from fieldgen.evaluation.labels import names_for
-    from fieldgen.evaluation.result import FIGURE_SUFFIXES, SUFFIXES, check_suffix
     from fieldgen.io.paths import expand
     from fieldgen.reporting import Judgement, judge
 

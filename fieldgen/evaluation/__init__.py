@@ -4,32 +4,37 @@ Fields are NumPy arrays, dask arrays or tensors with axes (sample, [channel,] y,
 with their dimensions in any order. A score is a float for one channel, and a DataArray over several.
 """
 
-from fieldgen.evaluation._accumulator import Accumulator
-from fieldgen.evaluation._comparison import compare
-from fieldgen.evaluation._copies import copy_rate
-from fieldgen.evaluation._correlations import correlation_error, cross_correlation_error
-from fieldgen.evaluation._densities import jsd
-from fieldgen.evaluation._ensembles import (
+from fieldgen.evaluation.comparison._accumulator import Accumulator
+from fieldgen.evaluation.comparison._compare import compare
+from fieldgen.evaluation.comparison._result import Comparison
+from fieldgen.evaluation.inputs import area_weights
+from fieldgen.evaluation.scores._copies import copy_rate
+from fieldgen.evaluation.scores._correlations import correlation_error, cross_correlation_error
+from fieldgen.evaluation.scores._densities import jsd
+from fieldgen.evaluation.scores._ensembles import (
     compare_ensembles,
     crps,
     ensemble_mean_error,
     rank_histogram,
     spread_over_error,
 )
-from fieldgen.evaluation._flux import energy_flux, enstrophy_flux, flux_error
-from fieldgen.evaluation._frechet import frechet_distance
-from fieldgen.evaluation._increments import flatness, flatness_error, structure_error, structure_function
-from fieldgen.evaluation._maps import mean_map_error, spread_map_error
-from fieldgen.evaluation._patches import patch_copy_rate
-from fieldgen.evaluation._quantiles import marginal_w2, tail_error, tail_quantiles
-from fieldgen.evaluation._rain import dry_fraction_error, heavy_rain_error, wet_area_error
-from fieldgen.evaluation._spectra import energy_spectrum, melr
-from fieldgen.evaluation._texture import texture_error
-from fieldgen.evaluation._transport import sliced_w2, w2
-from fieldgen.evaluation._variety import diversity, novelty
-from fieldgen.evaluation._velocity import divergence_error
-from fieldgen.evaluation.inputs import area_weights
-from fieldgen.evaluation.result import Comparison
+from fieldgen.evaluation.scores._flux import energy_flux, enstrophy_flux, flux_error
+from fieldgen.evaluation.scores._frechet import frechet_distance
+from fieldgen.evaluation.scores._increments import (
+    flatness,
+    flatness_error,
+    structure_error,
+    structure_function,
+)
+from fieldgen.evaluation.scores._maps import mean_map_error, spread_map_error
+from fieldgen.evaluation.scores._patches import patch_copy_rate
+from fieldgen.evaluation.scores._quantiles import marginal_w2, tail_error, tail_quantiles
+from fieldgen.evaluation.scores._rain import dry_fraction_error, heavy_rain_error, wet_area_error
+from fieldgen.evaluation.scores._spectra import energy_spectrum, melr
+from fieldgen.evaluation.scores._texture import texture_error
+from fieldgen.evaluation.scores._transport import sliced_w2, w2
+from fieldgen.evaluation.scores._variety import diversity, novelty
+from fieldgen.evaluation.scores._velocity import divergence_error
 
 __all__ = [
     "Accumulator",

@@ -15,7 +15,7 @@ from fieldgen.evaluation.labels import GENERATOR_NAMES, plain, with_units
 from fieldgen.evaluation.plots import curve_names, line_styles
 
 if TYPE_CHECKING:
-    from fieldgen.evaluation.result import Comparison
+    from fieldgen.evaluation.comparison._result import Comparison
 
 WIDTH = 10.0
 _CURVES_HEIGHT, _LEGEND_HEIGHT = 2.3, 0.35

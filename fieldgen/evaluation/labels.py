@@ -5,50 +5,21 @@ from collections import Counter
 from collections.abc import Sequence
 from pathlib import PurePath
 
+from fieldgen.evaluation.baselines import BASELINES
+from fieldgen.evaluation.scores import SCORES
 from fieldgen.fields.units import same_units
 
 MINUS = " − "  # joins the names in a paired difference
-NEAR_ONE = ("diversity", "novelty")  # for every other score, lower is better
-SCORE_NAMES = {
-    "melr_weighted": "Weighted MELR",
-    "melr": "Unweighted MELR",
-    "jsd": "JSD",
-    "w2": "W2",
-    "sliced_w2": "Sliced W2",
-    "marginal_w2": "Marginal W2",
-    "fid": "FID",
-    "tail_error": "Tail error",
-    "mean_map_error": "Mean map error",
-    "spread_map_error": "Spread map error",
-    "dry_fraction_error": "Dry fraction error",
-    "wet_area_error": "Wet area error",
-    "heavy_rain_error": "Heavy rain error",
-    "correlation_error": "Correlation error",
-    "structure_error": "Structure error",
-    "flatness_error": "Flatness error",
-    "texture_error": "Texture error",
-    "flux_error": "Flux error",
-    "energy_flux_error": "Energy flux error",
-    "cross_correlation_error": "Cross-correlation error",
-    "divergence_error": "Divergence error",
-    "diversity": "Diversity",
-    "novelty": "Novelty",
-    "copy_rate": "Copy rate",
-    "patch_copy_rate": "Patch copy rate",
-}
-BASELINE_NAMES = {
-    "copy": "Copied context",
-    "gaussian": "Gaussian",
-    "copula": "Gaussian copula",
-    "iaaft": "IAAFT",
-}
-GENERATOR_NAMES = {
+_SET_TITLES = {
     "generated": "Generated",
     "reference": "True",
     "floor": "Other true fields",
     "context": "Context",
-    **BASELINE_NAMES,
 }
+NEAR_ONE = tuple(name for name, metric in SCORES.items() if metric.best == 1)
+SCORE_NAMES = {name: metric.title for name, metric in SCORES.items()} | {"fid": "FID"}
+BASELINE_NAMES = {name: baseline.title for name, baseline in BASELINES.items()}
+GENERATOR_NAMES = _SET_TITLES | BASELINE_NAMES
 CONTROLS = ("wrong_context", "surrogate_context")  # a generator's samples from another context
 
 _FIELD_SUFFIXES = (".npy", ".npz", ".nc", ".zarr", ".h5", ".hdf5", ".grib")
@@ -63,11 +34,17 @@ _IN_MILLIMETRES = {
 _SUPERSCRIPTS = str.maketrans("-0123456789", "⁻⁰¹²³⁴⁵⁶⁷⁸⁹")
 
 
+def title(name: str) -> str:
+    """What tables and figures call a score, a baseline or a set. A user's own name stays as it is."""
+    registered = SCORES.get(name) or BASELINES.get(name)
+    return registered.title if registered else "FID" if name == "fid" else _SET_TITLES.get(name, name)
+
+
 def is_free(name: object) -> bool:
     """Whether a generator may take a name, which it may not if the tables use it for something else."""
     if not isinstance(name, str) or not name or MINUS in name:
         return False
-    return name not in GENERATOR_NAMES and name.rpartition(": ")[2] not in CONTROLS
+    return name not in (*_SET_TITLES, *BASELINES) and name.rpartition(": ")[2] not in CONTROLS
 
 
 def names_for(paths: Sequence[str]) -> list[str]:

@@ -10,8 +10,8 @@ import pandas as pd
 import xarray as xr
 
 from fieldgen.evaluation import Comparison
+from fieldgen.evaluation.comparison.tables import write_csv
 from fieldgen.evaluation.labels import BASELINE_NAMES, MINUS, SCORE_NAMES
-from fieldgen.evaluation.result import write_csv
 from fieldgen.reporting._table import is_control, shown
 from fieldgen.reporting._verdict import all_checks, rivalry, subject, verdict
 

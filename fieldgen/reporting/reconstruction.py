@@ -15,8 +15,8 @@ from matplotlib.colors import Normalize
 from matplotlib.figure import Figure
 
 from fieldgen.evaluation import compare_ensembles, figures
+from fieldgen.evaluation.comparison.tables import write_csv
 from fieldgen.evaluation.labels import MINUS, plain, with_units
-from fieldgen.evaluation.result import write_csv
 from fieldgen.reporting._page import template
 from fieldgen.reporting._table import shown
 from fieldgen.sampling.reconstruction import Trial

@@ -7,7 +7,6 @@ from scipy.stats import gaussian_kde
 
 from fieldgen import FieldgenError
 from fieldgen.evaluation import (
-    _transport,
     area_weights,
     compare,
     frechet_distance,
@@ -18,7 +17,8 @@ from fieldgen.evaluation import (
     tail_quantiles,
     w2,
 )
-from fieldgen.evaluation._densities import jensen_shannon
+from fieldgen.evaluation.scores import _transport
+from fieldgen.evaluation.scores._densities import jensen_shannon
 
 
 def test_jsd_matches_scipy(smooth):

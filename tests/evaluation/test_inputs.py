@@ -8,8 +8,6 @@ import xarray as xr
 
 from fieldgen import FieldgenError, evaluation
 from fieldgen.evaluation import (
-    _fields,
-    _scorer,
     compare,
     copy_rate,
     diversity,
@@ -21,6 +19,8 @@ from fieldgen.evaluation import (
     sliced_w2,
     w2,
 )
+from fieldgen.evaluation.comparison import _scorer
+from fieldgen.evaluation.sets import _fields
 
 SCORES = [melr, jsd, w2, sliced_w2, marginal_w2, flux_error, copy_rate, diversity]
 

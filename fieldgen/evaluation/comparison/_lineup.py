@@ -1,0 +1,79 @@
+"""Who is scored beside the generator: the floor, and baselines drawn from the context."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+import xarray as xr
+from numpy.typing import ArrayLike
+
+from fieldgen.core.errors import unknown
+from fieldgen.evaluation.baselines import BASELINES
+from fieldgen.evaluation.baselines._examples import sits_at_bound
+from fieldgen.evaluation.baselines._prior import with_expected_spectrum
+from fieldgen.evaluation.inputs import Inputs
+from fieldgen.evaluation.sets._fields import FieldSet
+
+Pair = tuple[FieldSet, FieldSet]
+
+_BASELINE_FIELDS = (8, 1024)
+_MOST_BASELINE_VALUES = 2**24
+
+
+def choose_baselines(wanted: Sequence[str] | None) -> list[str]:
+    """The baselines that were asked for, in their usual order, or all of them."""
+    names = BASELINES if wanted is None else [wanted] if isinstance(wanted, str) else wanted
+    for name in names:
+        if name not in BASELINES:
+            raise unknown("baseline", name, BASELINES)
+    return [name for name in BASELINES if name in names]
+
+
+def baseline_count(inputs: Inputs, generated: int) -> int:
+    """As many as were generated, if they fit in memory."""
+    return min(
+        generated, int(np.clip(_MOST_BASELINE_VALUES // inputs.arrays["context"][0].size, *_BASELINE_FIELDS))
+    )
+
+
+def with_baselines(
+    inputs: Inputs, names: list[str], count: int, seed: int, prior: ArrayLike | None, anomalies: bool
+) -> Inputs:
+    """The inputs with one more set for each baseline. Channels are drawn together, to keep their links."""
+    sets, context, grid = inputs.joint(), inputs.arrays["context"], inputs.grid
+    examples = sets["context"].load(np.float32 if context.dtype == np.float32 else np.float64)
+    # A stationary baseline has no mean map of its own, so it is lent the one that will be taken from it.
+    lent = sets["reference"].summary.mean if anomalies and grid.periodic else None
+    fitted = examples if lent is None else examples - lent
+    if prior is not None and grid.periodic and not np.isnan(fitted).any():
+        bounded = np.array([sits_at_bound(channel) for channel in fitted.swapaxes(0, 1)])
+        fitted = np.where(bounded[:, None, None], fitted, with_expected_spectrum(fitted, prior, grid))
+    arrays = {}
+    for name in names:
+        baseline = BASELINES[name]
+        fields = baseline.draw(fitted if baseline.fitted else examples, count, seed, periodic=grid.periodic)
+        if baseline.fitted and lent is not None:
+            fields = fields + lent
+        fields = fields.astype(examples.dtype, copy=False).reshape(count, *context.shape[1:])
+        arrays[name] = xr.DataArray(fields, {"units": ""}, context.dims)
+    return replace(inputs, arrays=inputs.arrays | arrays)
+
+
+def line_up(sets: dict[str, FieldSet], candidates: dict[str, str]) -> dict[str, Pair]:
+    """Each generator's fields, and the true fields that they are scored against. `candidates` gives roles."""
+    reference = sets["reference"]
+    pairs = {name: (sets[role], reference) for name, role in candidates.items()}
+    if "floor" in sets:
+        pairs["floor"] = sets["floor"], reference
+    elif split := halves(reference, max(len(fields) for fields, _ in pairs.values())):
+        pairs["floor"] = split
+    return pairs | {name: (sets[name], reference) for name in BASELINES if name in sets}
+
+
+def halves(reference: FieldSet, most: int) -> Pair | None:
+    """Up to half of the fields, and those in other blocks. Blocks alternate, to share any trend."""
+    blocks = reference.blocks
+    first = blocks < len(blocks) // 2 if reference.labels is None else blocks % 2 == 1
+    chosen = np.flatnonzero(first)[:most]
+    others = np.flatnonzero(~np.isin(blocks, blocks[chosen]))
+    return (reference[chosen], reference[others]) if len(chosen) else None

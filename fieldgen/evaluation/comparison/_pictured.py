@@ -1,0 +1,58 @@
+"""What a comparison keeps in order to be pictured: a few fields of each set, and its maps."""
+
+import math
+
+import numpy as np
+import xarray as xr
+
+from fieldgen.evaluation.inputs import Inputs
+from fieldgen.evaluation.inputs._alignment import positions
+from fieldgen.evaluation.scores._rain import field_means
+from fieldgen.evaluation.sets._fields import FieldSet
+
+_EXAMPLES = 6
+_LONGEST_SIDE = 512
+
+
+def pictured(sets: dict[str, FieldSet], rain: bool, with_maps: bool) -> xr.Dataset:
+    """`example` fields of each set, and perhaps its `mean_map` and `spread_map`. A large grid is thinned."""
+    step = _step(sets["reference"].grid.shape)
+    found = {"example": [_examples(fields, rain)[:, ::step, ::step] for fields in sets.values()]}
+    if with_maps:
+        found["mean_map"] = [fields.summary.mean[::step, ::step] for fields in sets.values()]
+        found["spread_map"] = [
+            np.sqrt(fields.variance_map[::step, ::step] * len(fields) / max(len(fields) - 1, 1))
+            for fields in sets.values()
+        ]
+    arrays = {
+        name: (("pictured", *["draw"] * (name == "example"), "y", "x"), np.array(values, np.float32))
+        for name, values in found.items()
+    }
+    return xr.Dataset({**arrays, "is_rain": rain}, {"pictured": list(sets)})
+
+
+def map_coordinates(inputs: Inputs) -> dict[str, xr.Variable]:
+    """y and x of the pictured pixels: the grid's own, or counted in pixels."""
+    step, coords = _step(inputs.grid.shape), {}
+    for axis, size, geographic in zip("yx", inputs.grid.shape, ("latitude", "longitude"), strict=True):
+        given = [array for array in inputs.arrays.values() if axis in array.coords]
+        values, attrs = np.arange(size, dtype=float), {"long_name": axis, "units": "pixels"}
+        if given:
+            values, attrs["units"] = positions(given[0], axis), str(given[0][axis].attrs.get("units", ""))
+            attrs |= {"long_name": geographic, "units": "°"} if given[0].attrs["in_degrees"] else {}
+        coords[axis] = xr.Variable(axis, values[::step], attrs)
+    return coords
+
+
+def _step(shape: tuple[int, int]) -> int:
+    return math.ceil(max(shape) / _LONGEST_SIDE)
+
+
+def _examples(fields: FieldSet, rain: bool) -> np.ndarray:
+    """Fields at even intervals, and NaN for any that are lacking. Rain runs from wettest to median."""
+    count = min(_EXAMPLES, len(fields))
+    chosen = np.arange(count) * len(fields) // count
+    if rain and len(means := field_means(fields)) == len(fields):
+        chosen = np.argsort(-means)[np.linspace(0, max(count - 1, len(fields) // 2), count).astype(int)]
+    values = np.concatenate([fields[at : at + 1].load(np.float32) for at in chosen])
+    return np.pad(values, [(0, _EXAMPLES - count), (0, 0), (0, 0)], constant_values=np.nan)

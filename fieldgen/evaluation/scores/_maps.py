@@ -1,0 +1,74 @@
+"""Errors in the maps of the mean μ and of the standard deviation σ. ⟨ ⟩ is a mean over pixels.
+
+mean map error   = √(⟨(μ_generated − μ_reference)²⟩ / ⟨σ_reference²⟩)
+spread map error = √(⟨(σ_generated − σ_reference)²⟩ / ⟨σ_reference²⟩)
+"""
+
+from functools import partial
+
+import numpy as np
+
+from fieldgen.core.errors import FieldgenError
+from fieldgen.evaluation.inputs import Fields, Score, read_inputs
+from fieldgen.evaluation.sets._fields import FieldSet
+from fieldgen.evaluation.sets._masks import shared_pixels
+
+# Replicates keep maps for every block, so on a large grid they use only some pixels.
+_RESAMPLED_PIXELS = 2**13
+
+
+def mean_map_error(generated: Fields, reference: Fields, *, area_weighted: bool = False) -> Score:
+    """The root mean square error of the mean map, in standard deviations of the reference about its own."""
+    inputs = read_inputs(None, generated=generated, reference=reference)
+    return inputs.using(area_weighted=area_weighted).score(mean_map_distance)
+
+
+def spread_map_error(generated: Fields, reference: Fields, *, area_weighted: bool = False) -> Score:
+    """The root mean square error of each pixel's standard deviation, relative to the reference's."""
+    inputs = read_inputs(None, generated=generated, reference=reference)
+    return inputs.using(area_weighted=area_weighted).score(spread_map_distance)
+
+
+def _map_distance(generated: FieldSet, reference: FieldSet, of_spread: bool) -> float:
+    if of_spread and len(generated) < 2:
+        raise FieldgenError("A map of the spread needs at least 2 fields in each set.")
+    if not (reference.summary.high > reference.summary.low).any():
+        raise FieldgenError("The reference fields are all alike, so errors in its maps have no scale.")
+
+    def choose() -> tuple[np.ndarray, np.ndarray]:
+        valid = shared_pixels(generated, reference)
+        pixels = np.flatnonzero(valid)
+        if generated.draw is not None and len(pixels) > _RESAMPLED_PIXELS:
+            pixels = np.sort(np.random.default_rng(0).choice(pixels, _RESAMPLED_PIXELS, replace=False))
+        return pixels, reference.grid.weigh(valid).ravel()[pixels]
+
+    key = "resampled pixels", reference.whole
+    pixels, weights = choose() if generated.draw is None else generated.keep(key, choose)
+    own, truth = (_moments(fields, pixels) for fields in (generated, reference))
+    squares, scale = (own[of_spread] - truth[of_spread]) ** 2, truth[1] ** 2
+    weights = np.where(np.isnan(squares), 0, weights)
+    with np.errstate(invalid="ignore", divide="ignore"):
+        return float(np.sqrt(np.nansum(weights * squares) / np.nansum(weights * scale)))
+
+
+def _moments(fields: FieldSet, pixels: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The mean and the unbiased standard deviation at some pixels."""
+
+    def sums(batch: np.ndarray) -> np.ndarray:
+        departures = batch.reshape(len(batch), -1)[:, pixels] - centre
+        return np.nansum([~np.isnan(departures), departures, departures**2], axis=1)
+
+    summary = fields.summary
+    centre = summary.total.ravel()[pixels] / summary.present.ravel()[pixels]
+    if fields.draw is None:
+        count, shift, variance = summary.present.ravel()[pixels], 0.0, fields.variance_map.ravel()[pixels]
+    else:
+        count, total, squares = fields.total(("map moments", pixels.tobytes()), sums)
+        count = np.where(count, count, np.nan)
+        shift = total / count
+        variance = np.maximum(squares / count - shift**2, 0)
+    return centre + shift, np.sqrt(variance * count / np.maximum(count - 1, 1))
+
+
+mean_map_distance = partial(_map_distance, of_spread=False)
+spread_map_distance = partial(_map_distance, of_spread=True)

@@ -1,0 +1,222 @@
+"""A set of single-channel fields that is read in batches, so that it need not fit in memory."""
+
+import math
+from collections.abc import Callable, Hashable, Iterable
+from dataclasses import dataclass, field, replace
+from functools import cached_property, partial, reduce
+from typing import Any, NamedTuple, Self, TypeVar
+
+import numpy as np
+import xarray as xr
+from numpy.typing import DTypeLike
+
+from fieldgen.core.errors import FieldgenError
+from fieldgen.evaluation.sets._grid import Grid
+
+T = TypeVar("T")
+Step = Callable[[np.ndarray], np.ndarray]
+
+_BATCH_PIXELS = 2**16  # in float64, a batch and its temporaries stay in the cache
+_TASK_PIXELS = 2**22  # enough work for one dask task to outweigh its scheduling
+_FAN_IN = 8
+_MOST_GROUPS = 128
+
+
+class PixelSummary(NamedTuple):
+    """Maps, each (y, x), of what a set holds at each pixel. Missing values count for nothing."""
+
+    present: np.ndarray
+    nonzero: np.ndarray
+    total: np.ndarray
+    squares: np.ndarray
+    low: np.ndarray
+    high: np.ndarray
+
+    @classmethod
+    def of(cls, batch: np.ndarray) -> Self:
+        missing = np.isnan(batch)
+        values = np.where(missing, 0.0, batch) if missing.any() else batch
+        counts = len(batch) - missing.sum(0, np.int32), (values != 0).sum(0, np.int32)
+        sums = values.sum(0), np.einsum("i...,i...->...", values, values)
+        return cls(*counts, *sums, np.fmin.reduce(batch), np.fmax.reduce(batch))
+
+    @property
+    def mean(self) -> np.ndarray:
+        """The mean map, with NaN where there are no values."""
+        return self.total / np.where(self.present, self.present, np.nan)
+
+    def merge(self, other: "PixelSummary") -> "PixelSummary":
+        rules = (np.add, np.add, np.add, np.add, np.fmin, np.fmax)
+        return PixelSummary(*(rule(a, b) for rule, a, b in zip(rules, self, other, strict=True)))
+
+
+@dataclass(frozen=True, eq=False)
+class FieldSet:
+    """Fields with axes (sample, y, x): in memory, lazily read or dask-backed. `role` names them in errors.
+
+    Fields with one of the `labels` are correlated, and `steps` change the fields as they are read.
+    For the scores between channels, a set is read as (sample, channel, y, x).
+    A bootstrap replicate of the set `origin` holds each of its groups `draw` times, and reads nothing again.
+    """
+
+    data: xr.Variable
+    grid: Grid
+    role: str
+    labels: np.ndarray | None = None
+    steps: tuple[Step, ...] = ()
+    origin: "FieldSet | None" = None
+    draw: np.ndarray | None = None
+    _kept: dict[Hashable, Any] = field(default_factory=dict, init=False, repr=False)
+
+    def __len__(self) -> int:
+        return self.data.shape[0]
+
+    def __getitem__(self, samples: slice | np.ndarray) -> Self:
+        labels = None if self.labels is None else self.labels[samples]
+        return replace(self, data=self.data[samples], labels=labels)
+
+    def then(self, step: Step) -> Self:
+        """The same fields after one more step."""
+        return replace(self, steps=(*self.steps, step))
+
+    @property
+    def whole(self) -> "FieldSet":
+        """The set as it was given, before any resampling."""
+        return self if self.origin is None else self.origin
+
+    def keep(self, key: Hashable, compute: Callable[[], T]) -> T:
+        """Compute something once for a set and all its replicates."""
+        kept = self.whole._kept
+        if key not in kept:
+            kept[key] = compute()
+        return kept[key]
+
+    @cached_property
+    def blocks(self) -> np.ndarray:
+        """The number of each field's block, from 0. Without labels every field is a block."""
+        return np.arange(len(self)) if self.labels is None else np.unique_inverse(self.labels)[1]
+
+    @cached_property
+    def groups(self) -> np.ndarray:
+        """The units of resampling: blocks, joined with their neighbours where there are very many."""
+        blocks_in_a_group = math.ceil((self.blocks.max() + 1) / _MOST_GROUPS)
+        return self.blocks // blocks_in_a_group
+
+    def resample(self, random: np.random.Generator) -> Self:
+        """A bootstrap replicate."""
+        count = self.groups.max() + 1
+        return replace(self, origin=self, draw=np.bincount(random.integers(count, size=count), None, count))
+
+    @property
+    def repeats(self) -> np.ndarray:
+        """How often each field counts."""
+        return np.ones(len(self), int) if self.draw is None else self.draw[self.whole.groups]
+
+    def mean(self, statistic: Callable[..., np.ndarray], *options: Hashable) -> np.ndarray:
+        """The mean over fields of `statistic(batch, grid, *options)`, which has its sample axis first."""
+        grid = self.grid
+        total = self.total((statistic, *options), lambda batch: statistic(batch, grid, *options).sum(axis=0))
+        return total / self.repeats.sum()
+
+    def total(self, key: Hashable, function: Step) -> np.ndarray:
+        """The sum of `function` over the batches, kept under `key`. Memory does not grow with the set."""
+        add = partial(reduce, np.add)
+        if self.draw is None:
+            return self.keep(key, lambda: self.reduce(function, add))
+
+        def by_group() -> np.ndarray:
+            groups = self.whole.groups
+            members = (np.flatnonzero(groups == at) for at in range(groups.max() + 1))
+            if self.data.size <= _TASK_PIXELS:  # selecting from xarray would cost more than the sums
+                values = self.load()
+                return np.stack([add(map(function, _batches(values[each]))) for each in members])
+            return np.stack(self._compute([self.whole[each]._plan(function, add) for each in members]))
+
+        sums = self.keep((key, "by group"), by_group)
+        return (self.draw @ sums.reshape(len(sums), -1)).reshape(sums.shape[1:])
+
+    def reduce(self, function: Callable[[np.ndarray], T], combine: Callable[[Iterable[T]], T]) -> T:
+        """Apply `function` to float64 batches, and `combine` the results in order, perhaps in stages."""
+        return self._compute([self._plan(function, combine)])[0]
+
+    def _plan(self, function: Callable[[np.ndarray], T], combine: Callable[[Iterable[T]], T]) -> Any:
+        """The result of `reduce`, delayed if the fields are dask-backed."""
+        work = partial(_reduce_batches, function, combine, self.role, self.steps)
+        if self.data.chunks is None:
+            return work(self.data)
+        from dask import delayed
+
+        count = max(1, _TASK_PIXELS // self.data[0].size)
+        blocks = self.data.data.rechunk((count, *[-1] * (self.data.ndim - 1))).to_delayed().ravel()
+        parts = [delayed(work)(block) for block in blocks]
+        while len(parts) > 1:
+            parts = [delayed(combine)(parts[at : at + _FAN_IN]) for at in range(0, len(parts), _FAN_IN)]
+        return parts[0]
+
+    def _compute(self, plans: list[Any]) -> Any:
+        if self.data.chunks is None:
+            return plans
+        from dask import compute
+
+        return compute(*plans)
+
+    def load(self, dtype: DTypeLike = np.float64) -> np.ndarray:
+        """All the fields, in memory. The array may be the caller's own, so it must not be changed."""
+        return _read(self.data, self.role, self.steps).astype(dtype, copy=False)
+
+    @property
+    def summary(self) -> PixelSummary:
+        """Counts, sums and extremes at each pixel."""
+        merge = partial(reduce, PixelSummary.merge)
+        summary = self.keep("summary", lambda: self.whole.reduce(PixelSummary.of, merge))
+        if not summary.present.any():
+            raise FieldgenError(f"The {self.role} fields hold only NaN. Check the variable and its mask.")
+        return summary
+
+    @property
+    def variance_map(self) -> np.ndarray:
+        """The variance at each pixel, taken about the mean map so that a large offset costs no precision."""
+        mean, present = self.summary.mean, self.summary.present
+        squares = self.whole.total("deviations", lambda batch: np.nansum((batch - mean) ** 2, axis=0))
+        return squares / np.where(present, present, np.nan)
+
+    def require_finite(self, statistic: np.ndarray, needs: str) -> np.ndarray:
+        """Return a statistic, unless missing values have spoilt it."""
+        if not np.isnan(statistic).any():
+            return statistic
+        spoilt = np.flatnonzero(self.reduce(lambda batch: np.isnan(batch).any(axis=(1, 2)), concatenate))
+        if not spoilt.size:
+            raise FieldgenError(f"The {self.role} fields are so large that they overflow. Scale them down.")
+        raise FieldgenError(
+            f"{spoilt.size} of the {len(self)} {self.role} fields hold NaN (first: sample {spoilt[0]}), "
+            f"and {needs}"
+        )
+
+
+def concatenate(parts: Iterable[np.ndarray]) -> np.ndarray:
+    """Join the results of batches along the sample axis."""
+    return np.concatenate(list(parts))
+
+
+def _read(data: Any, role: str, steps: tuple[Step, ...]) -> np.ndarray:
+    block = reduce(lambda values, step: step(values), steps, np.asarray(data))
+    if np.isinf(block).any():
+        raise FieldgenError(f"The {role} fields hold infinite values. Drop them, or set them to NaN.")
+    return block
+
+
+def _reduce_batches(
+    function: Callable[[np.ndarray], T],
+    combine: Callable[[Iterable[T]], T],
+    role: str,
+    steps: tuple[Step, ...],
+    data: Any,
+) -> T:
+    count = max(1, _TASK_PIXELS // math.prod(data.shape[1:]))
+    blocks = (_read(data[start : start + count], role, steps) for start in range(0, data.shape[0], count))
+    return combine(function(batch) for block in blocks for batch in _batches(block))
+
+
+def _batches(block: np.ndarray) -> Iterable[np.ndarray]:
+    count = max(1, _BATCH_PIXELS // block[0].size)
+    return (np.asarray(block[at : at + count], dtype=np.float64) for at in range(0, len(block), count))
