@@ -19,8 +19,8 @@ from _unseen import CONTEXTS, KINDS, cases
 import fieldgen
 from fieldgen.evaluation import copy_rate, enstrophy_flux, flux_error, melr, patch_copy_rate, texture_error
 from fieldgen.evaluation.baselines import gaussian_copula, iaaft
+from fieldgen.evaluation.plots.rows import draw_rows
 from fieldgen.models.run_folder import find_run
-from fieldgen.reporting.showcase import draw_rows
 
 SAMPLES, TUNING_STEPS, FEW_STEPS = 16, 200, 4
 MODEL, TUNED, FAST = "fieldgen", f"fieldgen, --tune {TUNING_STEPS}", f"fieldgen, --steps {FEW_STEPS}"

@@ -3,20 +3,17 @@
 import base64
 import io
 from collections.abc import Iterator
-from numbers import Real
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pandas as pd
-import xarray as xr
-from matplotlib import colormaps
-from matplotlib.colors import Normalize
 from matplotlib.figure import Figure
 
-from fieldgen.evaluation import compare_ensembles, figures
+from fieldgen.evaluation import compare_ensembles
 from fieldgen.evaluation.comparison.tables import write_csv
-from fieldgen.evaluation.labels import MINUS, plain, with_units
+from fieldgen.evaluation.labels import MINUS
+from fieldgen.evaluation.plots.cases import cases_figure
 from fieldgen.reporting._page import template
 from fieldgen.reporting._table import shown
 from fieldgen.sampling.reconstruction import Trial
@@ -37,7 +34,7 @@ def write_trial(trial: Trial, folder: Path) -> list[str]:
     table = compare_ensembles(trial.ensembles, trial.truth)
     table = table[table["generator"] != "floor"]
     pictured = trial.pictures["channel"].values[:_MOST_PICTURED_CHANNELS]
-    pictures = {name: _png(draw_cases(trial.pictures.sel(channel=name))) for name in pictured}
+    pictures = {name: _png(cases_figure(trial.pictures.sel(channel=name))) for name in pictured}
     findings = list(_findings(table, next(iter(trial.ensembles))))
     page = template("reconstruction").render(
         source=trial.source,
@@ -88,41 +85,6 @@ def _tables(table: pd.DataFrame) -> Iterator[dict[str, Any]]:
             interval = f"{shown(score, low)} to {shown(score, high)}" if high > low else ""
             rows.setdefault(_SCORES[score], {})[name] = shown(score, value), interval
         yield {"name": channel, "columns": columns, "own": list(columns)[:1], "rows": rows}
-
-
-def draw_cases(maps: xr.Dataset) -> Figure:
-    """One channel of a trial's pictures: a row for each case, and a column for each map."""
-    rows, names = maps.sizes["case"], [str(name) for name in maps.data_vars]
-    height = _INCHES_A_MAP * np.clip(maps.sizes["y"] / maps.sizes["x"], 0.3, 2)
-    figure = Figure((_INCHES_A_MAP * len(names) + 0.4, height * rows + 0.9), layout="constrained")
-    panels = figure.subplots(rows, len(names), squeeze=False)
-    values = maps[["member", names[-1]]].to_dataarray().values
-    is_rain = np.nanmin(values) == 0 and np.nanmean(maps["member"] == 0) > 0.01
-    scale = figures.colour_scale(values, bool(is_rain))
-    widest = float(np.nanpercentile(maps["spread"], 99.7)) or 1.0
-    spread: dict[str, Any] = {"cmap": "magma", "norm": Normalize(0, widest)}
-    scales = dict.fromkeys(names, scale) | {"spread": spread}
-    images = {}
-    for row, (_, case) in zip(panels, maps.groupby("case"), strict=True):
-        for panel, name in zip(row, names, strict=True):
-            colours = colormaps[scales[name]["cmap"]].with_extremes(bad="#8a9099")
-            images[name] = panel.imshow(case[name][0], colours, scales[name]["norm"], origin="lower")
-            panel.set(xticks=[], yticks=[])
-            panel.set_title(name.capitalize() if panel in panels[0] else "", fontsize=10)
-        label = case["time" if "time" in case.coords else "case"].to_index()[0]
-        row[0].set_ylabel(f"Case {label:.10g}" if isinstance(label, Real) else str(label)[:16], fontsize=8)
-    units, place = maps["units"].item(), names.index("spread")
-    bars = {
-        "mean": (plain(maps["channel"].item()), panels[:, :place]),
-        "spread": ("spread", panels[:, place]),
-        names[-1]: (plain(maps["channel"].item()), panels[:, -1]),
-    }
-    for name, (label, under) in bars.items():
-        bar = figure.colorbar(
-            images[name], ax=under, location="bottom", aspect=12 * under.size / rows, pad=0.02
-        )
-        figures.label_bar(bar, with_units(label, units))
-    return figure
 
 
 def _png(figure: Figure) -> bytes:

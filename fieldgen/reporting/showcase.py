@@ -1,14 +1,11 @@
 """The demo's first picture: the shipped model on kinds of field that it was never trained on."""
 
-from collections.abc import Mapping
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-import numpy as np
-from matplotlib.figure import Figure
-
 from fieldgen.core.outputs import new_output
 from fieldgen.datasets import build_simulated, open_family
+from fieldgen.evaluation.plots.rows import draw_rows
 from fieldgen.sampling import load
 
 _KINDS: dict[str, tuple[str, dict[str, list[float]]]] = {
@@ -17,7 +14,6 @@ _KINDS: dict[str, tuple[str, dict[str, list[float]]]] = {
     "Swift–Hohenberg": ("swift_hohenberg", {"growth": [0.35], "quadratic": [0]}),
 }
 _CONTEXT, _SHOWN = 8, 4
-_INCHES_A_FIELD = 1.0
 
 
 def showcase(out: Path, overwrite: bool = False) -> None:
@@ -33,20 +29,3 @@ def showcase(out: Path, overwrite: bool = False) -> None:
                 "New fields, with no training": generator.sample(context, _SHOWN).values,
             }
         draw_rows(rows, partial)
-
-
-def draw_rows(rows: Mapping[str, Mapping[str, np.ndarray]], out: Path) -> None:
-    """Write a PNG with groups of fields in each row. A row's first group sets its colours."""
-    counts = [len(fields) for fields in next(iter(rows.values())).values()]
-    size = (sum(counts) * _INCHES_A_FIELD + 0.6, len(rows) * _INCHES_A_FIELD + 0.3)
-    figure = Figure(size, layout="constrained")
-    panels = figure.subplots(len(rows), len(counts), squeeze=False, width_ratios=counts)
-    for row, (name, groups) in zip(panels, rows.items(), strict=True):
-        low, high = np.quantile(next(iter(groups.values())), [0.002, 0.998])
-        for panel, (title, fields) in zip(row, groups.items(), strict=True):
-            gapped = np.pad(fields, ((0, 0), (0, 0), (0, 1)), constant_values=np.nan)
-            panel.imshow(np.hstack(list(gapped))[:, :-1], "RdBu_r", vmin=low, vmax=high, origin="lower")
-            panel.set(xticks=[], yticks=[], frame_on=False)
-            panel.set_title(title if panel in panels[0] else "", fontsize=9)
-        row[0].set_ylabel(name.replace("–", "–\n"), fontsize=8)
-    figure.savefig(out, format="png", dpi=130)

@@ -133,7 +133,7 @@ def compare(
         names = [name for name in names if SCORES[name].needs != "rain"]
     bounds = results[names].rename(scored="generator")
     values = bounds.sel(bound="value", drop=True).assign_attrs(conventions)
-    maps = results[[name for name in ("example", "mean_map", "spread_map", "is_rain") if name in results]]
+    maps = results[["is_rain", *(name for name, each in results.items() if "pictured" in each.dims)]]
     return Comparison(
         scores=values.assign_coords(units=inputs.units) if inputs.units.ndim else values,
         intervals=bounds.sel(bound=["low", "high"]),

@@ -1,6 +1,8 @@
-"""What a comparison keeps in order to be pictured: a few fields of each set, and its maps."""
+"""What a comparison keeps in order to be reported: a few fields of each set, its maps and its extremes."""
 
 import math
+from collections.abc import Collection
+from typing import Any
 
 import numpy as np
 import xarray as xr
@@ -8,27 +10,49 @@ import xarray as xr
 from fieldgen.evaluation.inputs import Inputs
 from fieldgen.evaluation.inputs._alignment import positions
 from fieldgen.evaluation.scores._rain import field_means
-from fieldgen.evaluation.sets._fields import FieldSet
+from fieldgen.evaluation.sets._fields import FieldSet, concatenate
 
 _EXAMPLES = 6
 _LONGEST_SIDE = 512
 
 
-def pictured(sets: dict[str, FieldSet], rain: bool, with_maps: bool) -> xr.Dataset:
-    """`example` fields of each set, and perhaps its `mean_map` and `spread_map`. A large grid is thinned."""
+def pictured(sets: dict[str, FieldSet], rain: bool, scores: Collection[str]) -> xr.Dataset:
+    """`example` fields of each set, and what the `scores` of values rest on, in the fields' units.
+
+    That is the `mean_map` and `spread_map`, the overall `spread`, and each field's greatest, least and mean
+    value. A large grid is thinned in the pictures.
+    """
     step = _step(sets["reference"].grid.shape)
     found = {"example": [_examples(fields, rain)[:, ::step, ::step] for fields in sets.values()]}
-    if with_maps:
+    if not {"mean_map_error", "spread_map_error"}.isdisjoint(scores):
         found["mean_map"] = [fields.summary.mean[::step, ::step] for fields in sets.values()]
-        found["spread_map"] = [
-            np.sqrt(fields.variance_map[::step, ::step] * len(fields) / max(len(fields) - 1, 1))
-            for fields in sets.values()
-        ]
+        found["spread_map"] = [np.sqrt(_variances(fields)[::step, ::step]) for fields in sets.values()]
     arrays = {
         name: (("pictured", *["draw"] * (name == "example"), "y", "x"), np.array(values, np.float32))
         for name, values in found.items()
     }
-    return xr.Dataset({**arrays, "is_rain": rain}, {"pictured": list(sets)})
+    maps = xr.Dataset({**arrays, "is_rain": rain}, {"pictured": list(sets)})
+    return maps.assign(_statistics(sets)) if "mean_map" in maps or "tail_error" in scores else maps
+
+
+def _variances(fields: FieldSet) -> np.ndarray:
+    return fields.variance_map * len(fields) / max(len(fields) - 1, 1)
+
+
+def _statistics(sets: dict[str, FieldSet]) -> dict[str, tuple[Any, ...]]:
+    """Sets differ in length, so the shorter end in NaN."""
+
+    def ends(batch: np.ndarray) -> np.ndarray:
+        return np.stack([end.reduce(batch, axis=(1, 2)) for end in (np.fmax, np.fmin)], axis=1)
+
+    values = np.full((3, len(sets), max(map(len, sets.values()))), np.nan)
+    for at, fields in enumerate(sets.values()):
+        values[:2, at, : len(fields)] = fields.reduce(ends, concatenate).T
+        means = field_means(fields)
+        values[2, at, : len(means)] = means
+    names = "field_greatest", "field_least", "field_mean"
+    found = {name: (("pictured", "field"), each) for name, each in zip(names, values, strict=True)}
+    return {**found, "spread": ("pictured", [np.sqrt(np.nanmean(_variances(s))) for s in sets.values()])}
 
 
 def map_coordinates(inputs: Inputs) -> dict[str, xr.Variable]:

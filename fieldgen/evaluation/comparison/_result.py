@@ -147,7 +147,7 @@ class Comparison:
 
     def plot(self, path: PathLike | None = None, *, overwrite: bool = False) -> "Figure":
         """A figure of fields, spectra, Q–Q and exceedance, saved at any `path` as .pdf, .png or .svg."""
-        from fieldgen.evaluation.figures import paper_figure
+        from fieldgen.evaluation.plots.comparisons import paper_figure
 
         channels = list(self.by_channel().values())
         if len(channels) > _MOST_PLOTTED_CHANNELS:

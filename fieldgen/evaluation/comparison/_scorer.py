@@ -105,8 +105,7 @@ class Scorer:
         }
         shown = {"context": context} if context else {}
         shown |= {name: pairs[name][0] for name in self.candidates} | {"reference": sets["reference"]}
-        with_maps = not {"mean_map_error", "spread_map_error"}.isdisjoint(self.names)
-        parts = self._curves(channel, forms), pictured(shown, rain and not self.anomalies, with_maps)
+        parts = self._curves(channel, forms), pictured(shown, rain and not self.anomalies, self.names)
         return xr.merge([xr.Dataset(scores, coords), *parts], join="outer", compat="override")
 
     def _label(self, channel: int) -> str:

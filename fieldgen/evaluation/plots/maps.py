@@ -1,6 +1,6 @@
-"""Whole figures of a comparison. Drawn without pyplot, they need no display and share no state."""
+"""Draw the fields and maps of one channel, on colour scales that the true fields set."""
 
-from typing import TYPE_CHECKING, Any
+from typing import Any, Protocol
 
 import numpy as np
 import xarray as xr
@@ -8,40 +8,33 @@ from matplotlib import colormaps
 from matplotlib.axes import Axes
 from matplotlib.colorbar import Colorbar
 from matplotlib.colors import Normalize, PowerNorm
-from matplotlib.figure import Figure, FigureBase
+from matplotlib.figure import FigureBase
 from matplotlib.ticker import MaxNLocator
 
 from fieldgen.evaluation.labels import GENERATOR_NAMES, plain, with_units
-from fieldgen.evaluation.plots import curve_names, line_styles
-
-if TYPE_CHECKING:
-    from fieldgen.evaluation.comparison._result import Comparison
 
 WIDTH = 10.0
-_CURVES_HEIGHT, _LEGEND_HEIGHT = 2.3, 0.35
-_MASKED = "#c9ced4"
-_PAPER_CURVES = ("spectrum", "qq", "exceedance", "flux")
+MASKED = "#c9ced4"
 
 
-def paper_figure(channels: list["Comparison"]) -> Figure:
-    """For each channel, fields of each set above their spectra, Q–Q plot and exceedance."""
-    heights = [height for each in channels for height in (fields_height(each), _CURVES_HEIGHT)]
-    figure = Figure(figsize=(WIDTH, sum(heights) + _LEGEND_HEIGHT), layout="constrained")
-    parts = figure.subfigures(len(heights), 1, squeeze=False, height_ratios=heights)[:, 0]
-    for channel, top, bottom in zip(channels, parts[::2], parts[1::2], strict=True):
-        draw_fields(top, channel)
-        draw_curves(bottom, channel, _PAPER_CURVES)
-    add_legend(figure)
-    return figure
+class Channel(Protocol):
+    """What is drawn of one channel of a `Comparison`."""
+
+    @property
+    def scores(self) -> xr.Dataset: ...
+    @property
+    def curves(self) -> xr.Dataset: ...
+    @property
+    def maps(self) -> xr.Dataset: ...
 
 
-def fields_height(channel: "Comparison") -> float:
+def fields_height(channel: Channel) -> float:
     """The height in inches that suits `draw_fields`."""
     rows, tile = channel.maps.sizes["pictured"], (WIDTH - 1.6) / _columns(channel)
     return 0.6 + rows * (min(tile * _shape(channel.maps), 2.4) + 0.06)
 
 
-def draw_fields(figure: FigureBase, channel: "Comparison") -> None:
+def draw_fields(figure: FigureBase, channel: Channel) -> None:
     """A row of fields for each set, on one colour scale that the true fields set."""
     examples = channel.maps["example"].dropna("draw", how="all")[:, : _columns(channel)]
     scale = field_scale(channel)
@@ -49,19 +42,19 @@ def draw_fields(figure: FigureBase, channel: "Comparison") -> None:
     for row, fields in zip(panels, examples, strict=True):
         for panel, field in zip(row, fields, strict=True):
             image = _draw_map(panel, field, scale)
-        row[0].set_ylabel(f"{_set_name(fields)}\n{_axis_label(examples['y'])}", fontsize=8)
+        row[0].set_ylabel(f"{set_name(fields)}\n{_axis_label(examples['y'])}", fontsize=8)
     for panel in panels[-1]:
         panel.set_xlabel(_axis_label(examples["x"]), fontsize=8)
     _colour_bar(figure, image, panels, quantity(channel))
 
 
-def field_scale(channel: "Comparison") -> dict[str, Any]:
+def field_scale(channel: Channel) -> dict[str, Any]:
     """The colour map and norm for a channel's fields."""
     truth = channel.maps["example"].sel(pictured=channel.maps["pictured"].isin(["context", "reference"]))
     return colour_scale(truth.values, bool(channel.maps["is_rain"]))
 
 
-def draw_moments(figure: FigureBase, channel: "Comparison") -> None:
+def draw_moments(figure: FigureBase, channel: Channel) -> None:
     """Rows for the mean and the standard deviation: the true map, then each generator's and its error."""
     maps, rain = channel.maps.drop_sel(pictured="context", errors="ignore"), bool(channel.maps["is_rain"])
     names = [name for name in maps["pictured"].values if name != "reference"]
@@ -73,63 +66,26 @@ def draw_moments(figure: FigureBase, channel: "Comparison") -> None:
         scale = colour_scale(truth.values, rain)
         for panel, field in zip(row, [truth, *own], strict=False):
             image = _draw_map(panel, field, scale)
-            panel.set_title(f"{_set_name(field)}: {label}", fontsize=9)
+            panel.set_title(f"{set_name(field)}: {label}", fontsize=9)
         _colour_bar(figure, image, row[: 1 + len(names)], quantity(channel))
         errors = own - truth.values
         reach = float(np.nanpercentile(np.abs(errors), 99.5)) or 1.0
         for panel, error in zip(row[1 + len(names) :], errors, strict=True):
             image = _draw_map(panel, error, {"cmap": "PuOr_r", "norm": Normalize(-reach, reach)})
-            panel.set_title(f"{_set_name(error)} − true", fontsize=9)
+            panel.set_title(f"{set_name(error)} − true", fontsize=9)
         _colour_bar(figure, image, row[1 + len(names) :], quantity(channel))
         row[0].set_ylabel(_axis_label(maps["y"]), fontsize=8)
     for panel in panels[-1]:
         panel.set_xlabel(_axis_label(maps["x"]), fontsize=8)
 
 
-def moments_height(channel: "Comparison") -> float:
+def moments_height(channel: Channel) -> float:
     """The height in inches that suits `draw_moments`."""
     generators = (~channel.maps["pictured"].isin(["context", "reference"])).sum().item()
     return 1.1 + 2 * min((WIDTH - 2.6) / (1 + 2 * generators) * _shape(channel.maps), 2.2)
 
 
-def draw_curves(figure: FigureBase, channel: "Comparison", wanted: tuple[str, ...], most: int = 4) -> None:
-    """The first of the `wanted` curves that there are, side by side."""
-    names = [name for name in wanted if name in curve_names(channel.curves)][:most]
-    for name, panel in zip(
-        names, figure.subplots(1, len(names), squeeze=False)[0] if names else [], strict=True
-    ):
-        channel.plot_curve(name, panel).legend().remove()
-        _small_text(panel)
-
-
-def draw_links(panel: Axes, links: xr.DataArray, most_channels: int) -> None:
-    """The correlation of each pair of channels at the same place, for each generator."""
-    names = [plain(str(name)) for name in links["partner"].values]
-    first, second = np.triu_indices(min(len(names), most_channels), 1)
-    matrices = links.transpose("generator", ..., "partner")
-    styles = line_styles(matrices["generator"].values)
-    for offset, (generator, style) in zip(np.linspace(-0.3, 0.3, len(styles)), styles.items(), strict=True):
-        values = matrices.sel(generator=generator).values.reshape(len(names), -1)[first, second]
-        panel.plot(np.arange(len(first)) + offset, values, "o", color=style["color"], label=style["label"])
-    panel.axhline(0, color=_MASKED, linewidth=0.8, zorder=0)
-    labels = [f"{names[a]}\n{names[b]}" for a, b in zip(first, second, strict=True)]
-    panel.set_xticks(range(len(first)), labels, rotation=90 * (len(first) > 10))
-    panel.set(ylabel="correlation of anomalies", xlim=(-0.7, len(first) - 0.3))
-    panel.spines[["top", "right"]].set_visible(False)
-    _small_text(panel)
-
-
-def add_legend(figure: Figure) -> None:
-    """One legend below all the panels, in as many columns as fit."""
-    lines = {line.get_label(): line for panel in figure.axes for line in panel.get_legend_handles_labels()[0]}
-    if lines:
-        columns = max(1, int(figure.get_figwidth() / 1.4))
-        figure.legend(
-            handles=lines.values(), loc="outside lower center", ncols=columns, frameon=False, fontsize=8
-        )
-
-
-def _columns(channel: "Comparison") -> int:
+def _columns(channel: Channel) -> int:
     return int(np.clip(round(6 * _shape(channel.maps)), 3, 6))
 
 
@@ -155,7 +111,7 @@ def colour_scale(truth: np.ndarray, rain: bool) -> dict[str, Any]:
 
 
 def _draw_map(panel: Axes, field: xr.DataArray, scale: dict[str, Any]) -> Any:
-    colours = colormaps[scale["cmap"]].with_extremes(bad=_MASKED)
+    colours = colormaps[scale["cmap"]].with_extremes(bad=MASKED)
     image = panel.pcolormesh(field["x"], field["y"], field, cmap=colours, norm=scale["norm"], rasterized=True)
     panel.set_aspect(_aspect(field))
     for axis in (panel.xaxis, panel.yaxis):
@@ -181,14 +137,8 @@ def label_bar(bar: Colorbar, label: str) -> None:
         axis.get_offset_text().set_fontsize(7)
 
 
-def _small_text(panel: Axes) -> None:
-    panel.tick_params(which="both", labelsize=7.5)
-    for axis in (panel.xaxis, panel.yaxis):
-        axis.get_offset_text().set_fontsize(7.5)
-        axis.label.set_fontsize(8.5)
-
-
-def _set_name(fields: xr.DataArray) -> str:
+def set_name(fields: xr.DataArray) -> str:
+    """What people call the set that some pictured fields are of."""
     name = fields["pictured"].item()
     return plain(GENERATOR_NAMES.get(name, name))
 
@@ -197,6 +147,6 @@ def _axis_label(axis: xr.DataArray) -> str:
     return with_units(axis.attrs["long_name"], axis.attrs["units"])
 
 
-def quantity(channel: "Comparison") -> str:
+def quantity(channel: Channel) -> str:
     """The name and units of a channel's values."""
     return with_units(channel.scores.attrs["quantity"], channel.scores.attrs["units"])
