@@ -1,5 +1,8 @@
-"""What each axis of an array is, and what kind of grid it has. The reader and the metrics both ask here."""
+"""What fields are: their axes, grid, times, units and bounds. `describe` settles all of it, once."""
 
+from fieldgen.fields._arrays import as_array, channel_coordinates
+from fieldgen.fields._channels import Channel, describe_channel
+from fieldgen.fields._description import Description, describe
 from fieldgen.fields._edges import edges_repeat, edges_wrap
 from fieldgen.fields._geometry import (
     GridKind,
@@ -10,7 +13,10 @@ from fieldgen.fields._geometry import (
     on_earth,
     spacing_km,
 )
+from fieldgen.fields._grid import Grid, describe_grid
+from fieldgen.fields._inspection import refuse_outliers, spread_out
 from fieldgen.fields._labels import label_grid, on_sphere, remeasured
+from fieldgen.fields._own_axes import OwnAxes
 from fieldgen.fields._roles import (
     Axes,
     find_axes,
@@ -23,10 +29,21 @@ from fieldgen.fields._roles import (
     role_of,
 )
 from fieldgen.fields._times import label_time
+from fieldgen.fields.canonical import as_fields, has_dates, name_axes
 
 __all__ = [
     "Axes",
+    "Channel",
+    "Description",
+    "Grid",
     "GridKind",
+    "OwnAxes",
+    "as_array",
+    "as_fields",
+    "channel_coordinates",
+    "describe",
+    "describe_channel",
+    "describe_grid",
     "edges_repeat",
     "edges_wrap",
     "find_axes",
@@ -34,6 +51,7 @@ __all__ = [
     "find_position",
     "grid_dims",
     "grid_kind",
+    "has_dates",
     "has_lengths",
     "holds_dates",
     "is_curvilinear",
@@ -42,9 +60,12 @@ __all__ = [
     "km_per_unit",
     "label_grid",
     "label_time",
+    "name_axes",
     "on_earth",
     "on_sphere",
+    "refuse_outliers",
     "remeasured",
     "role_of",
     "spacing_km",
+    "spread_out",
 ]

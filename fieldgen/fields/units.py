@@ -1,31 +1,73 @@
-"""Compare units, however they are spelt."""
+"""Compare and convert units, however they are spelt. Pint is loaded only when two spellings differ."""
 
 import math
+import re
+from functools import cache
+from typing import Any
+
+from fieldgen.core.errors import FieldgenError
+
+_TEMPERATURE = re.compile(r"(?:°|deg(?:ree)?s?)[ _]*([ckf])(?:elsius|elvin|ahrenheit)?|([cf])", re.IGNORECASE)
+_DEFINITIONS = {"mb": "mbar", "(0 - 1)": "1", "(0-1)": "1", "0-1": "1", "fraction": "1", "gpm": "m"}
+"""Meteorology's own, which Pint lacks or reads otherwise: to it mb is a millibarn."""
+_WATER = "1000 kg / m**3"
+
+
+@cache
+def _parsed(text: str) -> Any:
+    """One of the unit, as a Pint quantity, or None."""
+    from cf_xarray.units import units
+
+    text = text.strip().removesuffix(" of water equivalent")
+    if scale := _TEMPERATURE.fullmatch(text):
+        return units.Quantity(1.0, f"deg{(scale[1] or scale[2]).upper()}")
+    text = re.sub(r"(?<!\d)\.|\.(?!\d)", " ", text.replace("**", "").replace("^", ""))
+    for spelling in (_DEFINITIONS.get(text, text), text.lower()):
+        try:
+            return units.Quantity(1.0, spelling)
+        except Exception:  # Pint's parser has many exceptions for text that is no unit.
+            continue
+    return None
+
+
+def conversion(source: str, target: str) -> tuple[float, float] | None:
+    """(scale, offset) such that target = scale · source + offset, or None if they are other quantities.
+
+    A mass of water on an area counts as its depth, so 1 kg m-2 s-1 is 86,400 mm/day.
+    """
+    if source.strip() == target.strip():
+        return 1.0, 0.0
+    ours, theirs = _parsed(source), _parsed(target)
+    if ours is None or theirs is None:
+        return None
+    quantity = type(ours)
+    if ours.is_compatible_with(theirs):
+        zero, one = (quantity(value, ours.units).m_as(theirs.units) for value in (0.0, 1.0))
+        return float(f"{one - zero:.12g}"), float(zero)
+    for depth, mass, power in ((ours, theirs, 1), (theirs, ours, -1)):
+        if depth.check("[length]") or depth.check("[length] / [time]"):
+            as_mass = depth * quantity(_WATER)
+            if as_mass.is_compatible_with(mass):
+                return float(as_mass.m_as(mass.units)) ** power, 0.0
+    return None
 
 
 def same_units(first: str, second: str) -> bool:
-    """Whether two texts name one unit, as "m s-1", "m s**-1" and "m/s" do."""
-    if _bare(first) == _bare(second):
-        return True
-    from cf_xarray.units import units
+    """Whether values in one are values in the other, as in "m s-1" and "m/s", or "kg m-2" and "mm"."""
+    found = conversion(first, second)
+    return found is not None and math.isclose(found[0], 1) and abs(found[1]) < 1e-9
 
-    try:
-        ours, theirs = (
-            units.Quantity(1.0, _spelt_for_pint(text)).to_base_units() for text in (first, second)
+
+def convert(values: Any, source: str, target: str, subject: str = "The values", spread: bool = False) -> Any:
+    """Values in the units `target`. If either is not stated, they are left alone.
+
+    A `spread`, such as a standard deviation, takes no offset.
+    """
+    if not (source and target) or same_units(source, target):
+        return values
+    if (found := conversion(source, target)) is None:
+        raise FieldgenError(
+            f"{subject} are in units of {source}, which cannot be converted to {target}. Check the variable, "
+            "or convert the values and set their `units`."
         )
-    except Exception:  # Pint's parser has many exceptions for text that is no unit.
-        return False
-    return ours.units == theirs.units and math.isclose(ours.magnitude, theirs.magnitude)
-
-
-def _bare(text: str) -> str:
-    return text.replace("**", "").replace("^", "").strip()
-
-
-def _spelt_for_pint(text: str) -> str:
-    plain = text.lower().replace("_", "").replace(" ", "")
-    if plain in ("degc", "degreec", "degreesc", "celsius", "degreecelsius", "degreescelsius"):
-        return "degC"
-    if plain in ("degk", "degreek", "degreesk", "kelvin", "degreeskelvin"):
-        return "K"
-    return {"mb": "mbar", "(0-1)": "1"}.get(plain, _bare(text).replace(".", " "))
+    return values * found[0] + (0 if spread else found[1])

@@ -11,7 +11,7 @@ import numpy as np
 import xarray as xr
 
 from fieldgen.fields import is_geographic
-from fieldgen.io.grid import TOLERANCE, spacing, take
+from fieldgen.fields.orientation import TOLERANCE, spacing, take
 
 _NEVER_NEGATIVE = {"tp", "sf", "ro", "sro", "ssro", "smlt", "ssr", "ssrd", "strd"}
 _SIGNED = {"e", "pev", "es", "evabs", "evaow", "evatc", "evavt", "slhf", "sshf", "str"}

@@ -9,8 +9,8 @@ import xarray as xr
 
 from fieldgen.core.errors import FieldgenError
 from fieldgen.fields import edges_repeat, grid_kind
+from fieldgen.fields.canonical import FIELD_DIMS, fold
 from fieldgen.io._accumulations import per_step
-from fieldgen.io.canonical import FIELD_DIMS, fold
 from fieldgen.io.era5_names import short_name
 from fieldgen.io.grid import Box, cut
 from fieldgen.io.joining import end_to_end

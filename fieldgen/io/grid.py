@@ -1,4 +1,4 @@
-"""Turn a grid so that y runs north and x east, and cut boxes from it."""
+"""Cut boxes of latitude and longitude from a grid."""
 
 from collections.abc import Hashable, Sequence
 from typing import NamedTuple
@@ -8,10 +8,10 @@ import xarray as xr
 
 from fieldgen.core.errors import FieldgenError
 from fieldgen.fields import is_curvilinear, is_geographic, on_sphere, remeasured
-from fieldgen.io._projection import point_positions
+from fieldgen.fields.orientation import TOLERANCE, east_of, take, west_edge
+from fieldgen.fields.projection import point_positions
 
-# In degrees, about 10 m: more than the error of a float32 longitude.
-TOLERANCE = 1e-4
+__all__ = ["TOLERANCE", "Box", "cut", "enclosing", "locate", "take"]
 
 
 class Box(NamedTuple):
@@ -41,8 +41,8 @@ class Box(NamedTuple):
         """The extent of an oriented grid."""
         if not is_geographic(fields):
             latitude, longitude = point_positions(fields)
-            edge = _west_edge(np.floor(longitude[np.isfinite(longitude)]))
-            east = _east_of(longitude, -180.0 if edge is None else edge)
+            edge = west_edge(np.floor(longitude[np.isfinite(longitude)]))
+            east = east_of(longitude, -180.0 if edge is None else edge)
             edges = np.nanmax(latitude), np.nanmin(east), np.nanmin(latitude), np.nanmax(east)
             return cls(*(round(float(edge), 3) for edge in edges))
         y, x = fields["y"].values, fields["x"].values
@@ -57,64 +57,15 @@ class Box(NamedTuple):
         return f"({self.north:g}, {self.west:g}, {self.south:g}, {self.east:g})"
 
 
-def take(array: xr.DataArray, dim: Hashable, indices: np.ndarray) -> xr.DataArray:
-    """Index along a dimension, with a slice where one will do, which files read far faster."""
-    first, count = int(indices[0]), len(indices)
-    for step in (1, -1):
-        if np.array_equal(indices, first + step * np.arange(count)):
-            stop = first + step * count
-            return array.isel({dim: slice(first, stop if stop >= 0 else None, step)})
-    return array.isel({dim: indices})
-
-
-def spacing(values: np.ndarray) -> float:
-    """The usual step between rising coordinates, or 0 for a single point."""
-    return float(np.median(np.diff(values))) if len(values) > 1 else 0.0
-
-
-def _degrees(values: np.ndarray) -> np.ndarray:
-    """Float64 degrees. A float32 43.9 becomes 43.9, and not 43.900001525."""
-    return values.astype(str).astype(float) if values.dtype == np.float32 else values.astype(float)
-
-
-def _east_of(longitude: np.ndarray, west: float) -> np.ndarray:
-    """The same meridians, numbered within [west, west + 360)."""
-    turns = np.floor((longitude - west + TOLERANCE) / 360)
-    return np.where(turns == 0, longitude, np.round(longitude - 360 * turns, 10))
-
-
-def _west_edge(longitude: np.ndarray) -> float | None:
-    """The meridian east of the grid's gap, or None if the grid circles the globe."""
-    circle = np.unique(_east_of(longitude, -180))
-    gaps = np.diff(circle, prepend=circle[-1] - 360)
-    if len(gaps) > 1 and gaps.max() < 1.5 * np.sort(gaps)[-2]:
-        return None
-    return float(circle[gaps.argmax()])
-
-
-def orient(array: xr.DataArray) -> xr.DataArray:
-    """Make y and x rise. A region stored in two parts, either side of a seam in longitude, is joined."""
-    if is_geographic(array) and {"y", "x"} <= set(array.coords):
-        longitude = _degrees(array["x"].values)
-        west = _west_edge(longitude)
-        if west is not None and np.ptp(longitude) > np.ptp(_east_of(longitude, west)) + TOLERANCE:
-            longitude = _east_of(longitude, west)
-        array = on_sphere(array, _degrees(array["y"].values), longitude)
-    for dim in ("y", "x"):
-        if dim in array.coords and array[dim].dtype.kind in "iuf":
-            array = take(array, dim, np.argsort(array[dim].values, kind="stable"))
-    return array
-
-
 def locate(array: xr.DataArray, box: Box | None) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """The rows, columns and longitudes of a box, or of the whole of an oriented latitude-longitude grid.
 
     Longitudes start within [-180, 180) and rise, past 180 if they cross the date line.
     """
     latitude, longitude = array["y"].values, array["x"].values
-    edge = _west_edge(longitude)
+    edge = west_edge(longitude)
     west = box.west if box else -180.0 if edge is None else edge
-    moved, columns = np.unique(_east_of(longitude, west), return_index=True)
+    moved, columns = np.unique(east_of(longitude, west), return_index=True)
     rows = np.arange(len(latitude))
     if box:
         rows = rows[(latitude >= box.south - TOLERANCE) & (latitude <= box.north + TOLERANCE)]
@@ -128,7 +79,7 @@ def locate(array: xr.DataArray, box: Box | None) -> tuple[np.ndarray, np.ndarray
                 f"The box {box} is not covered by grid points of the data, which span {Box.around(array)}. "
                 "Give (north, west, south, east) inside that."
             )
-    return rows, columns, _east_of(moved, moved[0] - 360 * np.floor((moved[0] + 180) / 360))
+    return rows, columns, east_of(moved, moved[0] - 360 * np.floor((moved[0] + 180) / 360))
 
 
 def _covers(points: np.ndarray, low: float, high: float, axis: np.ndarray) -> bool:
@@ -143,7 +94,7 @@ def _covers(points: np.ndarray, low: float, high: float, axis: np.ndarray) -> bo
 def enclosing(array: xr.DataArray, box: Box) -> tuple[np.ndarray, np.ndarray]:
     """The rows and columns of a projected or curvilinear grid that have a point in a box."""
     latitude, longitude = point_positions(array)
-    east = _east_of(longitude, box.west) - box.west
+    east = east_of(longitude, box.west) - box.west
     inside = (latitude >= box.south - TOLERANCE) & (latitude <= box.north + TOLERANCE)
     inside &= east <= box.width + TOLERANCE
     if not (

@@ -8,10 +8,11 @@ import pandas as pd
 import xarray as xr
 
 from fieldgen.core.errors import FieldgenError
+from fieldgen.fields import channel_coordinates
+from fieldgen.fields.canonical import STATED_TIME, has_dates
+from fieldgen.fields.orientation import TOLERANCE, take
 from fieldgen.fields.units import same_units
-from fieldgen.io.canonical import STATED_TIME, has_dates
 from fieldgen.io.credit import attribution
-from fieldgen.io.grid import TOLERANCE, take
 
 
 def _check_grids(parts: Sequence[tuple[str, xr.DataArray]]) -> None:
@@ -110,8 +111,7 @@ def side_by_side(channels: Mapping[str, xr.DataArray]) -> xr.DataArray:
         if name not in moving and _is_steady(fields) and moving:
             aligned[name] = _along_trajectories(name, fields, model)
     data = [np.broadcast_to(fields.data, model.shape) for fields in aligned.values()]
-    units = [str(fields.attrs.get("units", "")) for fields in channels.values()]
-    coords = {**model.coords, "channel": list(channels), "units": ("channel", units)}
+    coords = {**model.coords, "channel": list(channels), **channel_coordinates(channels.values())}
     joined = xr.DataArray(np.stack(data, axis=1), coords, ("sample", "channel", "y", "x"), name="fields")
     shared = {"periodic": model.attrs["periodic"]} if "periodic" in model.attrs else {}
     return (

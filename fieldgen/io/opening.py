@@ -6,9 +6,9 @@ from collections.abc import Sequence
 import xarray as xr
 
 from fieldgen.core.errors import FieldgenError
+from fieldgen.fields.canonical import name_axes
 from fieldgen.io._assembly import Regrid, assemble
 from fieldgen.io._variants import one_variant
-from fieldgen.io.canonical import name_axes
 from fieldgen.io.formats.unnamed import Axes, check_named
 from fieldgen.io.formats.wrf import at_centres
 from fieldgen.io.grid import Box

@@ -14,7 +14,7 @@ import xarray as xr
 from fieldgen.core.errors import FieldgenError
 from fieldgen.fields import is_geographic, on_sphere
 from fieldgen.fields.fourier import resample_periodic
-from fieldgen.io._projection import point_positions
+from fieldgen.fields.projection import point_positions
 
 
 @dataclass(frozen=True)

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Sequence
 import xarray as xr
 
 from fieldgen.core.errors import FieldgenError, unknown
-from fieldgen.io.canonical import FIELD_DIMS
+from fieldgen.fields.canonical import FIELD_DIMS, as_variable
 from fieldgen.io.era5_names import short_name
 
 _MOST_GROUPS_LISTED = 4
@@ -92,9 +92,7 @@ def arrays_of(arrays: Sequence[xr.DataArray], names: Sequence[str]) -> list[xr.D
 
 
 def channel_of(array: xr.DataArray, name: str) -> xr.DataArray:
-    array = array.sel(channel=name).rename(name)
-    units = {"units": array["units"].item()} if "units" in array.coords else {}
-    return array.drop_vars(["channel", "units"], errors="ignore").assign_attrs(units)
+    return as_variable(array.sel(channel=name))
 
 
 def storable(name: str) -> str:

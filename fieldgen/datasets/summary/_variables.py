@@ -11,9 +11,10 @@ from fieldgen.core.errors import FieldgenError
 from fieldgen.core.text import abridged
 from fieldgen.datasets.summary._tables import print_facts, print_rows, quantities, span, text
 from fieldgen.fields import grid_kind, is_geographic, on_earth, spacing_km
-from fieldgen.io.canonical import has_dates, name_axes
+from fieldgen.fields.canonical import has_dates, name_axes
+from fieldgen.fields.orientation import spacing
 from fieldgen.io.formats.unnamed import is_unnamed
-from fieldgen.io.grid import Box, spacing
+from fieldgen.io.grid import Box
 from fieldgen.io.levels import levels_of, listed
 from fieldgen.io.opening import select_fields
 from fieldgen.io.variables import numeric_parameters, parts_of, variables_of

@@ -1,0 +1,63 @@
+"""The one description of fields, made where they enter and carried through all later work."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import xarray as xr
+
+from fieldgen.fields._channels import Channel, describe_channels, find_copies, find_orderings, varying
+from fieldgen.fields._grid import Grid, describe_grid
+from fieldgen.fields._inspection import refuse_outliers, some_fields
+from fieldgen.fields._own_axes import OwnAxes, numbered, unnumbered
+from fieldgen.fields.canonical import as_fields, as_labelled, has_dates
+
+_MOST_VALUES = 2**22
+
+
+@dataclass(frozen=True, eq=False)
+class Description:
+    """What fields are. It holds none of their values, so it is cheap to send to another process."""
+
+    grid: Grid
+    times: xr.DataArray | None
+    """The date of each field, in any calendar."""
+    channels: tuple[Channel, ...]
+    orderings: tuple[tuple[int, int], ...]
+    """Pairs (lower, upper) of channels of which the first never exceeds the second."""
+    copies: tuple[tuple[int, int], ...]
+    """Pairs (copy, original) of channels that are equal everywhere."""
+    axes: OwnAxes
+    """Those of the array that was given. Results in memory go back on them."""
+    file_axes: OwnAxes
+    """Those of the file that `open_fields` read it from, or else the same. Results on disk go on them."""
+
+
+def describe(given: Any, periodic: bool | None = None) -> tuple[xr.DataArray, Description]:
+    """Fields as (sample, [channel,] y, x), with y and x rising, and their description.
+
+    `given` is an array, a masked array, a tensor, a DataArray or a Dataset. Lazy fields stay lazy, and a
+    long record is judged by some four million values from all along it. An outlier among them is refused.
+    """
+    given = as_labelled(given)
+    fields = as_fields(numbered(given))
+    axes, fields = OwnAxes.between(given, fields), unnumbered(fields)
+    values = some_fields(fields.variable, _MOST_VALUES)
+    values = values.reshape(len(values), -1, *fields.shape[-2:])
+    channels = describe_channels(fields, values)
+    for channel, own in zip(channels, values.swapaxes(0, 1), strict=True):
+        refuse_outliers(varying(own), channel.name or "The array")
+    return fields, Description(
+        grid=describe_grid(fields, periodic),
+        times=xr.DataArray(fields["time"].variable, name="time") if has_dates(fields) else None,
+        channels=channels,
+        orderings=find_orderings(values, channels),
+        copies=find_copies(values),
+        axes=axes,
+        file_axes=_file_axes(given, fields) or axes,
+    )
+
+
+def _file_axes(given: xr.DataArray, fields: xr.DataArray) -> OwnAxes | None:
+    """What `open_fields` noted, unless the grid has been cut or changed since."""
+    axes, y, x = given.encoding.get("file_axes", (None, None, None))
+    return axes if axes and fields["y"].variable.equals(y) and fields["x"].variable.equals(x) else None

@@ -1,0 +1,69 @@
+"""Look at some of the values of a record of any length."""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from fieldgen.core.errors import FieldgenError
+
+_GOLDEN = (5**0.5 - 1) / 2
+_TAIL = 32
+_LEAP, _LEAP_TO_A_CODE, _TAIL_STEPS = 20, 3, 12
+_CODES = (99, 99.9, 999, 999.9, 8888, 9999, 9999.9, 99999, 999999, 32767, 32768, 65535)
+
+
+def spread_out(total: int, most: int) -> np.ndarray:
+    """Up to `most` of `total` places: one from each equal stretch, and out of step with any cycle."""
+    if total <= most:
+        return np.arange(total)
+    edges = np.arange(most + 1) * total // most
+    return edges[:-1] + (np.arange(most) * _GOLDEN % 1 * np.diff(edges)).astype(int)
+
+
+def some_fields(fields: Any, most_values: int) -> np.ndarray:
+    """Two or more fields from all along the first axis, in float64 with NaN for infinity. No more is read."""
+    most = max(2, most_values // math.prod(fields.shape[1:]))
+    values = np.asarray(fields if len(fields) <= most else fields[spread_out(len(fields), most)], float)
+    return np.where(np.isinf(values), np.nan, values)
+
+
+def find_outlier(values: np.ndarray) -> float | None:
+    """A value so far beyond all the others that no tail leads to it, or None.
+
+    With d₁ > d₂ > … the distinct distances from the median, the spacings k log(dₖ / dₖ₊₁) of a tail are
+    about exponential, with one mean γ however heavy it is (Hill's estimator). An outlier lies beyond a gap
+    of over 12 γ, which chance leaves once in e¹² times, and of over a factor 20. For a usual code for
+    missing values, such as 9999, a factor 3 is enough.
+    """
+    values = values[np.isfinite(values)]
+    if values.size < 2 * _TAIL:
+        return None
+    centre = np.median(values)
+    distinct = np.unique(values)
+    ends = np.unique(np.concatenate([distinct[:_TAIL], distinct[-_TAIL:]]))
+    ends = ends[ends != centre]
+    ends = ends[np.argsort(-np.abs(ends - centre))][:_TAIL]
+    if len(ends) < _TAIL // 2:
+        return None
+    gaps = -np.diff(np.log(np.abs(ends - centre)))
+    usual = np.median(np.arange(1, len(ends)) * gaps) / math.log(2)
+    for rank, gap in enumerate(gaps[: _TAIL // 4], 1):
+        is_rare = np.mean(np.abs(values - centre) >= abs(ends[rank - 1] - centre)) < 0.01
+        if is_rare and gap > max(math.log(_LEAP), _TAIL_STEPS * usual / rank):
+            return float(ends[0])
+        if gap > math.log(_LEAP_TO_A_CODE) and np.isclose(abs(ends[rank - 1]), _CODES, rtol=1e-6).any():
+            return float(ends[rank - 1])
+    return None
+
+
+def refuse_outliers(values: np.ndarray, name: str) -> None:
+    """Stop at a value of one channel that is plainly a code for missing, or a blunder."""
+    if (outlier := find_outlier(values)) is None:
+        return
+    rest = values[np.isfinite(values) & (values != outlier)]
+    raise FieldgenError(
+        f"{name} has the outlier {outlier:g} in {np.count_nonzero(values == outlier):,} cell(s), far from "
+        f"the other values, which run from {rest.min():.4g} to {rest.max():.4g}. If it stands for a missing "
+        "value, set it to NaN and pass --mask-missing. Otherwise mend or drop the fields that hold it."
+    )
