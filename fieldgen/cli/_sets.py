@@ -7,6 +7,7 @@ import xarray as xr
 
 from fieldgen.core.errors import FieldgenError
 from fieldgen.datasets import open_fields
+from fieldgen.fields.subsets import spread_in_time
 
 
 def open_sets(
@@ -53,10 +54,10 @@ def part(fields: xr.DataArray, role: str) -> xr.DataArray:
 
 
 def thinned(context: xr.DataArray, size: int | None) -> xr.DataArray:
-    """The evenly spaced fields that --context-size chooses."""
+    """The fields that --context-size chooses, from all seasons and hours."""
     held = context.sizes["sample"]
     if size is None:
         return context
     if not 2 <= size <= held:
         raise FieldgenError(f"--context-size is {size}. Give from 2 to the {held} fields found.")
-    return context.isel(sample=[index * held // size for index in range(size)])
+    return context.isel(sample=spread_in_time(context, size))

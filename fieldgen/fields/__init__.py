@@ -14,9 +14,8 @@ from fieldgen.fields._geometry import (
     spacing_km,
 )
 from fieldgen.fields._grid import Grid, describe_grid
-from fieldgen.fields._inspection import refuse_outliers, spread_out
+from fieldgen.fields._inspection import refuse_outliers
 from fieldgen.fields._labels import label_grid, on_sphere, remeasured
-from fieldgen.fields._own_axes import OwnAxes
 from fieldgen.fields._roles import (
     Axes,
     find_axes,
@@ -30,6 +29,7 @@ from fieldgen.fields._roles import (
 )
 from fieldgen.fields._times import label_time
 from fieldgen.fields.canonical import as_fields, has_dates, name_axes
+from fieldgen.fields.own_axes import OwnAxes
 
 __all__ = [
     "Axes",
@@ -67,5 +67,4 @@ __all__ = [
     "remeasured",
     "role_of",
     "spacing_km",
-    "spread_out",
 ]

@@ -8,8 +8,8 @@ import xarray as xr
 from fieldgen.fields._channels import Channel, describe_channels, find_copies, find_orderings, varying
 from fieldgen.fields._grid import Grid, describe_grid
 from fieldgen.fields._inspection import refuse_outliers, some_fields
-from fieldgen.fields._own_axes import OwnAxes, numbered, unnumbered
 from fieldgen.fields.canonical import as_fields, as_labelled, has_dates
+from fieldgen.fields.own_axes import OwnAxes, file_axes, numbered, unnumbered
 
 _MOST_VALUES = 2**22
 
@@ -53,11 +53,5 @@ def describe(given: Any, periodic: bool | None = None) -> tuple[xr.DataArray, De
         orderings=find_orderings(values, channels),
         copies=find_copies(values),
         axes=axes,
-        file_axes=_file_axes(given, fields) or axes,
+        file_axes=file_axes(given, fields) or axes,
     )
-
-
-def _file_axes(given: xr.DataArray, fields: xr.DataArray) -> OwnAxes | None:
-    """What `open_fields` noted, unless the grid has been cut or changed since."""
-    axes, y, x = given.encoding.get("file_axes", (None, None, None))
-    return axes if axes and fields["y"].variable.equals(y) and fields["x"].variable.equals(x) else None

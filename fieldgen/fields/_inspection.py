@@ -6,19 +6,11 @@ from typing import Any
 import numpy as np
 
 from fieldgen.core.errors import FieldgenError
+from fieldgen.fields.subsets import spread_out
 
-_GOLDEN = (5**0.5 - 1) / 2
 _TAIL = 32
 _LEAP, _LEAP_TO_A_CODE, _TAIL_STEPS = 20, 3, 12
 _CODES = (99, 99.9, 999, 999.9, 8888, 9999, 9999.9, 99999, 999999, 32767, 32768, 65535)
-
-
-def spread_out(total: int, most: int) -> np.ndarray:
-    """Up to `most` of `total` places: one from each equal stretch, and out of step with any cycle."""
-    if total <= most:
-        return np.arange(total)
-    edges = np.arange(most + 1) * total // most
-    return edges[:-1] + (np.arange(most) * _GOLDEN % 1 * np.diff(edges)).astype(int)
 
 
 def some_fields(fields: Any, most_values: int) -> np.ndarray:

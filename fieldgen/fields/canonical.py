@@ -169,7 +169,7 @@ def fold(array: xr.DataArray) -> xr.DataArray:
     if leading != ["sample"]:
         array = _reshape(array, leading, kept)
     if array.dtype.kind != "f":
-        array = array.astype(np.float32)
+        array = array.astype(np.result_type(array.dtype, np.float32))
     array = array.drop_encoding()
     array.attrs = {
         key: value

@@ -1,6 +1,7 @@
 """Turn a grid so that y runs north and x east."""
 
 from collections.abc import Hashable
+from typing import TypeVar
 
 import numpy as np
 import xarray as xr
@@ -8,11 +9,13 @@ import xarray as xr
 from fieldgen.fields._labels import on_sphere
 from fieldgen.fields._roles import is_geographic
 
+Labelled = TypeVar("Labelled", xr.DataArray, xr.Dataset)
+
 TOLERANCE = 1e-4
 """In degrees, about 10 m: more than the error of a float32 longitude."""
 
 
-def take[T: (xr.DataArray, xr.Dataset)](array: T, dim: Hashable, indices: np.ndarray) -> T:
+def take(array: Labelled, dim: Hashable, indices: np.ndarray) -> Labelled:
     """Index along a dimension, with a slice where one will do, which files read far faster."""
     first, count = int(indices[0]), len(indices)
     for step in (1, -1):

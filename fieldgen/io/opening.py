@@ -7,6 +7,7 @@ import xarray as xr
 
 from fieldgen.core.errors import FieldgenError
 from fieldgen.fields.canonical import name_axes
+from fieldgen.fields.own_axes import OwnAxes, note_file_axes, numbered, unnumbered
 from fieldgen.io._assembly import Regrid, assemble
 from fieldgen.io._variants import one_variant
 from fieldgen.io.formats.unnamed import Axes, check_named
@@ -64,19 +65,24 @@ def select_fields(
     levels = parse_levels(level)
     names = choose_variables(arrays, variable)
     channels = {}
-    levelled = False
+    levelled, own_axes = False, None
     for name in names:
         parts = [at_centres(part) if names[1:] else part for part in parts_of(arrays, name)]
-        parts = one_variant([name_axes(check_named(part)) for part in parts], levels)
+        stored = {part.encoding.get("place"): part for part in map(check_named, parts)}
+        parts = one_variant([name_axes(numbered(check_named(part))) for part in parts], levels)
         levelled |= any("level" in part.coords or "level" in part.dims for part in parts)
         for label, chosen in by_level(parts, levels).items():
-            channels[label] = assemble(chosen, edges, regrid)
+            fields = assemble(chosen, edges, regrid)
+            if not (channels or regrid):
+                own_axes = OwnAxes.between(stored[chosen[0].encoding.get("place")], fields)
+            channels[label] = unnumbered(fields)
     if levels and not levelled:
         raise FieldgenError(f"{', '.join(names)} is not on levels. Leave the level out.")
     if len(channels) > 1:
-        return side_by_side(_single_channels(channels))
-    (fields,) = channels.values()
-    return fields.rename(storable(str(fields.name)))
+        fields = side_by_side(_single_channels(channels))
+    else:
+        fields = unnumbered(fields).rename(storable(str(fields.name)))
+    return note_file_axes(fields, own_axes) if own_axes else fields
 
 
 def _single_channels(variables: dict[str, xr.DataArray]) -> dict[str, xr.DataArray]:

@@ -11,6 +11,8 @@ from rich.filesize import decimal
 
 from fieldgen.core.errors import FieldgenError
 from fieldgen.core.shelf import Shelf
+from fieldgen.fields import OwnAxes
+from fieldgen.io._conventions import conforming
 from fieldgen.io.netcdf import write_netcdf
 
 KEPT_ATTRIBUTES = ("units", "standard_name", "long_name", "attribution", "quantity")
@@ -72,6 +74,20 @@ def writer_for(path: Path) -> Callable[[xr.DataArray, Path], None]:
     if path.suffix.lower() not in _WRITERS:
         raise FieldgenError(f"Cannot tell the format of {path}. End its name in {', '.join(_WRITERS)}.")
     return _WRITERS[path.suffix.lower()]
+
+
+def write_fields(results: xr.DataArray | xr.Dataset, path: Path, axes: OwnAxes) -> None:
+    """Write lazy results, with canonical y and x, on the user's `axes`. `path` ends in the format."""
+    writer_for(path)
+    if path.suffix.lower() == ".npy":
+        assert isinstance(results, xr.DataArray)
+        _write_numpy(axes.restore(results), path)
+        return
+    dataset = conforming(axes.restore(as_dataset(results) if isinstance(results, xr.DataArray) else results))
+    if path.suffix.lower() == ".nc":
+        write_netcdf(dataset, path)
+    else:
+        dataset.to_zarr(path, zarr_format=2)
 
 
 def check_room(samples: xr.DataArray | xr.Dataset, path: Path, shelf: Shelf) -> None:

@@ -9,8 +9,9 @@ import xarray as xr
 
 from fieldgen.fields._geometry import grid_mapping
 from fieldgen.fields._roles import find_axes, grid_dims
-from fieldgen.fields.orientation import take
+from fieldgen.fields.orientation import Labelled, take
 
+_NOTE = "file_axes"
 _NUMBERS = {"y": "stored_row", "x": "stored_column"}
 
 
@@ -22,6 +23,18 @@ def numbered(array: xr.DataArray) -> xr.DataArray:
 
 def unnumbered(array: xr.DataArray) -> xr.DataArray:
     return array.drop_vars(_NUMBERS.values(), errors="ignore")
+
+
+def note_file_axes(fields: xr.DataArray, axes: "OwnAxes") -> xr.DataArray:
+    """Keep the axes of their file with canonical fields."""
+    fields.encoding[_NOTE] = axes, fields["y"].variable, fields["x"].variable
+    return fields
+
+
+def file_axes(given: xr.DataArray, fields: xr.DataArray) -> "OwnAxes | None":
+    """Those noted with `given`, unless its grid, which `fields` have, was cut or changed since."""
+    axes, y, x = given.encoding.get(_NOTE, (None, None, None))
+    return axes if axes and fields["y"].variable.equals(y) and fields["x"].variable.equals(x) else None
 
 
 @dataclass(frozen=True, eq=False)
@@ -51,17 +64,17 @@ class OwnAxes:
         if is_split:
             order["x"] = np.arange(len(numbers["x"]))
         part = given.isel({names[dim]: numbers[dim][order[dim]] for dim in order})
-        coords = {}
+        coords, stale = {}, ("bounds", "GeoTransform", "actual_range")
         for name, item in part.coords.variables.items():
             if {axes.y, axes.x} & set(item.dims) or name == grid_mapping(given):
                 item = item.isel({dim: 0 for dim in item.dims if dim not in (axes.y, axes.x)})
-                attrs = {key: value for key, value in item.attrs.items() if key != "bounds"}
+                attrs = {key: value for key, value in item.attrs.items() if key not in stale}
                 coords[name] = xr.Variable(item.dims, item.values, attrs)
         if is_split and axes.x in coords and "longitude" in fields.coords and fields["longitude"].ndim == 1:
             coords[axes.x] = coords[axes.x].copy(data=fields["x"].values)
         return cls(names, coords, order, given.dims.index(axes.y) > given.dims.index(axes.x))
 
-    def restore[T: (xr.DataArray, xr.Dataset)](self, results: T) -> T:
+    def restore(self, results: Labelled) -> Labelled:
         """Results with canonical y and x, on these axes. They stay lazy, and y stays before x."""
         of_grid = [name for name, item in results.coords.items() if {"y", "x"} & set(item.dims)]
         results = results.drop_vars([*of_grid, "crs"], errors="ignore")
@@ -70,15 +83,11 @@ class OwnAxes:
         names = {old: new for old, new in self.names.items() if old != new and old in results.dims}
         return results.rename(names).assign_coords(self.coords)
 
-    def orient[T: (np.ndarray, xr.DataArray)](self, bare: T) -> T:
+    def orient(self, bare: np.ndarray) -> np.ndarray:
         """Values (..., y, x) with no coordinates, stored as the user's are, in the canonical order.
 
         They may be on a coarser grid over the same domain.
         """
-        if isinstance(bare, xr.DataArray):
-            return xr.DataArray(self.orient(bare.data), bare.coords, bare.dims, attrs=bare.attrs).rename(
-                bare.name
-            )
         values = bare.swapaxes(-1, -2) if self.is_transposed else bare
         for axis, order in zip((-2, -1), self.order.values(), strict=True):
             size = values.shape[axis]
