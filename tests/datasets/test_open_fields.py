@@ -270,7 +270,7 @@ def test_as_fields_is_idempotent_and_keeps_longitudes(weather):
     "array", [np.ones(3), np.ones((1,) * 5), np.ones((0, 3, 3)), np.ones((3, 3), complex)]
 )
 def test_as_fields_refuses_what_is_not_fields(array):
-    with pytest.raises(FieldgenError, match=r"shape|real numbers"):
+    with pytest.raises(FieldgenError, match=r"shape|complex numbers"):
         as_fields(array)
 
 
