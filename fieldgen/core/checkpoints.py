@@ -13,6 +13,7 @@ from dask.base import tokenize
 
 from fieldgen import __version__
 from fieldgen.core.outputs import Output, beside, remove
+from fieldgen.core.plugins import SOURCES
 
 _ARRAY = "stored array"
 _VALUES_AT_ONCE = 2**22
@@ -29,7 +30,9 @@ class Checkpoints:
 
     def for_job(self, *inputs: Any) -> "Checkpoints":
         """The part for one job. `inputs` are all that its pieces depend on, besides their own arguments."""
-        return Checkpoints(self._folder / tokenize(__version__, *map(_contents, inputs)))
+        return Checkpoints(
+            self._folder / tokenize(__version__, list(SOURCES.values()), *map(_contents, inputs))
+        )
 
     def put(self, argument: Any, piece: Any) -> None:
         arrays: dict[str, Any] = {}

@@ -17,6 +17,7 @@ from typing import TYPE_CHECKING, Any, TypeVar
 import dask
 from dask.system import CPU_COUNT
 
+from fieldgen.core import plugins
 from fieldgen.core.checkpoints import Checkpoints
 from fieldgen.core.errors import FieldgenError
 from fieldgen.core.extras import require
@@ -198,6 +199,8 @@ def _connected(scheduler: str) -> Iterator["Client"]:
 
     with _connect(scheduler) as client:
         try:
+            if plugins.SOURCES:
+                _send_plugins(client, dict(plugins.SOURCES))
             yield client
         except KilledWorker as error:
             raise FieldgenError(
@@ -229,6 +232,17 @@ def _connect(scheduler: str) -> "Client":
             f"The scheduler at {scheduler} has no workers. Start some with `dask worker {scheduler}`."
         ) from None
     return client
+
+
+def _send_plugins(client: "Client", sources: dict[str, str]) -> None:
+    """To every worker, and to those that join later."""
+    from distributed import WorkerPlugin
+
+    class Plugins(WorkerPlugin):
+        def setup(self, worker: object) -> None:
+            plugins.run_sources(sources)
+
+    client.register_plugin(Plugins(), name="fieldgen-plugins")
 
 
 def _pack(thing: Any) -> bytes:

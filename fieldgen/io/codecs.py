@@ -21,9 +21,11 @@ def refuse_pickle(metadata: Any, shown: object) -> None:
         refuse_pickle([part for key, part in metadata.items() if key != "attributes"], shown)
 
 
-def refuse_pickled_arrays(group: Path) -> None:
-    """Raise an error if an array of the Zarr group in this folder, at any depth, names the pickle codec."""
-    for file in [*group.glob("*/.zarray"), *group.glob("*/zarr.json")]:
-        refuse_pickle(json.loads(file.read_bytes()), file.parent)
-    for file in [*group.glob("*/.zgroup"), *group.glob("*/zarr.json")]:
-        refuse_pickled_arrays(file.parent)
+def refuse_pickled_arrays(folder: Path) -> None:
+    """Raise an error if the Zarr array in this folder, or one at any depth of its group, names that codec."""
+    for file in (folder / ".zarray", folder / "zarr.json"):
+        if file.exists():
+            refuse_pickle(json.loads(file.read_bytes()), folder)
+    if not (folder / ".zarray").exists():
+        for file in [*folder.glob("*/.zarray"), *folder.glob("*/.zgroup"), *folder.glob("*/zarr.json")]:
+            refuse_pickled_arrays(file.parent)

@@ -1,12 +1,15 @@
 """Unpack stored numbers, and turn the codes for missing values into NaN, as an array's attributes say.
 
+xarray does the decoding. What is here finds the codes that it would leave in as data: those of the wrong type
+or written as text, flags, NetCDF's default fill, values outside the valid range, and undeclared ones.
+
 Real files disagree about `valid_range`: some give it unpacked, and some have true extremes beyond it. So a
 value outside it is masked only if it is plainly a code, and is otherwise kept with a warning.
 """
 
 import warnings
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -42,42 +45,36 @@ def _numbers(value: Any) -> np.ndarray:
 
 
 @dataclass(frozen=True)
-class Decoder:
-    """Stored values in, physical values out. `valid` is the range as stated, perhaps already `unpacked`."""
+class Mask:
+    """Sets the codes among unpacked values to NaN. `valid` is the range as stated, perhaps `unpacked` too."""
 
     name: str
     stored: np.dtype
     dtype: np.dtype
     codes: np.ndarray
-    scale: Any
-    offset: Any
+    packing: dict[str, Any]
     valid: tuple[float, float]
     unpacked: bool
     on_earth: bool
     attrs: dict[Any, Any]
-    """Those that still hold of the physical values."""
+    """Those that still hold of the masked values."""
 
-    def __call__(self, stored: np.ndarray) -> np.ndarray:
-        stored = np.asarray(stored).astype(self.stored, copy=False)
-        values = stored.astype(self.dtype)
-        if self.scale != 1 or self.offset != 0:
-            values *= self.scale
-            values += self.offset
-        for code in self.codes:
-            values[stored == code] = np.nan
-        if np.isfinite(self.valid).any():
+    @property
+    def scale(self) -> Any:
+        return self.packing.get("scale_factor", 1)
+
+    @property
+    def offset(self) -> Any:
+        return self.packing.get("add_offset", 0)
+
+    def __call__(self, unpacked: np.ndarray) -> np.ndarray:
+        values, is_packed = unpacked.astype(self.dtype), self.scale != 1 or self.offset != 0
+        if self.codes.size or np.isfinite(self.valid).any():
+            stored = (unpacked.astype(float) - self.offset) / self.scale if is_packed else unpacked
+            stored = stored.astype(self.stored) if self.stored.kind == "f" else np.round(stored)
+            values[np.isin(stored, self.codes)] = np.nan
             values[self._coded(stored, values)] = np.nan
-        is_packed = self.scale != 1 or self.offset != 0
         return mask_unstated_codes(values, self.name) if self.on_earth and not is_packed else values
-
-    def mask(self, values: np.ndarray, dtype: np.dtype) -> np.ndarray:
-        """Mask the codes among values that are unpacked already."""
-        stored = (values.astype(float) - self.offset) / self.scale
-        known = ~np.isnan(stored)
-        masked = values.astype(dtype)
-        stored = stored[known] if self.stored.kind == "f" else np.round(stored[known]).astype(np.int64)
-        masked[known] = np.where(np.isnan(self(stored)), np.nan, masked[known])
-        return masked
 
     def _outside(self, values: np.ndarray, slack: float) -> np.ndarray:
         return (values < self.valid[0] - slack) | (values > self.valid[1] + slack)
@@ -146,18 +143,30 @@ def _has_float_range(attrs: Mapping[Any, Any]) -> bool:
     return any(values.dtype.kind == "f" for values in stated)
 
 
-def _float_type(stored: np.dtype, packing: Mapping[str, Any]) -> np.dtype:
-    """That which xarray would unpack to, so that both give the same values."""
-    empty = xr.Dataset({"values": ("n", np.empty(0, stored), dict(packing))})
-    dtype = xr.decode_cf(empty)["values"].dtype if packing else stored
-    return dtype if dtype.kind == "f" else np.dtype(np.float32)
+def unpacked(array: xr.DataArray, default_fill: bool = False) -> tuple[xr.DataArray, Mask]:
+    """Stored values as xarray decodes them, lazily, and the mask for the codes that it cannot be told of."""
+    mask = _mask_for(array, default_fill)
+    coding = dict(mask.packing)
+    if mask.codes.size:
+        coding["missing_value"] = mask.codes
+    if mask.stored.kind != array.dtype.kind:
+        coding["_Unsigned"] = str(mask.stored.kind == "u").lower()
+    stored = array.variable.copy(deep=False)
+    stored.attrs, stored.encoding = coding, {}
+    with warnings.catch_warnings(action="ignore", category=xr.SerializationWarning):  # Of several codes.
+        values = xr.decode_cf(xr.Dataset({"values": stored}))["values"].variable
+    values.attrs = mask.attrs
+    result = xr.DataArray(values, array.coords, name=array.name)
+    result.encoding = dict(array.encoding)
+    dtype = values.dtype if values.dtype.kind == "f" else np.result_type(values.dtype, np.float32)
+    return result, replace(mask, codes=np.empty(0), dtype=dtype)
 
 
-def decoder_for(array: xr.DataArray, default_fill: bool = False) -> Decoder:
+def _mask_for(array: xr.DataArray, default_fill: bool) -> Mask:
     """For an array of stored values. `default_fill` masks what NetCDF puts in cells never written."""
     attrs, stored = array.attrs, _stored_type(array)
     packing = {name: values[0] for name in PACKING if (values := _numbers(attrs.get(name, ()))).size}
-    scale, offset = packing.get("scale_factor", 1), packing.get("add_offset", 0)
+    scale = packing.get("scale_factor", 1)
     codes = [code for name in _MISSING for code in _as_stored(_numbers(attrs.get(name, ())), array)]
     if default_fill and (stored.kind == "f" or (stored.itemsize > 1 and not codes)):
         from netCDF4 import default_fillvals
@@ -169,13 +178,12 @@ def decoder_for(array: xr.DataArray, default_fill: bool = False) -> Decoder:
     has_range = np.isfinite([low, high]).any()
     masked_flags = [flag for flag in flags if (not low <= flag <= high if has_range else scale != 1)]
     kept = ("flag_values", "flag_meanings") if flags.size and not masked_flags else ()
-    return Decoder(
+    return Mask(
         name=str(array.name),
         stored=stored,
-        dtype=_float_type(stored, packing),
+        dtype=np.result_type(stored, np.float32),
         codes=np.array(codes + masked_flags),
-        scale=scale,
-        offset=offset,
+        packing=packing,
         valid=(low, high),
         unpacked=stored.kind != "f" and _has_float_range(attrs),
         on_earth=on_earth(array),
@@ -221,10 +229,10 @@ def without_codes(array: xr.DataArray) -> xr.DataArray:
     if (is_plain and not set(CODING_ATTRIBUTES) & set(array.attrs)) or set(PACKING) & set(array.attrs):
         return array
     stored = array.copy(deep=False, data=np.broadcast_to(np.zeros((), encoding["dtype"]), array.shape))
-    decoder = decoder_for(stored.assign_attrs(stated), default_fill=True)
-    data = array.chunk(dict.fromkeys(array.dims[:-2], "auto")).data
     dtype = np.result_type(array.dtype, np.float32)
-    masked = array.copy(deep=False, data=data.map_blocks(decoder.mask, dtype, meta=np.empty(0, dtype)))
-    masked.attrs = decoder.attrs
+    mask = replace(_mask_for(stored.assign_attrs(stated), default_fill=True), dtype=dtype)
+    data = array.chunk(dict.fromkeys(array.dims[:-2], "auto")).data
+    masked = array.copy(deep=False, data=data.map_blocks(mask, dtype=dtype, meta=np.empty(0, dtype)))
+    masked.attrs = mask.attrs
     masked.encoding = {name: encoding[name] for name in set(encoding) - {*stated, "dtype"}}
     return masked

@@ -9,13 +9,13 @@ import netCDF4
 import numpy as np
 import pytest
 import xarray as xr
-from numpy.testing import assert_allclose, assert_array_equal
+from numpy.testing import assert_array_equal
 from PIL import Image
 from scipy.io import savemat
 
 from fieldgen import FieldgenError
 from fieldgen.datasets import open_fields
-from fieldgen.io.formats import _matlab, _npy
+from fieldgen.io.formats import _matlab
 
 
 def assert_flow(fields, flow):
@@ -42,52 +42,6 @@ def save_torch(path, content, **options):
     tensors = {k: torch.tensor(v) if isinstance(v, np.ndarray) else v for k, v in content.items()}
     torch.save(tensors, path, **options)
     return path
-
-
-def test_pdebench_compressible(hdf5, flow, cli):
-    stored = flow.swapaxes(-1, -2)
-    datasets = {name: stored + 0.5 * at for at, name in enumerate(["density", "pressure", "Vx", "Vy"])}
-    datasets |= {"x-coordinate": np.arange(7) / 7, "y-coordinate": np.arange(5), "t-coordinate": [0, 2, 4, 6]}
-    path = hdf5("2D_CFD_Rand_M0.1_Eta1e-08_Zeta0.01_periodic_512_Train.hdf5", datasets)
-    fields = open_fields(path, "Vx")
-    assert_flow(fields, flow + 1)
-    assert_array_equal(fields.time, [0, 2, 4] * 4)
-    assert_array_equal(fields.trajectory, np.repeat(range(4), 3))
-    assert_allclose(fields.x, np.arange(7) / 7)
-    assert fields.attrs["periodic"]
-    printed = cli("info", path)[1]
-    for fact in ("PDEBench", "trajectory 4, time 3, x 7, y 5", "sample 12, y 5, x 7", "viscosity 1e-08"):
-        assert fact in printed
-
-
-def test_pdebench_incompressible(hdf5, flow):
-    vector = np.stack([flow, -flow], -1).swapaxes(2, 3)
-    datasets = {"velocity": vector, "particles": vector[..., :1] + 1, "force": vector[:, 1]}
-    path = hdf5("ns_incom.h5", datasets | {"t": np.tile([0, 1, 2], (4, 1))}, config="a: 1")
-    assert_flow(open_fields(path, "velocity_y"), -flow)
-    fields = open_fields(path, ["force_y", "velocity", "particles"])
-    assert list(fields.channel) == ["force_y", "velocity_x", "velocity_y", "particles"]
-    assert_flow(fields[:, 0], -flow[:, [1, 1, 1]])
-    assert_flow(fields[:, 3], flow + 1)
-    assert not fields.attrs["periodic"]
-
-
-@pytest.mark.parametrize("channels", [1, 2])
-def test_pdebench_groups(hdf5, flow, channels):
-    datasets = {}
-    for index, run in enumerate(flow if channels == 2 else flow.swapaxes(-1, -2)):
-        grid = {"data": np.stack([run, -run][:channels], -1), "grid/x": range(7), "grid/y": range(5)}
-        datasets |= {f"{index:04}/{key}": values for key, values in (grid | {"grid/t": [0, 1, 5]}).items()}
-    fields = open_fields(hdf5("2D_diff-react_NA_NA.h5", datasets))
-    assert_flow(fields if channels == 1 else -fields[:, 1], flow)
-    assert_array_equal(fields.time, [0, 1, 5] * 4)
-
-
-def test_pdebench_darcy(hdf5, flow):
-    stored = flow.swapaxes(-1, -2)
-    path = hdf5("2D_DarcyFlow_beta1.0_Train.hdf5", {"tensor": stored[:, :1], "nu": stored[:, 1]})
-    assert_flow(open_fields(path, "tensor"), flow[:, 0])
-    assert_flow(open_fields(path, ["tensor", "nu"])[:, 1], flow[:, 1])
 
 
 def test_the_well_follows_its_flags(well, flow):
@@ -324,13 +278,6 @@ def test_axes_leave_named_files_alone(tmp_path, flow):
         assert_flow(open_fields(tmp_path / "a.nc", axes="time,x,y"), flow[0])
 
 
-@pytest.mark.parametrize("order", ["C", "F"])
-def test_a_large_npy_is_read_in_runs(tmp_path, flow, monkeypatch, order):
-    monkeypatch.setattr(_npy, "_VALUES_A_MAP", 100)
-    np.save(tmp_path / "a.npy", flow.transpose(2, 3, 0, 1).copy(order))
-    assert_flow(open_fields(tmp_path / "a.npy", axes="y,x,trajectory,time"), flow)
-
-
 def test_a_damaged_chunk_is_named(tmp_path):
     with h5py.File(tmp_path / "a.h5", "w") as file:
         dataset = file.create_dataset("w", data=np.arange(600.0).reshape(4, 10, 15), compression="gzip")
@@ -389,9 +336,22 @@ def test_the_well_on_a_sphere(hdf5, flow):
     np.testing.assert_array_equal(fields.sel(x=0), flow[:, :, ::-1, 0].reshape(12, 5))
 
 
-def test_pdebench_in_three_dimensions(hdf5, flow):
-    stored = np.stack([flow, -flow], -1).swapaxes(2, 3)
-    path = hdf5("3D_CFD.hdf5", dict.fromkeys(("density", "pressure", "Vx", "Vy", "Vz"), stored))
-    with pytest.raises(FieldgenError, match="--level from: 0, 1"):
-        open_fields(path, "Vz")
-    np.testing.assert_array_equal(open_fields(path, "Vz", level=1), -flow.reshape(12, 5, 7))
+def test_a_large_npy_is_read_in_parts(tmp_path):
+    for is_fortran in (False, True):
+        stored = np.lib.format.open_memmap(tmp_path / "a.npy", "w+", "u1", (70, 500, 520), is_fortran)
+        stored[[0, 66, 69], 7, 513] = 1, 2, 3
+        stored.flush()
+        assert_array_equal(open_fields(tmp_path / "a.npy")[:, 7, 513], stored[:, 7, 513])
+        assert_array_equal(open_fields(tmp_path / "a.npy")[::3, 5:9, 510:], stored[::3, 5:9, 510:])
+
+
+def test_complex_numbers_are_named(tmp_path, hdf5, flow):
+    np.save(tmp_path / "a.npy", 1j * flow[0])
+    paths = (
+        tmp_path / "a.npy",
+        hdf5("a.h5", {"w": 1j * flow[0]}),
+        save_torch(tmp_path / "a.pt", {"w": 1j * flow[0]}),
+    )
+    for path in paths:
+        with pytest.raises(FieldgenError, match="complex numbers"):
+            open_fields(path)

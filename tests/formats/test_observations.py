@@ -149,12 +149,27 @@ def test_geotiff_nodata_and_box(geotiff, nodata):
     assert_array_equal(open_fields(path, box=(9.75, 30.25, 8.25, 31.75))["y"], [8.25, 8.75, 9.25, 9.75])
 
 
+@pytest.mark.filterwarnings("ignore:.*unnamed bands")
 @pytest.mark.parametrize(("bands", "dtype"), [(3, "uint16"), (6, "float32")])
 def test_geotiff_bands_are_channels_and_upright(geotiff, bands, dtype):
     values = (1000 + np.arange(bands * 80).reshape(bands, 8, 10)).astype(dtype)
     fields = open_fields(geotiff(values, "EPSG:32633", (500_000, 5_000_000), 30))
     assert_array_equal(fields, values[None, :, ::-1])
     assert (grid_kind(fields), spacing_km(fields)) == ("region", pytest.approx((0.03, 0.03)))
+
+
+def test_a_geotiff_stack_is_told_of_axes_or_dated(geotiff):
+    import rasterio
+
+    values = np.arange(6 * 80.0).reshape(6, 8, 10)
+    path = geotiff(values, "EPSG:32633", (500_000, 5_000_000), 30)
+    with pytest.warns(UserWarning, match="--axes time,y,x"):
+        open_fields(path)
+    assert_array_equal(open_fields(path, axes="time,y,x"), values[:, ::-1])
+    for form in ("2020-01-0{}", "X2020.01.0{}", "2020010{}T00_t2m"):
+        with rasterio.open(path, "r+") as file:
+            file.descriptions = [form.format(day) for day in range(1, 7)]
+        assert_array_equal(open_fields(path).time, np.arange("2020-01-01", "2020-01-07", dtype="M8[D]"))
 
 
 def test_a_slanted_geotiff_keeps_its_place(geotiff):

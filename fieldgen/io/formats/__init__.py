@@ -1,6 +1,6 @@
 """Recognise a file by its content, and list the arrays in it.
 
-A format is a module with two functions, and an entry in `FORMATS`:
+A format is a module with two functions, and an entry in `FORMATS` (or a call of `register`):
 
     matches(path, head) -> bool     `head` is the file's first bytes, and is empty for a folder
     read(path) -> list[DataArray]   named and lazy, with whatever axes the file has
@@ -10,8 +10,10 @@ A format is a module with two functions, and an entry in `FORMATS`:
 
 import re
 import zipfile
+from collections.abc import Callable
 from pathlib import Path
-from types import ModuleType
+from types import SimpleNamespace
+from typing import Any
 
 import xarray as xr
 
@@ -32,11 +34,11 @@ from fieldgen.io.formats import (
     pictures,
     zarr,
 )
-from fieldgen.io.formats.lazy import unreadable
+from fieldgen.io.formats.lazy import not_real, unreadable
 from fieldgen.io.paths import naturally
 
 # The first that matches is used.
-FORMATS: dict[str, ModuleType] = {
+FORMATS: dict[str, Any] = {
     "NumPy": _npy,
     "NumPy .npz": _npz,
     "PyTorch": _torch,
@@ -71,6 +73,15 @@ _NOT_READ = {
         "Convert a table of numbers with numpy.save('fields.npy', numpy.loadtxt(FILE, delimiter=','))",
     ),
 }
+
+
+def register(
+    name: str, matches: Callable[[Path, bytes], bool], read: Callable[[Path], list[xr.DataArray]]
+) -> None:
+    """Add a format. It is tried before the others, so it may be a layout of HDF5 or NetCDF."""
+    others = {other: reader for other, reader in FORMATS.items() if other != name}
+    FORMATS.clear()
+    FORMATS.update({name: SimpleNamespace(matches=matches, read=read), **others})
 
 
 def _head(path: Path) -> bytes:
@@ -108,6 +119,8 @@ def read(path: Path, label: str | None = None) -> list[xr.DataArray]:
         raise
     except Exception as error:  # Each library has exceptions of its own for a damaged file.
         raise unreadable(shown, error) from error
+    if (grids := [array for array in arrays if array.ndim > 1]) and all(a.dtype.kind == "c" for a in grids):
+        raise not_real(shown)
     return _from(shown, kind, arrays)
 
 

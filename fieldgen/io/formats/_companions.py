@@ -50,7 +50,7 @@ def is_vector(array: xr.DataArray) -> bool:
 
 def with_companions(arrays: Sequence[xr.DataArray], parameters: Mapping[str, Any]) -> list[xr.DataArray]:
     """The arrays with two or more axes, each told of the single values and the vectors beside it."""
-    lines = list(filter(is_vector, arrays))
+    lines = [array for array in arrays if is_vector(array) and array.dtype.kind != "c"]
     vectors = {str(array.name).rpartition("/")[2]: array.values.ravel() for array in lines}
     parameters = {**parameters, **single_values(vectors)}
     grids = [array for array in arrays if not is_vector(array)]

@@ -1,5 +1,9 @@
-"""GeoTIFF, and any other TIFF that is more than a picture, through rioxarray. Bands are channels."""
+"""GeoTIFF, and any other TIFF that is more than a picture, through rioxarray.
 
+Bands are times if each is described by a date of its own, and else channels.
+"""
+
+import re
 import struct
 import warnings
 from functools import partial
@@ -7,10 +11,11 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+import pandas as pd
 import xarray as xr
 from PIL import TiffImagePlugin
 
-from fieldgen.core.errors import FieldgenError
+from fieldgen.core.extras import require
 from fieldgen.io.coding import mask_unstated_codes
 from fieldgen.io.formats.lazy import converted
 
@@ -18,6 +23,7 @@ _SIGNATURES = (b"II*\x00", b"MM\x00*", b"II+\x00", b"MM\x00+")
 # Pixel scale, tie points, transformation, GeoKey directory, and GDAL's nodata.
 _GEO_TAGS = {33550, 33922, 34264, 34735, 42113}
 _BITS_PER_SAMPLE, _PHOTOMETRIC, _SAMPLES_PER_PIXEL = 258, 262, 277
+_DATE = re.compile(r"(?<!\d)([12]\d{3})[-._]?(\d\d)[-._]?(\d\d)(?:[T ](\d\d):?(\d\d)?|(?!\d))")
 
 
 def matches(path: Path, head: bytes) -> bool:
@@ -41,12 +47,7 @@ def matches(path: Path, head: bytes) -> bool:
 
 
 def read(path: Path) -> list[xr.DataArray]:
-    try:
-        import rioxarray
-    except ImportError:
-        raise FieldgenError(
-            f"{path} is a GeoTIFF, or has bands that no picture has. To read it: pip install rioxarray."
-        ) from None
+    rioxarray = require("rioxarray")
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Dataset has no geotransform")
         opened: Any = rioxarray.open_rasterio(
@@ -66,9 +67,18 @@ def read(path: Path) -> list[xr.DataArray]:
     if array.sizes[band] == 1:
         described = {"long_name": str(names[0])} if names.size else {}
         return [array.isel({band: 0}, drop=True).assign_attrs(described)]
+    if len(dates := _dates(names)) == array.sizes[band]:
+        return [array.drop_vars([band]).rename({band: "time"}).assign_coords(time=dates)]
     if len(set(names)) != array.sizes[band]:
+        array.encoding["bands"] = "unnamed"
         names = np.array([f"band_{number + 1}" for number in range(array.sizes[band])])
     return [array.drop_vars([band]).rename({band: "channel"}).assign_coords(channel=names.astype(str))]
+
+
+def _dates(names: np.ndarray) -> pd.DatetimeIndex:
+    """The distinct times in descriptions such as 2020-01-31, X2020.01.31 or 20200131T06_t2m."""
+    found = [match.groups("00") for name in names if (match := _DATE.search(str(name)))]
+    return pd.to_datetime(list(map("".join, found)), format="%Y%m%d%H%M", errors="coerce").dropna().unique()
 
 
 def _masked(name: str, values: np.ndarray) -> np.ndarray:

@@ -14,6 +14,7 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
+from fieldgen.core.extras import require
 from fieldgen.io._variants import PRESSURE, TOTAL
 from fieldgen.io.credit import credited
 from fieldgen.io.formats._archive import SIGNATURES
@@ -41,6 +42,8 @@ def _grouped(fields: Iterable[Field], key: Callable[[Field], Hashable]) -> dict[
 
 
 def read(path: Path) -> list[xr.DataArray]:
+    require("eccodes")
+    require("cfgrib")
     fields, grids = scan(path.resolve())
     arrays = []
     for named in _grouped(fields, lambda field: field.name).values():

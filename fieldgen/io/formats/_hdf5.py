@@ -100,7 +100,7 @@ def read(path: Path) -> list[xr.DataArray]:
     datasets = []
 
     def visit(_: str, node: h5py.HLObject) -> None:
-        if isinstance(node, h5py.Dataset) and node.size and node.dtype.kind in "biuf":
+        if isinstance(node, h5py.Dataset) and node.size and node.dtype.kind in "biufc":
             datasets.append(_labelled(path, node))
 
     with h5py.File(path) as file:

@@ -20,7 +20,7 @@ from filelock import FileLock
 from fieldgen.io.formats import _hdf5, _npy
 from fieldgen.io.formats._archive import check_room, temporary_folder
 from fieldgen.io.formats._companions import with_companions
-from fieldgen.io.formats.lazy import Key, on_disk
+from fieldgen.io.formats.lazy import Key, not_real, on_disk
 from fieldgen.io.formats.unnamed import settle
 
 _HEADER_BYTES = 128
@@ -94,7 +94,7 @@ def _load(name: str, path: Path) -> np.ndarray:
         return _hdf5.take(name, path, ()).T
     values = loadmat(path, appendmat=False, variable_names=[name])[name]
     if np.iscomplexobj(values):
-        raise TypeError(f"{name} is complex, and fields are real")
+        raise not_real(f"{name} in {path}")
     return values
 
 

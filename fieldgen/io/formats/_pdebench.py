@@ -1,6 +1,7 @@
 """PDEBench's 2-D and 3-D layouts (Takamoto et al. 2022), told apart by their keys.
 
 All store x before y, except diffusion-reaction, which alone has two channels in numbered groups.
+The compressible test cases, such as KH_M01_dk1_Re1e3.hdf5, hold one run each, and so no trajectory axis.
 """
 
 import re
@@ -21,7 +22,16 @@ _FLAT_COORDINATES = {
     "level": "z-coordinate",
     "time": "t-coordinate",
 }
-_IN_NAME = {"mach": "M", "viscosity": "Eta", "bulk_viscosity": "Zeta", "beta": "beta"}
+_IN_NAME = {
+    "mach": "M",
+    "viscosity": "Eta",
+    "bulk_viscosity": "Zeta",
+    "beta": "beta",
+    "reynolds": "Re",
+    "wavenumber": "dk",
+}
+# Words in the name of a compressible case that say whether its grid wraps round in both directions.
+_PERIODIC = {"periodic": 1, "OTVortex": 1, "trans": 0, "shock": 0, "KH": 0}
 
 
 def _rank(file: h5py.Group, name: str) -> int:
@@ -29,7 +39,10 @@ def _rank(file: h5py.Group, name: str) -> int:
 
 
 def _layout(file: h5py.File) -> str | None:
-    if all(_rank(file, name) in (4, 5) for name in ("density", "pressure", "Vx", "Vy")):
+    if _rank(file, "x-coordinate") and _rank(file, "t-coordinate") and not {"y-coordinate", "Vy"} & set(file):
+        return "line" if {"tensor", "Vx"} & set(file) else None
+    ranks = (3, 4, 5) if "x-coordinate" in file else (4, 5)
+    if all(_rank(file, name) in ranks for name in ("density", "pressure", "Vx", "Vy")):
         return "compressible"
     if _rank(file, "velocity") == _rank(file, "particles") == 5:
         return "incompressible"
@@ -52,8 +65,10 @@ def read(path: Path) -> list[xr.DataArray]:
 
 
 def _parameters(stem: str) -> dict[str, float]:
-    found = {name: re.search(rf"_{mark}(\d+\.?\d*(e-?\d+)?)(_|$)", stem) for name, mark in _IN_NAME.items()}
-    return {name: float(match[1]) for name, match in found.items() if match}
+    """A number that starts with a zero may lack its point: M01 is Mach 0.1."""
+    number = r"(\d+\.?\d*(e[-+]?\d+)?)"
+    found = {name: re.search(rf"_{mark}{number}(_|\W|$)", stem) for name, mark in _IN_NAME.items()}
+    return {name: float(re.sub(r"^0(?=\d+$)", "0.", match[1])) for name, match in found.items() if match}
 
 
 def _located(array: xr.DataArray, group: h5py.Group, names: dict[str, str]) -> xr.DataArray:
@@ -71,11 +86,24 @@ def _with_components(array: xr.DataArray, suffixes: str) -> xr.DataArray:
 
 
 def _compressible(path: Path, file: h5py.File) -> list[xr.DataArray]:
-    dims = (*_MOVING, "level")[: _rank(file, "density")]
+    shape = file["density"].shape
+    has_depth = file["z-coordinate"].size > 1 if "z-coordinate" in file else "Vz" in file
+    has_level = len(shape) == 5 or (len(shape) == 4 and (has_depth or shape[-1] == 1))
+    dims = (*_MOVING, *["level"] * has_level)[-len(shape) :]
     names = [name for name in ("density", "pressure", "Vx", "Vy", "Vz") if name in file]
     arrays = [_hdf5.variable(path, file[name], dims) for name in names]
-    known = {"periodic": 1} if "periodic" in path.stem.split("_") else {}
+    arrays = [array.squeeze("level") if array.sizes.get("level") == 1 else array for array in arrays]
+    known = next(({"periodic": _PERIODIC[word]} for word in path.stem.split("_") if word in _PERIODIC), {})
     return [_located(array, file, _FLAT_COORDINATES).assign_attrs(known) for array in arrays]
+
+
+def _line(path: Path, file: h5py.File) -> list[xr.DataArray]:
+    """A 1-D run is (time, x), which is a field only if the user says so."""
+    arrays = [_hdf5.variable(path, file[name]) for name in file if _rank(file, name) > 1]
+    for array in arrays:
+        axes = ",".join(("sample", "y", "x")[-array.ndim :])
+        array.encoding["example"] = f"{axes}, if time is to serve as y, for these runs are 1-D"
+    return arrays
 
 
 def _incompressible(path: Path, file: h5py.File) -> list[xr.DataArray]:
@@ -119,6 +147,7 @@ def _groups(path: Path, file: h5py.File) -> list[xr.DataArray]:
 
 
 _READERS = {
+    "line": _line,
     "compressible": _compressible,
     "incompressible": _incompressible,
     "darcy": _darcy,

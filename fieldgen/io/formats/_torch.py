@@ -41,7 +41,12 @@ def _load(path: Path) -> dict[str, Any]:
 
 
 def _take(name: str, path: Path, key: Key) -> np.ndarray:
-    return _load(path)[name][key].detach().double().numpy()
+    part = _load(path)[name][key].detach()
+    return (part.cdouble() if part.is_complex() else part.double()).numpy()
+
+
+def _dtype(tensor: Any) -> np.dtype:
+    return np.dtype("c16" if tensor.is_complex() else "f8" if tensor.itemsize == 8 else "f4")
 
 
 def read(path: Path) -> list[xr.DataArray]:
@@ -50,11 +55,8 @@ def read(path: Path) -> list[xr.DataArray]:
     content = _load(path)
     tensors = {name: value for name, value in content.items() if isinstance(value, Tensor)}
     arrays = [
-        on_disk(
-            path, partial(_take, name), name, tensor.shape, np.dtype("f8" if tensor.itemsize == 8 else "f4")
-        )
+        on_disk(path, partial(_take, name), name, tensor.shape, _dtype(tensor))
         for name, tensor in tensors.items()
-        if not tensor.is_complex()
     ]
     is_operator = all(name in tensors and tensors[name].ndim > 1 for name in "xy")
     for array in arrays:

@@ -14,7 +14,7 @@ from xarray.backends import BackendArray
 from xarray.core import indexing
 
 from fieldgen.core.errors import FieldgenError
-from fieldgen.io.coding import decoder_for
+from fieldgen.io.coding import unpacked
 
 Key = tuple[int | slice, ...]
 Reader = Callable[[Path, Key], np.ndarray]
@@ -26,6 +26,8 @@ def unreadable(shown: object, error: Exception) -> FieldgenError:
     remedy = "It may be damaged or cut short."
     if isinstance(error, PermissionError):
         remedy = "Check its permissions."
+    elif isinstance(error, MemoryError) or getattr(error, "errno", None) == errno.ENOMEM:
+        remedy = "It needs more memory than is free. Take fewer fields, as --context-size does."
     elif re.search("plugin|is not registered|undefined filter|codec not available", cause):
         remedy = "Its compression needs a library that is not installed. Save it again with gzip, or none."
     elif re.search("Python objects|allow_pickle", cause):
@@ -33,6 +35,14 @@ def unreadable(shown: object, error: Exception) -> FieldgenError:
     elif getattr(error, "errno", None) in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
         remedy = f"It is unpacked in {tempfile.gettempdir()}: free some space there, or set TMPDIR."
     return FieldgenError(f"Cannot read {shown}: {cause.rstrip('.')}. {remedy}")
+
+
+def not_real(shown: object) -> FieldgenError:
+    """The error for complex values."""
+    return FieldgenError(
+        f"{shown} holds complex numbers, and fields are real. Transform Fourier coefficients back, as "
+        "numpy.fft.irfft2 does, or save the real and imaginary parts as two channels."
+    )
 
 
 @dataclass
@@ -91,10 +101,8 @@ def decoded(path: Path, array: xr.DataArray, default_fill: bool = False) -> xr.D
     """A lazy array of physical values, with NaN for its codes."""
     if array.ndim < 2 or array.dtype.kind not in "iuf":
         return array
-    decoder = decoder_for(array, default_fill)
-    result = converted(path, array, decoder, decoder.dtype)
-    result.attrs = decoder.attrs
-    return result
+    values, mask = unpacked(array, default_fill)
+    return converted(path, values, mask, mask.dtype)
 
 
 def _part(

@@ -4,6 +4,7 @@ A reader leaves such axes unnamed. If the array fits the axes that its format's 
 those in its encoding, as `convention`.
 """
 
+import warnings
 from collections.abc import Sequence
 
 import numpy as np
@@ -68,6 +69,12 @@ def is_unnamed(array: xr.DataArray) -> bool:
 
 def settle(array: xr.DataArray, axes: tuple[str, ...]) -> xr.DataArray:
     """Name an array's axes if that can be done. `encoding["axes"]` then says on what grounds."""
+    if not axes and array.encoding.get("bands") == "unnamed" and array.sizes["channel"] > _MOST_CHANNELS:
+        warnings.warn(
+            f"A GeoTIFF's {array.sizes['channel']} unnamed bands are taken as the channels of one field. If "
+            "each is a field, pass --axes time,y,x or --axes sample,y,x.",
+            stacklevel=1,
+        )
     if not is_unnamed(array):
         return _with_vectors(_with_given_axes(array, axes))
     if len(axes) == array.ndim or (axes and array.ndim == 2):
