@@ -4,6 +4,7 @@ import errno
 import re
 import sys
 import warnings
+from argparse import ArgumentParser
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -25,6 +26,7 @@ from fieldgen.cli.sample import sample
 from fieldgen.cli.score import score
 from fieldgen.cli.train import train
 from fieldgen.core.paths import local_path
+from fieldgen.core.plugins import load_plugin
 from fieldgen.core.text import printable
 
 _NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
@@ -37,24 +39,35 @@ def _refuse_urls(_: object, value: object) -> None:
             local_path(one)
 
 
-app = App(
-    name="fieldgen",
-    help="Generate fields for an unseen regime from a few snapshots, and score them.",
-    version=__version__,
-    default_parameter=Parameter(negative=(), validator=_refuse_urls),
-    result_action="return_value",
-)
-build = App(name="build", help="Build a task family.")
-build.command(navier_stokes, name="navier_stokes", alias="navier-stokes")
-for name in build_equations.SUMMARIES:
-    build.command(build_equations.command(name), name=name, alias={name.replace("_", "-")} - {name})
-build.command(era5, name="era5")
-build.command(files)
-build.command(mixture)
-build.command(quickdraw)
-build.command(food101)
-for command in (build, info, train, sample, reconstruct, evaluate, score, denoise, demo):
-    app.command(command)
+def command_line() -> App:
+    """The commands, with those that the plugins loaded so far have added."""
+    app = App(
+        name="fieldgen",
+        help="Generate fields for an unseen regime from a few snapshots, and score them.",
+        help_epilogue="Any command takes --plugin FILE, a Python file that adds a model, an equation or a format.",
+        version=__version__,
+        default_parameter=Parameter(negative=(), validator=_refuse_urls),
+        result_action="return_value",
+    )
+    build = App(name="build", help="Build a task family.")
+    build.command(navier_stokes, name="navier_stokes")
+    for name in build_equations.SUMMARIES:
+        build.command(build_equations.command(name), name=name)
+    for source in (era5, files, mixture, quickdraw, food101):
+        build.command(source, name=source.__name__)
+    for command in (build, info, train, sample, reconstruct, evaluate, score, denoise, demo):
+        app.command(command)
+    return app
+
+
+def _after_plugins(arguments: Sequence[str] | None) -> list[str]:
+    """Load the plugins first, as they may add commands, and return the other arguments."""
+    parser = ArgumentParser("fieldgen", add_help=False, allow_abbrev=False)
+    parser.add_argument("--plugin", action="append", default=[], metavar="FILE")
+    given, others = parser.parse_known_args(arguments)
+    for path in given.plugin:
+        load_plugin(path)
+    return others
 
 
 def _tell(message: str) -> None:
@@ -66,7 +79,8 @@ def main(arguments: Sequence[str] | None = None) -> int:
     try:
         with warnings.catch_warnings():
             warnings.showwarning = lambda message, *_, **__: _tell(f"Warning: {message}")
-            app(arguments)
+            arguments = _after_plugins(arguments)
+            command_line()(arguments)
     except FieldgenError as error:
         _tell(f"Error: {error}")
         return 1

@@ -52,6 +52,11 @@ def _task(path: Path) -> list[xr.DataArray]:
 def _store(path: Path) -> list[xr.DataArray]:
     root = zarr.open(path.resolve(), mode="r", use_consolidated=False)
     if isinstance(root, zarr.Array):
+        if _names_its_axes(root):
+            raise FieldgenError(
+                f"{path} is one array of a store, without its coordinates. Name {path.resolve().parent} "
+                f"instead, with --variable {path.name} if it holds several."
+            )
         return [_unnamed(path, root)]
     if root.attrs.get("format") == FORMAT:
         tasks = [unquote(group) for group in dict[str, Any](root.attrs)["tasks"]]

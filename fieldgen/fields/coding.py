@@ -15,7 +15,7 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
-from fieldgen.fields import on_earth
+from fieldgen.fields._geometry import on_earth
 
 _MISSING = ("_FillValue", "missing_value", "fmissing_value", "CodeMissingValue")
 PACKING = ("scale_factor", "add_offset")
