@@ -7,15 +7,10 @@ import numpy as np
 import xarray as xr
 
 from fieldgen.core.errors import FieldgenError
+from fieldgen.fields.coding import without_codes
 
 CHANNEL_LABELS = ("units", "standard_name", "long_name")
 """The attributes of a variable that become coordinates along `channel`, when it is one of several."""
-
-
-def without_codes(array: xr.DataArray) -> xr.DataArray:
-    from fieldgen.io.coding import without_codes
-
-    return without_codes(array)
 
 
 def channel_coordinates(variables: Iterable[xr.DataArray], dim: str = "channel") -> dict[str, Any]:

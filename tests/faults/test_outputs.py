@@ -12,7 +12,7 @@ import xarray as xr
 from PIL import Image
 
 from fieldgen import datasets, reporting, training
-from fieldgen.cli import app
+from fieldgen.cli import command_line
 from fieldgen.training import train
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
@@ -56,10 +56,9 @@ CASES = {
 }
 
 
-def writers(group=app, words=()):
-    """Each command with each of its flags that names an output. An alias counts once."""
-    commands = {id(group[name]): name for name in reversed(list(group)) if not name.startswith("-")}
-    for name in commands.values():
+def writers(group, words=()):
+    """Each command with each of its flags that names an output."""
+    for name in (name for name in group if not name.startswith("-")):
         if function := group[name].default_command:
             flags = OUTPUT_FLAGS & set(inspect.signature(function).parameters) or {"out"}
             yield from (" ".join([*words, name, f"--{flag}"]) for flag in flags)
@@ -125,7 +124,7 @@ def contents(folder):
 
 
 def test_every_command_has_a_case():
-    assert set(writers()) == set(CASES)
+    assert set(writers(command_line())) == set(CASES)
 
 
 @pytest.mark.parametrize(

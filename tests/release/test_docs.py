@@ -9,7 +9,7 @@ import pytest
 import xarray as xr
 
 from fieldgen import datasets, reporting, training
-from fieldgen.cli import app
+from fieldgen.cli import command_line
 from fieldgen.models import registry
 
 ROOT = Path(__file__).parents[2]
@@ -53,7 +53,7 @@ def test_links_and_commands(page):
         assert linked.exists(), target
         assert not anchor or anchor in anchors(linked), f"{target}#{anchor}"
     for words in commands(page):
-        app.parse_args(words, exit_on_error=False)
+        command_line().parse_args(words, exit_on_error=False)
 
 
 @pytest.fixture

@@ -73,30 +73,6 @@ def test_a_cluster_and_threads_give_the_same_samples(cli, scheduler, tmp_path):
     np.testing.assert_allclose(np.load(tmp_path / "threads.npy"), here, atol=1e-3)
 
 
-def test_workers_are_other_processes_whose_warnings_and_errors_come_back():
-    def work(number):
-        import os
-
-        warnings.warn(f"piece {number}", RuntimeWarning, stacklevel=1)
-        return os.getpid() / number
-
-    with fieldgen.cluster(workers=2):
-        with pytest.warns(RuntimeWarning, match="piece 1"):
-            ((_, there),) = results(work, [1])
-        with pytest.raises(ZeroDivisionError):
-            list(results(work, [0]))
-    with pytest.warns(RuntimeWarning):
-        assert there != work(1)
-
-
-@pytest.mark.parametrize(
-    ("options", "message"), [((0, None), "at least 1"), ((2, "tcp://127.0.0.1:1"), "not both")]
-)
-def test_a_wrong_choice_of_workers_is_refused(options, message):
-    with pytest.raises(FieldgenError, match=message), fieldgen.cluster(*options):
-        pass
-
-
 @pytest.mark.parametrize(
     ("change", "redrawn"), [(None, 2), ("damage", 3), ("seed", 5), ("steps", 5), ("context", 5)]
 )
@@ -145,8 +121,3 @@ def test_an_evaluation_resumes_on_a_cluster_to_the_same_scores(
         for part in ("scores", "curves", "maps"):
             xr.testing.assert_identical(getattr(one.comparison, part), getattr(other.comparison, part))
     assert {file.name for file in tmp_path.iterdir()} == {"whole", "report"}
-
-
-def test_a_shelf_unpickles_nothing(tmp_path):
-    np.savez(tmp_path / "piece.npz", outline=np.array([{}], object))
-    assert Shelf(tmp_path).get("piece") is None

@@ -6,7 +6,7 @@ import numpy as np
 import xarray as xr
 
 from fieldgen.core.errors import FieldgenError
-from fieldgen.io.coding import without_codes
+from fieldgen.fields.coding import without_codes
 
 
 def as_array(fields: Any) -> Any:

@@ -13,7 +13,7 @@ import pandas as pd
 import xarray as xr
 
 from fieldgen.fields import find_position, grid_dims, holds_dates, is_position, role_of
-from fieldgen.io.canonical import STATED_TIME
+from fieldgen.fields.canonical import STATED_TIME
 from fieldgen.io.credit import credited
 from fieldgen.io.formats._companions import variables_with_parameters
 from fieldgen.io.formats._dates import dates_from_text, with_dates

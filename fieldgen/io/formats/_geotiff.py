@@ -16,7 +16,7 @@ import xarray as xr
 from PIL import TiffImagePlugin
 
 from fieldgen.core.extras import require
-from fieldgen.io.coding import mask_unstated_codes
+from fieldgen.fields.coding import mask_unstated_codes
 from fieldgen.io.formats.lazy import converted
 
 _SIGNATURES = (b"II*\x00", b"MM\x00*", b"II+\x00", b"MM\x00+")

@@ -10,7 +10,7 @@ import numpy as np
 import xarray as xr
 
 from fieldgen.core.errors import FieldgenError
-from fieldgen.io._projection import find_origin
+from fieldgen.fields.projection import find_origin
 from fieldgen.io._variants import PRESSURE
 
 # One message may hold several fields, as GFS's winds do. ecCodes' switch for that is global.

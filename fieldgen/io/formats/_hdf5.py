@@ -10,7 +10,7 @@ import numpy as np
 import xarray as xr
 
 from fieldgen.fields import grid_dims, role_of
-from fieldgen.io.coding import CODING_ATTRIBUTES, PACKING
+from fieldgen.fields.coding import CODING_ATTRIBUTES, PACKING
 from fieldgen.io.formats._companions import is_vector, single_values, with_companions
 from fieldgen.io.formats._dates import with_dates
 from fieldgen.io.formats.lazy import Key, decoded, on_disk

@@ -14,7 +14,7 @@ from xarray.backends import BackendArray
 from xarray.core import indexing
 
 from fieldgen.core.errors import FieldgenError
-from fieldgen.io.coding import unpacked
+from fieldgen.fields.coding import unpacked
 
 Key = tuple[int | slice, ...]
 Reader = Callable[[Path, Key], np.ndarray]

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
-from fieldgen.io._projection import find_origin
+from fieldgen.fields.projection import find_origin
 
 _AXES = {"south_north": "y", "west_east": "x"}
 _POSITIONS = (("XLAT", "XLONG"), ("XLAT_M", "XLONG_M"))
