@@ -44,7 +44,7 @@ def command_line() -> App:
     app = App(
         name="fieldgen",
         help="Generate fields for an unseen regime from a few snapshots, and score them.",
-        help_epilogue="Any command takes --plugin FILE, a Python file that adds a model, an equation or a format.",
+        help_epilogue="Any command takes --plugin FILE, a Python file that adds a model, equation or format.",
         version=__version__,
         default_parameter=Parameter(negative=(), validator=_refuse_urls),
         result_action="return_value",

@@ -32,7 +32,8 @@ def test_a_plugin_adds_a_format(cli, tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("source", "message"), [(None, "cannot be read"), ("\n1 / 0", "at line 2. ZeroDivision"), ("(", "SyntaxError")]
+    ("source", "message"),
+    [(None, "cannot be read"), ("\n1 / 0", "at line 2. ZeroDivision"), ("(", "SyntaxError")],
 )
 def test_a_plugin_that_fails_is_named(cli, tmp_path, source, message):
     if source:

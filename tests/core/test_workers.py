@@ -70,7 +70,9 @@ def test_other_processes_get_the_plugins_and_send_back_warnings_and_errors(tmp_p
     assert (result, process == os.getpid()) == (3, False)
 
 
-@pytest.mark.parametrize(("options", "message"), [((0, None), "at least 1"), ((2, "tcp://127.0.0.1:1"), "not both")])
+@pytest.mark.parametrize(
+    ("options", "message"), [((0, None), "at least 1"), ((2, "tcp://127.0.0.1:1"), "not both")]
+)
 def test_a_wrong_choice_of_workers_is_refused(options, message):
     with pytest.raises(FieldgenError, match=message), fieldgen.cluster(*options):
         pass

@@ -12,8 +12,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from fieldgen import FieldgenError
 from fieldgen.datasets import open_fields
 from fieldgen.evaluation import compare, w2
-from fieldgen.fields import grid_kind, spacing_km
-from fieldgen.fields import as_fields
+from fieldgen.fields import as_fields, grid_kind, spacing_km
 
 pytestmark = pytest.mark.filterwarnings("ignore::PendingDeprecationWarning:rioxarray")
 HALF = np.where(np.arange(10) < 5, 10, np.nan) * np.ones((1, 8, 1))

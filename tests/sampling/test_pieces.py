@@ -1,6 +1,5 @@
 """Work that is spread over threads or a cluster, or interrupted and resumed, gives the same results."""
 
-import warnings
 from functools import partial
 
 import numpy as np
@@ -11,10 +10,8 @@ import xarray as xr
 from distributed import LocalCluster
 
 import fieldgen
-from fieldgen import FieldgenError, reporting
+from fieldgen import reporting
 from fieldgen.core import devices
-from fieldgen.core.pieces import results
-from fieldgen.core.shelf import Shelf
 from fieldgen.datasets import open_family, open_fields
 from fieldgen.evaluation import compare
 from fieldgen.reporting import _report, _scoring
