@@ -175,8 +175,7 @@ def _is_vacant(path: Path) -> bool:
 
 def _was_written_as(kind: Kind, path: Path) -> bool:
     marked = path / _FOLDERS[kind].marked_file
-    # Without its zero bytes, UTF-16 text from a Windows editor matches too.
-    if marked.is_file() and re.search(_FOLDERS[kind].mark, marked.read_bytes().replace(b"\0", b"")):
+    if marked.is_file() and re.search(_FOLDERS[kind].mark, marked.read_bytes()):
         return kind != "file" or not _was_written_as("family", path)
     return kind == "family" and any(path.glob("*/fields/.manifest"))
 

@@ -1,6 +1,5 @@
 """Typed settings, and the TOML files that people write them in."""
 
-import codecs
 import re
 import tomllib
 from collections.abc import Callable, Collection, Iterable, Mapping
@@ -10,7 +9,7 @@ from typing import Any, ClassVar, Self, get_args
 from pydantic import BaseModel, ConfigDict, ValidationError, model_validator
 
 from fieldgen.core.errors import FieldgenError, unknown
-from fieldgen.core.outputs import PathLike
+from fieldgen.core.paths import PathLike, local_path
 
 Spec = PathLike | Mapping[str, Any] | None
 """Settings as a user gives them: a TOML file, a mapping, or none."""
@@ -59,7 +58,9 @@ def merge_settings(
     """
     values = read_spec(spec, known)
     if spec and not isinstance(spec, Mapping):
-        values |= {name: _from_folder(Path(spec).parent, values[name]) for name in paths if name in values}
+        values |= {
+            name: _from_folder(local_path(spec).parent, values[name]) for name in paths if name in values
+        }
     return values | read_spec({name: value for name, value in given.items() if value is not None}, known)
 
 
@@ -128,16 +129,14 @@ def _describe(fault: Mapping[str, Any]) -> str:
 def read_toml(path: PathLike) -> dict[str, Any]:
     """Read a TOML file, with or without a byte-order mark, with any line ending."""
     try:
-        raw = Path(path).read_bytes()
-        utf16 = raw.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
-        lines = re.split(r"\r\n?|\n", raw.decode("utf-16" if utf16 else "utf-8-sig"))
-        values = tomllib.loads("\n".join([*lines, ""]))
+        text = local_path(path).read_text("utf-8-sig") + "\n"
+        values = tomllib.loads(text)
     except OSError as error:
         raise FieldgenError(f"Cannot read {path}: {error.strerror}. Check the path.") from None
     except UnicodeDecodeError:
         raise FieldgenError(f"{path} is not UTF-8 text. Save it as UTF-8.") from None
     except tomllib.TOMLDecodeError as error:
-        number = re.search(r"at line (\d+)", str(error))
+        number, lines = re.search(r"at line (\d+)", str(error)), text.split("\n")
         line = f" in {lines[int(number[1]) - 1].strip()[:100]!r}" if number else ""
         raise FieldgenError(f"{path} is not valid TOML: {error}{line}. {_TOML_RULES}") from None
     if not values:

@@ -2,6 +2,9 @@
 
 A GRIB file is a heap of fields, which need not fill a cube of members, times and levels. Those that do are
 given those axes. The others are listed along `sample`, a level at a time, so that none is padded or lost.
+
+cfgrib finds the messages, but its datasets are not used. They keep one of two sums over different periods,
+merge parameters that have no name, and pad a lagged ensemble with empty fields.
 """
 
 import math

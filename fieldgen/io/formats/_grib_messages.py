@@ -46,7 +46,7 @@ class Field(NamedTuple):
     place: Any
     name: str
     variant: Mapping[str, str]
-    attrs: Mapping[str, str]
+    attrs: Mapping[str, Any]
     grid: str
     level: float | None
     member: int | None
@@ -133,7 +133,7 @@ def _name(get: Get) -> str:
     return "_".join(["parameter", *(str(get(key, int)) for key in keys)])
 
 
-def _parameter(get: Get, known: Parameters) -> tuple[str, dict[str, str]]:
+def _parameter(get: Get, known: Parameters) -> tuple[str, dict[str, Any]]:
     """The name and the attributes. ecCodes searches its tables anew for each key, so they are kept."""
     if not (number := get("paramId", int)) or number not in known:
         attrs = {name: text for name, key in _DESCRIBED.items() if (text := get(key, str)) not in _UNNAMED}
@@ -141,8 +141,8 @@ def _parameter(get: Get, known: Parameters) -> tuple[str, dict[str, str]]:
             attrs |= {"long_name": get("parameterName", str), "units": get("parameterUnits", str) or ""}
         known[number] = _name(get), attrs
     name, attrs = known[number]
-    origin = get("marsClass", str)
-    return name, attrs if origin in _UNNAMED else attrs | {"GRIB_marsClass": origin}
+    own = {"GRIB_marsClass": get("marsClass", str), "GRIB_uvRelativeToGrid": get("uvRelativeToGrid", int)}
+    return name, attrs | {key: value for key, value in own.items() if value not in _UNNAMED}
 
 
 def _header(place: Any, get: Get, parameters: Parameters) -> Field:
