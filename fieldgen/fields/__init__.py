@@ -7,6 +7,7 @@ from fieldgen.fields._edges import edges_repeat, edges_wrap
 from fieldgen.fields._geometry import (
     GridKind,
     grid_kind,
+    grid_mapping,
     has_lengths,
     is_curvilinear,
     km_per_unit,
@@ -15,7 +16,7 @@ from fieldgen.fields._geometry import (
 )
 from fieldgen.fields._grid import Grid, describe_grid
 from fieldgen.fields._inspection import refuse_outliers
-from fieldgen.fields._labels import label_grid, on_sphere, remeasured
+from fieldgen.fields._labels import axis_attributes, label_grid, on_sphere, remeasured
 from fieldgen.fields._roles import (
     Axes,
     find_axes,
@@ -28,7 +29,7 @@ from fieldgen.fields._roles import (
     role_of,
 )
 from fieldgen.fields._times import label_time
-from fieldgen.fields.canonical import as_fields, has_dates, name_axes
+from fieldgen.fields.canonical import as_fields, has_dates, name_axes, positional_dims
 from fieldgen.fields.own_axes import OwnAxes
 
 __all__ = [
@@ -40,6 +41,7 @@ __all__ = [
     "OwnAxes",
     "as_array",
     "as_fields",
+    "axis_attributes",
     "channel_coordinates",
     "describe",
     "describe_channel",
@@ -51,6 +53,7 @@ __all__ = [
     "find_position",
     "grid_dims",
     "grid_kind",
+    "grid_mapping",
     "has_dates",
     "has_lengths",
     "holds_dates",
@@ -63,6 +66,7 @@ __all__ = [
     "name_axes",
     "on_earth",
     "on_sphere",
+    "positional_dims",
     "refuse_outliers",
     "remeasured",
     "role_of",

@@ -8,6 +8,7 @@ import xarray as xr
 from fieldgen.fields._channels import Channel, describe_channels, find_copies, find_orderings, varying
 from fieldgen.fields._grid import Grid, describe_grid
 from fieldgen.fields._inspection import refuse_outliers, some_fields
+from fieldgen.fields._winds import warn_of_winds
 from fieldgen.fields.canonical import as_fields, as_labelled, has_dates
 from fieldgen.fields.own_axes import OwnAxes, file_axes, numbered, unnumbered
 
@@ -46,6 +47,7 @@ def describe(given: Any, periodic: bool | None = None) -> tuple[xr.DataArray, De
     channels = describe_channels(fields, values)
     for channel, own in zip(channels, values.swapaxes(0, 1), strict=True):
         refuse_outliers(varying(own), channel.name or "The array")
+    warn_of_winds(fields)
     return fields, Description(
         grid=describe_grid(fields, periodic),
         times=xr.DataArray(fields["time"].variable, name="time") if has_dates(fields) else None,

@@ -1,57 +1,71 @@
 """Judge from the values of fields, with axes (..., y, x), how their opposite edges meet."""
 
 import warnings
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 
 from fieldgen.fields._inspection import some_fields
 
-_MOST_VALUES = 2**19
+_MOST_VALUES = 2**17
+_FEWEST_ROWS = 4
 _MARGIN = 1.5
+"""How far a seam may exceed the roughest rows inside. Less would take more periodic fields for regions."""
 _CHANCE_MISMATCH = 0.8
 """Independent Gaussian rows have a mismatch of 0.71, and independent patchy ones nearly 1."""
-_QUIET = 0.02
+_QUIET, _ROUND_OFF = 0.02, 1e-5
+"""Edges with under this share of the usual variation count as constant."""
+_STRAIGHT = 0.7
+"""Between independent rows the bend is at least as large as the step. A smooth field runs straighter."""
 
 
 def _some_fields(values: Any) -> np.ndarray:
-    values = some_fields(values, _MOST_VALUES) if np.ndim(values) > 2 else np.asarray(values, float)
-    return values.reshape(-1, *values.shape[-2:])
+    """As (field, channel, y, x)."""
+    values = some_fields(values if np.ndim(values) > 2 else np.asarray(values)[None], _MOST_VALUES)
+    return values.reshape(len(values), -1, *values.shape[-2:])
 
 
 def edges_wrap(values: Any) -> tuple[bool, bool]:
     """Whether fields (field, [channel,] y, x) wrap round along y, and along x.
 
-    They do if some channel's edges join as its other rows do, and no channel's fail to.
-    Edges that are dry, constant or missing are no evidence either way.
+    They do if some channel's edges join as its other rows do, and no channel's fail to. Edges that are dry,
+    constant or missing are no evidence. Grids seldom wrap along one axis alone, so that takes firm evidence.
     """
-    values = some_fields(values if np.ndim(values) > 2 else np.asarray(values)[None], _MOST_VALUES)
-    channels = values.reshape(len(values), -1, *values.shape[-2:]).swapaxes(0, 1)
-    with warnings.catch_warnings(), np.errstate(invalid="ignore", divide="ignore"):
-        warnings.simplefilter("ignore", RuntimeWarning)  # Rows may be wholly missing.
-        along_y, along_x = ({_joins(one) for one in each} for each in (channels, channels.swapaxes(2, 3)))
-    return along_y - {None} == {True}, along_x - {None} == {True}
+    channels = _some_fields(values).swapaxes(0, 1)
+    with warnings.catch_warnings(action="ignore"), np.errstate(all="ignore"):  # Rows may be wholly missing.
+        along_y, along_x = (set(map(_seam, each)) for each in (channels, channels.swapaxes(2, 3)))
+    along_y = along_x if channels.shape[2] < _FEWEST_ROWS else along_y
+    if all("broken" not in found and found != {"unknown"} for found in (along_y, along_x)):
+        return True, True
+    wraps_y, wraps_x = ("broken" not in found and "joined" in found for found in (along_y, along_x))
+    return wraps_y, wraps_x
 
 
-def _joins(fields: np.ndarray) -> bool | None:
-    """Whether the last row runs on into the first, or None if they do not tell."""
-    if fields.shape[1] < 4:
-        return None
+def _seam(fields: np.ndarray) -> Literal["joined", "plausible", "unknown", "broken"]:
+    """How the last row of one channel's fields runs on into the first."""
+    if fields.shape[1] < _FEWEST_ROWS:
+        return "unknown"
     rows = fields.swapaxes(0, 1).reshape(fields.shape[1], -1)
     steps = rows - np.roll(rows, 1, axis=0)  # Row 0 holds the step across the seam.
     bends = steps - np.roll(steps, 1, axis=0)  # Rows 0 and 1 reach across it.
-    if not np.isfinite(bends[:2]).any(axis=1).all():
-        return None
-    if not (_is_usual(steps, seam=1) and _is_usual(bends, seam=2)):
-        return False
+    step, bend = (np.nanmean(np.abs(each), axis=1) for each in (steps, bends))
+    if np.isnan(bend[:2]).any():
+        return "unknown"
+    if not (_is_usual(step, seam=1) and _is_usual(bend, seam=2)):
+        return "broken"
     anomalies = rows - np.nanmedian(rows, axis=1, keepdims=True)
     activity = np.nanmean(np.abs(anomalies), axis=1)
+    if np.nanmax(activity) <= _ROUND_OFF * np.nanmax(step):  # One profile, such as stripes.
+        return "joined" if step[[-1, 1]].any() else "unknown"
     if not activity[[0, -1]].mean() > _QUIET * np.nanmean(activity):
-        return None
-    neighbours = _mismatch(anomalies, 1)
-    near, scatter = np.nanmean(neighbours[1:]), np.nanstd(neighbours[1:])
+        return "unknown"
+    seam, *inside = _mismatch(anomalies, 1)
+    near, scatter = np.nanmean(inside), np.nanstd(inside)
     far = np.nanmean([_mismatch(anomalies, len(rows) // part) for part in (2, 3, 4)])
-    return bool(neighbours[0] <= max((near + far) / 2, min(near + 3 * scatter, _CHANCE_MISMATCH)))
+    if seam <= min((2 * near + far) / 3, far - 3 * scatter) or bend[:2].max() < _STRAIGHT * step[0]:
+        return "joined"
+    limit = max((near + far) / 2, min(near + 3 * scatter, _CHANCE_MISMATCH))
+    return "plausible" if seam <= limit else "broken"
 
 
 def _mismatch(rows: np.ndarray, lag: int) -> np.ndarray:
@@ -60,9 +74,8 @@ def _mismatch(rows: np.ndarray, lag: int) -> np.ndarray:
     return np.nansum(np.abs(rows - others), axis=1) / np.nansum(np.abs(rows) + np.abs(others), axis=1)
 
 
-def _is_usual(differences: np.ndarray, seam: int) -> bool:
-    """Whether the first `seam` rows of differences are no larger than the rest."""
-    sizes = np.nanmean(np.abs(differences), axis=1)
+def _is_usual(sizes: np.ndarray, seam: int) -> bool:
+    """Whether the differences in the first `seam` rows are no larger than the rest."""
     inside = sizes[seam:][~np.isnan(sizes[seam:])]
     if not len(inside):
         return False
@@ -71,7 +84,7 @@ def _is_usual(differences: np.ndarray, seam: int) -> bool:
 
 def edges_repeat(values: Any) -> tuple[bool, bool]:
     """Whether the last row repeats the first, and the last column: a period stored with both its ends."""
-    fields = _some_fields(values)
+    fields = np.concatenate(_some_fields(values))
     return _repeats(fields), _repeats(fields.swapaxes(1, 2))
 
 

@@ -21,7 +21,7 @@ from fieldgen.fields._geometry import (
     on_earth,
     positions,
 )
-from fieldgen.fields._roles import is_position, is_rotated
+from fieldgen.fields._roles import Axis, is_position, is_rotated
 
 _LATITUDE = {"standard_name": "latitude", "long_name": "latitude", "units": "degrees_north"}
 _LONGITUDE = {"standard_name": "longitude", "long_name": "longitude", "units": "degrees_east"}
@@ -80,6 +80,25 @@ def label_grid(array: xr.DataArray, y: Hashable, x: Hashable) -> xr.DataArray:
         )
         array = array if projected else _with_distances(array, *found)
     return array.assign_attrs(periodic=0)
+
+
+def axis_attributes(array: xr.DataArray, y: Hashable, x: Hashable) -> dict[Hashable, dict[str, str]]:
+    """The CF attributes of each coordinate of the grid, whatever it is called."""
+    found: dict[Hashable, dict[str, str]] = {}
+    axes: list[tuple[Axis, Hashable, dict[str, str]]] = [("y", y, _LATITUDE), ("x", x, _LONGITUDE)]
+    for axis, dim, degrees in axes:
+        for name, item in array.coords.variables.items():
+            if dim in item.dims and is_position(array, name, axis):
+                found[name] = {key: degrees[key] for key in ("standard_name", "units")}
+        if dim not in array.coords or not on_earth(array):
+            continue
+        if is_rotated(array, dim):
+            found[dim] = {"standard_name": f"grid_{degrees['standard_name']}", "units": "degrees"}
+        elif dim not in found and grid_mapping(array) is not None and km_per_unit(array, dim):
+            found[dim] = {"standard_name": f"projection_{axis}_coordinate", "units": "m"} | array[dim].attrs
+        if dim in found:
+            found[dim]["axis"] = axis.upper()
+    return found
 
 
 def _renamed(array: xr.DataArray, y: Hashable, x: Hashable) -> xr.DataArray:

@@ -15,11 +15,13 @@ from fieldgen.fields._arrays import CHANNEL_LABELS, as_array
 from fieldgen.fields._labels import label_grid
 from fieldgen.fields._roles import Axes, find_axes, grid_dims, holds_dates, role_of
 from fieldgen.fields._times import label_time
+from fieldgen.fields._winds import label_winds
 from fieldgen.fields.orientation import orient
 
 FIELD_DIMS = ("channel", "y", "x")
 STATED_TIME = "time_coverage_start"
 _POSITIONAL = {2: ("y", "x"), 3: ("sample", "y", "x"), 4: ("sample", "channel", "y", "x")}
+_MOST_CHANNELS_LAST = 4
 _STALE_ATTRS = ("GRIB_", "coordinates", "grid_mapping", "actual_range", "valid_", "variable")
 
 
@@ -61,18 +63,22 @@ def as_fields(given: Any) -> xr.DataArray:
 
 def as_variable(channel: xr.DataArray) -> xr.DataArray:
     """One channel that was selected from several, as a variable with its own name and attributes."""
-    labels = {key: str(channel[key].item()) for key in CHANNEL_LABELS if key in channel.coords}
-    named = channel.drop_vars(["channel", *labels]).rename(str(channel["channel"].item()))
+    labels = {key: str(channel[key].values) for key in CHANNEL_LABELS if key in channel.coords}
+    named = channel.drop_vars(["channel", *labels]).rename(str(channel["channel"].values))
     return named.assign_attrs({key: text for key, text in labels.items() if text})
 
 
 def positional_dims(shape: tuple[int, ...], subject: str = "The array") -> tuple[str, ...]:
-    """The names of axes that have none."""
+    """The names of axes that have none. A last axis too short to be x holds channels, as in a picture."""
     if len(shape) not in _POSITIONAL or 0 in shape:
         raise FieldgenError(
             f"{subject} has shape {shape}. Fields need axes (sample, y, x) or (sample, channel, y, x), "
             "none of them empty."
         )
+    if len(shape) == 4 and shape[3] <= _MOST_CHANNELS_LAST < min(shape[1:3]):
+        return "sample", "y", "x", "channel"
+    if len(shape) == 3 and shape[2] == 1 < min(shape[:2]):
+        return "y", "x", "channel"
     return _POSITIONAL[len(shape)]
 
 
@@ -91,7 +97,7 @@ def name_axes(array: xr.DataArray, in_memory: bool = False) -> xr.DataArray:
     for dim in array.dims:
         if isinstance(array.indexes.get(dim), pd.MultiIndex):
             array = array.reset_index(dim)
-    array = label_time(label_grid(array, *grid))
+    array = label_winds(label_time(label_grid(array, *grid)))
     axes = find_axes(array)
     assert axes is not None
     axes = axes._replace(

@@ -8,9 +8,17 @@ from typing import Any
 from fieldgen.core.errors import FieldgenError
 
 _TEMPERATURE = re.compile(r"(?:°|deg(?:ree)?s?)[ _]*([ckf])(?:elsius|elvin|ahrenheit)?|([cf])", re.IGNORECASE)
-_DEFINITIONS = {"mb": "mbar", "(0 - 1)": "1", "(0-1)": "1", "0-1": "1", "fraction": "1", "gpm": "m"}
-"""Meteorology's own, which Pint lacks or reads otherwise: to it mb is a millibarn."""
+_JARGON = {"mb": "mbar", "gpm": "m"} | dict.fromkeys(("(0 - 1)", "(0-1)", "0-1", "fraction", "~"), "1")
+"""Meteorology's own, which libraries lack or read otherwise: to them mb is a millibarn."""
 _WATER = "1000 kg / m**3"
+
+
+def cf_spelling(text: str) -> str:
+    """Units as UDUNITS reads them. Only those that it would refuse or misread are changed."""
+    text = text.strip().removesuffix(" of water equivalent")
+    if (scale := _TEMPERATURE.fullmatch(text)) and (" " in text or len(text) == 1):
+        return f"deg{(scale[1] or scale[2]).upper()}"
+    return _JARGON.get(text.lower(), "1" if text.lower() in ("dimensionless", "unitless") else text)
 
 
 @cache
@@ -18,11 +26,11 @@ def _parsed(text: str) -> Any:
     """One of the unit, as a Pint quantity, or None."""
     from cf_xarray.units import units
 
-    text = text.strip().removesuffix(" of water equivalent")
+    text = cf_spelling(text)
     if scale := _TEMPERATURE.fullmatch(text):
-        return units.Quantity(1.0, f"deg{(scale[1] or scale[2]).upper()}")
+        return units.Quantity(1.0, f"deg{scale[1].upper()}")
     text = re.sub(r"(?<!\d)\.|\.(?!\d)", " ", text.replace("**", "").replace("^", ""))
-    for spelling in (_DEFINITIONS.get(text, text), text.lower()):
+    for spelling in (text, text.lower()):
         try:
             return units.Quantity(1.0, spelling)
         except Exception:  # Pint's parser has many exceptions for text that is no unit.
@@ -43,7 +51,7 @@ def conversion(source: str, target: str) -> tuple[float, float] | None:
     quantity = type(ours)
     if ours.is_compatible_with(theirs):
         zero, one = (quantity(value, ours.units).m_as(theirs.units) for value in (0.0, 1.0))
-        return float(f"{one - zero:.12g}"), float(zero)
+        return float(f"{one - zero:.12g}"), round(float(zero), 10)
     for depth, mass, power in ((ours, theirs, 1), (theirs, ours, -1)):
         if depth.check("[length]") or depth.check("[length] / [time]"):
             as_mass = depth * quantity(_WATER)

@@ -97,8 +97,8 @@ def _single_channels(variables: dict[str, xr.DataArray]) -> dict[str, xr.DataArr
 
 
 def _components(label: str, fields: xr.DataArray) -> dict[str, xr.DataArray]:
-    """A variable's labelled channels one by one, or else the variable. Samples keep a label as long_name."""
+    """A variable's labelled channels one by one, or else the variable. Samples keep their own label."""
     names = fields.indexes.get("channel", [])
     if "channel_index" in fields.attrs:
-        label = fields.attrs.get("long_name", label)
+        label = fields.attrs.get("channel_name", fields.attrs.get("long_name", label))
     return {str(name): channel_of(fields, name) for name in names} or {label: fields}

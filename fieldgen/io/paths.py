@@ -10,7 +10,7 @@ from typing import Any
 from urllib.parse import unquote
 
 from fieldgen.core.errors import FieldgenError, unknown
-from fieldgen.core.outputs import PathLike
+from fieldgen.core.paths import PathLike, local_path
 
 Paths = PathLike | Iterable[PathLike]
 
@@ -25,7 +25,7 @@ def expand(paths: Paths) -> list[Path]:
     """The files and folders that some paths and globs name, in order. None is there twice, or in another."""
     found: dict[Path, Path] = {}
     for given in [paths] if isinstance(paths, str | os.PathLike) else paths:
-        found |= {match.resolve(): match for match in _matches(Path(given).expanduser())}
+        found |= {match.resolve(): match for match in _matches(local_path(given))}
     if not found:
         raise FieldgenError("No file was given. Name at least one.")
     return [path for real, path in found.items() if found.keys().isdisjoint(real.parents)]

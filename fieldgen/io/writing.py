@@ -9,14 +9,16 @@ import numpy as np
 import xarray as xr
 from rich.filesize import decimal
 
+from fieldgen.core.checkpoints import Checkpoints
 from fieldgen.core.errors import FieldgenError
-from fieldgen.core.shelf import Shelf
 from fieldgen.fields import OwnAxes
+from fieldgen.fields.canonical import as_variable
 from fieldgen.io._conventions import conforming
 from fieldgen.io.netcdf import write_netcdf
 
 KEPT_ATTRIBUTES = ("units", "standard_name", "long_name", "attribution", "quantity")
 """Those of a context that its samples get."""
+_SUFFIXES = (".nc", ".zarr", ".npy")
 _MARKS = ("title", "source", "comment", "attribution", "processing")
 
 
@@ -29,11 +31,10 @@ def _legal_name(name: object, samples: xr.DataArray) -> str:
 def _variables(samples: xr.DataArray) -> xr.Dataset:
     """CF gives a variable one unit, so each channel is a variable. `channel_index` rejoins them."""
     variables = {}
-    for index, (name, units) in enumerate(
-        zip(samples["channel"].values, samples["units"].values, strict=True)
-    ):
-        attrs = {"long_name": str(name), "channel_index": index} | ({"units": str(units)} if units else {})
-        variables[_legal_name(name, samples)] = samples.isel(channel=index, drop=True).assign_attrs(attrs)
+    for index in range(samples.sizes["channel"]):
+        channel = as_variable(samples.isel(channel=index))
+        marks = {"channel_name": channel.name, "channel_index": index}
+        variables[_legal_name(channel.name, samples)] = channel.assign_attrs(marks)
     return xr.Dataset(variables)
 
 
@@ -44,10 +45,7 @@ def as_dataset(samples: xr.DataArray) -> xr.Dataset:
         if "units" in samples.coords
         else samples.to_dataset(name=_legal_name(samples.name, samples))
     )
-    marks = {name: samples.attrs[name] for name in _MARKS if name in samples.attrs}
-    for coordinate in dataset.coords.values():
-        coordinate.encoding["_FillValue"] = None
-    return dataset.assign_attrs(Conventions="CF-1.8", **marks)
+    return dataset.assign_attrs({name: samples.attrs[name] for name in _MARKS if name in samples.attrs})
 
 
 def _write_netcdf(samples: xr.DataArray, path: Path) -> None:
@@ -62,7 +60,7 @@ def _write_numpy(samples: xr.DataArray, path: Path) -> None:
     with path.open("wb") as file:
         header = {"descr": samples.dtype.str, "fortran_order": False, "shape": samples.shape}
         np.lib.format.write_array_header_1_0(file, header)
-        for batch in samples.data.to_delayed().ravel():
+        for batch in samples.chunk(dict.fromkeys(samples.dims[1:], -1)).data.to_delayed().ravel():
             file.write(batch.compute().tobytes())
 
 
@@ -76,23 +74,30 @@ def writer_for(path: Path) -> Callable[[xr.DataArray, Path], None]:
     return _WRITERS[path.suffix.lower()]
 
 
+def check_format(path: Path) -> None:
+    """Refuse a path that `write_fields` cannot write, before the time to draw the fields is spent."""
+    if path.suffix.lower() not in _SUFFIXES:
+        raise FieldgenError(f"Cannot tell the format of {path}. End its name in {', '.join(_SUFFIXES)}.")
+
+
 def write_fields(results: xr.DataArray | xr.Dataset, path: Path, axes: OwnAxes) -> None:
-    """Write lazy results, with canonical y and x, on the user's `axes`. `path` ends in the format."""
-    writer_for(path)
+    """Write results, with canonical y and x, on the user's `axes`. `path` ends in the format."""
+    check_format(path)
     if path.suffix.lower() == ".npy":
         assert isinstance(results, xr.DataArray)
         _write_numpy(axes.restore(results), path)
         return
-    dataset = conforming(axes.restore(as_dataset(results) if isinstance(results, xr.DataArray) else results))
+    dataset = axes.restore(as_dataset(results) if isinstance(results, xr.DataArray) else results)
+    dataset = conforming(dataset, axes.names["y"], axes.names["x"])
     if path.suffix.lower() == ".nc":
         write_netcdf(dataset, path)
     else:
         dataset.to_zarr(path, zarr_format=2)
 
 
-def check_room(samples: xr.DataArray | xr.Dataset, path: Path, shelf: Shelf) -> None:
+def check_room(samples: xr.DataArray | xr.Dataset, path: Path, checkpoints: Checkpoints) -> None:
     """Refuse fields that cannot fit, before the time to draw them is spent."""
-    free = shutil.disk_usage(path.parent).free + shelf.size()
+    free = shutil.disk_usage(path.parent).free + checkpoints.size()
     if 2 * samples.nbytes > free:
         raise FieldgenError(
             f"The fields need {decimal(samples.nbytes)}, and as much again until they are finished, and "
