@@ -54,8 +54,8 @@ def test_the_base_install_has_what_is_imported_and_no_more():
     modules = {name.split(".")[0] for name in imported()} - {*sys.stdlib_module_names, "fieldgen"}
     providers, optional = packages_distributions(), {module.split(".")[0] for module in OPTIONAL}
     used = plain(provider for module in modules - optional for provider in providers[module])
-    # xarray loads these when a file needs them.
-    assert used | {"cftime", "netcdf4"} == plain(PROJECT["dependencies"])
+    # xarray and cf-xarray load these when they need them.
+    assert used | {"cftime", "netcdf4", "pint"} == plain(PROJECT["dependencies"])
 
 
 @pytest.mark.parametrize(("module", "extra"), OPTIONAL.items())
