@@ -9,12 +9,13 @@ import numpy as np
 import xarray as xr
 
 from fieldgen.fields._arrays import CHANNEL_LABELS
+from fieldgen.fields.units import same_units
 
 _PRECIPITATION = re.compile(
     r"^(tp|cp|lsp|pr|prc|prate|mtpr|sf)\b|precip(?!itable)|(?<![a-z])rain|snowfall", re.IGNORECASE
 )
 _FRACTION = re.compile(
-    r"^([thml]cc|clt|siconc|ci|fal)\b|cloud|cover|fraction|concentration|albedo|relative.humidity",
+    r"^([thml]cc|clt|siconc|ci|fal|rh\d*|hurs?)\b|cloud|cover|fraction|concentration|albedo|relative.humidity",
     re.IGNORECASE,
 )
 _AMOUNT = re.compile(
@@ -26,7 +27,8 @@ _DIRECTION = re.compile(
 )
 _PERCENT = re.compile(r"%|per[ _]?cent|^pct$|^(0\.01|1e-0?2)$", re.IGNORECASE)
 _UNIT_INTERVAL = re.compile(r"^\(?0 ?(-|to|\.\.) ?1\)?$|fraction", re.IGNORECASE)
-_DEGREES = re.compile(r"(°|deg(ree)?s?)([ _]?(t|true))?", re.IGNORECASE)
+_NUMBER = re.compile(r"|10?|-|~|none|dimensionless|unitless|proportion|m2(/m2|m-2)|\(0-1\)", re.IGNORECASE)
+_DEGREES = re.compile(r"(°|deg(ree)?s?)[ _(]*(t|true|.*(from|clockwise).*)?\)?", re.IGNORECASE)
 _CELSIUS = re.compile(r"(°|deg\w*)[ _]*[cf]|celsius|^[cf]$", re.IGNORECASE)
 _NEGATIVE_HAIR, _ROUND_OFF = 1e-3, 1e-5
 """Shares of the greatest value. Packing in 16 bits moves a zero by less than the second."""
@@ -109,8 +111,7 @@ def describe_channel(values: np.ndarray, name: str = "", units: str = "", title:
         ties.mean() if ties.sum() > count else 0 for ties in (values <= bottom + hair, values >= high - hair)
     )
 
-    is_fraction = _UNIT_INTERVAL.search(units) or (_FRACTION.search(called) and _is_number(units))
-    whole = 100 if _PERCENT.search(units) else 1 if is_fraction else math.inf
+    whole = _whole(called, units, high)
     is_share = never_negative and high <= whole * (1 + _NEGATIVE_HAIR) < math.inf
     is_amount = never_negative and (named_rain or is_share or bool(_AMOUNT.search(called)))
     looks_like_amount = low >= 0 and not _CELSIUS.search(units) and _skewness(values) > _SKEWED
@@ -131,8 +132,13 @@ def describe_channel(values: np.ndarray, name: str = "", units: str = "", title:
     )
 
 
-def _is_number(units: str) -> bool:
-    return units.lower() in ("", "1", "1.0", "-", "~", "none", "dimensionless", "unitless")
+def _whole(called: str, units: str, high: float) -> float:
+    """The greatest value that a share can have. One with no units is in percent if it passes 10."""
+    if _PERCENT.search(units):
+        return 100
+    if _FRACTION.search(called) and _NUMBER.fullmatch(re.sub(r"[ *^.]", "", units)):
+        return 100 if high > 10 and not units else 1
+    return 1 if _UNIT_INTERVAL.search(units) else math.inf
 
 
 def _skewness(values: np.ndarray) -> float:
@@ -169,11 +175,12 @@ def find_orderings(values: np.ndarray, channels: tuple[Channel, ...]) -> tuple[t
     low, high = np.fmin.reduce(values, (0, 2, 3)), np.fmax.reduce(values, (0, 2, 3))
     pairs = []
     for lower, upper in permutations(range(len(channels)), 2):
-        if channels[lower].units != channels[upper].units or not low[upper] < high[lower]:
+        if not low[upper] < high[lower]:
             continue
         slack = _ROUND_OFF * 10 * (high[upper] - low[lower])  # Each may have been packed on its own.
         if not (values[0, lower] > values[0, upper] + slack).any():
             gaps = values[:, upper] - values[:, lower]
-            if np.nanmin(gaps) >= -slack and np.nanmax(gaps) > slack:
+            is_ordered = np.nanmin(gaps) >= -slack and np.nanmax(gaps) > slack
+            if is_ordered and same_units(channels[lower].units, channels[upper].units):
                 pairs.append((lower, upper))
     return tuple(pairs)

@@ -46,7 +46,7 @@ def describe(given: Any, periodic: bool | None = None) -> tuple[xr.DataArray, De
     values = values.reshape(len(values), -1, *fields.shape[-2:])
     channels = describe_channels(fields, values)
     for channel, own in zip(channels, values.swapaxes(0, 1), strict=True):
-        refuse_outliers(varying(own), channel.name or "The array")
+        refuse_outliers(varying(own), "the fields" if channel.name in ("", "fields") else channel.name)
     warn_of_winds(fields)
     return fields, Description(
         grid=describe_grid(fields, periodic),

@@ -9,7 +9,8 @@ from fieldgen.core.errors import FieldgenError
 from fieldgen.fields.subsets import spread_out
 
 _TAIL = 32
-_LEAP, _LEAP_TO_A_CODE, _TAIL_STEPS = 20, 3, 12
+_TAIL_STEPS = 12
+_GAP_TO_A_CODE, _GAP_TO_A_RARE_VALUE, _GAP_TO_ANY_VALUE = 3, 10, 100
 _CODES = (99, 99.9, 999, 999.9, 8888, 9999, 9999.9, 99999, 999999, 32767, 32768, 65535)
 
 
@@ -25,8 +26,8 @@ def find_outlier(values: np.ndarray) -> float | None:
 
     With d₁ > d₂ > … the distinct distances from the median, the spacings k log(dₖ / dₖ₊₁) of a tail are
     about exponential, with one mean γ however heavy it is (Hill's estimator). An outlier lies beyond a gap
-    of over 12 γ, which chance leaves once in e¹² times, and of over a factor 20. For a usual code for
-    missing values, such as 9999, a factor 3 is enough.
+    of over 12 γ, which chance leaves once in e¹² times, and of over a factor 10; or of 100, if it is in
+    more than 1% of the cells. For a usual code for missing values, such as 9999, a factor 3 is enough.
     """
     values = values[np.isfinite(values)]
     if values.size < 2 * _TAIL:
@@ -40,12 +41,13 @@ def find_outlier(values: np.ndarray) -> float | None:
         return None
     gaps = -np.diff(np.log(np.abs(ends - centre)))
     usual = np.median(np.arange(1, len(ends)) * gaps) / math.log(2)
-    for rank, gap in enumerate(gaps[: _TAIL // 4], 1):
-        is_rare = np.mean(np.abs(values - centre) >= abs(ends[rank - 1] - centre)) < 0.01
-        if is_rare and gap > max(math.log(_LEAP), _TAIL_STEPS * usual / rank):
-            return float(ends[0])
-        if gap > math.log(_LEAP_TO_A_CODE) and np.isclose(abs(ends[rank - 1]), _CODES, rtol=1e-6).any():
-            return float(ends[rank - 1])
+    for rank, (value, gap) in enumerate(zip(ends[: _TAIL // 4], gaps, strict=False), 1):
+        if gap > math.log(_GAP_TO_A_CODE) and np.isclose(abs(value), _CODES, rtol=1e-6).any():
+            return float(value)
+        if gap > max(math.log(_GAP_TO_A_RARE_VALUE), _TAIL_STEPS * usual):
+            is_rare = np.isin(values, ends[:rank]).mean() < 0.01
+            if is_rare or gap > math.log(_GAP_TO_ANY_VALUE):
+                return float(ends[0])
     return None
 
 
@@ -55,7 +57,7 @@ def refuse_outliers(values: np.ndarray, name: str) -> None:
         return
     rest = values[np.isfinite(values) & (values != outlier)]
     raise FieldgenError(
-        f"{name} has the outlier {outlier:g} in {np.count_nonzero(values == outlier):,} cell(s), far from "
+        f"The outlier {outlier:g} is in {np.count_nonzero(values == outlier):,} cell(s) of {name}, far from "
         f"the other values, which run from {rest.min():.4g} to {rest.max():.4g}. If it stands for a missing "
         "value, set it to NaN and pass --mask-missing. Otherwise mend or drop the fields that hold it."
     )
