@@ -17,7 +17,7 @@ def demo(*, out: Path = Path("out/demo"), minutes: float = 6.0, overwrite: bool 
     overwrite
         Do every part again.
     """
-    from fieldgen.core.outputs import check_free
+    from fieldgen.core.outputs import Output
     from fieldgen.datasets import build_navier_stokes
     from fieldgen.models.run_folder import RunFolder
     from fieldgen.reporting import evaluate, summary
@@ -25,10 +25,11 @@ def demo(*, out: Path = Path("out/demo"), minutes: float = 6.0, overwrite: bool 
     from fieldgen.training import train
 
     picture, family, run, report = (out / part for part in ("unseen.png", "family.zarr", "run", "report"))
-    check_free(picture, True, "file")
-    check_free(family, True, "family")
-    check_free(run, True, "run")
-    check_free(report, overwrite, "report")
+    # Refuse now what could otherwise fail only after the work.
+    Output(picture, "file", resume=True)
+    Output(family, "family", resume=True)
+    Output(run, "run", resume=True)
+    Output(report, "report", overwrite)
     if overwrite or not picture.exists():
         showcase(picture, overwrite)
     print(f"Open {picture}, to see the shipped model on patterns that it was never trained on.", flush=True)

@@ -1,13 +1,18 @@
-"""Score a trained model on the tasks of a family, or any arrays, and write the verdict and the report."""
+"""One route from scored sets to a verdict and a page.
+
+Whatever is judged becomes a `Judgement`: arrays by `judge`, reconstructions by `judge_ensembles`, a user's
+record by `held_out`, and runs on a family by `evaluate`.
+"""
 
 from typing import Any
 
-from fieldgen.reporting._judgement import Judgement, judge
-from fieldgen.reporting._report import evaluate
-from fieldgen.reporting._scoring import score_run
+from fieldgen.reporting._ensembles import judge_ensembles
+from fieldgen.reporting._evaluate import evaluate, score_run
+from fieldgen.reporting._judgement import Judgement
+from fieldgen.reporting._sets import judge
 from fieldgen.reporting._verdict import summary
 
-__all__ = ["Judgement", "evaluate", "judge", "load_classifier", "score_run", "summary"]
+__all__ = ["Judgement", "evaluate", "judge", "judge_ensembles", "load_classifier", "score_run", "summary"]
 
 
 def __getattr__(name: str) -> Any:

@@ -1,105 +1,120 @@
-"""Write a table and its comparisons as scores.csv, report.html and overview.png."""
+"""Lay out report.html: the verdict, the picture, bias and spread, and then all that they rest on."""
 
 import base64
 from collections.abc import Iterator, Mapping, Sequence
-from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 import jinja2
+import numpy as np
 import pandas as pd
-import xarray as xr
+from pandas.io.formats.style import Styler
 
-from fieldgen.evaluation import Comparison
-from fieldgen.evaluation.comparison.tables import write_csv
-from fieldgen.evaluation.labels import BASELINE_NAMES, MINUS, SCORE_NAMES
-from fieldgen.reporting._table import is_control, shown
-from fieldgen.reporting._verdict import all_checks, rivalry, subject, verdict
+from fieldgen.evaluation.labels import with_units
+from fieldgen.evaluation.scores import SCORES
+from fieldgen.reporting._amounts import EXTREMES
+from fieldgen.reporting._pictures import Pictures
+from fieldgen.reporting._table import (
+    ENSEMBLE_SCORES,
+    Estimate,
+    grouped_estimates,
+    heading,
+    is_control,
+    judged_generators,
+    shown,
+    shown_amount,
+)
+from fieldgen.reporting._verdict import Checks, all_checks, rivalry, subject, verdict, what_holds
 
-_COLUMN_NAMES = {"generated": "Model", "floor": "True fields (floor)", **BASELINE_NAMES}
-_MOST_PICTURED_CHANNELS = 8
+Tables = Iterator[tuple[str, str]]
+"""Names and HTML."""
 
-
-class Exhibit(NamedTuple):
-    """A comparison to be pictured, and what it is called."""
-
-    title: str
-    comparison: Comparison
-
-    def as_plain(self) -> list[Any]:
-        """Dicts, lists and arrays, which can be stored."""
-        parts = {name: part for name, part in vars(self.comparison).items() if name != "notes"}
-        return [
-            self.title,
-            self.comparison.notes,
-            {name: part.to_dict("array") for name, part in parts.items()},
-        ]
-
-    @classmethod
-    def from_plain(cls, plain: Sequence[Any]) -> "Exhibit":
-        title, notes, parts = plain
-        datasets = {name: xr.Dataset.from_dict(part) for name, part in parts.items()}
-        return cls(title, Comparison(notes=tuple(notes), **datasets))
+_AMOUNTS = {"mean": "Mean", "spread": "Spread", "ensemble_mean_error": "Error of the mean"}
+_AMOUNTS |= {name: extreme.title for name, extreme in EXTREMES.items()}
 
 
-def write_report(
-    folder: Path,
+def render_page(
     table: pd.DataFrame,
-    exhibits: Sequence[Exhibit],
-    *,
+    pictures: Pictures,
     title: str,
     outline: str,
     notes: Sequence[str],
     facts: Mapping[str, Any],
-) -> None:
-    """Make the folder, and write the three files into it."""
-    from fieldgen.reporting._figures import overview_picture, pictures
-
+) -> str:
+    """A page that needs no other file."""
+    loader = jinja2.PackageLoader("fieldgen.reporting", ".")
+    pages = jinja2.Environment(loader=loader, autoescape=True, undefined=jinja2.StrictUndefined)
+    pages.filters["base64"] = lambda picture: base64.b64encode(picture).decode()
     every = all_checks(table)
-    sections: dict[str, list[tuple[str, str]]] = {}
-    for exhibit in exhibits:
-        for section, channel, picture in pictures(exhibit.comparison, _MOST_PICTURED_CHANNELS):
-            caption = " · ".join(filter(None, [exhibit.title, channel]))
-            sections.setdefault(section, []).append((caption, base64.b64encode(picture).decode()))
-    if len(channels := exhibits[0].comparison.by_channel()) > _MOST_PICTURED_CHANNELS:
-        notes = [*notes, f"The first {_MOST_PICTURED_CHANNELS} of {len(channels)} channels are pictured."]
-    page = template("report").render(
+    return pages.get_template("report.html.jinja").render(
         title=title,
         outline=outline,
-        verdicts={subject(name): (verdict(name, found), found) for name, found in every.items()},
+        verdicts=[(verdict(name, found), what_holds(found)) for name, found in every.items()],
+        overview=pictures.overview,
+        amounts=list(_amount_tables(table)),
+        checks=list(_check_tables(every)),
+        notes=[*notes, *pictures.notes],
         rivalry=list(rivalry(table)),
-        notes=notes,
+        sections=pictures.sections,
         scored=set(table["score"]),
         splits=list(_score_tables(table, "split")),
         tasks=list(_score_tables(table, "task")),
-        sections=sections,
         facts=facts,
     )
-    folder.mkdir()
-    write_csv(table, folder / "scores.csv")
-    (folder / "report.html").write_text(page, encoding="utf-8")
-    firsts = [(each.title, next(iter(each.comparison.by_channel().values()))) for each in exhibits]
-    (folder / "overview.png").write_bytes(overview_picture(firsts))
 
 
-def _score_tables(table: pd.DataFrame, scope: str) -> Iterator[dict[str, Any]]:
-    """For each split or task, its name, its columns, and each score's value and interval in each column."""
-    rows = table[(table["scope"] == scope) & table["score"].isin(SCORE_NAMES)]
+def _amount_tables(table: pd.DataFrame) -> Tables:
+    generators = judged_generators(table)
+    for place, estimates in grouped_estimates(table).items():
+        for generator in generators:
+            own = {score: each[generator] for score, each in estimates.items() if generator in each}
+            if "spread" not in own:
+                continue
+            scale, rows = own.get("spread_true", own["spread"]).value, {}
+            for name in filter(own.__contains__, _AMOUNTS):
+                value, true, limit = (
+                    own.get(name + end, Estimate()).value for end in ("", "_true", "_limit")
+                )
+                rows[with_units(_AMOUNTS[name], own[name].units)] = {
+                    "Samples": shown_amount(value, scale),
+                    "True fields": shown_amount(true, scale),
+                    "Bias": shown_amount(np.nan if name in EXTREMES else value - true, scale, "+"),
+                    "Limit": shown_amount(limit, scale),
+                }
+            cells = pd.DataFrame(rows).T
+            styler = _styled(cells.loc[:, (cells != "").any()], "amounts")
+            yield _named(subject(generator) if generators[1:] else "", place), styler.to_html()
+
+
+def _check_tables(every: Mapping[str, Checks]) -> Tables:
+    for generator, places in every.items():
+        for place, checks in places.items():
+            cells = pd.DataFrame(map(vars, checks), columns=["claim", "answer", "sentence"]).set_index(
+                "claim"
+            )
+            styler = _styled(cells.rename_axis(None), "checks").hide(axis="columns").format(escape="html")
+            styler.set_td_classes(cells[["answer"]].map(str.lower))
+            yield _named(subject(generator) if len(every) > 1 else "", place), styler.to_html()
+
+
+def _score_tables(table: pd.DataFrame, scope: str) -> Tables:
+    """For each split or task, a row a score and a column a generator, with each interval under its value."""
+    own = judged_generators(table)
+    rows = table[(table["scope"] == scope) & table["score"].isin([*SCORES, *ENSEMBLE_SCORES, "fid"])]
     rows = rows[~rows["generator"].map(is_control).astype(bool)]
     for key, group in rows.groupby(["split", "task", "channel"], sort=False):
-        cells: dict[str, dict[str, tuple[str, str]]] = {}
+        columns: dict[str, dict[str, str]] = {}
         for name, score, value, low, high in group[["generator", "score", "value", "low", "high"]].to_numpy():
             interval = f"{shown(score, low)} to {shown(score, high)}" if high > low else ""
-            cells.setdefault(SCORE_NAMES[score], {})[name] = shown(score, value), interval
-        columns = {
-            name: MINUS.join(_COLUMN_NAMES.get(part, part) for part in name.split(MINUS))
-            for name in group["generator"].unique()
-        }
-        own = [name for name in columns if name not in ("floor", *BASELINE_NAMES) and MINUS not in name]
-        yield {"name": " · ".join(filter(None, map(str, key))), "columns": columns, "own": own, "rows": cells}
+            columns.setdefault(name, {})[heading(score)] = f"{shown(score, value)}<small>{interval}</small>"
+        cells = pd.DataFrame(columns).fillna("")
+        styler = _styled(cells, "scores").format_index(heading, axis="columns", escape="html")
+        styler.set_td_classes(pd.DataFrame("model", cells.index, cells.columns.intersection(own)))
+        yield _named(*map(str, key)), styler.to_html()
 
 
-def template(name: str) -> jinja2.Template:
-    """One of the pages beside this module."""
-    loader = jinja2.PackageLoader("fieldgen.reporting", ".")
-    pages = jinja2.Environment(loader=loader, autoescape=True, undefined=jinja2.StrictUndefined)
-    return pages.get_template(f"{name}.html.jinja")
+def _styled(cells: pd.DataFrame, kind: str) -> Styler:
+    return Styler(cells, table_attributes=f'class="{kind}"', cell_ids=False).format_index(escape="html")
+
+
+def _named(*parts: str) -> str:
+    return " · ".join(filter(None, parts))

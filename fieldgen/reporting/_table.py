@@ -8,22 +8,39 @@ from pandas.api.typing import DataFrameGroupBy, SeriesGroupBy
 from scipy.special import stdtrit
 
 from fieldgen.evaluation import Comparison
-from fieldgen.evaluation.labels import BASELINE_NAMES, CONTROLS, MINUS
+from fieldgen.evaluation.baselines import BASELINES
+from fieldgen.evaluation.labels import CONTROLS, MINUS, title
+from fieldgen.reporting._amounts import amounts
 
 _KEYS = ["scope", "split", "task", "channel", "generator", "score"]
-_COLUMNS = [*_KEYS, "value", "std", "count", "low", "high", "error", "dof"]
+_COLUMNS = [*_KEYS, "value", "std", "count", "low", "high", "error", "dof", "units"]
+ENSEMBLE_SCORES = {
+    "crps": "CRPS",
+    "ensemble_mean_error": "Error of the mean",
+    "spread_over_error": "Spread over error",
+}
+_TITLES = {"generated": "Model", "floor": "True fields (floor)", "context": "The context alone"}
+_TITLES |= {"kriging": "Kriging", **ENSEMBLE_SCORES}
 
 
 class Estimate(NamedTuple):
-    """A score, its standard error, and the degrees of freedom of that."""
+    """A score, its standard error and the degrees of freedom of that, its 95% interval, and any units."""
 
     value: float = np.nan
     error: float = np.nan
     dof: float = np.nan
+    low: float = np.nan
+    high: float = np.nan
+    units: str = ""
 
 
 Estimates = dict[str, dict[str, Estimate]]
 """By score, then by generator. A generator whose score is missing is left out."""
+
+
+def heading(name: str) -> str:
+    """What a report calls a score, a generator or a paired difference."""
+    return MINUS.join(_TITLES.get(part) or title(part) for part in name.split(MINUS))
 
 
 def control_name(control: str, generator: str) -> str:
@@ -37,26 +54,40 @@ def is_control(name: str) -> bool:
 
 
 def judged_generators(table: pd.DataFrame) -> list[str]:
-    """The generators that are on trial, the first being the one that the others are paired with."""
-    names = [name for name in table["generator"].unique() if name not in ("floor", *BASELINE_NAMES)]
-    return [name for name in names if MINUS not in name and not is_control(name)]
+    """The generators that are on trial, the first being the one that the others are paired with.
+
+    Of ensembles with a truth only the first is, and the others are its baselines.
+    """
+    names = [name for name in table["generator"].unique() if name not in ("floor", *BASELINES)]
+    names = [name for name in names if MINUS not in name and not is_control(name)]
+    return names[:1] if table["score"].isin(ENSEMBLE_SCORES).any() else names
 
 
-def rows_of(comparison: Comparison) -> pd.DataFrame:
-    """A comparison's table, with its channel axes joined into one `channel`, which may be empty."""
+def rows_of(comparison: Comparison, comparisons: int = 1) -> pd.DataFrame:
+    """A comparison's scores and amounts, with its channel axes joined into one `channel`, which may be empty.
+
+    It is one of so many `comparisons` in a verdict.
+    """
     rows = comparison.to_dataframe(errors=True)
     axes = list(rows.columns[: list(rows.columns).index("generator")])
     channels = [" ".join(map(str, labels)) for labels in rows[axes].to_numpy(object)]
-    return rows.drop(columns=axes).assign(channel=channels)
+    scores = rows.drop(columns=axes).assign(channel=channels)
+    return pd.concat([scores, amounts(comparison, comparisons)], ignore_index=True)
 
 
 def summarise(rows: pd.DataFrame) -> pd.DataFrame:
-    """Means over each split's tasks and contexts, then over each task's contexts."""
-    both = pd.concat([rows.assign(scope="split", task=""), rows.assign(scope="task")])
+    """Means over each split's tasks and contexts, then over each task's contexts.
+
+    An extreme is not averaged: it is that of the task and context where it goes farthest for its limit.
+    """
+    both = pd.concat([rows.assign(scope="split", task=""), rows.assign(scope="task")], ignore_index=True)
     values = both.groupby(_KEYS, sort=False)["value"]
     mean = _if_whole(values, "mean")
     table = pd.DataFrame({"value": mean, "std": values.std(), "count": values.size()})
-    table = table.join(_errors(rows)).reset_index()
+    table = table.join([_errors(rows), both.groupby(_KEYS, sort=False)["units"].first()])
+    farthest = both.dropna(subset="overshoot").sort_values("overshoot", ascending=False, kind="stable")
+    table.update(farthest.drop_duplicates(_KEYS).set_index(_KEYS)[["value", "dof"]])
+    table = table.reset_index()
     width = stdtrit(table["dof"], 0.975) * table["error"]
     least = np.where(table["generator"].str.contains(MINUS), -np.inf, 0)
     most = np.where(table["score"].str.endswith("copy_rate"), 1, np.inf)
@@ -64,6 +95,12 @@ def summarise(rows: pd.DataFrame) -> pd.DataFrame:
     table = pd.concat([table, *_melr_ratios(table)])
     order = table.groupby(_KEYS[:4], sort=False).ngroup().to_numpy()
     return table.iloc[np.argsort(order, kind="stable")].reset_index(drop=True)[_COLUMNS]
+
+
+def as_one_set(rows: pd.DataFrame) -> pd.DataFrame:
+    """The table of rows that belong to no split and no task."""
+    table = summarise(rows.assign(split="", task=""))
+    return table[table["scope"] == "split"].reset_index(drop=True)
 
 
 def _if_whole(groups: DataFrameGroupBy | SeriesGroupBy, statistic: str) -> pd.DataFrame | pd.Series:
@@ -95,14 +132,15 @@ def _melr_ratios(table: pd.DataFrame) -> list[pd.DataFrame]:
 
 def grouped_estimates(table: pd.DataFrame) -> dict[str, Estimates]:
     """The estimates of each channel of each split. A table without errors is taken as exact."""
-    blank = {"task": "", "error": 0.0, "dof": np.inf}
+    blank = {"task": "", "error": 0.0, "dof": np.inf, "low": np.nan, "high": np.nan, "units": ""}
     table = table.assign(**{name: value for name, value in blank.items() if name not in table})
     groups: dict[str, Estimates] = {}
-    rows = table[table["scope"] == "split"].fillna(dict.fromkeys(_KEYS, ""))
-    for _, *place, generator, score, value, error, dof in rows[[*_KEYS, *Estimate._fields]].to_numpy():
+    rows = table[table["scope"] == "split"].fillna(dict.fromkeys([*_KEYS, "units"], ""))
+    estimates = map(Estimate._make, rows[list(Estimate._fields)].to_numpy())
+    for (_, *place, generator, score), estimate in zip(rows[_KEYS].to_numpy(), estimates, strict=True):
         found = groups.setdefault(" · ".join(filter(None, map(str, place))), {}).setdefault(score, {})
-        if not np.isnan(value):
-            found[generator] = Estimate(value, error, dof)
+        if not np.isnan(estimate.value):
+            found[generator] = estimate
     return groups
 
 
@@ -115,3 +153,11 @@ def shown(score: str, value: float) -> str:
     if score.endswith("_ratio"):
         return f"{value:.1f}×"
     return f"{value:.0f}" if abs(value) >= 99.95 else f"{value:#.3g}"
+
+
+def shown_amount(value: float, spread: float, sign: str = "") -> str:
+    """A value in the fields' units, to the third figure of their spread."""
+    if not np.isfinite(value):
+        return ""
+    decimals = 2 - int(np.floor(np.log10(spread))) if 0 < spread < np.inf else 12
+    return f"{round(value, decimals) + 0:{sign}.12g}"

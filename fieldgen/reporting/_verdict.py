@@ -7,15 +7,16 @@ from collections.abc import Iterator
 import pandas as pd
 
 from fieldgen.core.text import printable
-from fieldgen.evaluation.labels import MINUS, NEAR_ONE, SCORE_NAMES
-from fieldgen.reporting._checks import Check, checks, count_tests
-from fieldgen.reporting._table import grouped_estimates, judged_generators
+from fieldgen.evaluation.labels import MINUS
+from fieldgen.evaluation.scores import SCORES
+from fieldgen.reporting._table import grouped_estimates, heading, judged_generators
+from fieldgen.reporting.checks import CLAIMS, Check, checks, count_tests
 
 Checks = dict[str, list[Check]]
 """By the name of the split and channel, which is empty if there is only one of each."""
 
 _WIDTH = 110
-_INDENT = 34
+_INDENT = 36
 _FAULTS = {"No": "fails “{}”", "Partly": "meets “{}” only in part"}
 
 
@@ -31,7 +32,7 @@ def all_checks(table: pd.DataFrame) -> dict[str, Checks]:
 
 def subject(generator: str) -> str:
     """A generator's name at the start of a sentence."""
-    return "The model" if generator == "generated" else generator
+    return "The model" if generator == "generated" else heading(generator)
 
 
 def verdict(generator: str, found: Checks) -> list[str]:
@@ -47,15 +48,30 @@ def verdict(generator: str, found: Checks) -> list[str]:
     headline = f"{subject(generator)} {outcome} {len(results)} checks"
     headline += f", and meets {answers['Partly']} in part" if answers["Partly"] else ""
     headline += f"; {answers['Unclear']} cannot be judged." if answers["Unclear"] else "."
-    faults: dict[str, list[str]] = {}
+    faults = []
     for answer, wording in _FAULTS.items():
-        for place, check in results:
+        for claim, places in _places(found, answer).items():
+            faults.append(f"It {wording.format(claim)}{places}. {CLAIMS[claim].if_broken}")
+    return [headline, *faults]
+
+
+def what_holds(found: Checks) -> list[str]:
+    """A sentence for each claim that is met everywhere, and one on those that cannot be judged."""
+    doubted = {check.claim for each in found.values() for check in each if check.answer != "Yes"}
+    sentences = [CLAIMS[claim].if_met for claim in _places(found, "Yes") if claim not in doubted]
+    if unclear := [f"“{claim}”{places}" for claim, places in _places(found, "Unclear").items()]:
+        sentences.append(f"These fields cannot settle {'; '.join(unclear)}.")
+    return sentences
+
+
+def _places(found: Checks, answer: str) -> dict[str, str]:
+    """The claims that have this answer, and where, as the end of a sentence."""
+    places: dict[str, list[str]] = {}
+    for place, each in found.items():
+        for check in each:
             if check.answer == answer:
-                faults.setdefault(wording.format(check.claim), []).append(place)
-    return [headline] + [
-        f"It {fault} on {', '.join(places)}." if any(places) else f"It {fault}."
-        for fault, places in faults.items()
-    ]
+                places.setdefault(check.claim, []).append(place)
+    return {claim: f" on {', '.join(names)}" if any(names) else "" for claim, names in places.items()}
 
 
 def rivalry(table: pd.DataFrame) -> Iterator[str]:
@@ -68,7 +84,7 @@ def rivalry(table: pd.DataFrame) -> Iterator[str]:
             sides: dict[str, list[str]] = {"better": [], "worse": []}
             for score, gap in scores.loc[f"{rival}{MINUS}{first}"].iterrows():
                 if gap["low"] > 0 or gap["high"] < 0:
-                    best = score in NEAR_ONE
+                    best = SCORES[score].best if score in SCORES else 0
                     own, other = (abs(scores["value"][name, score] - best) for name in (rival, first))
                     sides["better" if own < other else "worse"].append(_in_a_sentence(str(score)))
             other_name = "the model" if first == "generated" else first
@@ -81,7 +97,7 @@ def rivalry(table: pd.DataFrame) -> Iterator[str]:
 
 
 def _in_a_sentence(score: str) -> str:
-    name = SCORE_NAMES[score]
+    name = heading(score)
     return name if name.isupper() else name[0].lower() + name[1:]
 
 
@@ -90,10 +106,10 @@ def summary(table: pd.DataFrame) -> str:
     lines, every = [], all_checks(table)
     for generator, found in every.items():
         for place, each in found.items():
-            if heading := " · ".join(filter(None, [subject(generator) if len(every) > 1 else "", place])):
-                lines.append(printable(heading))
+            if start := " · ".join(filter(None, [subject(generator) if len(every) > 1 else "", place])):
+                lines.append(printable(start))
             for check in each:
-                start = f"  {check.claim:<23}{check.answer}".ljust(_INDENT)
+                start = f"  {check.claim:<25}{check.answer}".ljust(_INDENT)
                 lines += textwrap.wrap(
                     check.sentence, _WIDTH, initial_indent=start, subsequent_indent=" " * _INDENT
                 )

@@ -21,7 +21,8 @@ from torch import Tensor
 
 from fieldgen.core.devices import choose_device
 from fieldgen.core.errors import FieldgenError
-from fieldgen.core.outputs import PathLike, beside, new_output
+from fieldgen.core.outputs import Output, beside
+from fieldgen.core.paths import PathLike
 from fieldgen.datasets import Family, open_family
 from fieldgen.evaluation import frechet_distance
 from fieldgen.evaluation.baselines import gaussian_blends
@@ -127,7 +128,7 @@ def _restore(network: ResNet18, path: Path, fingerprint: str, steps: int | None)
 def _keep(network: ResNet18, path: Path, result: dict[str, Any]) -> None:
     weights = {name: value.cpu().contiguous() for name, value in network.state_dict().items()}
     try:
-        with new_output(path, overwrite=True) as partial:
+        with Output(path, overwrite=True).writing() as partial:
             save_file(weights, partial, {"result": json.dumps(result)})
     except (OSError, FieldgenError, SafetensorError) as error:
         warnings.warn(f"The classifier cannot be kept, and will be trained again: {error}", stacklevel=3)

@@ -2,7 +2,7 @@
 
 import warnings
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, NamedTuple, Self
 
@@ -14,7 +14,8 @@ from fieldgen.core.progress import progress_bar
 from fieldgen.datasets import open_fields
 from fieldgen.datasets.building.blocks import split_in_time
 from fieldgen.fields import grid_kind
-from fieldgen.reporting._judgement import Judgement, judge
+from fieldgen.reporting._judgement import Judgement
+from fieldgen.reporting._sets import judge
 from fieldgen.sampling import Generator
 from fieldgen.sampling.record.dates import Dates, Occasion
 from fieldgen.sampling.record.sampler import most_shown
@@ -132,7 +133,9 @@ class HeldOutTest:
             notes += extremes(
                 self.record, "the record", {f"the {len(drawn)} fields in {samples.name}": drawn}
             )
-        self.judgement.save(out, notes=notes, facts=self.facts, inputs=inputs, overwrite=overwrite)
+        replace(self.judgement, notes=[*notes, *self.judgement.notes]).save(
+            out, inputs=inputs, overwrite=overwrite
+        )
 
 
 def extremes(record: xr.DataArray, called: str, sets: dict[str, xr.DataArray]) -> Iterator[str]:

@@ -12,7 +12,7 @@ from numpy.typing import ArrayLike
 from pydantic import Field
 
 from fieldgen.core.errors import FieldgenError
-from fieldgen.core.outputs import PathLike
+from fieldgen.core.paths import PathLike
 from fieldgen.core.settings import Settings
 from fieldgen.datasets import Family, Task
 from fieldgen.evaluation import energy_spectrum

@@ -3,7 +3,7 @@
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from fieldgen.core.outputs import new_output
+from fieldgen.core.outputs import Output
 from fieldgen.datasets import build_simulated, open_family
 from fieldgen.evaluation.plots.rows import draw_rows
 from fieldgen.sampling import load
@@ -19,7 +19,7 @@ _CONTEXT, _SHOWN = 8, 4
 def showcase(out: Path, overwrite: bool = False) -> None:
     """Simulate a few fields of each kind, and draw them beside the first new ones that the model makes."""
     generator, rows = load(), {}
-    with new_output(out, overwrite) as partial, TemporaryDirectory() as folder:
+    with Output(out, overwrite=overwrite).writing() as partial, TemporaryDirectory() as folder:
         for name, (equation, values) in _KINDS.items():
             spec = {"splits": {"test": {**values, "pool": _CONTEXT, "reference": 0}}}
             family = build_simulated(equation, Path(folder, equation), spec=spec, progress=False)

@@ -24,7 +24,7 @@ def test_the_shipped_model_and_a_readout_run_share_a_self_contained_report(cli, 
     differences = table[table["generator"] == f"{tmp_path.name}/gaussian − generated"].set_index("score")
     assert (differences.loc[["melr", "texture_error", "flux_error"], ["low", "high"]] == 0).all(axis=None)
     for value in table.query("generator == 'floor' and score in ['jsd', 'flux_error', 'w2']")["value"]:
-        assert f"<td>{value:#.3g}<" in page
+        assert f">{value:#.3g}<" in page
     assert Image.open(out / "overview.png").width > 600
     assert (out / "overview.png").stat().st_size < 300_000
 

@@ -8,7 +8,7 @@ import numpy as np
 import xarray as xr
 
 from fieldgen.core.errors import unknown
-from fieldgen.evaluation.labels import GENERATOR_NAMES, MINUS, plain, with_units
+from fieldgen.evaluation.labels import MINUS, plain, title, with_units
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -52,9 +52,7 @@ def line_styles(generators: Iterable[str]) -> dict[str, dict[str, Any]]:
     own = zip((name for name in names if name not in _LINES), cycle(_GENERATOR_COLOURS))
     styles = {name: style for name, style in _LINES.items() if name in names}
     styles |= {name: {"color": colour, "linewidth": 1.6} for name, colour in own}
-    return {
-        name: {"label": plain(GENERATOR_NAMES.get(name, name)), **style} for name, style in styles.items()
-    }
+    return {name: {"label": plain(title(name)), **style} for name, style in styles.items()}
 
 
 def rescaled(curves: xr.Dataset, factor: float) -> xr.Dataset:

@@ -11,7 +11,7 @@ from matplotlib.colors import Normalize, PowerNorm
 from matplotlib.figure import FigureBase
 from matplotlib.ticker import MaxNLocator
 
-from fieldgen.evaluation.labels import GENERATOR_NAMES, plain, with_units
+from fieldgen.evaluation.labels import plain, title, with_units
 
 WIDTH = 10.0
 MASKED = "#c9ced4"
@@ -139,8 +139,7 @@ def label_bar(bar: Colorbar, label: str) -> None:
 
 def set_name(fields: xr.DataArray) -> str:
     """What people call the set that some pictured fields are of."""
-    name = fields["pictured"].item()
-    return plain(GENERATOR_NAMES.get(name, name))
+    return plain(title(fields["pictured"].item()))
 
 
 def _axis_label(axis: xr.DataArray) -> str:
