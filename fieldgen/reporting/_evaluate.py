@@ -140,7 +140,7 @@ def _facts(scorer: TaskScorer) -> dict[str, Any]:
         **{
             fact if name == "generated" else f"{name}: {fact}": value
             for name, generator in scorer.generators.items()
-            for fact, value in generator.describe().items()
+            for fact, value in getattr(generator, "describe", dict)().items()
         },
         "tasks scored": len(scorer.tasks),
         "grid scored": f"{fields.sizes['y']}×{fields.sizes['x']}, {kind}",
