@@ -2,11 +2,13 @@
 
 import warnings
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 
 import xarray as xr
 
 from fieldgen.core.errors import FieldgenError
 from fieldgen.datasets import open_fields
+from fieldgen.fields.own_axes import OwnAxes, file_axes
 from fieldgen.fields.subsets import spread_in_time
 
 
@@ -33,7 +35,16 @@ def open_sets(
         raise next(iter(refusals.values()))
     for role in refusals:
         warnings.warn(f"The {role} fields are {sets[role].name}, the only ones in their file.", stacklevel=2)
+    by_rank = sorted(labelled, key=lambda role: (role != "context", role != "reference"))
+    if own := next(filter(None, (file_axes(sets[role]) for role in by_rank)), None):
+        for role in set(files) - set(labelled):
+            sets[role] = _ordered_like(sets[role], replace(own, is_transposed=False) if axes[role] else own)
     return {role: part(fields, role) for role, fields in sets.items()}
+
+
+def _ordered_like(bare: xr.DataArray, axes: OwnAxes) -> xr.DataArray:
+    """A bare array beside a file with coordinates is stored in that file's order, as samples of it are."""
+    return xr.DataArray(axes.orient(bare.data), bare.coords, bare.dims, bare.name, bare.attrs)
 
 
 def _only_variable(

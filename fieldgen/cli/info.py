@@ -18,7 +18,8 @@ def info(
     Parameters
     ----------
     path
-        A family, one of its tasks, a run, or a file or folder of fields.
+        A family, one of its tasks, a run, shipped for the model that comes with fieldgen, or a file or
+        folder of fields.
     more
         Others. Files with the same variables on the same grid are described together, as they would be read.
     variable
@@ -31,21 +32,20 @@ def info(
         Replace a picture that is already there.
     """
     import fieldgen
-    from fieldgen.core.outputs import beside, check_free
+    from fieldgen.core.outputs import Output, beside
     from fieldgen.datasets import open_family, summary
     from fieldgen.datasets.store.family import is_family
     from fieldgen.datasets.store.validation import validate
     from fieldgen.io.paths import expand
 
     paths = list(dict.fromkeys([path, *more]))
-    runs = [each for each in paths if (each / "run.json").exists()]
+    runs = [each for each in paths if (each / "run.json").exists() or _is_shipped(each)]
     families = [
         each for each in paths if is_family(each) or (not each.exists() and beside(each, "partial").exists())
     ]
-    if plot:
-        check_free(plot, overwrite, "file", expand(paths))
-        if runs == paths:
-            raise fieldgen.FieldgenError(f"{path} is a run, and holds no fields to draw. Leave --plot out.")
+    if plot and runs == paths:
+        raise fieldgen.FieldgenError(f"{path} is a run, and holds no fields to draw. Leave --plot out.")
+    picture = plot and Output(plot, "file", overwrite, expand(each for each in paths if each not in runs))
     rows: dict[str, Any] = {}
     for place, each in enumerate(runs + families):
         print(end="\n" if place else "")
@@ -59,8 +59,12 @@ def info(
     if files := [each for each in paths if each not in runs + families]:
         print(end="\n" if runs or families else "")
         rows |= summary.print_files(files, variable or (), axes, to_draw=bool(plot))
-    if plot:
-        from fieldgen.datasets.preview import save_preview
+    if picture:
+        from fieldgen.evaluation.plots.rows import save_preview
 
-        save_preview(rows, plot, overwrite)
+        save_preview(rows, picture)
         print(f"Wrote {plot}")
+
+
+def _is_shipped(path: Path) -> bool:
+    return str(path) == "shipped" and not path.exists()

@@ -24,8 +24,10 @@ from fieldgen.fields._roles import (
     find_position,
     grid_dims,
     holds_dates,
+    implied_role,
     is_geographic,
     is_position,
+    is_rotated,
     role_of,
 )
 from fieldgen.fields._times import label_time
@@ -57,9 +59,11 @@ __all__ = [
     "has_dates",
     "has_lengths",
     "holds_dates",
+    "implied_role",
     "is_curvilinear",
     "is_geographic",
     "is_position",
+    "is_rotated",
     "km_per_unit",
     "label_grid",
     "label_time",

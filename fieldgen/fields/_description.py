@@ -55,5 +55,5 @@ def describe(given: Any, periodic: bool | None = None) -> tuple[xr.DataArray, De
         orderings=find_orderings(values, channels),
         copies=find_copies(values),
         axes=axes,
-        file_axes=file_axes(given, fields) or axes,
+        file_axes=file_axes(given) or axes,
     )

@@ -11,7 +11,22 @@ from fieldgen.fields.subsets import spread_out
 _TAIL = 32
 _TAIL_STEPS = 12
 _GAP_TO_A_CODE, _GAP_TO_A_RARE_VALUE, _GAP_TO_ANY_VALUE = 3, 10, 100
-_CODES = (99, 99.9, 999, 999.9, 8888, 9999, 9999.9, 99999, 999999, 32767, 32768, 65535)
+_CODES = (
+    99,
+    99.9,
+    999,
+    999.9,
+    8888,
+    9999,
+    9999.9,
+    99999,
+    999999,
+    32767,
+    32768,
+    65535,
+    *np.logspace(3, 38, 36),
+)
+_OFTEN = 0.05
 
 
 def some_fields(fields: Any, most_values: int) -> np.ndarray:
@@ -27,13 +42,15 @@ def find_outlier(values: np.ndarray) -> float | None:
     With d₁ > d₂ > … the distinct distances from the median, the spacings k log(dₖ / dₖ₊₁) of a tail are
     about exponential, with one mean γ however heavy it is (Hill's estimator). An outlier lies beyond a gap
     of over 12 γ, which chance leaves once in e¹² times, and of over a factor 10; or of 100, if it is in
-    more than 1% of the cells. For a usual code for missing values, such as 9999, a factor 3 is enough.
+    more than 1% of the cells. For a usual code for missing values, such as 9999 or 1e4, a factor 3 is enough.
     """
     values = values[np.isfinite(values)]
     if values.size < 2 * _TAIL:
         return None
     centre = np.median(values)
     distinct = np.unique(values)
+    if len(distinct) > _TAIL and distinct[0] <= -1 and distinct[1] == 0 and (values == 0).mean() > _OFTEN:
+        return float(distinct[0])  # Such as -1 among amounts of rain.
     ends = np.unique(np.concatenate([distinct[:_TAIL], distinct[-_TAIL:]]))
     ends = ends[ends != centre]
     ends = ends[np.argsort(-np.abs(ends - centre))][:_TAIL]

@@ -207,7 +207,7 @@ def find_axes(array: xr.DataArray) -> Axes | None:
     """
     if (grid := grid_dims(array)) is None:
         return None
-    roles = {dim: role_of(array, dim) or _implied_role(array, dim) for dim in array.dims if dim not in grid}
+    roles = {dim: role_of(array, dim) or implied_role(array, dim) for dim in array.dims if dim not in grid}
     first = next(iter(roles), None)
     is_bare = not (set(roles.values()) & set(_COUNTING)) and find_position(array, "y") is None
     if roles and roles[first] is None and is_bare and not text_of(array, first, "units"):
@@ -220,7 +220,7 @@ def find_axes(array: xr.DataArray) -> Axes | None:
     return Axes(*grid, samples, having("level"), having("channel"), having(None, "y", "x"))
 
 
-def _implied_role(array: xr.DataArray, dim: Hashable) -> Role | None:
+def implied_role(array: xr.DataArray, dim: Hashable) -> Role | None:
     """What the coordinates along a nameless dimension say of it."""
     along = {name: item for name, item in array.coords.variables.items() if item.dims == (dim,)}
     roles = (role_of(array, name) for name in along)

@@ -31,9 +31,10 @@ def note_file_axes(fields: xr.DataArray, axes: "OwnAxes") -> xr.DataArray:
     return fields
 
 
-def file_axes(given: xr.DataArray, fields: xr.DataArray) -> "OwnAxes | None":
-    """Those noted with `given`, unless its grid, which `fields` have, was cut or changed since."""
-    axes, y, x = given.encoding.get(_NOTE, (None, None, None))
+def file_axes(fields: xr.DataArray) -> "OwnAxes | None":
+    """Those that were noted, unless the grid was cut or changed since."""
+    axes, y, x = fields.encoding.get(_NOTE, (None, None, None))
+    axes = axes if {"y", "x"} <= set(fields.dims) else None
     return axes if axes and fields["y"].variable.equals(y) and fields["x"].variable.equals(x) else None
 
 
@@ -48,7 +49,7 @@ class OwnAxes:
     order: dict[str, np.ndarray]
     """For y and x: the canonical row or column that each of theirs is."""
     is_transposed: bool
-    """Whether they store x before y."""
+    """Whether they store x before y, on a grid with coordinates. A bare array always has y first."""
 
     @classmethod
     def between(cls, given: xr.DataArray, fields: xr.DataArray) -> Self:
@@ -72,7 +73,7 @@ class OwnAxes:
                 coords[name] = xr.Variable(item.dims, item.values, attrs)
         if is_split and axes.x in coords and "longitude" in fields.coords and fields["longitude"].ndim == 1:
             coords[axes.x] = coords[axes.x].copy(data=fields["x"].values)
-        return cls(names, coords, order, given.dims.index(axes.y) > given.dims.index(axes.x))
+        return cls(names, coords, order, bool(coords) and given.dims.index(axes.y) > given.dims.index(axes.x))
 
     def restore(self, results: Labelled) -> Labelled:
         """Results with canonical y and x, on these axes. They stay lazy, and y stays before x."""

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 import xarray as xr
 
 from fieldgen.core.errors import FieldgenError
-from fieldgen.fields.canonical import name_axes
+from fieldgen.fields import is_rotated, name_axes
 from fieldgen.fields.own_axes import OwnAxes, note_file_axes, numbered, unnumbered
 from fieldgen.io._assembly import Regrid, assemble
 from fieldgen.io._variants import one_variant
@@ -67,22 +67,29 @@ def select_fields(
     channels = {}
     levelled, own_axes = False, None
     for name in names:
-        parts = [at_centres(part) if names[1:] else part for part in parts_of(arrays, name)]
-        stored = {part.encoding.get("place"): part for part in map(check_named, parts)}
-        parts = one_variant([name_axes(numbered(check_named(part))) for part in parts], levels)
+        parts = [check_named(at_centres(part) if names[1:] else part) for part in parts_of(arrays, name)]
+        stored = {part.encoding.get("place"): part for part in parts}
+        parts = one_variant([name_axes(numbered(part)) for part in parts], levels)
         levelled |= any("level" in part.coords or "level" in part.dims for part in parts)
         for label, chosen in by_level(parts, levels).items():
             fields = assemble(chosen, edges, regrid)
             if not (channels or regrid):
-                own_axes = OwnAxes.between(stored[chosen[0].encoding.get("place")], fields)
+                own_axes = _axes_of(stored[chosen[0].encoding.get("place")], fields)
             channels[label] = unnumbered(fields)
     if levels and not levelled:
         raise FieldgenError(f"{', '.join(names)} is not on levels. Leave the level out.")
     if len(channels) > 1:
         fields = side_by_side(_single_channels(channels))
     else:
-        fields = unnumbered(fields).rename(storable(str(fields.name)))
+        fields = channels[label].rename(storable(str(fields.name)))
     return note_file_axes(fields, own_axes) if own_axes else fields
+
+
+def _axes_of(stored: xr.DataArray, fields: xr.DataArray) -> OwnAxes:
+    """GRIB stores no true positions, and GDAL places no rotated grid that has them."""
+    if stored.encoding.get("format") == "GRIB" and is_rotated(fields, "y"):
+        stored = stored.drop_vars(["latitude", "longitude"], errors="ignore")
+    return OwnAxes.between(stored, fields)
 
 
 def _single_channels(variables: dict[str, xr.DataArray]) -> dict[str, xr.DataArray]:

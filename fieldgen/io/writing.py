@@ -85,7 +85,8 @@ def write_fields(results: xr.DataArray | xr.Dataset, path: Path, axes: OwnAxes) 
     check_format(path)
     if path.suffix.lower() == ".npy":
         assert isinstance(results, xr.DataArray)
-        _write_numpy(axes.restore(results), path)
+        grid = [axes.names[dim] for dim in ("xy" if axes.is_transposed else "yx")]
+        _write_numpy(axes.restore(results).transpose(..., *grid), path)
         return
     dataset = axes.restore(as_dataset(results) if isinstance(results, xr.DataArray) else results)
     dataset = conforming(dataset, axes.names["y"], axes.names["x"])

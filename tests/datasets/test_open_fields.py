@@ -15,7 +15,7 @@ from PIL import Image
 
 from fieldgen import FieldgenError
 from fieldgen.datasets import open_family, open_fields
-from fieldgen.io.canonical import as_fields
+from fieldgen.fields import as_fields
 
 PATTERN = np.arange(12.0).reshape(3, 4)
 

@@ -29,3 +29,8 @@ def test_a_bad_file_hides_none_of_the_others(netcdf, cli, tmp_path):
     status, printed, errors = cli("info", tmp_path / "notes.txt", *paths)
     assert all(path.name in printed for path in paths)
     assert (status, "notes.txt is text" in errors) == (1, True)
+
+
+def test_the_shipped_model_is_described(cli):
+    status, printed, _ = cli("info", "shipped")
+    assert (status, "readout" in printed) == (0, True)

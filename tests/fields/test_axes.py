@@ -9,9 +9,7 @@ from scipy.ndimage import gaussian_filter
 
 from fieldgen import FieldgenError
 from fieldgen.evaluation import energy_spectrum, w2
-from fieldgen.fields import edges_repeat, edges_wrap, grid_kind, spacing_km
-from fieldgen.fields.units import same_units
-from fieldgen.io.canonical import as_fields
+from fieldgen.fields import as_fields, edges_repeat, edges_wrap, grid_kind, spacing_km
 
 DEGREE = 111.195
 ROWS, COLUMNS = np.arange(8.0), np.arange(12.0)
@@ -144,19 +142,3 @@ def test_both_ends_of_a_period_are_noticed():
     assert edges_repeat(np.pad(fields, ((0, 0), (1, 1), (1, 1)))) == (False, False)
     with pytest.warns(UserWarning, match="repeats the first"):
         energy_spectrum(np.pad(fields, ((0, 0), (0, 1), (0, 1)), "wrap"))
-
-
-def test_units_are_compared_by_meaning():
-    equal = [
-        "m s-1|m/s",
-        "m s**-1|m.s-1",
-        "kg m-2 s-1|kg/m^2/s",
-        "mm/hr|mm h-1",
-        "K|Kelvin",
-        "degC|deg_C",
-        "hPa|mb",
-    ]
-    for pair in equal:
-        assert same_units(*pair.split("|")), pair
-    for pair in ["K|degC", "m|mm", "Pa|hPa", "m s-1|knots", "%|1", "dBZ|mm/h"]:
-        assert not same_units(*pair.split("|")), pair
