@@ -7,16 +7,12 @@ import numpy as np
 import xarray as xr
 
 from fieldgen.fields._roles import find_position, grid_dims, is_geographic, is_position, is_rotated, text_of
+from fieldgen.fields.units import conversion
 
 GridKind = Literal["periodic", "region", "globe", "unstated"]
 
 ALONG_GRID = "distance along the grid"
 KM_PER_DEGREE = 6371.0 * np.pi / 180
-_KM_PER_UNIT = {
-    **dict.fromkeys(("m", "meter", "meters", "metre", "metres"), 1e-3),
-    **dict.fromkeys(("km", "kilometer", "kilometers", "kilometre", "kilometres"), 1.0),
-    **dict.fromkeys(("ft", "foot", "feet", "us_survey_foot", "us survey foot"), 0.3048e-3),
-}
 _MAPPING_MARKS = {"grid_mapping_name", "crs_wkt", "spatial_ref"}
 
 
@@ -80,7 +76,7 @@ def is_curvilinear(array: xr.DataArray) -> bool:
 
 def has_lengths(array: xr.DataArray) -> bool:
     """Whether y and x are given in units of length."""
-    return all(text_of(array, dim, "units") in _KM_PER_UNIT for dim in grid_dims(array) or [None])
+    return all(_in_km(text_of(array, dim, "units")) for dim in grid_dims(array) or [None])
 
 
 def km_per_unit(array: xr.DataArray, dim: Hashable) -> float | None:
@@ -90,7 +86,17 @@ def km_per_unit(array: xr.DataArray, dim: Hashable) -> float | None:
         return 1e-3 * float(array[mapping].attrs.get("perspective_point_height", 0)) or None
     if not units and mapping is not None and text_of(array, dim, "standard_name").startswith("projection_"):
         return 1e-3
-    return _KM_PER_UNIT.get(units)
+    return _in_km(units)
+
+
+def _in_km(units: str) -> float | None:
+    """The usual units are told without Pint, which is slow to load."""
+    if not units or units.startswith("deg"):
+        return None
+    if units in ("m", "km"):
+        return 1e-3 if units == "m" else 1.0
+    found = conversion(units, "km")
+    return found[0] if found else None
 
 
 def spacing_km(array: xr.DataArray) -> tuple[float, float] | None:

@@ -11,21 +11,7 @@ from fieldgen.fields.subsets import spread_out
 _TAIL = 32
 _TAIL_STEPS = 12
 _GAP_TO_A_CODE, _GAP_TO_A_RARE_VALUE, _GAP_TO_ANY_VALUE = 3, 10, 100
-_CODES = (
-    99,
-    99.9,
-    999,
-    999.9,
-    8888,
-    9999,
-    9999.9,
-    99999,
-    999999,
-    32767,
-    32768,
-    65535,
-    *np.logspace(3, 38, 36),
-)
+_CODES = np.r_[99, 99.9, 999, 999.9, 8888, 9999, 9999.9, 99999, 999999, 32767, 65535, np.logspace(3, 38, 36)]
 _OFTEN = 0.05
 
 

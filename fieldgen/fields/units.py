@@ -10,6 +10,7 @@ from fieldgen.core.errors import FieldgenError
 _TEMPERATURE = re.compile(r"(?:°|deg(?:ree)?s?)[ _]*([ckf])(?:elsius|elvin|ahrenheit)?|([cf])", re.IGNORECASE)
 _JARGON = {"mb": "mbar", "gpm": "m"} | dict.fromkeys(("(0 - 1)", "(0-1)", "0-1", "fraction", "~"), "1")
 """Meteorology's own, which libraries lack or read otherwise: to them mb is a millibarn."""
+_SCALED = re.compile(r"(\d*\.?\d+(?:e[-+]?\d+)?)(?: +([a-z].*))?", re.IGNORECASE)
 _WATER = "1000 kg / m**3"
 
 
@@ -30,9 +31,10 @@ def _parsed(text: str) -> Any:
     if scale := _TEMPERATURE.fullmatch(text):
         return units.Quantity(1.0, f"deg{scale[1].upper()}")
     text = re.sub(r"(?<!\d)\.|\.(?!\d)", " ", text.replace("**", "").replace("^", ""))
-    for spelling in (text, text.lower()):
+    factor, text = (found[1], found[2] or "1") if (found := _SCALED.fullmatch(text)) else ("1", text)
+    for spelling in (text, re.sub(r"us[ _]survey[ _]", "survey_", text.lower())):
         try:
-            return units.Quantity(1.0, spelling)
+            return units.Quantity(float(factor), spelling)
         except Exception:  # Pint's parser has many exceptions for text that is no unit.
             continue
     return None
@@ -46,17 +48,17 @@ def conversion(source: str, target: str) -> tuple[float, float] | None:
     if source.strip() == target.strip():
         return 1.0, 0.0
     ours, theirs = _parsed(source), _parsed(target)
-    if ours is None or theirs is None:
+    if ours is None or theirs is None or not (ours.m and theirs.m):
         return None
     quantity = type(ours)
     if ours.is_compatible_with(theirs):
-        zero, one = (quantity(value, ours.units).m_as(theirs.units) for value in (0.0, 1.0))
+        zero, one = (quantity(value, ours.units).m_as(theirs.units) / theirs.m for value in (0, ours.m))
         return float(f"{one - zero:.12g}"), round(float(zero), 10)
     for depth, mass, power in ((ours, theirs, 1), (theirs, ours, -1)):
         if depth.check("[length]") or depth.check("[length] / [time]"):
             as_mass = depth * quantity(_WATER)
             if as_mass.is_compatible_with(mass):
-                return float(as_mass.m_as(mass.units)) ** power, 0.0
+                return float(as_mass.m_as(mass.units) / mass.m) ** power, 0.0
     return None
 
 

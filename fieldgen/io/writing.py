@@ -80,17 +80,18 @@ def check_format(path: Path) -> None:
         raise FieldgenError(f"Cannot tell the format of {path}. End its name in {', '.join(_SUFFIXES)}.")
 
 
-def write_fields(results: xr.DataArray | xr.Dataset, path: Path, axes: OwnAxes) -> None:
-    """Write results, with canonical y and x, on the user's `axes`. `path` ends in the format."""
-    check_format(path)
-    if path.suffix.lower() == ".npy":
+def write_fields(results: xr.DataArray | xr.Dataset, path: Path, axes: OwnAxes, suffix: str = "") -> None:
+    """Write results with canonical y and x on the user's `axes`. The format is `suffix`, or the path's."""
+    suffix = (suffix or path.suffix).lower()
+    check_format(path.with_suffix(suffix))
+    if suffix == ".npy":
         assert isinstance(results, xr.DataArray)
         grid = [axes.names[dim] for dim in ("xy" if axes.is_transposed else "yx")]
         _write_numpy(axes.restore(results).transpose(..., *grid), path)
         return
     dataset = axes.restore(as_dataset(results) if isinstance(results, xr.DataArray) else results)
     dataset = conforming(dataset, axes.names["y"], axes.names["x"])
-    if path.suffix.lower() == ".nc":
+    if suffix == ".nc":
         write_netcdf(dataset, path)
     else:
         dataset.to_zarr(path, zarr_format=2)

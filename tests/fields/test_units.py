@@ -24,6 +24,8 @@ def test_spellings_of_one_unit_are_the_same():
         (2, "mm h-1", "kg m**-2 d-1", 48),
         (0.003, "m of water equivalent", "kg m-2", 3),
         (40, "%", "1", 0.4),
+        (1e6, "US_survey_foot", "km", 304.8006),
+        (25, "0.1 mm", "1e-2 m", 0.25),
         (7, "", "K", 7),
     ],
 )
