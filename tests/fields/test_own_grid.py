@@ -90,7 +90,7 @@ def test_files_keep_the_axes_and_the_grid_mapping(grid, tmp_path):
         assert placed(f"netcdf:{tmp_path / 'out.nc'}:t") == placed(f"netcdf:{source}:t")
 
 
-@pytest.mark.parametrize("crs", ["EPSG:32632"])
+@pytest.mark.parametrize("crs", ["EPSG:32632", "EPSG:2263"])
 def test_gdal_places_the_output_where_it_places_a_geotiff(crs, tmp_path):
     transform = rasterio.Affine(500, 0, 480_000, 0, -500, 250_000)
     source = tmp_path / "context.tif"

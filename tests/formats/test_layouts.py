@@ -15,7 +15,6 @@ from scipy.io import savemat
 
 from fieldgen import FieldgenError
 from fieldgen.datasets import open_fields
-from fieldgen.io.formats import _matlab
 
 
 def assert_flow(fields, flow):
@@ -62,10 +61,8 @@ def test_the_well_follows_its_flags(well, flow):
 
 @pytest.mark.parametrize("version", ["5", "7.3"])
 @pytest.mark.parametrize("large", [False, True])
-def test_fno(tmp_path, flow, monkeypatch, version, large):
-    if large:
-        monkeypatch.setattr(_matlab, "_SMALL", 10)
-        monkeypatch.setattr(_matlab, "_SLAB_VALUES", 60)
+def test_fno(tmp_path, flow, version, large):
+    flow = np.tile(flow, (1, 1, 16, 12)) if large else flow  # A large variable is copied first.
     u = flow.transpose(0, 3, 2, 1)
     path = save_matlab(tmp_path / "ns.mat", version, {"u": u, "a": -u[..., 0], "t": np.array([[1.0, 2, 3]])})
     fields = open_fields(path, "u")
@@ -252,8 +249,8 @@ def test_absurd_sizes_are_refused(tmp_path, shape, message):
 @pytest.mark.parametrize("kind", ["npz", "5"])
 def test_nothing_is_unpacked_into_a_disk_that_it_might_fill(tmp_path, flow, monkeypatch, kind):
     path = tmp_path / f"a.{kind}"
+    flow = np.tile(flow, (1, 1, 16, 12))
     np.savez(path, w=flow) if kind == "npz" else save_matlab(path, kind, {"w": flow})
-    monkeypatch.setattr(_matlab, "_SMALL", 10)
     monkeypatch.setattr(shutil, "disk_usage", lambda _: SimpleNamespace(free=flow.nbytes))
     with pytest.raises(FieldgenError, match=r"over half the free space.*TMPDIR"):
         open_fields(path, axes="trajectory,time,y,x").load()

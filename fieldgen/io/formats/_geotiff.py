@@ -23,6 +23,7 @@ _SIGNATURES = (b"II*\x00", b"MM\x00*", b"II+\x00", b"MM\x00+")
 # Pixel scale, tie points, transformation, GeoKey directory, and GDAL's nodata.
 _GEO_TAGS = {33550, 33922, 34264, 34735, 42113}
 _BITS_PER_SAMPLE, _PHOTOMETRIC, _SAMPLES_PER_PIXEL = 258, 262, 277
+_LENGTHS = {1: "m", 1000: "km", 0.3048: "ft", 0.30480061: "US_survey_foot"}
 _DATE = re.compile(r"(?<!\d)([12]\d{3})[-._]?(\d\d)[-._]?(\d\d)(?:[T ](\d\d):?(\d\d)?|(?!\d))")
 
 
@@ -99,7 +100,8 @@ def _located(array: xr.DataArray) -> xr.DataArray:
     array = array.rio.write_coordinate_system()
     if crs.is_projected:
         metres = crs.linear_units_factor[1]
-        array = array.assign_coords({dim: (dim, metres * array[dim].values, {"units": "m"}) for dim in "yx"})
+        units = _LENGTHS.get(round(metres, 8), f"{metres} m")
+        array = array.assign_coords({dim: (dim, array[dim].values, {"units": units}) for dim in "yx"})
     mapping = array[array.rio.grid_mapping]
     mapping.attrs.pop("GeoTransform", None)  # It would be wrong once rows are turned or cut.
     return array
