@@ -13,10 +13,10 @@ import xarray as xr
 from fieldgen.core.errors import FieldgenError
 from fieldgen.fields._arrays import CHANNEL_LABELS, as_array
 from fieldgen.fields._labels import label_grid
-from fieldgen.fields._roles import Axes, find_axes, grid_dims, holds_dates, role_of
+from fieldgen.fields._roles import Axes, find_axes, grid_dims, holds_dates, is_geographic, role_of
 from fieldgen.fields._times import label_time
 from fieldgen.fields._winds import label_winds
-from fieldgen.fields.orientation import orient
+from fieldgen.fields.orientation import TOLERANCE, orient
 
 FIELD_DIMS = ("channel", "y", "x")
 STATED_TIME = "time_coverage_start"
@@ -49,6 +49,8 @@ def as_fields(given: Any) -> xr.DataArray:
     array = name_axes(as_labelled(given), in_memory=True)
     if "channel" in array.coords and "channel" not in array.dims:
         array = as_variable(array)
+    if is_geographic(array) and abs(np.ptp(array["x"].values) - 360) < TOLERANCE:
+        array = array.isel(x=slice(-1))  # A globe stored from 0° to 360° has one meridian twice.
     if array.sizes.get("level", 1) > 1:
         if stored := array["level"].attrs.get("stored_as"):
             raise FieldgenError(

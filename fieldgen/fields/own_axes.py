@@ -7,7 +7,7 @@ from typing import Self
 import numpy as np
 import xarray as xr
 
-from fieldgen.fields._geometry import grid_mapping
+from fieldgen.fields._geometry import grid_kind, grid_mapping
 from fieldgen.fields._roles import find_axes, grid_dims
 from fieldgen.fields.orientation import Labelled, take
 
@@ -59,12 +59,16 @@ class OwnAxes:
         names: dict[Hashable, Hashable] = {"y": axes.y, "x": axes.x}
         if "channel" in fields.dims and len(wide := [d for d in axes.channels if given.sizes[d] > 1]) == 1:
             names["channel"] = wide[0]
-        numbers = {dim: fields[name].values for dim, name in _NUMBERS.items()}
-        order = {dim: np.argsort(stored) for dim, stored in numbers.items()}
-        is_split = np.ptp(numbers["x"]) >= len(numbers["x"])  # A box across the seam of a global grid.
+        rows, columns = (fields[name].values for name in _NUMBERS.values())
+        order = {"y": np.argsort(rows), "x": np.argsort(columns)}
+        kept = {axes.y: np.sort(rows), axes.x: np.sort(columns)}
+        is_split = np.ptp(columns) >= len(columns)  # A box across the seam of a global grid.
         if is_split:
-            order["x"] = np.arange(len(numbers["x"]))
-        part = given.isel({names[dim]: numbers[dim][order[dim]] for dim in order})
+            order["x"], kept[axes.x] = np.arange(len(columns)), columns
+        elif grid_kind(fields) == "globe" and given.sizes[axes.x] == len(columns) + 1:
+            kept[axes.x] = np.arange(len(columns) + 1)  # Its first and last meridians are the same.
+            order["x"] = order["x"][(kept[axes.x] - columns.min()) % len(columns)]
+        part = given.isel(kept)
         coords, stale = {}, ("bounds", "GeoTransform", "actual_range")
         for name, item in part.coords.variables.items():
             if {axes.y, axes.x} & set(item.dims) or name == grid_mapping(given):
@@ -87,11 +91,14 @@ class OwnAxes:
     def orient(self, bare: np.ndarray) -> np.ndarray:
         """Values (..., y, x) with no coordinates, stored as the user's are, in the canonical order.
 
-        They may be on a coarser grid over the same domain.
+        They may be on a coarser grid over the same domain. A repeated meridian is left out.
         """
         values = bare.swapaxes(-1, -2) if self.is_transposed else bare
         for axis, order in zip((-2, -1), self.order.values(), strict=True):
-            size = values.shape[axis]
-            middles = ((np.arange(size) + 0.5) * len(order) / size).astype(int)
-            values = np.take(values, np.argsort(order[middles], kind="stable"), axis)
+            if (size := values.shape[axis]) == len(order):
+                places = np.unique(order, return_index=True)[1]
+            else:
+                middles = ((np.arange(size) + 0.5) * (order.max() + 1) / size).astype(int)
+                places = np.argsort(order[middles], kind="stable")
+            values = np.take(values, places, axis)
         return values

@@ -11,7 +11,7 @@ from fieldgen.core.errors import FieldgenError
 from fieldgen.fields import channel_coordinates
 from fieldgen.fields.canonical import STATED_TIME, has_dates
 from fieldgen.fields.orientation import TOLERANCE, take
-from fieldgen.fields.units import same_units
+from fieldgen.fields.units import convert
 from fieldgen.io.credit import attribution
 
 
@@ -54,14 +54,13 @@ def end_to_end(parts: Sequence[tuple[str, xr.DataArray]]) -> xr.DataArray:
     for name, part in others:
         for kind, ours, theirs in (
             ("channels", channel_labels(first), channel_labels(part)),
-            ("units", _units(first), _units(part)),
             ("calendar", _calendar(first), _calendar(part)),
         ):
-            if ours and theirs and not (same_units(ours, theirs) if kind == "units" else ours == theirs):
+            if ours and theirs and ours != theirs:
                 raise FieldgenError(
                     f"{name} has the {kind} {theirs}, and {first_name} has {ours}. Convert one of them."
                 )
-    arrays = [part for _, part in parts]
+    arrays = [_in_units_of(first, part, name) for name, part in parts]
     if any("preliminary" in part.coords for part in arrays):
         arrays = [_with_preliminary(part) for part in arrays]
     shared = set.intersection(*(set(part.coords) for part in arrays))
@@ -83,8 +82,9 @@ def channel_labels(fields: xr.DataArray) -> str:
     return ", ".join(map(str, fields.indexes.get("channel", ())))
 
 
-def _units(fields: xr.DataArray) -> str:
-    return str(fields.attrs.get("units", ""))
+def _in_units_of(first: xr.DataArray, part: xr.DataArray, name: str) -> xr.DataArray:
+    ours, theirs = (str(each.attrs.get("units", "")) for each in (first, part))
+    return part.copy(deep=False, data=convert(part.data, theirs, ours, f"The fields of {name}"))
 
 
 def _calendar(fields: xr.DataArray) -> str:

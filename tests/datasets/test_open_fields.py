@@ -288,12 +288,19 @@ def test_choices_list_their_options(weather, save):
     [
         (lambda data: data[..., 1:], "shape"),
         (lambda data: data.assign_coords(latitude=data.latitude + 1), "other grid points"),
-        (lambda data: data.assign_attrs(units="degC"), "units degC"),
     ],
 )
 def test_files_that_disagree_are_refused(weather, save, change, message):
     with pytest.raises(FieldgenError, match=rf"b\.nc.*{message}.*a\.nc"):
         open_fields([save(weather(), "a.nc"), save(change(weather(start="2021-01-01")), "b.nc")])
+
+
+def test_files_in_other_units_are_converted_if_they_can_be(weather, save):
+    first, later = save(weather(), "a.nc"), weather(start="2021-01-01")
+    joined = open_fields([first, save((later - 273.15).assign_attrs(units="degC"), "b.nc")])
+    assert_allclose(joined[-len(later) :], later, atol=1e-4)
+    with pytest.raises(FieldgenError, match=r"c\.nc are in units of m, which cannot be converted to K"):
+        open_fields([first, save(later.assign_attrs(units="m"), "c.nc")])
 
 
 @pytest.mark.parametrize("kind", ["classic", "hdf5", "npy", "grib", "zip", "text", "pickle", "missing"])

@@ -29,6 +29,7 @@ def degrees(latitude, longitude):
 GRIDS = {
     "north first": degrees((50 - 0.1 * ROWS).astype("f4"), (0.1 * COLUMNS - 0.3).astype("f4")),
     "0 to 360": degrees(75 - 30 * ROWS, 45 * COLUMNS),
+    "cyclic": degrees(75 - 30 * ROWS, np.linspace(360, 0, 8)),
     "rolled": degrees(ROWS * 1.0, np.array([0.0, 1, 2, 3, 356, 357, 358, 359])),
     "rotated": axis("rlat", 0.5 * ROWS, "Y", "grid_latitude", "degrees")
     | axis("rlon", 0.5 * COLUMNS, "X", "grid_longitude", "degrees")
@@ -42,6 +43,7 @@ GRIDS = {
 def context(grid):
     y, x, *mapping = GRIDS[grid]
     values = np.random.default_rng(0).normal(size=(3, 6, 8)).astype("f4")
+    values[..., -1] = values[..., 0 if grid == "cyclic" else -1]
     attrs = {"units": "(0 - 1)"} | ({"grid_mapping": mapping[0]} if mapping else {})
     coords = GRIDS[grid] | {"time": pd.date_range("2001-01-01", periods=3)}
     return xr.DataArray(values, coords, ("time", y, x), "t", attrs)
