@@ -1,6 +1,5 @@
 """`fieldgen reconstruct`."""
 
-from collections.abc import Sequence
 from contextlib import ExitStack
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Literal
@@ -30,6 +29,11 @@ def reconstruct(
     level: float | None = None,
     box: Annotated[tuple[float, float, float, float] | None, Parameter(allow_leading_hyphen=True)] = None,
     axes: str | None = None,
+    encoding: str = "utf-8",
+    decimal: Literal[".", ","] | None = None,
+    date_order: Literal["dmy", "mdy", "ymd"] | None = None,
+    time_zone: Annotated[str | None, Parameter(allow_leading_hyphen=True)] = None,
+    missing: Annotated[list[str] | None, Parameter(allow_leading_hyphen=True)] = None,
     context_size: int | None = None,
     mask_missing: bool = False,
     seed: int = 0,
@@ -68,11 +72,21 @@ def reconstruct(
     level
         The level to read, where the files have several.
     box
-        Cut the fields to NORTH WEST SOUTH EAST.
+        Cut the context to NORTH WEST SOUTH EAST.
     axes
         The stored axes in order, such as time,x,y, where the files do not name them.
+    encoding
+        That of a table of stations, such as cp1252.
+    decimal
+        The table's decimal mark, where a number such as 1.234 leaves it open.
+    date_order
+        The order of the table's day, month and year, where a date such as 01/02/2024 leaves it open.
+    time_zone
+        That of the table's times, such as UTC+1 or Europe/Berlin. By default what it says, or else UTC.
+    missing
+        A code for a missing value in the table, beyond the usual ones. Repeat it for several.
     context_size
-        Use only this many of the context's fields, evenly spaced. By default as many as the model can read.
+        Use only this many of the context's fields, from all seasons.
     mask_missing
         Mask every cell that any field of the context lacks, and drop its blank fields.
     seed
@@ -89,61 +103,67 @@ def reconstruct(
         Replace existing outputs.
     """
     from fieldgen.cli._sets import part, thinned
-    from fieldgen.core.devices import choose_device
+    from fieldgen.core.checkpoints import checkpoints_for
     from fieldgen.core.errors import FieldgenError
-    from fieldgen.core.outputs import check_free, check_separate, new_output
-    from fieldgen.core.pieces import cluster
-    from fieldgen.core.shelf import shelf_for
+    from fieldgen.core.outputs import Output, check_separate
+    from fieldgen.core.workers import cluster
     from fieldgen.datasets import open_fields
     from fieldgen.io.paths import expand
-    from fieldgen.models.run_folder import find_run
-    from fieldgen.sampling.reconstruction import Reconstruction, Reconstructor, is_table
+    from fieldgen.io.stations import TableFormat, is_table
+    from fieldgen.sampling import load
+    from fieldgen.sampling.reconstruction import Reconstructor
+    from fieldgen.sampling.reconstruction._fitted import FittedContext
 
-    if not (outputs := [path for path in (out, report) if path]):
-        raise FieldgenError("There is nowhere to write. Give --out FILE, or --report DIR, or both.")
     if truth and not report:
         raise FieldgenError("--truth is used only by the report. Add --report DIR.")
     if len(observed) > 1 and any(map(is_table, observed)):
         raise FieldgenError("Stations come in one table, with nothing beside it. Join the files into one.")
-    check_separate(out, report)
+    if out and out.suffix.lower() not in (".nc", ".zarr"):
+        raise FieldgenError(f"Cannot tell the format of {out}. End its name in .nc or .zarr.")
     inputs = [run, *expand([*context, *observed, *(truth or ())])]
-    if out:
-        check_free(out, overwrite, "file", inputs)
-        Reconstruction.check_name(out)
-    if report:
-        check_free(report, overwrite, "report", inputs)
-    chosen, (model, description) = choose_device(device), find_run(run).load()
+    to_file = Output(out, "file", overwrite, inputs) if out else None
+    to_report = Output(report, "report", overwrite, inputs) if report else None
+    if not (first := to_file or to_report):
+        raise FieldgenError("There is nowhere to write. Give --out FILE, or --report DIR, or both.")
+    check_separate(to_file, to_report)
+    table_format = TableFormat(encoding, decimal, date_order, time_zone, missing or ())
     examples = thinned(part(open_fields(context, variable, level, box, axes=axes), "context"), context_size)
     names = variable or [str(name) for name in examples.indexes.get("channel", [examples.name])]
-    given = observed[0] if is_table(observed[0]) else _open_some(observed, names, level, box, axes)
-    true = _open_some(truth, names, level, box, axes) if truth else None
-    reader = Reconstructor(model.to(chosen), description, examples, periodic, steps, chosen, mask_missing)
-    work = reader.given(given, count, seed, noise, method=method, progress=True)
+    given = observed[0] if is_table(observed[0]) else _open_some(observed, names, level, axes)
+    true = _open_some(truth, names, level, axes) if truth else None
+    fit = FittedContext(load(run, device=device), examples, periodic, mask_missing, steps)
+    work = Reconstructor(fit).given(
+        given, count, seed, noise, method=method, table_format=table_format, progress=True
+    )
     # Both outputs appear at the end, so that an interrupted command can be repeated as it stands.
     with ExitStack() as stack:
-        file = out and stack.enter_context(new_output(out, overwrite))
-        folder = report and stack.enter_context(new_output(report, overwrite, "report"))
-        shelf = stack.enter_context(shelf_for(outputs[0]))
+        file, folder = (one and stack.enter_context(one.writing()) for one in (to_file, to_report))
+        checkpoints = stack.enter_context(checkpoints_for(first))
         stack.enter_context(cluster(workers, scheduler))
         if folder:
-            from fieldgen.reporting.reconstruction import write_trial
+            from fieldgen.reporting import judge_ensembles
 
-            print(*write_trial(work.trial(true, shelf), folder), sep="\n")
+            trial = work.trial(true, checkpoints)
+            judgement = judge_ensembles(
+                trial.ensembles, trial.truth, trial.pictures, notes=trial.notes, outline=trial.source
+            )
+            print(judgement)
+            judgement.write_into(folder)
         if out and file:
-            work.write(file, out.suffix.lower(), shelf)
+            work.write(file, out.suffix, checkpoints)
     if out:
         print(f"Wrote {count} member{'s' * (count > 1)} for each of {work.cases:,} case(s) to {out}")
     if report:
         print(f"Open {report / 'report.html'}")
 
 
-def _open_some(
-    paths: list[str], names: list[str], level: float | None, box: Sequence[float] | None, axes: str | None
-) -> "xr.DataArray":
-    """Those of the context's variables that some files hold, or else the files' only variable."""
+def _open_some(paths: list[str], names: list[str], level: float | None, axes: str | None) -> "xr.DataArray":
+    """Those of the context's variables that some files hold, or else the files' only variable.
+
+    They are not cut to the box, because a coarse cell's neighbours show how wide it is.
+    """
     from fieldgen.core.errors import FieldgenError
-    from fieldgen.fields import on_earth
-    from fieldgen.io.canonical import name_axes
+    from fieldgen.fields import name_axes
     from fieldgen.io.formats.unnamed import check_named
     from fieldgen.io.listing import read_arrays
     from fieldgen.io.opening import select_fields
@@ -157,6 +177,4 @@ def _open_some(
             continue
     firsts = [name_axes(check_named(parts[0])) for parts in held.values() or [arrays]]
     levelled = any("level" in one.coords or "level" in one.dims for one in firsts)
-    return select_fields(
-        arrays, list(held), level if levelled else None, box if on_earth(firsts[0]) else None
-    )
+    return select_fields(arrays, list(held), level if levelled else None, None)

@@ -18,12 +18,14 @@ from fieldgen.core.outputs import PathLike, new_output
 from fieldgen.core.pieces import by_number, results
 from fieldgen.core.progress import progress_bar
 from fieldgen.core.shelf import Shelf, shelf_for
+from fieldgen.io.stations import TableFormat
 from fieldgen.io.writing import KEPT_ATTRIBUTES, check_room, writer_for
 from fieldgen.models import ScoreOperator
 from fieldgen.models.run_folder import find_run
 from fieldgen.sampling._context import read_context
 from fieldgen.sampling._source import Choices, Source
 from fieldgen.sampling.reconstruction import Reconstructor
+from fieldgen.sampling.reconstruction._fitted import FittedContext
 from fieldgen.sampling.record.dates import Occasion, Period
 
 _MOST_SAMPLES = 10_000_000
@@ -147,6 +149,7 @@ class Generator:
         method: str = "model",
         mask_missing: bool = False,
         steps: int | None = None,
+        **table_format: Any,
     ) -> xr.DataArray:
         """Draw `n` fields like the context's for each observed case, as (case, member, [channel,] y, x).
 
@@ -156,11 +159,11 @@ class Generator:
         LinearOperator of flattened fields, or a linear torch function of a batch of fields.
         `noise` is the standard deviation of the observations' errors, in their units: one, or one a channel.
         `method` may be "kriging", which uses the context's mean and covariance and no network.
+        `encoding`, `decimal`, `date_order`, `time_zone` and `missing` say how a table of stations is written.
         """
-        reader = Reconstructor(
-            self._model, self._description, context, periodic, steps, self._device, mask_missing
-        )
-        return reader.given(observed, n, seed, noise, operator=operator, method=method).compute()
+        reader = Reconstructor(FittedContext(self, context, periodic, mask_missing, steps))
+        options = {"operator": operator, "method": method, "table_format": TableFormat(**table_format)}
+        return reader.given(observed, n, seed, noise, **options).compute()
 
     def _restacked(self, layers: int | None, loops: int | None) -> ScoreOperator:
         return self._model if layers is None and loops is None else self._model.restack(layers, loops)

@@ -197,11 +197,6 @@ class _Whitened(Prior):
         return multistep(steered, lambda: noise, self._steps)
 
 
-def wraps_of(model: ScoreOperator) -> tuple[bool, bool]:
-    """Whether the model's fields wrap along y and along x."""
-    return model.wraps if isinstance(model, ReadoutOperator) else (model.layout.periodic,) * 2
-
-
 @torch.no_grad()
 def prior_of(model: ScoreOperator, context: Tensor, steps: int | None) -> Prior:
     """`context` is (1, field, channel, y, x), on the model's device."""

@@ -3,15 +3,15 @@
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 import xarray as xr
 
 from fieldgen.core.errors import FieldgenError
-from fieldgen.fields import is_geographic
-from fieldgen.sampling.reconstruction._gridded import extent, match_channels
-from fieldgen.sampling.reconstruction._observations import Observations, Rows, Target, units_of
-from fieldgen.sampling.reconstruction._places import nearest_turn
+from fieldgen.sampling.reconstruction._observations import Observations, Rows
+from fieldgen.sampling.reconstruction._target import Target
+from fieldgen.sampling.reconstruction.kinds import Gridded
 
 Draw = Callable[[dict[int, Rows], bool, bool], np.ndarray]
 """From cases, whether to krige and whether the cases have all their rows, to (case, member, cell)."""
@@ -38,10 +38,10 @@ class Trial:
 
 
 def against_truth(
-    observations: Observations, target: Target, n: int, draw: Draw, kriging: bool, truth: xr.DataArray
+    observations: Observations, target: Target, n: int, draw: Draw, kriging: bool, truth: Any
 ) -> Trial:
     chosen = _spaced(observations.count, _MOST_VALUES // (max(n, len(target.values)) * target.valid.size))
-    true = _aligned(truth, observations, target, chosen).reshape(len(chosen), -1)
+    true = _aligned(Gridded(truth, target, role="true"), observations, chosen)
     cases = {case: observations.case(case) for case in chosen}
     scored = true.copy()
     for values, rows in zip(scored, cases.values(), strict=True):
@@ -77,12 +77,12 @@ def holding_back(
             "There are too few observations to hold some back. Give a --truth for the report."
         )
     fields = _ensembles(cases, draw, kriging, target, whole=False)
-    shown = {"held back": np.stack([_on_grid(rows, target) for rows in held])}
+    shown = {"held back": np.stack([rows.on_grid() for rows in held])}
     pictures = _pictures(cases, next(iter(fields.values())), shown, observations, target)
     channels = [rows.cells // target.valid[0].size for rows in held]
     shape = (target.shape[0], 1, max(len(rows.values) for rows in held))
     truth = np.full((len(cases), *shape), np.nan)
-    ensembles = {name: np.full((*one.shape[:2], *shape), np.nan, np.float32) for name, one in fields.items()}
+    ensembles = {name: np.full((*one.shape[:2], *shape), np.nan, one.dtype) for name, one in fields.items()}
     for case, (rows, channel) in enumerate(zip(held, channels, strict=True)):
         places = channel, 0, np.arange(len(channel))
         truth[case][places] = rows.values
@@ -109,41 +109,25 @@ def _note_on_cases(chosen: list[int], observations: Observations) -> list[str]:
     return [note] * (len(chosen) < observations.count)
 
 
-def _aligned(
-    truth: xr.DataArray, observations: Observations, target: Target, chosen: list[int]
-) -> np.ndarray:
-    """The truth of the chosen cases, as (case, channel, y, x). It is NaN in channels that it lacks."""
-    context = target.fields
-    if truth.shape[-2:] != target.shape[1:] or any(_lies_apart(truth, context, dim) for dim in "yx"):
-        true, given = ("{}×{} and spans {}".format(*one.shape[-2:], extent(one)) for one in (truth, context))
-        raise FieldgenError(f"The truth is {true}, and the context is {given}. Give both on one grid.")
-    places, times = np.arange(observations.count), observations.labels.get("time")
-    own = truth["time"].to_index() if "time" in truth.coords else None
+def _aligned(truth: Gridded, observations: Observations, chosen: list[int]) -> np.ndarray:
+    """The truth of the chosen cases, as (case, cell). It is NaN in the cells and channels that it lacks."""
+    if truth.is_coarse:
+        raise FieldgenError("The truth's cells are not those of the context. Give both on one grid.")
+    places = np.arange(observations.count)
+    times, own = (
+        one.labels["time"].to_index() if "time" in one.labels else None for one in (observations, truth)
+    )
     if times is not None and own is not None and own.is_unique and times.dtype.kind == own.dtype.kind in "MO":
-        places = own.get_indexer(times.values)
-        if (places < 0).any():
+        if ((places := own.get_indexer(times)) < 0).any():
             raise FieldgenError(
-                f"The truth has no field at {times.to_index()[places.argmin()]}. Give one for each case."
+                f"The truth has no field at {times[places.argmin()]}. Give one for each case."
             )
-    elif len(truth) != observations.count:
+    elif truth.count != observations.count:
         raise FieldgenError(
-            f"The truth has {len(truth):,} fields, and there are {observations.count:,} cases. "
+            f"The truth has {truth.count:,} fields, and there are {observations.count:,} cases. "
             "Give one for each."
         )
-    channels = match_channels(truth, target, "true")
-    for channel, units in zip(channels, units_of(truth), strict=True):
-        target.check_units(channel, units, "true")
-    values = np.full((len(chosen), *target.shape), np.nan, np.float32)
-    values[:, channels] = truth.isel(sample=places[chosen]).values.reshape(len(chosen), -1, *target.shape[1:])
-    return np.where(target.valid, values, np.nan)
-
-
-def _lies_apart(truth: xr.DataArray, context: xr.DataArray, dim: str) -> bool:
-    if dim not in truth.coords or dim not in context.coords:
-        return False
-    centres = context[dim].values
-    places = nearest_turn(truth[dim].values, centres, 360 if is_geographic(context) else None)
-    return abs(places - centres).max() > np.diff(centres).min() / 10
+    return np.stack([truth.case(place).on_grid() for place in places[chosen]])
 
 
 def _ensembles(
@@ -157,14 +141,6 @@ def _ensembles(
     }
 
 
-def _on_grid(rows: Rows, target: Target) -> np.ndarray:
-    """Each observed value in the cells that it averages."""
-    if not rows.averages:
-        return np.full(target.valid.size, np.nan)
-    totals = rows.operator.sum(0)
-    return rows.values @ rows.operator / np.where(totals > 0, totals, np.nan)
-
-
 def _pictures(
     cases: dict[int, Rows],
     members: np.ndarray,
@@ -175,7 +151,7 @@ def _pictures(
     places = _spaced(len(cases), _PICTURED_CASES)
     numbers, members = np.array(list(cases))[places], members[places].astype(float)
     maps = {
-        "observed": np.stack([_on_grid(cases[number], target) for number in numbers]),
+        "observed": np.stack([cases[number].on_grid() for number in numbers]),
         "mean": members.mean(1),
         "member": members[:, 0],
         "spread": members.std(1, ddof=1),
@@ -185,7 +161,12 @@ def _pictures(
     coords |= {name: one[numbers] for name, one in observations.labels.items() if name == "time"}
     return xr.Dataset(
         {name: (("case", "channel", "y", "x"), one.reshape(-1, *target.shape)) for name, one in maps.items()},
-        {**coords, "case": numbers, "channel": target.names, "units": ("channel", target.units)},
+        {
+            **coords,
+            "case": numbers,
+            "channel": target.names,
+            "units": ("channel", [one.units for one in target.channels]),
+        },
     )
 
 

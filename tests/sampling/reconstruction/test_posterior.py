@@ -1,6 +1,7 @@
 """The members have the right distribution, agree with what was observed, and stay in bounds."""
 
 import numpy as np
+import pandas as pd
 import pytest
 import torch
 import xarray as xr
@@ -9,7 +10,8 @@ import fieldgen
 from fieldgen import FieldgenError
 from fieldgen.models.readout.course import Course, Step
 from fieldgen.models.readout.denoiser import Denoised
-from fieldgen.sampling.reconstruction import Reconstructor, _members
+from fieldgen.sampling.reconstruction import Reconstructor
+from fieldgen.sampling.reconstruction._fitted import FittedContext
 from fieldgen.training import train
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
@@ -34,13 +36,16 @@ def no_network(monkeypatch):
     monkeypatch.setattr(Course, "denoise", denoise)
 
 
+def fitted(model, context, periodic=None, steps=None):
+    return Reconstructor(FittedContext(model, context, periodic, False, steps))
+
+
 def dense_kriging(reader, observed, noise):
-    """The textbook formulas, from the frame's whole covariance."""
-    prior, known = reader._prior, ~np.isnan(observed).ravel()
-    root = prior.colour(torch.eye(prior.size)).astype(float)
-    covariance = root.T @ root
+    """The textbook formulas, from the mean and the covariance of draws with nothing observed."""
+    draws = reader.given(observed * np.nan, 8000, 1, method="kriging").compute().values.reshape(8000, -1)
+    centre, covariance, known = draws.mean(0), np.cov(draws.T), ~np.isnan(observed).ravel()
     gain = np.linalg.solve(covariance[known][:, known] + noise**2 * np.eye(known.sum()), covariance[known]).T
-    mean = prior.mean + gain @ (observed.ravel() - prior.mean)[known]
+    mean = centre + gain @ (observed.ravel() - centre)[known]
     return mean, covariance - gain @ covariance[known]
 
 
@@ -58,7 +63,7 @@ def assert_is_kriging(reader, observed, noise, method="model", count=1000):
 )
 def test_with_the_network_at_zero_it_is_kriging(model, no_network, skewed_fields, method, periodic, noise):
     fields = np.log(skewed_fields(25, SHAPE))
-    reader = Reconstructor(model._model, model._description, fields[1:], periodic)
+    reader = fitted(model, fields[1:], periodic)
     assert_is_kriging(reader, np.where(KNOWN, fields[0], np.nan), noise, method)
 
 
@@ -74,12 +79,12 @@ def test_a_run_of_the_whitened_model(make_family, skewed_fields, tmp_path, perio
     np.testing.assert_allclose(members[:, KNOWN], [fields[0][KNOWN]] * 2, atol=1e-5)
     assert (members[0] != members[1])[~KNOWN].all()
     run._model.denoiser = lambda reading: lambda noisy, angle: 0 * noisy
-    assert_is_kriging(Reconstructor(run._model, run._description, fields[1:]), observed, 0)
+    assert_is_kriging(fitted(run, fields[1:]), observed, 0)
 
 
 @pytest.fixture(scope="module")
 def reader(model, skewed_fields):
-    return Reconstructor(model._model, model._description, skewed_fields(8), periodic=True, steps=3)
+    return fitted(model, skewed_fields(8), periodic=True, steps=3)
 
 
 @pytest.fixture(scope="module")
@@ -89,11 +94,10 @@ def clouded(skewed_fields):
     return np.where(np.random.default_rng(1).random((3, 12, 16)) < share, skewed_fields(3, seed=1), np.nan)
 
 
-def test_members_agree_and_do_not_depend_on_the_batch(reader, clouded, monkeypatch):
+def test_members_agree_and_do_not_depend_on_the_batch(reader, clouded):
     members = reader.given(clouded, 3, seed=5).compute().values
     assert np.nanmax(abs(members - clouded[:, None])) < 1e-5
     assert (members.std(1)[np.isnan(clouded)] > 0).all()
-    monkeypatch.setitem(_members._VALUES_A_BATCH, "cpu", 1)
     np.testing.assert_allclose(reader.given(clouded[:2], 2, seed=5).compute(), members[:2, :2], atol=2e-3)
 
 
@@ -106,11 +110,10 @@ def test_nothing_observed_gives_ordinary_samples(model, reader, clouded, skewed_
     assert abs(members[1] - members[0]).mean() > 0.1
 
 
-def test_the_slope_is_finite_where_a_member_outgrows_the_noised_context(model, skewed_fields):
-    course = Reconstructor(model._model, model._description, skewed_fields(8), True, 8)._prior.prepare()
-    noisy = (100 * torch.randn(1, 1, 1, 12 * 16, generator=torch.Generator().manual_seed(0))).requires_grad_()
-    slope = torch.autograd.grad(course.denoise(course.steps[1], noisy).velocity.sum(), noisy)[0]
-    assert slope.isfinite().all()
+def test_members_stay_finite_around_a_value_far_beyond_the_context(reader, skewed_fields):
+    observed = np.full((12, 16), np.nan)
+    observed[3:5, 3:5] = 6 * skewed_fields(8).max()
+    assert np.isfinite(reader.given(observed, 1).compute()).all()
 
 
 def test_noise_loosens_the_agreement(reader, clouded):
@@ -121,7 +124,7 @@ def test_noise_loosens_the_agreement(reader, clouded):
 def test_the_model_beats_kriging_where_fields_are_not_gaussian(model, skewed_fields):
     fields = np.tanh(6 * np.log(skewed_fields(20, (16, 16), 1.5)))
     observed = np.where(np.random.default_rng(0).random((16, 16)) < 0.4, fields[16:], np.nan)
-    reader = Reconstructor(model._model, model._description, fields[:16], periodic=True, steps=6)
+    reader = fitted(model, fields[:16], periodic=True, steps=6)
     own, kriged = (
         abs(reader.given(observed, 2, method=method).compute().values - fields[16:, None]).mean()
         for method in ("model", "kriging")
@@ -140,13 +143,52 @@ def test_rain_keeps_its_totals_and_its_dry_cells(model, skewed_fields, method):
     assert (members.values == 0).mean() == pytest.approx((rain.values[8:] == 0).mean(), abs=0.15)
 
 
+def test_kriged_rain_is_as_heavy_as_the_records(krige, skewed_fields):
+    rain = 10 * np.maximum(np.log(skewed_fields(25, (16, 16), 1.5)) - 0.2, 0) ** 1.3
+    rain = xr.DataArray(rain, dims=("sample", "y", "x"), name="pr")
+    unobserved = krige(rain[0] * np.nan, rain[1:], 128, periodic=False)
+    levels = [0.8, 0.95, 0.995]
+    np.testing.assert_allclose(np.quantile(unobserved, levels), np.quantile(rain[1:], levels), rtol=0.25)
+    places = np.random.default_rng(0).integers(16, size=(2, 30))
+    gauges = pd.DataFrame({"y": places[0], "x": places[1], "pr": rain.values[0, *places]})
+    members = krige(gauges, rain[1:], 64, periodic=False)
+    assert members.max() < 1.3 * rain.max()
+    assert abs(members.values[0][:, *places] - gauges["pr"].values).max() < 0.1 * rain.std()
+    flood = krige(gauges[:1].assign(pr=2 * rain.max().item()), rain[1:], periodic=False)
+    np.testing.assert_allclose(flood.values[0, :, *places[:, 0]], 2 * rain.max(), rtol=0.01)
+
+
+def test_an_inferred_variable_gives_way_to_an_observed_one(krige, weather, skewed_fields):
+    dew_point = (weather - (skewed_fields(19, (8, 12), seed=3) - 0.7).clip(0)).assign_attrs(units="K")
+    members = krige(dew_point[16:].rename("d2m"), xr.Dataset({"t2m": weather[:16], "d2m": dew_point[:16]}), 8)
+    assert (members.sel(channel="d2m") <= members.sel(channel="t2m")).all()
+    assert abs(members.sel(channel="d2m").values - dew_point.values[16:, None]).max() < 1e-3
+
+
+@pytest.mark.parametrize("dated", [True, False])
+def test_directions_are_interpolated_through_north(krige, weather, dated):
+    wind = ((350 + 10 * (weather - 280)) % 360).rename("wind_direction").assign_attrs(units="degree")
+    observed = wind[16:].where(wind.longitude % 2 == 0)
+    members = krige(observed if dated else observed.values, wind[:16], 8)
+    assert 0 <= members.min() <= members.max() <= 360
+    assert abs((members.values - wind.values[16:, None] + 180) % 360 - 180).mean() < 6
+
+
+def test_a_large_offset_keeps_its_digits(krige, skewed_fields):
+    fields = 1e9 + 10 * np.log(skewed_fields(17).astype(float))
+    observed = np.where(np.arange(16) < 8, fields[16], np.nan)
+    members = krige(observed, fields[:16], 16, periodic=True).values[0]
+    assert np.nanmax(abs(members - observed)) < 1e-3
+    assert members[..., 10:14].std() == pytest.approx(fields.std(), rel=0.3)
+
+
 def test_a_range_of_values_and_a_mask_are_kept(krige, weather):
     fields = (weather - 280).clip(-2, 2).assign_attrs(value_range=(-2, 2)).where(weather.longitude != 0)
     coarse = fields[16:].coarsen(latitude=2, longitude=2).mean()
     members = krige(coarse, fields[:16])
     assert (members.min(), members.max()) == (-2, 2)
-    assert (members.isnull() == (members.x == 0)).all()
-    assert abs(members.coarsen(y=2, x=2).mean().values - coarse.values[:, None, ::-1]).max() < 1e-3
+    assert (members.isnull() == (members.longitude == 0)).all()
+    assert abs(members.coarsen(latitude=2, longitude=2).mean().values - coarse.values[:, None]).max() < 1e-3
 
 
 def test_a_model_with_no_gaussian_is_refused(small_family, skewed_fields, tmp_path):

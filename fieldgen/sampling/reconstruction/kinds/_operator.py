@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
@@ -11,19 +11,36 @@ from scipy.sparse.linalg import LinearOperator, aslinearoperator
 from torch import Tensor
 
 from fieldgen.core.errors import FieldgenError
-from fieldgen.sampling.reconstruction._observations import Observations, Rows, Target, checked_noise
+from fieldgen.sampling.reconstruction._observations import Observations, Rows
+from fieldgen.sampling.reconstruction._target import Target, checked_noise
+
+
+class Measurements(NamedTuple):
+    values: Any
+    operator: Any
+    """A matrix or a LinearOperator of flattened fields, or a torch function of fields."""
 
 
 class Measured(Observations):
-    """`operator` is a matrix or a LinearOperator of flattened fields, or a torch function of fields."""
+    """The operator sees fields with their rows and columns in the order of the user's context."""
 
     kind = "an operator's values"
 
-    def __init__(self, observed: Any, operator: Any, target: Target, noise: Any = None) -> None:
-        self._operator = _as_operator(operator, target.fields.shape[1:])
-        _check_linear(self._operator)
+    @staticmethod
+    def accepts(observed: Any) -> bool:
+        return isinstance(observed, Measurements)
+
+    def __init__(self, observed: Measurements, target: Target, noise: Any = None) -> None:
+        axes, cells = target.description.axes, np.arange(target.valid.size).reshape(target.fields.shape[1:])
+        cells = cells[..., axes.order["y"], :][..., axes.order["x"]]
+        cells = cells.swapaxes(-1, -2) if axes.is_transposed else cells
+        operator = _as_operator(observed.operator, cells.shape)
+        _check_linear(operator)
+        self._operator = operator @ aslinearoperator(
+            sparse.eye_array(cells.size, format="csr")[cells.ravel()]
+        )
         rows = self._operator.shape[0]
-        values: np.ndarray = np.ma.filled(np.ma.asarray(observed, float), np.nan)
+        values: np.ndarray = np.ma.filled(np.ma.asarray(observed.values, float), np.nan)
         if not values.size or rows not in (values.size, math.prod(values.shape[1:])):
             raise FieldgenError(
                 f"The observed values have shape {values.shape}, and the operator gives {rows} a field. "
@@ -32,7 +49,7 @@ class Measured(Observations):
         if np.isinf(values).any():
             raise FieldgenError("Some observed values are infinite. Set them to NaN, for unknown.")
         self._values = values.reshape(-1, rows)
-        self.count, self.labels = len(self._values), {}
+        self.count = len(self._values)
         errors = checked_noise(0 if noise is None else noise)
         if errors.size not in (1, rows):
             raise FieldgenError(

@@ -1,0 +1,63 @@
+"""Divide the members of many cases into pieces, for workers to share."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import lru_cache
+from typing import Any
+
+from dask.base import tokenize
+
+from fieldgen.sampling.reconstruction._observations import Rows
+
+_VALUES_A_PIECE, _FEWEST_PIECES = 2**18, 32
+
+
+@dataclass(frozen=True)
+class Piece:
+    """Some members of some cases, which one worker draws."""
+
+    cases: dict[int, Rows]
+    members: range
+    kriging: bool
+
+    def __dask_tokenize__(self) -> tuple[object, ...]:
+        """What tells it from other pieces, so that work is resumed only with the same observations."""
+        rows = [(case, one.values, one.errors, one.fingerprint) for case, one in self.cases.items()]
+        return tokenize(rows), repr(self.members), self.kriging
+
+
+class Pieces(Sequence[Piece]):
+    """The members run fastest. A piece's observations are read when it is asked for.
+
+    There are many pieces, of whole batches, and the same ones however many workers there are. They leave out
+    the cases for which `read` gives None.
+    """
+
+    def __init__(
+        self,
+        cases: Sequence[int],
+        read: Callable[[int], Rows | None],
+        n: int,
+        kriging: bool,
+        batch: int,
+        size: int,
+    ) -> None:
+        batches = min(_VALUES_A_PIECE // (batch * size), len(cases) * n // (batch * _FEWEST_PIECES))
+        fields, self._kriging = batch * max(1, batches), kriging
+        self.places, self.members = _divide(len(cases), max(1, fields // n)), _divide(n, fields)
+
+        def rows_at(places: range) -> dict[int, Rows]:
+            return {cases[at]: rows for at in places if (rows := read(cases[at])) is not None}
+
+        self._rows_at = lru_cache(maxsize=1)(rows_at)
+
+    def __len__(self) -> int:
+        return len(self.places) * len(self.members)
+
+    def __getitem__(self, number: Any) -> Any:
+        cases, members = divmod(number, len(self.members))
+        return Piece(self._rows_at(self.places[cases]), self.members[members], self._kriging)
+
+
+def _divide(count: int, size: int) -> list[range]:
+    return [range(start, min(start + size, count)) for start in range(0, count, size)]

@@ -1,0 +1,93 @@
+"""Check observations against a fitted context."""
+
+import os
+from functools import cache
+from numbers import Integral
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+
+from fieldgen import __version__
+from fieldgen.core.errors import FieldgenError, check_seed, unknown
+from fieldgen.core.progress import progress_bar
+from fieldgen.fields import holds_dates
+from fieldgen.fields.subsets import spread_in_time
+from fieldgen.io.stations import Table, TableFormat, is_table, read_table
+from fieldgen.sampling._any_grid import check_memory
+from fieldgen.sampling.reconstruction._anomalies import Anomalies
+from fieldgen.sampling.reconstruction._fitted import FittedContext
+from fieldgen.sampling.reconstruction._members import MOST_MEMBERS, Members
+from fieldgen.sampling.reconstruction._observations import Observations
+from fieldgen.sampling.reconstruction._preconditioner import neighbours_for
+from fieldgen.sampling.reconstruction._reconstruction import Reconstruction
+from fieldgen.sampling.reconstruction._screening import screen
+from fieldgen.sampling.reconstruction._target import Target
+from fieldgen.sampling.reconstruction.kinds import Measurements, read_observations
+from fieldgen.sampling.record.dates import Dates
+
+_METHODS = ("model", "kriging")
+_BYTES_A_VALUE, _BYTES_A_NEIGHBOUR = 1400, 70
+"""For the record of the network's operations and for the preconditioners."""
+
+
+class Reconstructor:
+    """A fitted context that serves any number of sets of observations."""
+
+    def __init__(self, fit: FittedContext) -> None:
+        fields, survey = fit.fields, fit.survey
+        shape = (fit.most, *survey.low.shape)
+        check_memory(shape, _BYTES_A_VALUE + _BYTES_A_NEIGHBOUR * neighbours_for(shape[1]))
+        values = fields.variable[spread_in_time(fields, fit.most)].values.astype(fit.cellwise.dtype)
+        low, high = np.nanmin(survey.low, (1, 2)), np.nanmax(survey.high, (1, 2))
+        if fields.name in (None, "fields"):
+            fields = fields.rename(fit.run["family"]["variable"])
+        self._fit, self._target = fit, Target(fields, fit.description, values.reshape(shape), low, high)
+        self._anomalies = cache(lambda dated: Anomalies(fit, self._target, dated))
+
+    def given(
+        self,
+        observed: Any,
+        n: int = 16,
+        seed: int = 0,
+        noise: Any = None,
+        *,
+        operator: Any = None,
+        method: str = "model",
+        table_format: TableFormat | None = None,
+        progress: bool = False,
+    ) -> Reconstruction:
+        """Check some observations. The arguments are those of `Generator.reconstruct`."""
+        if not isinstance(n, Integral) or not 1 <= n <= MOST_MEMBERS:
+            raise FieldgenError(f"n is {n!r}. Ask for a whole number of members, from 1 to {MOST_MEMBERS:,}.")
+        if method not in _METHODS:
+            raise unknown("method", method, _METHODS)
+        if operator is not None:
+            observed = Measurements(observed, operator)
+        elif isinstance(observed, pd.DataFrame):
+            frame = observed.reset_index(drop=not any(observed.index.names))
+            observed = Table.of(frame, table_format or TableFormat())
+        elif isinstance(observed, str | os.PathLike) and is_table(observed):
+            observed = read_table(observed, table_format or TableFormat())
+        observations = read_observations(observed, self._target, noise)
+        with progress_bar("Checking", observations.count, progress and observations.count > 100) as advance:
+            screen(observations, self._target, advance)
+        dates = self._dates(observations)
+        members = Members(self._anomalies(dates is not None), dates, check_seed(seed))
+        how = "kriging" if method == "kriging" else f"model {self._fit.run['model']}"
+        basis = f"{observations.kind} and {len(self._target.values)} examples"
+        source = f"fieldgen {__version__}, {how}, from {basis}, seed {seed}"
+        job = (self._fit.token, seed, dates and vars(dates))
+        return Reconstruction(
+            self._target, observations, members, int(n), method == "kriging", source, job, progress
+        )
+
+    def _dates(self, observations: Observations) -> Dates | None:
+        """Those of the cases, if both they and the context have them."""
+        if "time" not in observations.labels or self._fit.cellwise.dates is None:
+            return None
+        times = xr.DataArray(observations.labels["time"].values, dims="sample")
+        if not holds_dates(times) or times.isnull().any() or not observations.case(0).averages:
+            return None
+        return Dates.of(times.assign_coords(time=times))
