@@ -12,7 +12,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fieldgen.datasets.sources.simulated.systems import flows, patterns
+from fieldgen.datasets.sources.simulated.systems.cahn_hilliard import CahnHilliard
+from fieldgen.datasets.sources.simulated.systems.gray_scott import GrayScott
+from fieldgen.datasets.sources.simulated.systems.kuramoto_sivashinsky import KuramotoSivashinsky
+from fieldgen.datasets.sources.simulated.systems.navier_stokes import NavierStokes
+from fieldgen.datasets.sources.simulated.systems.swift_hohenberg import SwiftHohenberg
 
 
 class Solver(NamedTuple):
@@ -63,25 +67,25 @@ def _exponax_stepper(system):
     from exponax.stepper import NavierStokesVorticity, reaction
 
     match system:
-        case flows.NavierStokes():
+        case NavierStokes():
             # exponax indexes (x, y) and gives vorticity the opposite sign. The two differences cancel.
             return NavierStokesVorticity, {"diffusivity": system.viscosity}
-        case patterns.KuramotoSivashinsky():
+        case KuramotoSivashinsky():
             return _isotropic_kuramoto_sivashinsky(), {}
-        case patterns.GrayScott():
+        case GrayScott():
             return reaction.GrayScott, {
                 "feed_rate": system.feed,
                 "kill_rate": system.kill,
                 "diffusivity_1": system.diffusivity_u,
                 "diffusivity_2": system.diffusivity_v,
             }
-        case patterns.SwiftHohenberg():
+        case SwiftHohenberg():
             polynomial = 0.0, 0.0, system.quadratic, -1.0
             return reaction.SwiftHohenberg, {
                 "reactivity": system.growth,
                 "polynomial_coefficients": polynomial,
             }
-        case patterns.CahnHilliard():
+        case CahnHilliard():
             return reaction.CahnHilliard, {"diffusivity": system.mobility, "gamma": system.width**2}
 
 
@@ -154,7 +158,7 @@ SOLVERS = {
 
 def solvers_of(system):
     """The names of the solvers that are run on a system."""
-    is_flow = isinstance(system, flows.NavierStokes)
+    is_flow = isinstance(system, NavierStokes)
     return [name for name, solver in SOLVERS.items() if is_flow or not solver.only_navier_stokes]
 
 

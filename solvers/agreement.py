@@ -12,16 +12,20 @@ import pandas as pd
 from _peers import SOLVERS, relative_error, solvers_of
 from _results import publish, study_parser
 
-from fieldgen.datasets.sources.simulated.systems import flows, patterns
+from fieldgen.datasets.sources.simulated.systems.cahn_hilliard import CahnHilliard
+from fieldgen.datasets.sources.simulated.systems.gray_scott import GrayScott
+from fieldgen.datasets.sources.simulated.systems.kuramoto_sivashinsky import KuramotoSivashinsky
+from fieldgen.datasets.sources.simulated.systems.navier_stokes import NavierStokes
+from fieldgen.datasets.sources.simulated.systems.swift_hohenberg import SwiftHohenberg
 from fieldgen.solvers import resample
 
 STEPS = 200
 SYSTEMS = {
-    "Navier–Stokes": flows.NavierStokes(viscosity=1e-2, time=1),
-    "Kuramoto–Sivashinsky": patterns.KuramotoSivashinsky(time=20),
-    "Gray–Scott": patterns.GrayScott(time=200),
-    "Swift–Hohenberg": patterns.SwiftHohenberg(quadratic=0.5, time=20),
-    "Cahn–Hilliard": patterns.CahnHilliard(mean=0.1, time=20),
+    "Navier–Stokes": NavierStokes(viscosity=1e-2, time=1),
+    "Kuramoto–Sivashinsky": KuramotoSivashinsky(time=20),
+    "Gray–Scott": GrayScott(time=200),
+    "Swift–Hohenberg": SwiftHohenberg(quadratic=0.5, time=20),
+    "Cahn–Hilliard": CahnHilliard(mean=0.1, time=20),
 }
 
 

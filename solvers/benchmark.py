@@ -29,7 +29,11 @@ from _results import ROOT, publish, study_parser
 
 from fieldgen import FieldgenError
 from fieldgen.datasets import System
-from fieldgen.datasets.sources.simulated.systems import flows, patterns
+from fieldgen.datasets.sources.simulated.systems.cahn_hilliard import CahnHilliard
+from fieldgen.datasets.sources.simulated.systems.gray_scott import GrayScott
+from fieldgen.datasets.sources.simulated.systems.kuramoto_sivashinsky import KuramotoSivashinsky
+from fieldgen.datasets.sources.simulated.systems.navier_stokes import NavierStokes
+from fieldgen.datasets.sources.simulated.systems.swift_hohenberg import SwiftHohenberg
 from fieldgen.solvers import resample
 
 TOLERANCE = 1e-3
@@ -50,11 +54,11 @@ def cases_on(side, batch, viscosity):
     Kuramoto–Sivashinsky runs for a sixth. In a third, chaos lifts float32's round-off to the tolerance.
     """
     systems = {
-        "Navier–Stokes": flows.NavierStokes(viscosity=viscosity, cfl=2, time=1),
-        "Kuramoto–Sivashinsky": patterns.KuramotoSivashinsky(length=side / 1.2, time=10),
-        "Gray–Scott": patterns.GrayScott(length=side / 120, time=250),
-        "Swift–Hohenberg": patterns.SwiftHohenberg(length=side / 1.5, time=16),
-        "Cahn–Hilliard": patterns.CahnHilliard(length=side / 1.2, time=20),
+        "Navier–Stokes": NavierStokes(viscosity=viscosity, cfl=2, time=1),
+        "Kuramoto–Sivashinsky": KuramotoSivashinsky(length=side / 1.2, time=10),
+        "Gray–Scott": GrayScott(length=side / 120, time=250),
+        "Swift–Hohenberg": SwiftHohenberg(length=side / 1.5, time=16),
+        "Cahn–Hilliard": CahnHilliard(length=side / 1.2, time=20),
     }
     return [Case(equation, side, batch, system) for equation, system in systems.items()]
 

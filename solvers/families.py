@@ -11,9 +11,9 @@ import pandas as pd
 from _peers import relative_error
 from _results import publish, study_parser
 
-from fieldgen.datasets.sources.simulated.navier_stokes import specify
 from fieldgen.datasets.sources.simulated.pilot import autocorrelation, run_pilot
 from fieldgen.datasets.sources.simulated.simulation import Simulation
+from fieldgen.datasets.sources.simulated.sweep import plan_sweep
 from fieldgen.solvers import resample
 
 # Preset, viscosity and stored side. Most are near the lowest viscosity that their grid is chosen for.
@@ -39,8 +39,8 @@ STATIONARY = [
 
 def simulation_of(preset, viscosity, resolution, **changes):
     changes["resolution"] = resolution
-    specification = specify(preset, changes, viscosities={"train": [viscosity]})
-    return Simulation(specification, *specification.tasks())
+    sweep = plan_sweep("navier_stokes", preset, changes, tasks={"train": {"viscosity": viscosity}})
+    return Simulation(sweep.sampling, *sweep.tasks)
 
 
 def grid_error(preset, viscosity, resolution):

@@ -16,7 +16,6 @@ from fieldgen.cli.build_era5 import era5
 from fieldgen.cli.build_files import files
 from fieldgen.cli.build_images import food101, quickdraw
 from fieldgen.cli.build_mixture import mixture
-from fieldgen.cli.build_navier_stokes import navier_stokes
 from fieldgen.cli.demo import demo
 from fieldgen.cli.denoise import denoise
 from fieldgen.cli.evaluate import evaluate
@@ -39,8 +38,11 @@ def _refuse_urls(_: object, value: object) -> None:
             local_path(one)
 
 
-def command_line() -> App:
-    """The commands, with those that the plugins loaded so far have added."""
+def command_line(equations: bool = True) -> App:
+    """The commands, with those that the plugins loaded so far have added.
+
+    To list the `equations` takes seconds of imports, which only a build needs.
+    """
     app = App(
         name="fieldgen",
         help="Generate fields for an unseen regime from a few snapshots, and score them.",
@@ -50,9 +52,8 @@ def command_line() -> App:
         result_action="return_value",
     )
     build = App(name="build", help="Build a task family.")
-    build.command(navier_stokes, name="navier_stokes")
-    for name in build_equations.SUMMARIES:
-        build.command(build_equations.command(name), name=name)
+    for name, simulate in build_equations.commands() if equations else ():
+        build.command(simulate, name=name)
     for source in (era5, files, mixture, quickdraw, food101):
         build.command(source, name=source.__name__)
     for command in (build, info, train, sample, reconstruct, evaluate, score, denoise, demo):
@@ -80,7 +81,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
         with warnings.catch_warnings():
             warnings.showwarning = lambda message, *_, **__: _tell(f"Warning: {message}")
             arguments = _after_plugins(arguments)
-            command_line()(arguments)
+            command_line(equations=arguments[:1] == ["build"])(arguments)
     except FieldgenError as error:
         _tell(f"Error: {error}")
         return 1

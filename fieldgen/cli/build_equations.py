@@ -1,58 +1,55 @@
-"""`fieldgen build beta_plane`, and the other equations whose tasks differ in their parameters."""
+"""`fieldgen build navier_stokes`, and a command like it for every other equation in the registry."""
 
-from collections.abc import Callable
-from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from collections.abc import Callable, Iterator, Sequence
+from typing import Annotated
 
 from cyclopts import Parameter
 
-from fieldgen.cli._flags import Overwrite, Scheduler, Spec, Workers
-
-if TYPE_CHECKING:
-    from fieldgen.datasets.sources.simulated.plan import Plan
-
-SUMMARIES = {
-    "beta_plane": "Simulate turbulence on a beta plane, where Rossby waves make jets.",
-    "passive_scalar": "Simulate turbulence and a scalar that it stirs, as two channels.",
-    "sqg": "Simulate surface quasi-geostrophic fronts and filaments.",
-    "kuramoto_sivashinsky": "Simulate the wrinkled flame front of Kuramoto and Sivashinsky.",
-    "reaction_diffusion": "Simulate Gray–Scott, Swift–Hohenberg or Cahn–Hilliard patterns.",
-}
+from fieldgen.cli._building import DEFAULTS, HERE, Options, Workers
 
 
-def command(name: str) -> Callable[..., None]:
-    """The command that builds one of `SUMMARIES`."""
-    default_out = Path(f"out/{name}.zarr")
+def commands() -> Iterator[tuple[str, Callable[..., None]]]:
+    """Each equation's name and command."""
+    from fieldgen.datasets import SYSTEMS
 
+    for name, system in SYSTEMS.items():
+        summary = (system.__doc__ or f"Simulate {name}.").splitlines()[0]
+        yield name, _command(name, summary, list(system.presets))
+    yield (
+        "reaction_diffusion",
+        _command("reaction_diffusion", "The reaction that --equation names.", ["quick"]),
+    )
+
+
+def _command(name: str, summary: str, presets: Sequence[str]) -> Callable[..., None]:
     def build(
         *,
-        out: Path = default_out,
         equation: Annotated[str | None, Parameter(parse=name == "reaction_diffusion")] = None,
         preset: str | None = None,
-        spec: Spec = None,
+        viscosities: Annotated[
+            list[str] | None, Parameter(parse=name == "navier_stokes", consume_multiple=True)
+        ] = None,
         resolution: int | None = None,
         pool: int | None = None,
         reference: int | None = None,
         seed: int | None = None,
         changes: Annotated[list[str] | None, Parameter(name="--set")] = None,
-        workers: Workers = None,
-        scheduler: Scheduler = None,
         device: str | None = None,
-        dry_run: bool = False,
-        overwrite: Overwrite = False,
+        options: Options = DEFAULTS,
+        where: Workers = HERE,
     ) -> None:
-        """SUMMARY
+        """{summary}
 
-        There is one task for each choice of parameters. Repeat an interrupted command to resume it.
+        There is one task for each choice of parameters. A dry run also estimates the time.
 
         Parameters
         ----------
-        out
-            The Zarr store to write.
         equation
             gray_scott (the default), swift_hohenberg or cahn_hilliard.
         preset
-            The settings to start from. By default quick (32×32).
+            The settings to start from: {presets}. By default quick.
+        viscosities
+            The tasks, split by split, such as: train=2e-3,8e-3 test=4e-3. Without a name, the split is train.
         resolution
             The side of the stored fields.
         pool
@@ -65,36 +62,35 @@ def command(name: str) -> Callable[..., None]:
             Any other setting, or a parameter that all tasks share, as NAME=VALUE. May be repeated.
         device
             cpu or cuda. By default, cuda if every worker has it.
-        dry_run
-            Estimate the time and the size, and write nothing.
         """
+        from fieldgen.core.outputs import Output
         from fieldgen.core.settings import parse_assignments
+        from fieldgen.datasets import open_family
+        from fieldgen.datasets.sources.simulated.build import write_sweep
+        from fieldgen.datasets.sources.simulated.estimate import describe, estimate
         from fieldgen.datasets.sources.simulated.sweep import plan_sweep
+        from fieldgen.datasets.summary import print_family
 
         flags = {"equation": equation, "resolution": resolution, "seed": seed}
         given = parse_assignments(changes or []) | {k: v for k, v in flags.items() if v is not None}
-        plan = plan_sweep(name, preset, spec, given, pool=pool, reference=reference)
-        carry_out(plan, out, dry_run, workers, scheduler, device, overwrite)
+        tasks = _read_viscosities(viscosities) if viscosities else None
+        sweep = plan_sweep(name, preset, options.spec, given, tasks=tasks, pool=pool, reference=reference)
+        if options.dry_run:
+            print(describe(estimate(sweep)))
+        else:
+            output = Output(options.path(name), "family", options.overwrite)
+            print_family(open_family(write_sweep(sweep, output, where.workers, where.scheduler, device)))
 
-    build.__doc__ = (build.__doc__ or "").replace("SUMMARY", SUMMARIES[name])
+    build.__doc__ = (build.__doc__ or "").format(summary=summary, presets=", ".join(presets) or "none")
     return build
 
 
-def carry_out(
-    plan: "Plan",
-    out: Path,
-    dry_run: bool,
-    workers: int | None,
-    scheduler: str | None,
-    device: str | None,
-    overwrite: bool,
-) -> None:
-    """Estimate a plan, or else write it and describe the family."""
-    from fieldgen.datasets import open_family, summary
-    from fieldgen.datasets.sources.simulated.estimate import describe, estimate
-    from fieldgen.datasets.sources.simulated.writing import write_plan
-
-    if dry_run:
-        print(describe(estimate(plan)))
-    else:
-        summary.print_family(open_family(write_plan(plan, out, workers, scheduler, device, overwrite)))
+def _read_viscosities(words: Sequence[str]) -> dict[str, dict[str, list[str]]]:
+    """Numbers, parted by commas or spaces, belong to the last split that was named."""
+    splits: dict[str, list[str]] = {}
+    split = "train"
+    for word in " ".join(words).replace(",", " ").split():
+        name, _, number = word.rpartition("=")
+        split = name.lower() or split
+        splits.setdefault(split, []).extend([number] if number else [])
+    return {split: {"viscosity": values} for split, values in splits.items()}

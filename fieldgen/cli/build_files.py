@@ -1,17 +1,14 @@
 """`fieldgen build files`."""
 
-from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import Annotated, Literal
 
 from cyclopts import Parameter
 
-from fieldgen import FieldgenError
-from fieldgen.cli._flags import DryRun, Overwrite, Scheduler, Spec, Workers
+from fieldgen.cli._building import DEFAULTS, HERE, Options, Workers, build_and_show, settings_among
 
 
 def files(
     *paths: str,
-    out: Path | None = None,
     variable: list[str] | None = None,
     level: list[float] | None = None,
     box: Annotated[tuple[float, float, float, float] | None, Parameter(allow_leading_hyphen=True)] = None,
@@ -25,22 +22,15 @@ def files(
     quantity: Literal["vorticity", "velocity"] | None = None,
     mirror: str | None = None,
     test: list[str] | None = None,
-    spec: Spec = None,
-    scheduler: Scheduler = None,
-    workers: Workers = None,
-    dry_run: DryRun = False,
-    overwrite: Overwrite = False,
+    options: Options = DEFAULTS,
+    where: Workers = HERE,
 ) -> None:
     """Make tasks of your own data: one for each file, folder, parameter value or tile.
-
-    Repeat an interrupted command to resume it.
 
     Parameters
     ----------
     paths
         Files, folders or globs.
-    out
-        The Zarr store to write.
     variable
         Needed if there is more than one. Repeat it for several channels.
     level
@@ -58,7 +48,7 @@ def files(
     size
         Resample, after any crop, to a side such as 64, or to rows and columns such as 64x128.
     periodic
-        Whether the grid wraps round both ways. By default what the files say, and else not.
+        Whether the grid wraps round both ways. By default what the files say, or else what their edges show.
     symmetries
         Of shift_x,shift_y,flip_x,flip_y,transpose, those that leave every task's statistics unchanged.
     quantity
@@ -68,29 +58,12 @@ def files(
     test
         A task to hold out for testing, such as r0c1 or 'r0*'. Repeat it for more. By default a tenth are.
     """
-    from fieldgen.datasets import build_files, open_family, summary
-    from fieldgen.datasets.sources.files import plan_files
+    settings = settings_among(locals()) | {"paths": paths or None}
+    from fieldgen.datasets import build_files, summary
+    from fieldgen.datasets.sources.files.build import plan_files
+    from fieldgen.datasets.sources.files.specification import OwnDataSpecification
 
-    settings: dict[str, Any] = {
-        "variable": variable,
-        "level": level,
-        "box": box,
-        "axes": axes,
-        "task_by": task_by,
-        "tile": tile,
-        "crop": crop,
-        "size": size,
-        "periodic": periodic,
-        "symmetries": symmetries,
-        "quantity": quantity,
-        "mirror": mirror,
-        "test": test,
-        "spec": spec,
-    }
-    if dry_run:
-        summary.print_plan(plan_files(paths, **settings).family)
-        return
-    if out is None:
-        raise FieldgenError("Name the store to write with --out, or pass --dry-run.")
-    build_files(paths, out, scheduler=scheduler, workers=workers, overwrite=overwrite, **settings)
-    summary.print_family(open_family(out))
+    if options.dry_run:
+        summary.print_plan(plan_files(OwnDataSpecification.resolve(options.spec, settings)))
+    else:
+        build_and_show(build_files, "files", options, **settings, **vars(where))

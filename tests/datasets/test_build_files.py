@@ -7,12 +7,13 @@ import zarr
 from numpy.testing import assert_array_equal
 
 from fieldgen import FieldgenError
+from fieldgen.core.outputs import Output
 from fieldgen.datasets import build_files, open_family, open_fields
-from fieldgen.datasets.building.blocks import split_in_time
-from fieldgen.datasets.building.plan import write_plan
-from fieldgen.datasets.building.regional import plan_regions
-from fieldgen.datasets.building.specification import RegionalSpecification
-from fieldgen.io.canonical import as_fields
+from fieldgen.datasets.blocks import split_in_time
+from fieldgen.datasets.sources.files.regional import plan_regions
+from fieldgen.datasets.sources.files.specification import RegionalSpecification
+from fieldgen.datasets.writing import write_plan
+from fieldgen.fields import as_fields
 
 
 @pytest.fixture
@@ -116,9 +117,9 @@ def test_each_chunk_is_read_once_and_a_stopped_build_resumes(month, tmp_path):
     plan = plan_regions(fields, RegionalSpecification(tile=2))
     reads.clear()
     with pytest.raises(OSError, match="connection lost"):
-        write_plan(plan, tmp_path / "f.zarr", source={}, progress=False)
+        write_plan(plan, Output(tmp_path / "f.zarr", "family"), progress=False)
     broken.clear()
-    write_plan(plan, tmp_path / "f.zarr", source={}, progress=False)
+    write_plan(plan, Output(tmp_path / "f.zarr", "family"), progress=False)
     assert {count for first, count in reads.items() if first < 96} == {1}
     assert 16 not in reads, "a chunk that lies in a gap is never read"
     assert_same_places(open_family(tmp_path / "f.zarr")["r1c1"], month)
@@ -155,6 +156,15 @@ def test_too_many_tiles_are_refused(build):
 def test_overlap_with_training_regions_is_reported(build, month):
     with pytest.warns(UserWarning, match="sharing points with training regions: b"):
         build(month, test="b", spec={"regions": {"a": [52, 0, 50, 2], "b": [54, 2, 52, 3]}})
+
+
+def test_a_region_that_overlaps_another_is_not_held_out_unasked(build, month):
+    regions = {"a": [52, -3, 50, -1], "b": [53, -2, 51, 0], "apart": [54, 2, 53, 3]}
+    assert [task.split for task in build(month, spec={"regions": regions}).tasks] == [
+        "train",
+        "train",
+        "test",
+    ]
 
 
 def test_nothing_is_overwritten_unasked(save, month, tmp_path):

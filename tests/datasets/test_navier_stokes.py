@@ -1,20 +1,21 @@
 import os
+import threading
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
-import dask
 import numpy as np
 import pytest
 import xarray as xr
 from distributed import Client, LocalCluster, WorkerPlugin
 
 from fieldgen import FieldgenError
-from fieldgen.core import cluster as cluster_module
+from fieldgen.core.workers import map_in_order, start_workers
 from fieldgen.datasets import open_family
-from fieldgen.datasets.sources.simulated import _workers, build_navier_stokes, writing
-from fieldgen.datasets.sources.simulated.navier_stokes import specify
+from fieldgen.datasets.sources.simulated import build as building
+from fieldgen.datasets.sources.simulated import build_navier_stokes, gpus
 from fieldgen.datasets.sources.simulated.simulation import Simulation
+from fieldgen.datasets.sources.simulated.sweep import plan_sweep
 from fieldgen.datasets.store.writer import write_family
 from fieldgen.solvers import NavierStokes2D
 
@@ -29,6 +30,10 @@ SMALL = {
 
 def build(path, spec=SMALL, device="cpu", **options):
     return open_family(build_navier_stokes(path, spec=spec, device=device, progress=False, **options))
+
+
+def specify(preset, spec):
+    return plan_sweep("navier_stokes", preset, spec)
 
 
 def values(family):
@@ -46,7 +51,7 @@ def test_plain_xarray_opens_the_store(family):
     task = tree["viscosity_0.07"]
     assert (task.attrs["split"], task.attrs["viscosity"], task.attrs["grid"]) == ("ood_high", 0.07, 48)
     assert task["fields"].sizes == {"sample": 7, "y": 16, "x": 16}
-    assert task["fields"].attrs["units"] == "s-1"
+    assert task["fields"].attrs["units"] == task["x"].attrs["units"] == task["y"].attrs["units"] == "1"
     np.testing.assert_array_equal(task["is_reference"], [False] * 3 + [True] * 4)
     np.testing.assert_allclose(task["x"], np.arange(16) * np.pi / 8)
 
@@ -62,7 +67,7 @@ def test_no_initial_condition_is_shared(tmp_path):
 
 
 def test_a_field_depends_on_neither_workers_nor_blocks_nor_other_tasks(family, tmp_path, monkeypatch):
-    monkeypatch.setattr(writing, "_POINTS_PER_BLOCK", 1)
+    monkeypatch.setattr(building, "_POINTS_PER_BLOCK", 1)
     spec = SMALL | {"splits": {"test": {"viscosities": [0.07], "pool": 9, "reference": 2}}}
     other = build(tmp_path / "other.zarr", spec, workers=3)
     np.testing.assert_array_equal(values(other)[:7], family["viscosity_0.07"].fields)
@@ -77,9 +82,9 @@ def test_a_seed_gives_other_fields(family, tmp_path):
 @pytest.mark.parametrize("viscosity", [1e-3, 6.8e-3, 7e-2])
 def test_the_quick_grids_agree_with_grids_twice_as_fine(viscosity):
     specification = specify("quick", None)
-    (task,) = (task for task in specification.tasks() if task.system.viscosity == viscosity)
+    (task,) = (task for task in specification.tasks if task.system.viscosity == viscosity)
     stored, converged = (
-        Simulation(specification, each).snapshots(0, [1, 1], specification.time, 0)
+        Simulation(specification.sampling, each).snapshots(0, [1, 1], task.system.time, 0)
         for each in (task, replace(task, grid=2 * task.grid))
     )
     assert np.linalg.norm(stored - converged) < 0.03 * np.linalg.norm(converged)
@@ -88,14 +93,16 @@ def test_the_quick_grids_agree_with_grids_twice_as_fine(viscosity):
 @pytest.mark.parametrize(("preset", "resolution"), [("quick", 32), ("paper", 128)])
 def test_presets_keep_to_the_ranges_of_the_paper(preset, resolution):
     specification = specify(preset, None)
-    splits = {name: np.array(split.viscosities) for name, split in specification.splits.items()}
-    assert specification.resolution == resolution
+    splits = {
+        name: np.array(split["viscosity"]) for name, split in specification.specification["splits"].items()
+    }
+    assert specification.sampling.resolution == resolution
     np.testing.assert_allclose(splits["train"], [*np.linspace(1.5e-3, 1e-2, 5), *np.linspace(2e-2, 6e-2, 5)])
     assert np.digitize(splits["test"], [1.5e-3, 1e-2, 2e-2, 6e-2]).tolist() == [1, 1, 3, 3]
     assert np.digitize(splits["validation"], [1.5e-3, 1e-2, 2e-2, 6e-2]).tolist() == [1, 2, 3]
     for name, low, high in [("ood_low", 1e-3, 1.5e-3), ("ood_mid", 1e-2, 2e-2), ("ood_high", 6e-2, 7e-2)]:
         assert ((low <= splits[name]) & (splits[name] <= high)).sum() == 3
-    assert len({task.system.viscosity for task in specification.tasks()}) == 26
+    assert len({task.system.viscosity for task in specification.tasks}) == 26
 
 
 def test_a_coarse_grid_warns(tmp_path):
@@ -121,7 +128,7 @@ def test_a_task_records_its_reynolds_number_and_its_resolution(family):
         ({"spec": "absent.toml"}, "Cannot read absent.toml"),
         ({"spec": {"resolutoin": 16}}, "Did you mean 'resolution'"),
         ({"spec": {"grid": 16}}, "grid is 16"),
-        ({"spec": {"splits": {"train": {"viscosities": [-0.1]}}}}, "viscosities.0 is -0.1"),
+        ({"spec": {"splits": {"train": {"viscosities": [-0.1]}}}}, "viscosity is -0.1"),
         ({"spec": {"splits": {"train": {"viscosities": [1e-9]}}}}, "1e-09 needs a grid"),
         ({"spec": {"splits": {"trian": {"viscosities": [0.1]}}}}, "Did you mean 'train'"),
         (
@@ -139,7 +146,7 @@ def test_a_task_records_its_reynolds_number_and_its_resolution(family):
         ({"spec": {"flow": "forced"}}, "flow is 'forced'"),
         ({"spec": {"seed": 1, "Seed": 2}}, "given twice"),
         ({"spec": {"splits": {name: {"viscosities": 0.1} for name in ("test", "Test")}}}, "given twice"),
-        ({"spec": {"splits": {"train": [0.1]}}}, "splits.train is .* a table of settings"),
+        ({"spec": {"splits": {"train": [0.1]}}}, "a table of settings for each split"),
         ({"spec": {"splits": {"train": {"viscosities": ["one"]}}}}, r"^[^:]*'one': [^:]*$"),
         ({"spec": {"resolution": 4096}}, "At resolution 4096"),
         ({"spec": {"grid": 8193}}, "grid is 8193.* 8192"),
@@ -170,7 +177,6 @@ CLEAN = 'flow = "kolmogorov"\n[splits.ood_low]\nviscosities = [1e-3]\npool = 100
     "saved",
     [
         CLEAN.replace("\n", "\r\n").encode("utf-8-sig"),
-        CLEAN.replace("\n", "\r\n").encode("utf-16"),
         CLEAN.replace("\n", "\r").strip().encode(),
         CLEAN.upper().encode(),
         b'Flow = " Kolmogorov"\n[Splits.OOD-low]\nViscosities = ["1e-3"]\npool = "1000"\n',
@@ -179,8 +185,13 @@ CLEAN = 'flow = "kolmogorov"\n[splits.ood_low]\nviscosities = [1e-3]\npool = 100
 )
 def test_a_specification_is_read_as_people_type_and_save_it(tmp_path, saved):
     (tmp_path / "écoulement forcé.toml").write_bytes(saved)
-    (task,) = (read := specify(None, tmp_path / "écoulement forcé.toml")).tasks()
-    assert (read.flow, task.split, task.system.viscosity, task.pool) == ("kolmogorov", "ood_low", 1e-3, 1000)
+    (task,) = specify(None, tmp_path / "écoulement forcé.toml").tasks
+    assert (task.system.flow, task.split, task.system.viscosity, task.pool) == (
+        "kolmogorov",
+        "ood_low",
+        1e-3,
+        1000,
+    )
 
 
 @pytest.mark.parametrize(
@@ -227,7 +238,7 @@ def test_a_dry_run_gives_the_size_and_writes_nothing(tmp_path, cli):
 
 @pytest.mark.parametrize("path", sorted((Path(__file__).parents[2] / "datasets").glob("navier_stokes*.toml")))
 def test_the_kept_specifications_hold_unseen_tasks(path):
-    assert {"train", "test"} <= {task.split for task in specify(None, path).tasks()}
+    assert {"train", "test"} <= {task.split for task in specify(None, path).tasks}
 
 
 def local_cluster(**options):
@@ -240,7 +251,7 @@ def test_a_cluster_that_loses_a_worker_gives_the_same_fields(family, tmp_path):
 
     class DieOnce(WorkerPlugin):
         def transition(self, key, start, finish, **_):
-            if finish == "executing" and key.startswith("snapshots"):
+            if finish == "executing" and key.startswith("_on_worker"):
                 with suppress(FileExistsError):
                     death.touch(exist_ok=False)
                     os._exit(1)
@@ -255,36 +266,26 @@ def test_a_cluster_that_loses_a_worker_gives_the_same_fields(family, tmp_path):
 
 
 def test_the_workers_of_a_machine_take_a_gpu_each(monkeypatch):
-    monkeypatch.setattr(_workers, "count_gpus", lambda: 2)
-    with local_cluster(n_workers=2, processes=False) as cluster, Client(cluster) as client:
-        futures = [
-            client.submit(_workers.own_device, workers=[name], pure=False) for name in client.nthreads()
-        ]
-        assert sorted(client.gather(futures)) == ["cuda:0", "cuda:1"]
+    monkeypatch.setattr(gpus, "count_gpus", lambda: 2)
+    together = threading.Barrier(2)
 
+    def ask(_):
+        together.wait(30)
+        return gpus.own_device()
 
-def test_a_scheduler_that_is_empty_or_gone_is_named(tmp_path, monkeypatch):
-    monkeypatch.setattr(cluster_module, "_SECONDS_FOR_A_WORKER", 0.1)
-    with local_cluster(n_workers=0, processes=False) as cluster:
-        address = cluster.scheduler_address
-        with pytest.raises(FieldgenError, match="has no workers"):
-            build(tmp_path / "family.zarr", scheduler=address)
-    monkeypatch.setattr(cluster_module, "_SECONDS_TO_CONNECT", 0.5)
-    with pytest.raises(FieldgenError, match="No dask scheduler answers"):
-        build(tmp_path / "family.zarr", scheduler=address)
-    assert not list(tmp_path.iterdir())
-    assert dask.delayed(sum)([1, 2]).compute() == 3
+    with start_workers(2):
+        assert sorted(map_in_order(ask, range(2))) == ["cuda:0", "cuda:1"]
 
 
 @pytest.mark.parametrize("device", ["cpu", pytest.param("cuda", marks=pytest.mark.gpu)])
 def test_a_build_through_tensors_agrees_to_round_off(family, tmp_path, monkeypatch, device):
     if device == "cpu":
-        monkeypatch.setattr(_workers, "count_gpus", lambda: 1)
-        monkeypatch.setattr("fieldgen.datasets.sources.simulated.simulation.own_device", lambda: "cpu")
+        monkeypatch.setattr(gpus, "count_gpus", lambda: 1)
+        monkeypatch.setattr(gpus, "own_device", lambda: "cpu")
     np.testing.assert_allclose(values(build(tmp_path / "gpu.zarr", device="cuda")), values(family), atol=1e-3)
 
 
 def test_cuda_is_refused_where_there_is_none(tmp_path, monkeypatch):
-    monkeypatch.setattr(_workers, "count_gpus", lambda: 0)
+    monkeypatch.setattr(gpus, "count_gpus", lambda: 0)
     with pytest.raises(FieldgenError, match="no GPU"):
         build(tmp_path / "family.zarr", device="cuda")

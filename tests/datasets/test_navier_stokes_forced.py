@@ -4,8 +4,8 @@ from scipy.signal import lfilter
 
 from fieldgen.datasets import build_navier_stokes, open_family
 from fieldgen.datasets.sources.simulated import pilot
-from fieldgen.datasets.sources.simulated.navier_stokes import specify
 from fieldgen.datasets.sources.simulated.simulation import Simulation
+from fieldgen.datasets.sources.simulated.sweep import plan_sweep
 
 NOISE = np.random.default_rng(0).standard_normal((4, 164, 12, 20))
 LEVEL = np.ones((4, 64, 2))
@@ -18,8 +18,10 @@ def build(path, preset, viscosity, pool, reference, **options):
 
 
 def simulation_of(preset, viscosity, **changes):
-    specification = specify(preset, {"resolution": 16, **changes}, viscosities={"train": [viscosity]})
-    return Simulation(specification, *specification.tasks())
+    sweep = plan_sweep(
+        "navier_stokes", preset, {"resolution": 16, **changes}, tasks={"train": {"viscosity": viscosity}}
+    )
+    return Simulation(sweep.sampling, *sweep.tasks)
 
 
 @pytest.fixture(scope="module")

@@ -1,4 +1,4 @@
-"""Families of the equations beside Navier–Stokes, which shares their workers and their writing."""
+"""Families of the equations beside Navier–Stokes."""
 
 import re
 from pathlib import Path
@@ -16,6 +16,7 @@ from fieldgen.datasets.store.symmetries import reflect
 from fieldgen.datasets.store.writer import FamilyWriter
 
 GUIDE = Path(__file__).parents[2] / "docs" / "equations.md"
+OTHERS = [name for name in SYSTEMS if name != "navier_stokes"]
 SPOTS = {
     "time": 100,
     "splits": {
@@ -72,7 +73,7 @@ def test_an_interrupted_build_resumes_on_a_cluster_to_the_same_fields(spots, tmp
     np.testing.assert_array_equal(values(resumed), values(spots))
 
 
-@pytest.mark.parametrize("name", SYSTEMS)
+@pytest.mark.parametrize("name", OTHERS)
 def test_a_quick_preset_has_unseen_tasks_outside_its_training_range(name):
     tasks = plan_sweep(name, "quick", None).tasks
     train = [task.system for task in tasks if task.split == "train"]
@@ -85,7 +86,7 @@ def test_a_quick_preset_has_unseen_tasks_outside_its_training_range(name):
     assert [task.split[:4] for task in tasks if not is_inside(task)] == ["ood_"] * 2
 
 
-@pytest.mark.parametrize("name", SYSTEMS)
+@pytest.mark.parametrize("name", OTHERS)
 def test_a_system_claims_exactly_the_reflections_of_its_equation(name):
     plan = plan_sweep(name, None, {"grid": 45 if name == "gray_scott" else 27, "resolution": 16})
     simulation, system = Simulation(plan.sampling, plan.tasks[0]), plan.tasks[0].system
@@ -177,3 +178,14 @@ def test_the_guides_own_equation_is_short_and_builds_a_family(tmp_path, monkeypa
     assert np.quantile(abs(narrow), 0.8) == pytest.approx(1, abs=0.03)
     walls = [np.diff(fields > 0).mean() for fields in (narrow, wide)]
     assert walls[0] / walls[1] == pytest.approx(0.2 / 0.12, rel=0.2)
+
+
+def test_a_grid_that_proves_too_coarse_is_refined(tmp_path):
+    class Unaware(SYSTEMS["cahn_hilliard"]):
+        def points(self):
+            return 0
+
+    spec = one_task(length=[40, 100]) | {"time": 30}
+    short, long = (task.parameters for task in build(Unaware, tmp_path / "a.zarr", spec).tasks)
+    assert (short["grid"], long["grid"] > 48) == (48, True)
+    assert long["variance_tail"] <= 0.01

@@ -7,7 +7,7 @@ import xarray as xr
 
 from fieldgen.core.outputs import sole_writer
 from fieldgen.datasets import open_family
-from fieldgen.datasets.building import _staging
+from fieldgen.datasets.sources.files import _staging
 from fieldgen.datasets.store.writer import FamilyWriter
 from fieldgen.io import _assembly
 

@@ -1,1 +1,1 @@
-"""Plan a family's tasks, and write them."""
+"""Moved."""

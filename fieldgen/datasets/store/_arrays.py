@@ -1,7 +1,8 @@
 """Read and write the arrays of a task, in Zarr format 2.
 
-The zarr library is not used here because it reads a lost chunk as a fill value, and because its fixed
-cost for each array is many times that of a small task's data.
+zarr 3.1 takes 6 times the CPU time to write a task of the mixture (7.5 ms for 1.3) and over twice as much to
+read its pool (2.9 ms for 1.3). One process does each for thousands of tasks, so that would limit a build on
+many cores, and training on a family too large for memory. It also reads a lost chunk as fill values.
 """
 
 import itertools
@@ -20,9 +21,9 @@ from xarray.core import indexing
 
 from fieldgen.core.errors import FieldgenError
 from fieldgen.io.codecs import refuse_pickle
+from fieldgen.io.stored_tasks import DAMAGED
 
 READ_FAULTS = (OSError, ValueError, KeyError, RuntimeError)
-DAMAGED = "The store is damaged: restore it, or build it again."
 _COMPRESSOR = {"id": "zstd", "level": 1, "checksum": True}
 _DIMENSIONS = "_ARRAY_DIMENSIONS"
 
@@ -83,11 +84,6 @@ class StoredArray(BackendArray):
         attrs = read_json(self.folder / ".zattrs")
         data = indexing.LazilyIndexedArray(self) if lazy else self.values()
         return xr.Variable(attrs.pop(_DIMENSIONS), data, attrs)
-
-    def lost_chunks(self) -> list[str]:
-        """The names of the chunks that have no file."""
-        present = {file.name for file in self.folder.iterdir()}
-        return [name for name in map(self._name, self._places(self._extent)) if name not in present]
 
     def values(self) -> np.ndarray:
         """All the values."""

@@ -10,7 +10,7 @@ import xarray as xr
 from xarray.conventions import encode_cf_variable
 
 from fieldgen.datasets.store._arrays import StoredArray, write_json
-from fieldgen.datasets.store.task import MANIFEST
+from fieldgen.io.stored_tasks import MANIFEST
 
 _CHUNK_BYTES = 2**18
 # Fields are in physical units, and a reader would apply these to them again.

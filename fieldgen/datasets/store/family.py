@@ -7,12 +7,11 @@ from pathlib import Path
 from typing import Any
 
 from fieldgen.core.errors import FieldgenError, unknown
-from fieldgen.core.outputs import PathLike, beside
+from fieldgen.core.outputs import beside
+from fieldgen.core.paths import PathLike, local_path
 from fieldgen.datasets.store._arrays import READ_FAULTS, read_json
-from fieldgen.datasets.store.task import MANIFEST, StoredTask, Task, refusing_damage
-
-FORMAT = "fieldgen-family"
-FORMAT_VERSION = 2
+from fieldgen.datasets.store.task import StoredTask, Task, refusing_damage
+from fieldgen.io.stored_tasks import FORMAT, is_family, is_task, refuse_newer
 
 
 @dataclass(frozen=True)
@@ -55,7 +54,7 @@ class Family(Mapping[str, Task]):
 
 def open_family(path: PathLike) -> Family:
     """Open a family. A task is read, and checked against its manifest, when it is first used."""
-    path = Path(path)
+    path = local_path(path)
     if not path.exists():
         if beside(path, "partial").exists():
             raise FieldgenError(f"The build of {path} did not finish. Repeat its command to resume it.")
@@ -68,7 +67,7 @@ def open_family(path: PathLike) -> Family:
         raise FieldgenError(f"{path} is not a finished family. Make one with `fieldgen build`.")
     root, shared = path.resolve(), _shared(attrs)
     with refusing_damage(path):
-        _refuse_newer(path, attrs)
+        refuse_newer(path, attrs)
         groups = attrs["tasks"]
         if outside := [group for group in groups if group == ".." or "/" in group or "\\" in group]:
             raise ValueError(f"its task {outside[0]} lies outside it")
@@ -83,28 +82,15 @@ def open_family(path: PathLike) -> Family:
 
 def open_task(path: PathLike) -> Task:
     """Open one task, `FAMILY/TASK`, and check it against its manifest."""
-    folder = Path(path).resolve()
+    folder = local_path(path).resolve()
     if not is_task(folder):
         raise FieldgenError(f"{path} is not a task of a family. List the tasks with `fieldgen info FAMILY`.")
     with refusing_damage(path):
-        _refuse_newer(folder, read_json(folder / ".zattrs"))
-        shared = _shared(_attrs(folder.parent))
+        refuse_newer(folder, read_json(folder / ".zattrs"))
+        shared = _shared(read_json(folder.parent / ".zattrs") if is_family(folder.parent) else {})
         task = StoredTask.at(folder.parent, folder.name, *name_and_split(folder), shared)
     _ = task.fields
     return task
-
-
-def is_family(path: Path) -> bool:
-    """Whether a path is the root of a family."""
-    return _attrs(path).get("format") == FORMAT
-
-
-def is_task(path: Path) -> bool:
-    """Whether a path is a task of a family, whole or damaged."""
-    path = path.resolve()
-    return (path / MANIFEST).exists() or (
-        is_family(path.parent) and path.name in _attrs(path.parent)["tasks"]
-    )
 
 
 def name_and_split(folder: Path) -> tuple[str, str]:
@@ -113,21 +99,6 @@ def name_and_split(folder: Path) -> tuple[str, str]:
     return attrs["task"], attrs["split"]
 
 
-def _attrs(folder: Path) -> dict[str, Any]:
-    try:
-        return read_json(folder / ".zattrs")
-    except READ_FAULTS:
-        return {}
-
-
 def _shared(attrs: Mapping[str, Any]) -> dict[str, Any]:
     """The attributes of a family on which its tasks fall back."""
     return {name: attrs[name] for name in ("symmetries", "mirror", "quantity") if name in attrs}
-
-
-def _refuse_newer(path: Path, attrs: Mapping[str, Any]) -> None:
-    if attrs["format_version"] > FORMAT_VERSION:
-        raise FieldgenError(
-            f"{path} has family format version {attrs['format_version']}, and this fieldgen reads up "
-            f"to version {FORMAT_VERSION}. Upgrade fieldgen."
-        )

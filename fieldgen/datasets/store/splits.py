@@ -29,22 +29,28 @@ def by_split(values: Any) -> Any:
     return renamed(values, name_of) if isinstance(values, Mapping) else values
 
 
-def matching(names: Sequence[str], pattern: str) -> list[str]:
+def _matching(names: Sequence[str], pattern: str) -> list[str]:
     """The name itself if it is one, brackets and all, and else those that it matches as a pattern."""
     return [pattern] if pattern in names else [name for name in names if fnmatchcase(name, pattern)]
 
 
-def splits_by_name(names: Sequence[str], named: Mapping[str, Sequence[str]], kind: str) -> dict[str, str]:
-    """Each name's split. Unless a pattern says otherwise, a tenth go to test and a tenth to validation."""
+def splits_by_name(
+    names: Sequence[str], named: Mapping[str, Sequence[str]], kind: str, trained: Sequence[str] = ()
+) -> dict[str, str]:
+    """Each name's split. Unless a pattern says otherwise, a tenth go to test and a tenth to validation.
+
+    Those never include one of the `trained`.
+    """
     splits: dict[str, str] = {}
     for split, patterns in named.items():
         for pattern in patterns:
-            matches = matching(names, pattern)
+            matches = _matching(names, pattern)
             if not matches:
                 raise unknown(kind, pattern, names)
             for name in matches:
                 if splits.setdefault(name, split) != split:
                     raise FieldgenError(f"The {kind} {name} is in both {splits[name]} and {split}. Keep one.")
+    splits = dict.fromkeys(trained, "train") | splits
     free = [name for name in names if name not in splits]
     spare = 0 if "train" in splits.values() else 1
     wanted = [split for split in ("test", "validation") if split not in named]

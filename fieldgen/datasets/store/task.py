@@ -11,11 +11,9 @@ import numpy as np
 import xarray as xr
 
 from fieldgen.core.errors import FieldgenError
-from fieldgen.datasets.store._arrays import DAMAGED, READ_FAULTS, StoredArray, read_json
+from fieldgen.datasets.store._arrays import READ_FAULTS, StoredArray, read_json
+from fieldgen.io.stored_tasks import DAMAGED, check_whole
 
-# Lists a task's metadata files and the chunks of its coordinates, so that the loss of one is noticed.
-# It lies in an array's folder, where Zarr ignores other files.
-MANIFEST = "fields/.manifest"
 RESERVED = ("task", "split", "periodic", "format_version", "symmetries", "mirror")
 """The attributes of a group that are not parameters. Format 1 has only the first four."""
 _GROUPS_KEPT_OPEN = 256
@@ -114,15 +112,12 @@ class _Group:
     """A task's folder, checked against its manifest. `family` holds the attributes of the store's root."""
 
     def __init__(self, folder: Path, split: str, family: Mapping[str, Any]) -> None:
-        self.folder, manifest = folder, folder / MANIFEST
+        self.folder = folder
+        check_whole(folder)
         with refusing_damage(folder):
             attrs = read_json(folder / ".zattrs")
             first_format = attrs["format_version"] == 1
-            listed = manifest.read_text("utf-8") if manifest.exists() else ""  # A copy by xarray has none.
             self.array = StoredArray(folder / "fields")
-            lost = [name for name in listed.splitlines() if not (folder / name).exists()]
-            if lost := lost + [f"fields/{name}" for name in self.array.lost_chunks()]:
-                raise ValueError(f"it has lost {lost[0]}")
             own = {name: attrs.pop(name) for name in RESERVED[: 4 if first_format else None] if name in attrs}
             self.parameters, self.periodic = attrs, bool(own["periodic"])
             if own["split"] != split:

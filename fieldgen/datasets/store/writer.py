@@ -22,14 +22,16 @@ import xarray as xr
 
 from fieldgen import __version__
 from fieldgen.core.errors import FieldgenError
-from fieldgen.core.outputs import PathLike, beside, check_free, publish, remove, sole_writer
+from fieldgen.core.outputs import Output, remove
+from fieldgen.core.paths import PathLike
 from fieldgen.datasets.store._arrays import READ_FAULTS, read_json, write_json
 from fieldgen.datasets.store._groups import consolidate, write_group
-from fieldgen.datasets.store.family import FORMAT, FORMAT_VERSION, name_and_split, open_task
+from fieldgen.datasets.store.family import name_and_split, open_task
 from fieldgen.datasets.store.splits import check_split
 from fieldgen.datasets.store.symmetries import check_mirror, check_symmetries
 from fieldgen.datasets.store.task import RESERVED
 from fieldgen.datasets.store.validation import AXES, fields_in_parts
+from fieldgen.io.stored_tasks import FORMAT, FORMAT_VERSION
 
 # File systems allow 255 bytes in a name.
 _LONGEST_GROUP = 240
@@ -45,7 +47,7 @@ def _group(name: str) -> str:
 
 @dataclass(frozen=True)
 class FamilyWriter:
-    """Adds tasks to an unfinished store. It can be pickled, and workers may write different tasks at once."""
+    """Adds tasks to an unfinished store."""
 
     store: Path
     periodic: bool
@@ -124,14 +126,13 @@ def _check_task(name: str, fields: xr.DataArray, parameters: Mapping[str, Any]) 
 
 @contextmanager
 def write_family(
-    path: PathLike,
+    out: Output | PathLike,
     *,
     tasks: Sequence[str],
     specification: Mapping[str, Any],
     periodic: bool,
     symmetries: Sequence[str] = (),
     attrs: Mapping[str, Any] | None = None,
-    overwrite: bool = False,
 ) -> Iterator[FamilyWriter]:
     """Start or resume a family, and publish it when the block ends without an error.
 
@@ -140,16 +141,15 @@ def write_family(
     `symmetries`, from `SYMMETRIES`, leave the distribution of a task unchanged; a reflection also
     negates the field where `attrs` has `quantity="vorticity"`. A task may say otherwise when it is written.
     """
-    path = Path(path)
+    output = out if isinstance(out, Output) else Output(out, "family")
     counts = Counter(name.casefold() for name in tasks)
     if clashing := [name for name in tasks if not name or counts[name.casefold()] > 1]:
         raise FieldgenError(
             f"Every task needs a name of its own, in any letter case. Rename some of these: {clashing}."
         )
-    with sole_writer(path):
-        check_free(path, overwrite, "family")
-        writer = FamilyWriter(beside(path, "partial"), periodic, tuple(check_symmetries(symmetries)))
-        _clear_other_build(writer, specification, overwrite)
+    with output.locked():
+        writer = FamilyWriter(output.unfinished, periodic, tuple(check_symmetries(symmetries)))
+        _clear_other_build(writer, specification, output)
         try:
             _start(writer, specification)
             yield writer
@@ -161,11 +161,10 @@ def write_family(
             raise
         remove(writer.scratch)
         _finish(writer, groups, attrs or {})
-        check_free(path, overwrite, "family")  # The user may have put something there meanwhile.
-        publish(writer.store, path)
+        output.publish(writer.store)
 
 
-def _clear_other_build(writer: FamilyWriter, specification: Mapping[str, Any], overwrite: bool) -> None:
+def _clear_other_build(writer: FamilyWriter, specification: Mapping[str, Any], output: Output) -> None:
     """Remove an unfinished store unless it is this build's. Work in it goes only if the user asked."""
     wanted = json.loads(json.dumps(specification))
     try:
@@ -174,7 +173,7 @@ def _clear_other_build(writer: FamilyWriter, specification: Mapping[str, Any], o
         found = None
     if found == wanted:
         return
-    if writer.holds_work and not overwrite:
+    if writer.holds_work and not output.overwrite:
         if found is None:
             fault = "whose settings are lost. Pass"
         else:

@@ -155,3 +155,9 @@ def test_era5_is_recognised_in_a_plain_file(save, month, tmp_path, attrs, is_era
 def test_real_files_are_credited(real_data, name, variable, is_era5):
     attrs = open_fields(real_data(f"era5/{name}"), variable).attrs
     assert ("Copernicus" in attrs.get("attribution", "")) == is_era5
+
+
+def test_a_slow_variable_is_parted_by_a_month(build, weather, save):
+    task = build(paths=save(weather(730, step="D", name="sst")), tile=3).tasks[0]
+    apart = abs(task.pool.time.values[:, None] - task.reference.time.values).min()
+    assert apart == np.timedelta64(31, "D")

@@ -23,7 +23,7 @@ from fieldgen.core.outputs import publish, remove, sole_writer
 from fieldgen.core.progress import progress_bar
 from fieldgen.datasets.sources.era5._jobs import Jobs, TooCostlyError
 from fieldgen.datasets.sources.era5._requests import Request
-from fieldgen.io.canonical import has_dates, name_axes
+from fieldgen.fields import has_dates, name_axes
 from fieldgen.io.era5_names import short_name
 from fieldgen.io.formats import format_of
 from fieldgen.io.listing import read_arrays

@@ -8,6 +8,7 @@ import pandas as pd
 import xarray as xr
 from rich.filesize import decimal
 
+from fieldgen.core.paths import local_path
 from fieldgen.datasets.sources.era5._cache import Cache, default_folder
 from fieldgen.datasets.sources.era5._requests import (
     FIRST_DAY,
@@ -19,8 +20,9 @@ from fieldgen.datasets.sources.era5._requests import (
 )
 from fieldgen.datasets.sources.era5._source import Source
 from fieldgen.datasets.sources.era5._specification import Era5Specification
+from fieldgen.fields import on_sphere
 from fieldgen.io.era5_names import short_name
-from fieldgen.io.grid import cut, on_sphere
+from fieldgen.io.grid import cut
 from fieldgen.io.opening import select_fields
 
 _LAG = timedelta(days=5)
@@ -31,7 +33,7 @@ def cds_source(specification: Era5Specification, progress: bool) -> Source:
     holder, first = ("ERA5-Land", FIRST_DAY_OF_LAND) if specification.land else ("ERA5", FIRST_DAY)
     times = specification.times(first, datetime.now(UTC).date() - _LAG, holder)
     requests = plan_requests(specification, times)
-    cache = Cache((specification.cache or default_folder()).expanduser().resolve())
+    cache = Cache(local_path(specification.cache or default_folder()).resolve())
     names = list(dict.fromkeys(map(short_name, specification.variable)))
     blank = _zeros_like_download(specification, times, names)
 

@@ -1,4 +1,7 @@
-"""A Zarr store over HTTP. Only a 404 reads as a missing chunk: any other failure is retried, then raised."""
+"""A Zarr store over HTTP. Only a 404 reads as a missing chunk: any other failure is retried, then raised.
+
+fsspec's HTTP file system retries nothing, so one 503 or cut reply among thousands would end a download.
+"""
 
 import asyncio
 import json

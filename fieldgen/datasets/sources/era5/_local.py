@@ -10,8 +10,8 @@ import xarray as xr
 from fieldgen.core.errors import FieldgenError
 from fieldgen.datasets.sources.era5._source import Source
 from fieldgen.datasets.sources.era5._specification import Era5Specification
-from fieldgen.io.canonical import has_dates
-from fieldgen.io.grid import take
+from fieldgen.fields import has_dates
+from fieldgen.fields.orientation import take
 from fieldgen.io.opening import open_fields
 from fieldgen.io.paths import fingerprints
 

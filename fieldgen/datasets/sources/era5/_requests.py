@@ -18,8 +18,9 @@ import pandas as pd
 
 from fieldgen.core.errors import FieldgenError, unknown
 from fieldgen.datasets.sources.era5._specification import Era5Specification
+from fieldgen.fields.orientation import TOLERANCE
 from fieldgen.io.era5_names import SHORT_NAMES, long_name
-from fieldgen.io.grid import TOLERANCE, Box
+from fieldgen.io.grid import Box
 
 _COST_LIMITS = {"single-levels": 121_000, "pressure-levels": 60_000, "land": 12_000}
 _NETCDF_COST = 6

@@ -13,8 +13,8 @@ import xarray as xr
 from pydantic import BeforeValidator, Field, PositiveInt, model_validator
 
 from fieldgen.core.errors import FieldgenError
-from fieldgen.datasets.building.blocks import months_of
-from fieldgen.datasets.building.specification import FilesSpecification
+from fieldgen.datasets.blocks import months_of
+from fieldgen.datasets.sources.files.specification import FilesSpecification
 from fieldgen.io.grid import Box
 
 _DEFAULT_STEP_HOURS = 6

@@ -19,7 +19,7 @@ from fieldgen.core.errors import FieldgenError, unknown
 from fieldgen.datasets.sources.era5._http_store import open_store
 from fieldgen.datasets.sources.era5._source import Source
 from fieldgen.datasets.sources.era5._specification import Era5Specification
-from fieldgen.io.canonical import name_axes
+from fieldgen.fields import name_axes
 from fieldgen.io.era5_names import long_name, short_name
 from fieldgen.io.grid import locate
 from fieldgen.io.opening import select_fields

@@ -1,7 +1,6 @@
-"""What image families share: their settings, the choice of classes, and the writing of a class."""
+"""What image families share: their settings, the choice of classes, and a class as a task."""
 
-from collections.abc import Mapping, Sequence
-from contextlib import AbstractContextManager
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -10,9 +9,10 @@ import xarray as xr
 from pydantic import BeforeValidator, Field, NonNegativeInt, PositiveInt
 
 from fieldgen.core.errors import FieldgenError, unknown
-from fieldgen.core.outputs import PathLike
+from fieldgen.core.paths import local_path
 from fieldgen.core.settings import Settings
-from fieldgen.datasets.store.writer import FamilyWriter, write_family
+from fieldgen.datasets.store.task import Task
+from fieldgen.datasets.writing import Plan, Tasks, Unwritten
 from fieldgen.io.formats.pictures import COLOURS
 
 _VALUE_RANGE = [0, 255]
@@ -50,7 +50,7 @@ class ImageSpecification(Settings):
         """The source, if it is on this machine."""
         if not self.source or self.url:
             return None
-        if not (path := Path(self.source).expanduser()).exists():
+        if not (path := local_path(self.source)).exists():
             raise FieldgenError(f"{path} does not exist. Check the path, or give none to download the data.")
         return path
 
@@ -89,28 +89,25 @@ class ImageSpecification(Settings):
         return train, validation, test
 
 
-def write_images(
-    out: PathLike,
+def plan_classes(
     splits: Mapping[str, str],
+    make: Callable[[Unwritten], Tasks],
     settings: ImageSpecification,
     credit: str,
-    overwrite: bool,
     symmetries: Sequence[str] = (),
-) -> AbstractContextManager[FamilyWriter]:
-    """Start or resume an image family."""
+) -> Plan:
+    """A family with one task for each class."""
     source = settings.path.resolve().name if settings.path else None
-    return write_family(
-        out,
-        tasks=list(splits),
-        specification={**settings.model_dump(mode="json"), "source": source, "splits": splits},
-        periodic=False,
+    return Plan(
+        list(splits),
+        make,
+        {**settings.model_dump(mode="json"), "source": source, "splits": splits},
         symmetries=symmetries,
         attrs={"kind": "images", "value_range": _VALUE_RANGE, "credit": credit},
-        overwrite=overwrite,
     )
 
 
-def as_task(pictures: np.ndarray, references: int, name: str, credit: str) -> xr.DataArray:
+def as_task(name: str, split: str, pictures: np.ndarray, references: int, credit: str) -> Task:
     """Label pictures (sample, [channel,] y, x), whose row 0 is the bottom. The last are the references."""
     if references < 1 or len(pictures) - references < 3:
         raise FieldgenError(
@@ -120,7 +117,9 @@ def as_task(pictures: np.ndarray, references: int, name: str, credit: str) -> xr
     colours = {"channel": COLOURS} if pictures.ndim == 4 else {}
     coords = {"is_reference": ("sample", np.arange(len(pictures)) >= len(pictures) - references), **colours}
     attrs = {"periodic": 0, "value_range": _VALUE_RANGE, "attribution": credit}
-    return xr.DataArray(pictures, coords, ("sample", *colours, "y", "x"), "image", attrs)
+    return Task(
+        name, split, {}, xr.DataArray(pictures, coords, ("sample", *colours, "y", "x"), "image", attrs)
+    )
 
 
 def describe(splits: Mapping[str, str], settings: ImageSpecification, channels: int) -> dict[str, str]:

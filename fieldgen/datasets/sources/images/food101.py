@@ -12,7 +12,8 @@ from typing import Any
 import numpy as np
 
 from fieldgen.core.errors import FieldgenError
-from fieldgen.core.outputs import PathLike, check_free
+from fieldgen.core.outputs import Output
+from fieldgen.core.paths import PathLike
 from fieldgen.core.progress import progress_bar
 from fieldgen.core.settings import Spec
 from fieldgen.datasets.sources.images import _tar
@@ -21,9 +22,10 @@ from fieldgen.datasets.sources.images._classes import (
     Side,
     as_task,
     describe,
-    write_images,
+    plan_classes,
 )
 from fieldgen.datasets.sources.images._download import Download
+from fieldgen.datasets.writing import Tasks, Unwritten, write_plan
 from fieldgen.io.formats.pictures import decode
 
 CREDIT = (
@@ -72,7 +74,7 @@ def build_food101(
     out, classes, train_classes, seed, spec, overwrite, progress
         As for `build_quickdraw`.
     """
-    check_free(out, overwrite, "family")
+    output = Output(out, "family", overwrite)
     given = {"classes": classes, "train_classes": train_classes, "size": size, "images": images}
     settings = FoodSpecification.resolve(spec, {"source": source, "seed": seed, **given})
     path = settings.path or _download(Download(settings.url or _URL), settings.md5, progress)
@@ -80,17 +82,18 @@ def build_food101(
     splits = settings.splits(list(train))
     references = round(_REFERENCE_SHARE * settings.images)
     held_out = {name: test.get(name, [])[:references] for name in splits}
-    with write_images(out, splits, settings, CREDIT, overwrite, symmetries=["flip_x"]) as writer:
-        missing = [name for name in splits if not writer.has(name)]
-        wanted = {name: train[name][: settings.images - references] + held_out[name] for name in missing}
-        with progress_bar("Reading classes", len(wanted), progress) as advance:
-            for name, pictures in _classes(path, wanted, settings.size, writer.scratch):
-                writer.write(name, splits[name], as_task(pictures, len(held_out[name]), name, CREDIT), {})
-                advance(note=name)
-    return Path(out)
+
+    def make(unwritten: Unwritten) -> Tasks:
+        pool = settings.images - references
+        wanted = {name: train[name][:pool] + held_out[name] for name in unwritten.names}
+        for name, pictures in _classes(path, wanted, settings.size, unwritten.scratch):
+            yield as_task(name, splits[name], pictures, len(held_out[name]), CREDIT)
+            unwritten.advance(note=name)
+
+    return write_plan(plan_classes(splits, make, settings, CREDIT, symmetries=["flip_x"]), output, progress)
 
 
-def plan_food101(source: PathLike | None, *, spec: Spec, **given: Any) -> dict[str, str]:
+def describe_food101(source: PathLike | None, *, spec: Spec, **given: Any) -> dict[str, str]:
     """What a build would write, or else what it would download."""
     settings = FoodSpecification.resolve(spec, {"source": source, **given})
     if path := settings.path:

@@ -11,18 +11,19 @@ import numpy as np
 from PIL import Image
 
 from fieldgen.core.errors import FieldgenError
-from fieldgen.core.outputs import PathLike, check_free
-from fieldgen.core.progress import progress_bar
+from fieldgen.core.outputs import Output
+from fieldgen.core.paths import PathLike
 from fieldgen.core.settings import Spec
 from fieldgen.datasets.sources.images._classes import (
     ImageSpecification,
     Side,
     as_task,
     describe,
-    write_images,
+    plan_classes,
 )
 from fieldgen.datasets.sources.images._download import Download
 from fieldgen.datasets.sources.images._strokes import draw
+from fieldgen.datasets.writing import Tasks, Unwritten, write_plan
 
 CREDIT = "The Quick, Draw! Dataset, Google, Inc., CC BY 4.0."
 _BUCKET = "https://storage.googleapis.com/quickdraw_dataset/full"
@@ -84,27 +85,24 @@ def build_quickdraw(
     progress
         Show a progress bar.
     """
-    check_free(out, overwrite, "family")
+    output = Output(out, "family", overwrite)
     given = {"classes": classes, "train_classes": train_classes, "size": size, "images": images}
     settings = QuickDrawSpecification.resolve(
         spec, {"source": source, "strokes": strokes, "seed": seed, **given}
     )
     files = _find_classes(settings)
     splits = settings.splits(list(files))
-    with (
-        write_images(out, splits, settings, CREDIT, overwrite) as writer,
-        progress_bar("Reading classes", len(splits), progress) as advance,
-    ):
-        for name, split in splits.items():
-            if not writer.has(name):
-                pictures = _read(files[name], settings)[:, ::-1]
-                references = round(_REFERENCE_SHARE * len(pictures))
-                writer.write(name, split, as_task(pictures, references, name, CREDIT), {})
-            advance(note=name)
-    return Path(out)
+
+    def make(unwritten: Unwritten) -> Tasks:
+        for name in unwritten.names:
+            pictures = _read(files[name], settings)[:, ::-1]
+            yield as_task(name, splits[name], pictures, round(_REFERENCE_SHARE * len(pictures)), CREDIT)
+            unwritten.advance(note=name)
+
+    return write_plan(plan_classes(splits, make, settings, CREDIT), output, progress)
 
 
-def plan_quickdraw(source: PathLike | None, *, spec: Spec, **given: Any) -> dict[str, str]:
+def describe_quickdraw(source: PathLike | None, *, spec: Spec, **given: Any) -> dict[str, str]:
     """What a build would write. Only the list of classes is downloaded."""
     settings = QuickDrawSpecification.resolve(spec, {"source": source, **given})
     return describe(settings.splits(list(_find_classes(settings))), settings, channels=1)

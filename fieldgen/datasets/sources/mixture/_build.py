@@ -2,21 +2,21 @@
 
 import math
 from collections import Counter
-from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
+from itertools import chain
 from pathlib import Path
 
-import dask
 import numpy as np
 import xarray as xr
 
-from fieldgen.core.cluster import compute_on
-from fieldgen.core.outputs import PathLike
-from fieldgen.core.progress import progress_bar
+from fieldgen.core.outputs import Output
+from fieldgen.core.paths import PathLike
 from fieldgen.core.settings import Spec
+from fieldgen.core.workers import map_in_order, start_workers
+from fieldgen.datasets.sources.mixture import _tasks
 from fieldgen.datasets.sources.mixture._kinds import KINDS
-from fieldgen.datasets.sources.mixture._plan import Draw, Specification, plan
-from fieldgen.datasets.sources.mixture._tasks import Task, compute
-from fieldgen.datasets.store.writer import FamilyWriter, write_family
+from fieldgen.datasets.sources.mixture._plan import Specification, plan
+from fieldgen.datasets.store.task import Task
+from fieldgen.datasets.writing import Plan, Tasks, Unwritten, write_plan
 
 
 def build_mixture(
@@ -52,34 +52,22 @@ def build_mixture(
         Show a progress bar.
     """
     specification = Specification.resolve(spec, {"train_tasks": tasks, "seed": seed})
-    names = [name for draw in plan(specification) for name in draw.names]
-    with (
-        write_family(
-            out,
-            tasks=names,
-            specification=specification.model_dump(),
-            periodic=False,
-            attrs={"kind": "mixture", "seed": specification.seed},
-            overwrite=overwrite,
-        ) as writer,
-        compute_on(scheduler, workers) as client,
-        progress_bar("Drawing tasks", sum(not writer.has(name) for name in names), progress) as advance,
-    ):
+    output, draws = Output(out, "family", overwrite), list(plan(specification))
 
-        def finish(draw: Draw) -> None:
-            for task in client.submit(compute, draw).result() if client else compute(draw):
-                if not writer.has(task.name):
-                    _write(writer, task)
-                    advance(note=draw.kind)
+    def make(unwritten: Unwritten) -> Tasks:
+        wanted = set(unwritten.names)
+        left = [draw for draw in draws if not wanted.isdisjoint(draw.names)]
+        # Results come in order, so a worker would idle beside one whose draw costs far more than its own.
+        left.sort(key=lambda draw: (draw.side, draw.kind))
+        for drawn in chain.from_iterable(map_in_order(_tasks.compute, left)):
+            if drawn.name in wanted:
+                yield _labelled(drawn)
+                unwritten.advance(note=drawn.name)
 
-        slots = 2 * sum(client.nthreads().values()) if client else dask.config.get("num_workers")
-        with ThreadPoolExecutor(slots) as threads:
-            under_way: set[Future[None]] = set()
-            for draw in plan(specification):
-                if not all(map(writer.has, draw.names)):
-                    under_way = _wait_for_fewer(under_way, slots) | {threads.submit(finish, draw)}
-            _wait_for_fewer(under_way, 1)
-    return Path(out)
+    names = [name for draw in draws for name in draw.names]
+    attrs = {"kind": "mixture", "seed": specification.seed}
+    with start_workers(workers, scheduler):
+        return write_plan(Plan(names, make, specification.model_dump(), attrs=attrs), output, progress)
 
 
 def describe_mixture(spec: Spec = None, tasks: int | None = None, seed: int | None = None) -> dict[str, str]:
@@ -101,20 +89,11 @@ def describe_mixture(spec: Spec = None, tasks: int | None = None, seed: int | No
     return facts | {"store": f"{4e-6 * values:.0f} MB before compression"}
 
 
-def _wait_for_fewer(futures: set[Future[None]], limit: int) -> set[Future[None]]:
-    """The unfinished `futures`, once they are fewer than `limit`. A failure among the others is raised."""
-    while len(futures) >= limit:
-        done, futures = wait(futures, return_when=FIRST_COMPLETED)
-        for future in done:
-            future.result()
-    return futures
-
-
-def _write(writer: FamilyWriter, task: Task) -> None:
+def _labelled(task: _tasks.Task) -> Task:
     fields = xr.DataArray(
         task.fields,
         name="value",
         dims=("sample", "channel", "y", "x"),
         coords={"channel": list(task.channels), "is_reference": ("sample", np.zeros(len(task.fields), bool))},
     )
-    writer.write(task.name, task.split, fields, task.parameters, task.periodic, task.symmetries)
+    return Task(task.name, task.split, task.parameters, fields, task.periodic, task.symmetries)

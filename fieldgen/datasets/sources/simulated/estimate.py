@@ -15,20 +15,21 @@ import pandas as pd
 
 from fieldgen.datasets.sources.simulated._warnings import warn_of_regimes
 from fieldgen.datasets.sources.simulated.pilot import run_pilot
-from fieldgen.datasets.sources.simulated.plan import Plan, PlannedTask, Sampling
+from fieldgen.datasets.sources.simulated.plan import PlannedTask, Sampling
 from fieldgen.datasets.sources.simulated.simulation import Simulation
-from fieldgen.datasets.sources.simulated.systems.flows import Flow
+from fieldgen.datasets.sources.simulated.sweep import Sweep
+from fieldgen.datasets.sources.simulated.systems._flow import Flow
 
 _COARSE_GRID = 64
 _STEPS_TIMED = 32
 
 
-def estimate(plan: Plan) -> pd.DataFrame:
+def estimate(sweep: Sweep) -> pd.DataFrame:
     """A row for each task, with its size before compression and its time on one core of this machine."""
-    sampling = plan.sampling
+    sampling = sweep.sampling
     coarse_settings = sampling.model_copy(update={"resolution": min(sampling.resolution, 32)})
     rows, pilots, step_costs = [], {}, {}
-    for task in plan.tasks:
+    for task in sweep.tasks:
         side = min(task.grid, _COARSE_GRID) if isinstance(task.system, Flow) else task.grid
         coarse = Simulation(coarse_settings, replace(task, grid=side))
         for each in (coarse.task, task):

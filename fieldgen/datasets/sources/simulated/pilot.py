@@ -13,9 +13,9 @@ from typing import Any, Literal, get_args
 import numpy as np
 from scipy import fft
 
-from fieldgen.datasets.sources.simulated.plan import PlannedTask
+from fieldgen.datasets.sources.simulated.plan import GRIDS, PlannedTask
 from fieldgen.datasets.sources.simulated.simulation import Simulation
-from fieldgen.datasets.sources.simulated.systems.flows import NavierStokes
+from fieldgen.datasets.sources.simulated.systems._flow import ViscousFlow
 
 DECORRELATED = 0.1
 # The share of the variance in the highest fifth of the retained wavenumbers that counts as under-resolved.
@@ -23,6 +23,8 @@ LARGEST_TAIL = 1e-2
 _TRAJECTORIES = 4
 _FRAMES = 64
 _ROUNDS = 4
+# Each costs about three times as much as the last, and some fields, such as shocks, are never resolved.
+_FINER_GRIDS = 3
 # The drift allowed in a quiet flow, and in one whose trajectories differ widely.
 _DRIFT = 0.05, 0.1
 # A correlation that swings back beyond this, with either sign, only passed through zero.
@@ -71,6 +73,17 @@ class Pilot:
             **({"reynolds_number": float(f"{self.reynolds_number:.3g}")} if self.reynolds_number else {}),
             self.tail_name: float(f"{self.tail:.2g}"),
         }
+
+
+def resolved_pilot(simulation: Simulation) -> tuple[Simulation, Pilot]:
+    """The simulation and its pilot. Unless the user set the grid, one that proves too coarse is refined."""
+    pilot = run_pilot(simulation)
+    for side in [side for side in GRIDS if side > simulation.task.grid][:_FINER_GRIDS]:
+        if simulation.sampling.grid or pilot.tail <= LARGEST_TAIL or pilot.regime == "faded":
+            break
+        simulation = replace(simulation, task=replace(simulation.task, grid=side))
+        pilot = run_pilot(simulation)
+    return simulation, pilot
 
 
 def run_pilot(simulation: Simulation) -> Pilot:
@@ -154,7 +167,7 @@ def _summary(
     has_faded = series[..., 1].sum(axis=-1).min() < _FADED * _measure(simulation.start([0]))[..., 1].sum()
     share = float((tail / np.where(variance > 0, variance, 1)).max())
     system, reynolds_number = simulation.task.system, None
-    if isinstance(system, NavierStokes):
+    if isinstance(system, ViscousFlow):
         length = np.max(simulation.solver.length)
         reynolds_number = float(np.sqrt(weighted[0]) * length**2 / (2 * np.pi * system.viscosity))
     tail_name = "enstrophy_tail" if list(simulation.solver.channels) == ["vorticity"] else "variance_tail"

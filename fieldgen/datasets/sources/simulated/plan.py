@@ -1,19 +1,16 @@
-"""What every simulated family has, whichever way its tasks were listed."""
+"""A task to simulate, and how its fields are taken."""
 
-from collections.abc import Mapping
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Annotated, Any, Self
 
 from pydantic import Field, NonNegativeInt, PositiveInt, model_validator
 
-from fieldgen.core.errors import FieldgenError, unknown
-from fieldgen.core.settings import Settings, read_toml
+from fieldgen.core.errors import FieldgenError
+from fieldgen.core.settings import Settings
 from fieldgen.datasets.sources.simulated.systems import System
 
-_PRESETS = Path(__file__).parent / "presets"
 # The sides that the compiled solver is fastest on.
-_GRIDS = sorted(base * 2**power for base in (48, 64) for power in range(7))
+GRIDS = sorted(base * 2**power for base in (48, 64) for power in range(7))
 _LARGEST_SIDE = 8192
 _MOST_FIELDS = 1_000_000
 
@@ -90,39 +87,11 @@ class Sampling(Settings):
         if self.stationary:
             system.relaxation()
         needed = max(system.points(), system.oversampling * self.resolution)
-        grid = self.grid or next((side for side in _GRIDS if side >= needed), None)
+        grid = self.grid or next((side for side in GRIDS if side >= needed), None)
         if grid is None:
             raise FieldgenError(
                 f"At resolution {self.resolution}, the task with {label(system, keys)} needs a grid of side "
-                f"{needed:.0f}, and the largest default is {_GRIDS[-1]}. Change its parameters, lower "
+                f"{needed:.0f}, and the largest default is {GRIDS[-1]}. Change its parameters, lower "
                 "the resolution, or set grid."
             )
         return PlannedTask(split, system, keys, stream, grid, counts.pool, counts.reference)
-
-
-@dataclass(frozen=True)
-class Plan:
-    """A family to simulate. `specification` is JSON data that fixes every stored value."""
-
-    kind: str
-    sampling: Sampling
-    tasks: list[PlannedTask]
-    specification: Mapping[str, Any]
-
-
-def read_preset(kind: str, name: Any) -> dict[str, Any]:
-    """The settings of one of an equation's presets."""
-    presets = {path.stem: path for path in sorted((_PRESETS / kind).glob("*.toml"))}
-    if (stem := str(name).strip().lower()) not in presets:
-        raise unknown("preset", name, presets)
-    return read_toml(presets[stem])
-
-
-def with_counts(splits: Mapping[str, Any], pool: int | None, reference: int | None) -> dict[str, Any]:
-    """`splits` with other numbers of fields. The train split keeps its number of reference fields."""
-    return {
-        name: split
-        | ({} if pool is None else {"pool": pool})
-        | ({} if reference is None or name == "train" else {"reference": reference})
-        for name, split in splits.items()
-    }

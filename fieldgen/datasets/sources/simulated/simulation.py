@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from fieldgen.core.errors import FieldgenError
-from fieldgen.datasets.sources.simulated._workers import own_device
+from fieldgen.datasets.sources.simulated import gpus
 from fieldgen.datasets.sources.simulated.plan import PlannedTask, Sampling
 from fieldgen.solvers import Equation, resample
 
@@ -42,7 +42,7 @@ class Simulation:
             return self.solver.solve(fields, time)
         import torch
 
-        return self.solver.solve(torch.as_tensor(fields, device=own_device()), time).cpu().numpy()
+        return self.solver.solve(torch.as_tensor(fields, device=gpus.own_device()), time).cpu().numpy()
 
     def stored(self, fields: np.ndarray) -> np.ndarray:
         """The fields at the family's resolution."""

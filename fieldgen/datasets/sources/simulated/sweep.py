@@ -1,79 +1,99 @@
 """Plan a family of any system. A split lists the values of some parameters, and its tasks share the rest."""
 
-import hashlib
-import struct
 from collections import Counter
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
+from dataclasses import dataclass
+from itertools import chain
 from typing import Any
 
 import numpy as np
 
 from fieldgen.core.errors import FieldgenError, unknown
-from fieldgen.core.settings import Spec, merge_settings, read_spec, read_toml
-from fieldgen.datasets.sources.simulated.plan import (
-    Counts,
-    Plan,
-    PlannedTask,
-    Sampling,
-    read_preset,
-    with_counts,
-)
-from fieldgen.datasets.sources.simulated.systems import REACTIONS, SYSTEMS, System
+from fieldgen.core.settings import Spec, merge_settings, read_spec, read_toml, renamed
+from fieldgen.datasets.sources.simulated.plan import Counts, PlannedTask, Sampling
+from fieldgen.datasets.sources.simulated.systems import SYSTEMS, System
 from fieldgen.datasets.store.splits import by_split
 
+REACTIONS = ("gray_scott", "swift_hohenberg", "cahn_hilliard")
+"""The equations that the name reaction_diffusion stands for."""
 _OWN_SETTINGS = ("equation", "preset", "splits", *Sampling.model_fields)
+
+
+@dataclass(frozen=True)
+class Sweep:
+    """A family to simulate. `specification` is JSON data that fixes every stored value."""
+
+    kind: str
+    sampling: Sampling
+    tasks: list[PlannedTask]
+    specification: Mapping[str, Any]
 
 
 def plan_sweep(
     equation: str | type[System],
-    preset: str | None,
-    spec: Spec,
+    preset: str | None = None,
+    spec: Spec = None,
     changes: Mapping[str, Any] | None = None,
     *,
+    tasks: Mapping[str, Mapping[str, Any]] | None = None,
     pool: int | None = None,
     reference: int | None = None,
-) -> Plan:
-    """A preset, overridden by `spec`, then by the `changes` that are not None, then by the counts."""
+) -> Sweep:
+    """A preset, overridden by `spec`, then by the `changes` that are not None, then by the rest.
+
+    `tasks` are splits that take the place of all others, but keep the numbers of fields of their namesakes.
+    """
     spec, changes = spec if isinstance(spec, Mapping) else read_toml(spec) if spec else {}, changes or {}
     kind, system = _choose(equation, [spec, changes])
-    known = [*_OWN_SETTINGS, *system.model_fields]
-    own = merge_settings(spec, changes, known)
-    name = preset or own.get("preset")
-    values = (read_preset(kind, name or "quick") if name or isinstance(equation, str) else {}) | own
+    own = merge_settings(spec, changes, [*_OWN_SETTINGS, *system.model_fields])
+    values = {**_preset(system, preset or own.get("preset")), **own}
 
     sampling = Sampling.parse(_among(values, Sampling.model_fields))
     shared = _among(values, system.model_fields)
-    splits = with_counts(_read_splits(values.get("splits"), system), pool, reference)
+    splits = _read_splits(values.get("splits"), system)
+    if tasks is not None:
+        counts = {name: _among(split, Counts.model_fields) for name, split in splits.items()}
+        splits = {name: counts.get(name, {}) | split for name, split in _read_splits(tasks, system).items()}
+    for name, split in splits.items():
+        split |= {} if pool is None else {"pool": pool}
+        split |= {} if reference is None or name == "train" else {"reference": reference}
     for name in _among(own, shared):
         if all(name in split for split in splits.values()):
             raise FieldgenError(f"{name} has no effect, as every split lists its own. Change it there.")
-    tasks = [
-        task for name, split in splits.items() for task in _tasks(kind, sampling, system, shared, name, split)
-    ]
-    _check_distinct(tasks)
-    listed = {name: _listed([task for task in tasks if task.split == name]) for name in splits}
+    by_name = {
+        name: list(_tasks(kind, sampling, system, shared, name, each)) for name, each in splits.items()
+    }
+    planned = list(chain(*by_name.values()))
+    _check_distinct(planned)
     common = {
         key: value
-        for task in tasks
-        for key, value in task.system.model_dump().items()
-        if key not in task.keys
+        for task in planned
+        for key, value in task.system.model_dump(exclude=set(task.keys)).items()
     }
-    return Plan(
-        kind, sampling, tasks, {"equation": kind, **sampling.model_dump(), **common, "splits": listed}
-    )
+    listed = {name: _listed(each) for name, each in by_name.items()}
+    specification = {"equation": kind, **sampling.model_dump(), **common, "splits": listed}
+    return Sweep(kind, sampling, planned, specification)
+
+
+def _preset(system: type[System], name: object) -> Mapping[str, Any]:
+    if not name:
+        return system.presets.get("quick", {})
+    if (key := str(name).strip().lower()) not in system.presets:
+        raise unknown("preset", name, system.presets)
+    return system.presets[key]
 
 
 def _choose(equation: str | type[System], layers: list[Mapping[str, Any]]) -> tuple[str, type[System]]:
     """The system and its name. The setting `equation` chooses a reaction, and must agree with any other."""
     if isinstance(equation, type) and issubclass(equation, System):
-        _check_names(equation)
         options = {equation.__name__: equation}
     else:
         command = _one_of(equation, [*SYSTEMS, "reaction_diffusion"])
-        options = REACTIONS if command == "reaction_diffusion" else {command: SYSTEMS[command]}
+        options = {name: SYSTEMS[name] for name in ([command] if command in SYSTEMS else REACTIONS)}
     named = [value for layer in layers for key, value in layer.items() if _folded(key) == "equation"]
     kind = _one_of(named[-1], list(options)) if named else next(iter(options))
+    _check_names(options[kind])
     return kind, options[kind]
 
 
@@ -109,10 +129,10 @@ def _read_splits(splits: Any, system: type[System]) -> dict[str, dict[str, Any]]
         raise FieldgenError(
             f"splits is {splits!r}. Give a table of settings for each split, such as [splits.train]."
         )
-    known, read = [*Counts.model_fields, *system.model_fields], {}
+    known, read = [*Counts.model_fields, *system.model_fields, *system.plurals], {}
     for name, table in by_split(splits).items():
         with _naming(name):
-            read[name] = read_spec(table, known)
+            read[name] = renamed(read_spec(table, known), lambda key: system.plurals.get(key, str(key)))
     return read
 
 
@@ -139,11 +159,9 @@ def _tasks(
             raise FieldgenError(f"The numbers of values are {found}. Give one for each task, or one for all.")
         counts = Counts.parse(_among(split, Counts.model_fields))
     for index in range(count):
-        each = system.parse(
-            {**shared, **{key: column[index % len(column)] for key, column in columns.items()}}
-        )
-        digest = hashlib.sha256(repr([kind, *((key, getattr(each, key)) for key in columns)]).encode())
-        yield sampling.task(name, counts, each, tuple(columns), struct.unpack_from("<II", digest.digest()))
+        own = {key: column[index % len(column)] for key, column in columns.items()}
+        each, keys = system.parse({**shared, **own}), tuple(columns)
+        yield sampling.task(name, counts, each, keys, each.stream(kind, keys))
 
 
 @contextmanager

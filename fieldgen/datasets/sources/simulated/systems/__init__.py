@@ -1,19 +1,27 @@
-"""What a family can simulate."""
+"""What a family can simulate: one file for each equation, and one line in `SYSTEMS`."""
 
-from fieldgen.datasets.sources.simulated.systems import flows, patterns
+from fieldgen.datasets.sources.simulated.systems import (
+    beta_plane,
+    cahn_hilliard,
+    gray_scott,
+    kuramoto_sivashinsky,
+    navier_stokes,
+    passive_scalar,
+    sqg,
+    swift_hohenberg,
+)
 from fieldgen.datasets.sources.simulated.systems._system import System
 
-REACTIONS: dict[str, type[System]] = {
-    "gray_scott": patterns.GrayScott,
-    "swift_hohenberg": patterns.SwiftHohenberg,
-    "cahn_hilliard": patterns.CahnHilliard,
-}
 SYSTEMS: dict[str, type[System]] = {
-    "beta_plane": flows.BetaPlane,
-    "passive_scalar": flows.PassiveScalar,
-    "sqg": flows.SurfaceFlow,
-    "kuramoto_sivashinsky": patterns.KuramotoSivashinsky,
-    **REACTIONS,
+    "navier_stokes": navier_stokes.NavierStokes,
+    "beta_plane": beta_plane.BetaPlane,
+    "passive_scalar": passive_scalar.PassiveScalar,
+    "sqg": sqg.SurfaceFlow,
+    "kuramoto_sivashinsky": kuramoto_sivashinsky.KuramotoSivashinsky,
+    "gray_scott": gray_scott.GrayScott,
+    "swift_hohenberg": swift_hohenberg.SwiftHohenberg,
+    "cahn_hilliard": cahn_hilliard.CahnHilliard,
 }
+"""Each is built by `fieldgen build NAME` and by `build_simulated(NAME, ...)`."""
 
-__all__ = ["REACTIONS", "SYSTEMS", "System"]
+__all__ = ["SYSTEMS", "System"]

@@ -1,13 +1,18 @@
 """What a build needs to know about one task."""
 
+import hashlib
+import struct
 from abc import abstractmethod
-from typing import ClassVar
+from collections.abc import Mapping
+from typing import Any, ClassVar
 
 import numpy as np
 from pydantic import PositiveFloat
 
 from fieldgen.core.settings import Settings
 from fieldgen.solvers import Equation
+
+Presets = Mapping[str, Mapping[str, Any]]
 
 
 class System(Settings):
@@ -19,6 +24,10 @@ class System(Settings):
 
     time: PositiveFloat = 1.0
 
+    # Named specifications. Where there is one called quick, a build starts from it.
+    presets: ClassVar[Presets] = {}
+    # Other names under which a split may list a parameter's values.
+    plurals: ClassVar[Mapping[str, str]] = {}
     # The least ratio of the solver's side to the stored side. At 3/2, dealiasing empties no stored mode.
     oversampling: ClassVar[float] = 1.5
 
@@ -41,3 +50,8 @@ class System(Settings):
     def relaxation(self) -> float:
         """The least spin-up that a stationary task needs, whatever `time` is."""
         return 0
+
+    def stream(self, name: str, keys: tuple[str, ...]) -> tuple[int, ...]:
+        """The key for a task's random numbers, from its equation's name and the parameters that name it."""
+        digest = hashlib.sha256(repr([name, *((key, getattr(self, key)) for key in keys)]).encode())
+        return struct.unpack_from("<II", digest.digest())

@@ -1,70 +1,66 @@
 """Plan a family whose tasks are groups of whole fields, each streamed from its files."""
 
 import warnings
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
-from pathlib import Path
-from typing import Any
+from collections.abc import Sequence
 
 import numpy as np
 import xarray as xr
 
 from fieldgen.core.errors import FieldgenError
 from fieldgen.core.text import abridged
-from fieldgen.datasets.building.blocks import split_in_time
-from fieldgen.datasets.building.grouping import Group
-from fieldgen.datasets.building.plan import Plan, PlannedTask, Reader
-from fieldgen.datasets.building.specification import RegionalSpecification
+from fieldgen.datasets.blocks import split_in_time
+from fieldgen.datasets.sources.files.grouping import Group
+from fieldgen.datasets.sources.files.plan import FilesPlan, PlannedTask
+from fieldgen.datasets.sources.files.specification import RegionalSpecification
 from fieldgen.datasets.store.masks import warn_of_moving_mask
-from fieldgen.datasets.store.splits import matching, splits_by_name
-from fieldgen.datasets.store.task import RESERVED, field_shape
+from fieldgen.datasets.store.splits import splits_by_name
+from fieldgen.datasets.store.task import RESERVED, Task, field_shape
+from fieldgen.datasets.writing import Tasks, Unwritten
+from fieldgen.fields.orientation import take
 from fieldgen.io.credit import attribution
-from fieldgen.io.grid import take
 from fieldgen.io.joining import channel_labels
 
 
-@dataclass(frozen=True)
-class GridPlan(Plan):
-    """A task for each group of fields."""
+def plan_grids(groups: Sequence[Group], specification: RegionalSpecification, ordered: bool) -> FilesPlan:
+    """Choose splits and blocks. If groups are `ordered` by value, the two extremes are trained on.
 
-    fields_by_task: Mapping[str, xr.DataArray]
-
-    def reader(self, scratch: Path, progress: bool) -> Reader:
-        """The tasks share nothing."""
-        return self._read
-
-    def _read(self, task: PlannedTask) -> tuple[xr.DataArray, Mapping[str, Any]]:
-        fields = self.fields_by_task[task.name]
-        data = fields.data.map_blocks(_refuse_unusable, task.name, self.periodic, meta=fields.data._meta)
-        return fields.copy(data=data).assign_attrs(periodic=int(self.periodic)), task.parameters
-
-
-def plan_grids(
-    groups: Sequence[Group], specification: RegionalSpecification, periodic: bool, ordered: bool
-) -> GridPlan:
-    """Choose splits and blocks. If groups are `ordered` by value, the two extremes are trained on."""
+    The attribute `periodic` of each group's fields says whether they wrap round.
+    """
     _check_channels(groups)
-    names, named = [group.name for group in groups], dict(specification.splits)
-    if ordered and len(names) > 2:
-        placed = {name for patterns in named.values() for p in patterns for name in matching(names, p)}
-        ends = [end for end in (names[0], names[-1]) if end not in placed]
-        named["train"] = (*named.get("train", ()), *ends)
-    splits = splits_by_name(names, named, "task")
+    names = [group.name for group in groups]
+    extremes = [names[0], names[-1]] if ordered and len(names) > 2 else []
+    splits = splits_by_name(names, specification.splits, "task", trained=extremes)
     if len(names) == 1:
         warnings.warn(
             "There is only one task, so none is left unseen. See --task-by and --tile.", stacklevel=3
         )
-    tasks, descriptions, by_task = [], [], {}
+    planned, descriptions, tasks = [], [], {}
     for group in groups:
         fields, description = _with_blocks(group, specification)
         credit = attribution(fields.attrs, {"attribution": specification.credit})
         parameters = {name: value for name, value in group.parameters.items() if name not in RESERVED}
         shape, is_reference = field_shape(fields.shape), fields["is_reference"].values
-        tasks.append(PlannedTask(group.name, splits[group.name], parameters, shape, is_reference))
-        by_task[group.name] = fields.assign_attrs(credit)
+        planned.append(PlannedTask(group.name, splits[group.name], parameters, shape, is_reference))
+        periodic = bool(fields.attrs["periodic"])
+        data = fields.data.map_blocks(_refuse_unusable, group.name, periodic, meta=fields.data._meta)
+        fields = fields.copy(data=data).assign_attrs(credit)
+        tasks[group.name] = Task(group.name, splits[group.name], parameters, fields, periodic)
         descriptions.append(description)
-    attrs = {"separation": abridged(dict.fromkeys(descriptions), 4, "; ")}
-    return GridPlan(tasks, by_task[names[0]], periodic, specification.model_dump(mode="json"), attrs, by_task)
+
+    def make(unwritten: Unwritten) -> Tasks:
+        for name in unwritten.names:
+            yield tasks[name]
+            unwritten.advance(note=name)
+
+    return FilesPlan(
+        names,
+        make,
+        specification.model_dump(mode="json"),
+        periodic=all(task.periodic for task in tasks.values()),
+        attrs={"separation": abridged(dict.fromkeys(descriptions), 4, "; ")},
+        tasks=planned,
+        fields=tasks[names[0]].fields,
+    )
 
 
 def _check_channels(groups: Sequence[Group]) -> None:

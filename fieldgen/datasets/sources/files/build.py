@@ -3,7 +3,7 @@
 import re
 import warnings
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -11,17 +11,19 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
-from fieldgen.core.cluster import compute_on
 from fieldgen.core.errors import FieldgenError
-from fieldgen.core.outputs import PathLike, check_free
+from fieldgen.core.outputs import Output
+from fieldgen.core.paths import PathLike
 from fieldgen.core.settings import Spec
-from fieldgen.datasets.building.grouping import BY_PATH, group_fields
-from fieldgen.datasets.building.plan import Plan, write_plan
-from fieldgen.datasets.building.regional import plan_regions
-from fieldgen.datasets.building.specification import OwnDataSpecification
-from fieldgen.datasets.building.whole_grids import plan_grids
+from fieldgen.core.workers import start_workers
+from fieldgen.datasets.sources.files.grouping import BY_PATH, group_fields
+from fieldgen.datasets.sources.files.plan import FilesPlan
+from fieldgen.datasets.sources.files.regional import plan_regions
+from fieldgen.datasets.sources.files.specification import OwnDataSpecification
+from fieldgen.datasets.sources.files.whole_grids import plan_grids
 from fieldgen.datasets.store.symmetries import check_mirror
-from fieldgen.fields import grid_kind, is_geographic, on_earth
+from fieldgen.datasets.writing import write_plan
+from fieldgen.fields import describe_grid, is_geographic, on_earth
 from fieldgen.io.formats.unnamed import Axes
 from fieldgen.io.levels import Levels
 from fieldgen.io.listing import read_arrays
@@ -32,16 +34,6 @@ from fieldgen.io.variables import Variables, arrays_of, choose_variables
 
 _MIRRORS = {"vorticity": ("pseudoscalar",), "velocity": ("x", "y")}
 _NORTHWARD = re.compile(r"^v(a|as|o|grd)?[\d_]*$|v_component|northward|^[uv]y$|_y$", re.IGNORECASE)
-
-
-@dataclass(frozen=True)
-class FilesPlan:
-    """The files that a build reads, and what it would write."""
-
-    files: list[Path]
-    specification: OwnDataSpecification
-    family: Plan
-    attrs: dict[str, Any]
 
 
 def build_files(
@@ -84,7 +76,7 @@ def build_files(
     size
         Resample, after any crop, to this side or to (rows, columns).
     periodic
-        Whether the grid wraps round both ways. By default what the files say, and else False.
+        Whether the grid wraps round both ways. By default what the files say, or else what their edges show.
     symmetries
         Of shift_x, shift_y, flip_x, flip_y and transpose, those that leave every task's statistics unchanged.
     quantity
@@ -105,48 +97,55 @@ def build_files(
     """
     reading = {"variable": variable, "level": level, "box": box, "axes": axes, "crop": crop, "size": size}
     declared = {"periodic": periodic, "symmetries": symmetries, "quantity": quantity, "mirror": mirror}
-    plan = plan_files(paths, task_by=task_by, tile=tile, test=test, spec=spec, **reading, **declared)
-    check_free(out, overwrite, "family", plan.files)
-    with compute_on(scheduler, workers):
-        write_plan(
-            plan.family,
-            out,
-            source=fingerprints(plan.files),
-            symmetries=plan.specification.symmetries,
-            attrs=plan.attrs,
-            overwrite=overwrite,
-            progress=progress,
-        )
-    return Path(out)
+    tasks = {"task_by": task_by, "tile": tile, "test": test}
+    settings = OwnDataSpecification.resolve(spec, {"paths": paths or None, **tasks, **reading, **declared})
+    files = expand(settings.paths)
+    output, plan = Output(out, "family", overwrite, files), plan_files(settings)
+    with start_workers(workers, scheduler):
+        return write_plan(plan, output, progress)
 
 
-def plan_files(paths: Paths | None, *, spec: Spec = None, **given: Any) -> FilesPlan:
-    """Plan a build. `given` settings outrank those of `spec`."""
-    settings = OwnDataSpecification.resolve(spec, {"paths": paths or None, **given})
+def plan_files(settings: OwnDataSpecification) -> FilesPlan:
+    """What a build would write."""
     files = expand(settings.paths)
     arrays = read_arrays(files, settings.axes)
     names = choose_variables(arrays, settings.variable)
     arrays = arrays_of(arrays, names)
-    stated = all(grid_kind(array) == "periodic" for array in arrays)
-    periodic = stated if settings.periodic is None else settings.periodic
-    pictures = _common_attribute(arrays, "value_range") is not None
-    regrid = Regridding(
-        settings.crop, settings.size, periodic and not (settings.crop or settings.box), pictures
-    )
-    select = partial(select_fields, variable=names, level=settings.level, box=settings.box, regrid=regrid)
-    plan: Plan
+    read = partial(select_fields, variable=names, level=settings.level, box=settings.box)
+    pictures, judgements = _common_attribute(arrays, "value_range") is not None, set()
+
+    def select(members: Sequence[xr.DataArray]) -> xr.DataArray:
+        """Whether fields wrap round is settled before they are resampled."""
+        alike = members
+        if settings.size or settings.crop:  # Files may then differ in size.
+            first = members[0].encoding["source"]
+            shapes = {array.shape for array in members if array.encoding["source"] == first}
+            alike = [array for array in members if array.shape in shapes]
+        fields = read(alike)
+        grid = describe_grid(fields, False if settings.crop or settings.box else settings.periodic)
+        if (wraps := grid.periodic) and grid.is_judged and not settings.by_region:
+            judgements.add(grid.judgement("input"))
+        if settings.size or settings.crop:
+            fields = read(members, regrid=Regridding(settings.crop, settings.size, wraps, pictures))
+        return fields.assign_attrs(periodic=int(wraps and not settings.is_cut))
+
+    plan: FilesPlan
     if settings.by_region:
-        plan = plan_regions(select(arrays).assign_attrs(periodic=0), settings)
+        plan = plan_regions(select(arrays), settings)
+    elif not settings.task_by and any(map(is_geographic, arrays)):
+        raise FieldgenError("Say how to make tasks: give --tile, --task-by, or `regions` in a --spec file.")
     else:
-        if not settings.task_by and any(map(is_geographic, arrays)):
-            raise FieldgenError(
-                "Say how to make tasks: give --tile, --task-by, or `regions` in a --spec file."
-            )
         keys = settings.task_by or ("file",)
-        groups = group_fields(arrays, keys, select)
-        plan = plan_grids(groups, settings, periodic and not settings.is_cut, ordered=keys not in BY_PATH)
+        plan = plan_grids(group_fields(arrays, keys, select), settings, ordered=keys not in BY_PATH)
+    for judgement in judgements:
+        warnings.warn(judgement, stacklevel=3)
     _check_declarations(settings, plan.fields, plan.periodic)
-    return FilesPlan(files, settings, plan, _family_attrs(settings, arrays, plan.fields))
+    return replace(
+        plan,
+        specification={**plan.specification, "source": fingerprints(files)},
+        symmetries=settings.symmetries,
+        attrs={**plan.attrs, **_family_attrs(settings, arrays, plan.fields)},
+    )
 
 
 def _common_attribute(arrays: Sequence[xr.DataArray], name: str) -> Any:
@@ -156,8 +155,6 @@ def _common_attribute(arrays: Sequence[xr.DataArray], name: str) -> Any:
 
 
 def _check_declarations(settings: OwnDataSpecification, fields: xr.DataArray, periodic: bool) -> None:
-    if periodic and is_geographic(fields):
-        raise FieldgenError("A latitude-longitude grid does not wrap round both ways. Leave --periodic out.")
     if periodic and on_earth(fields):
         warnings.warn(
             "The grid is a region of the Earth, and is declared periodic. Only an idealised run wraps round.",

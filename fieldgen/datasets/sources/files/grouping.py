@@ -12,7 +12,7 @@ import numpy as np
 import xarray as xr
 
 from fieldgen.core.errors import FieldgenError, unknown
-from fieldgen.io.grid import take
+from fieldgen.fields.orientation import take
 from fieldgen.io.paths import naturally
 from fieldgen.io.variables import numeric_parameters
 

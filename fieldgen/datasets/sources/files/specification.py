@@ -17,7 +17,7 @@ from pydantic import (
 
 from fieldgen.core.errors import FieldgenError
 from fieldgen.core.settings import Settings, Spec
-from fieldgen.datasets.building.blocks import months_of
+from fieldgen.datasets.blocks import months_of
 from fieldgen.datasets.store.splits import by_split
 from fieldgen.datasets.store.symmetries import check_symmetries
 from fieldgen.io.formats.unnamed import parse_axes

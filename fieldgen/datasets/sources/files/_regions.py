@@ -8,7 +8,7 @@ import numpy as np
 import xarray as xr
 
 from fieldgen.core.errors import FieldgenError
-from fieldgen.datasets.building.specification import RegionalSpecification
+from fieldgen.datasets.sources.files.specification import RegionalSpecification
 from fieldgen.datasets.store.splits import splits_by_name
 from fieldgen.fields import is_geographic, on_earth, on_sphere, remeasured
 from fieldgen.io.grid import Box, enclosing, locate
@@ -95,20 +95,25 @@ def find_regions(fields: xr.DataArray, specification: RegionalSpecification) -> 
 
 
 def assign_splits(regions: Sequence[Region], named: Mapping[str, Sequence[str]]) -> dict[str, str]:
-    """Each region's split, with a warning if none is truly unseen."""
-    splits = splits_by_name([region.name for region in regions], named, "region")
+    """Each region's split. One that shares points with another is held out only if it is named."""
+    names = [region.name for region in regions]
+    cover = _cover(regions, regions)
+    overlapping = [region.name for region in regions if region.values(cover).max() > 1]
+    splits = splits_by_name(names, named, "region", trained=overlapping)
     if len(regions) == 1:
         warnings.warn("There is only one region, so none is left unseen. Cut smaller ones.", stacklevel=2)
-    _warn_of_overlap(regions, splits)
+    elif len(overlapping) == len(regions) and set(splits.values()) == {"train"}:
+        warnings.warn("All regions overlap, so none is left unseen. Add one that lies apart.", stacklevel=2)
+    trained = _cover([region for region in regions if splits[region.name] == "train"], regions)
+    if seen := [r.name for r in regions if splits[r.name] != "train" and r.values(trained).any()]:
+        warnings.warn(f"Held out, but sharing points with training regions: {', '.join(seen)}.", stacklevel=2)
     return splits
 
 
-def _warn_of_overlap(regions: Sequence[Region], splits: Mapping[str, str]) -> None:
+def _cover(some: Sequence[Region], regions: Sequence[Region]) -> np.ndarray:
+    """For each point of a grid that holds all `regions`, how many of `some` it lies in."""
     corner = np.max([(region.rows.max(), region.columns.max()) for region in regions], axis=0)
-    trained = np.zeros(corner + 1, bool)
-    for region in regions:
-        if splits[region.name] == "train":
-            trained[np.ix_(region.rows, region.columns)] = True
-    seen = [r.name for r in regions if splits[r.name] != "train" and r.values(trained).any()]
-    if seen:
-        warnings.warn(f"Held out, but sharing points with training regions: {', '.join(seen)}.", stacklevel=2)
+    counts = np.zeros(corner + 1, np.uint16)
+    for region in some:
+        counts[np.ix_(region.rows, region.columns)] += 1
+    return counts

@@ -17,7 +17,7 @@ import numpy as np
 import xarray as xr
 
 from fieldgen.core.errors import FieldgenError
-from fieldgen.datasets.building._regions import Region
+from fieldgen.datasets.sources.files._regions import Region
 from fieldgen.datasets.store.masks import has_data
 
 _MOST_CHUNKS_AT_ONCE = 8
