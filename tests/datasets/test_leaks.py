@@ -10,7 +10,7 @@ from scipy.signal import lfilter
 from fieldgen.datasets import build_files, open_family
 from fieldgen.fields import describe
 
-pytestmark = pytest.mark.filterwarnings("ignore:There is only one")
+pytestmark = pytest.mark.filterwarnings("ignore:There is only one", "ignore:The input does not say")
 
 
 def run(count, correlation, seed=0, shape=(12, 20)):

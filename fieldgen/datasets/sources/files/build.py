@@ -118,9 +118,8 @@ def plan_files(settings: OwnDataSpecification) -> FilesPlan:
         """Whether fields wrap round is settled before they are resampled."""
         alike = members
         if settings.size or settings.crop:  # Files may then differ in size.
-            first = members[0].encoding["source"]
-            shapes = {array.shape for array in members if array.encoding["source"] == first}
-            alike = [array for array in members if array.shape in shapes]
+            first_shapes = {array.name: array.shape for array in reversed(members)}
+            alike = [array for array in members if array.shape == first_shapes[array.name]]
         fields = read(alike)
         grid = describe_grid(fields, False if settings.crop or settings.box else settings.periodic)
         if (wraps := grid.periodic) and grid.is_judged and not settings.by_region:
