@@ -27,8 +27,8 @@ from fieldgen.io.era5_names import short_name
 from fieldgen.io.paths import expand
 
 _DOWNLOAD_THREADS = 8
-# The sea, its ice, snow, lakes and the soil below its top layer remember their state for weeks.
-_SLOW = re.compile(r"^(sst|siconc|ci|sde?|swvl[2-4]|stl[2-4])$|^(sea_ice|snow_depth|lake)|soil.*_[2-4]$")
+# The sea, its ice, snow, and the soil below its top layer remember their state for weeks.
+_SLOW = re.compile(r"^(sst|siconc|ci|sde?|swvl[2-4]|stl[2-4])$|^(sea_ice|snow_depth)|soil.*_[2-4]$")
 _SLOW_GAP_DAYS = 30.0
 
 
