@@ -4,7 +4,7 @@
 runs out of time is reported in the table, and the exit status is then 1.
 """
 
-import argparse
+import contextlib
 import multiprocessing
 import subprocess
 import sys
@@ -17,12 +17,13 @@ from xml.etree import ElementTree
 import numpy as np
 import pandas as pd
 import torch
-import training_speed
+from _jobs import family
 from _results import ROOT, publish, study_parser
 
 import fieldgen
-from fieldgen.models import choose_device
+from fieldgen.core.devices import choose_device
 from fieldgen.solvers import NavierStokes2D
+from fieldgen.training import train
 
 SECONDS_FOR_TESTS, SECONDS_FOR_A_BENCHMARK = 360, 35
 VALUES = 2**22
@@ -56,8 +57,14 @@ def rate(work, count):
 
 
 def training(side, steps):
-    row = training_speed.measure(argparse.Namespace(model="whitened", steps=steps, compile=False), side, 80)
-    return f"{row['steps a second']:.3g} steps a second, {row['waiting for data (%)']:.0f}% waiting for data"
+    with tempfile.TemporaryDirectory() as folder, contextlib.chdir(folder):
+        path = family(80, side)
+        seconds = []
+        for count in (1, 1, 1 + steps):  # The first warms up, and the second shows the fixed cost.
+            started = time.perf_counter()
+            train(path, "run", steps=count, overwrite=True, progress=False)
+            seconds.append(time.perf_counter() - started)
+    return f"{steps / (seconds[2] - seconds[1]):.3g} steps a second"
 
 
 def sampling(side, count):
@@ -76,7 +83,7 @@ def benchmarks(smoke):
     sides = (16,) if smoke else (32, 128)
     for side in sides:
         count = 2 if smoke else VALUES // side**2
-        yield f"Training `whitened` at {side}×{side}", training, (side, 1 if smoke else 50)
+        yield f"Training at {side}×{side}", training, (side, 4 if smoke else 50)
         yield f"{count} fields of {side}×{side} from the shipped model, with its fit", sampling, (side, count)
         yield f"{count} flows of {side}×{side} for one unit of time", solving, (side, count)
 

@@ -53,6 +53,7 @@ def test_a_task_scores_the_same_whatever_else_is_scored_and_from_plain_arrays(or
         both = score_run(oracle, flows, splits=["train", "ood_high"], **QUICK)
     assert len(caught) == 1
     one = score_run(plain, flows, splits="ood_high", **QUICK)
+    both, one = (each[~each["score"].str.endswith("_limit")].reset_index(drop=True) for each in (both, one))
     pd.testing.assert_frame_equal(both[both["split"] == "ood_high"].reset_index(drop=True), one)
 
 

@@ -93,11 +93,16 @@ def overview_figure(channels: Sequence[tuple[str, Channel]]) -> Figure:
     """Up to four titled channels side by side: some fields of each set, above a curve or two."""
     chosen = channels[:_OVERVIEW_CHANNELS]
     alone = len(chosen) == 1
-    figure = _figure(6.3, 3.1 * max(2, len(chosen)))
-    parts = figure.subfigures(2, len(chosen), squeeze=False, height_ratios=(1.75, 1))
+    width, columns = 3.1 * max(2, len(chosen)), 6 if alone else 3
+    tile = (width / len(chosen) - 0.3) / columns
+    sizes = [channel.maps.sizes for _, channel in chosen]
+    tiles = max(tile * (each["y"] / each["x"] + 0.04) * each["pictured"] for each in sizes)
+    heights = min(tiles, 4) + 0.9, _CURVES_HEIGHT - 0.2
+    figure = _figure(sum(heights) + _LEGEND_HEIGHT, width)
+    parts = figure.subfigures(2, len(chosen), squeeze=False, height_ratios=heights)
     for (title, channel), top, bottom in zip(chosen, *parts, strict=True):
         panel = top.subplots()
-        image = _draw_tiles(panel, channel, 6 if alone else 3)
+        image = _draw_tiles(panel, channel, columns)
         panel.set_title(plain(title), fontsize=11, fontweight="bold")
         inset = panel.inset_axes((0.1, -0.06, 0.8, 0.03))
         maps.label_bar(top.colorbar(image, inset, orientation="horizontal"), maps.quantity(channel))
