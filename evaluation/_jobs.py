@@ -97,6 +97,7 @@ def reconstruct_in_python(cases):
 
 def score(count, side=32, suffix=".nc", flags=""):
     sets = [record(f"set{seed}{suffix}", count, side, seed) for seed in range(2)]
+    record("context.nc", 32, side, 2)
     return command(f"score {' '.join(sets)} {flags}")
 
 
@@ -172,7 +173,9 @@ JOBS = {
         lambda n: command(f"denoise {record('noisy.nc', n)} --out new.nc"), 100, "fields"
     ),
     "fieldgen score": Job(score, 64, "fields of 32×32"),
-    "fieldgen score --report": Job(partial(score, flags="--context set1.nc --report report"), 64, "fields"),
+    "fieldgen score --report": Job(
+        partial(score, flags="--context context.nc --report report"), 64, "fields"
+    ),
     "fieldgen score, by grid": Job(lambda cells: score(32, round(cells**0.5)), 32768, "cells"),
     "fieldgen score, from Zarr": Job(
         partial(score, side=128, suffix=".zarr", flags="--scores melr jsd --resamples 0"),
@@ -199,7 +202,9 @@ JOBS = {
         "fields a task",
     ),
     "fieldgen build navier_stokes": Job(partial(simulate, "navier_stokes"), 16, "fields in each pool"),
-    "fieldgen build swift_hohenberg": Job(partial(simulate, "swift_hohenberg"), 8, "fields in each pool"),
+    "fieldgen build reaction_diffusion": Job(
+        partial(simulate, "reaction_diffusion"), 8, "fields in each pool"
+    ),
     "fieldgen train": Job(train, 20, "steps"),
     "fieldgen train, streaming": Job(
         lambda n: train(count=n, flags="--set memory_gb=0"), 1000, "fields a task"
