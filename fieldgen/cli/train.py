@@ -49,7 +49,7 @@ def train(
     tensorboard
         Also write loss curves and pictures for TensorBoard.
     overwrite
-        Replace an existing run.
+        Replace an existing run, once the new one is whole.
     """
     from fieldgen import training
     from fieldgen.core.settings import parse_assignments, read_toml

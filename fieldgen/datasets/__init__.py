@@ -1,5 +1,7 @@
 """Task families, and the readers and builders that make them."""
 
+from typing import TYPE_CHECKING, Any
+
 from fieldgen.datasets.sources.era5 import build_era5
 from fieldgen.datasets.sources.files import build_files
 from fieldgen.datasets.sources.images import build_food101, build_quickdraw
@@ -8,8 +10,13 @@ from fieldgen.datasets.sources.simulated import SYSTEMS, System, build_navier_st
 from fieldgen.datasets.store.family import Family, Task, open_family, open_task
 from fieldgen.io.opening import open_fields
 
+if TYPE_CHECKING:
+    from fieldgen.datasets.episodes.dataset import Episode, Episodes
+
 __all__ = [
     "SYSTEMS",
+    "Episode",
+    "Episodes",
     "Family",
     "System",
     "Task",
@@ -24,3 +31,12 @@ __all__ = [
     "open_fields",
     "open_task",
 ]
+
+
+def __getattr__(name: str) -> Any:
+    """Import torch only when episodes are asked for."""
+    if name in ("Episode", "Episodes"):
+        from fieldgen.datasets.episodes import dataset
+
+        return getattr(dataset, name)
+    raise AttributeError(f"module 'fieldgen.datasets' has no attribute {name!r}")

@@ -7,6 +7,7 @@ from fieldgen.models._parts import Backbone, Dimensions, Reader
 from fieldgen.models.frames.standard import StandardFrame
 from fieldgen.models.papers.manifold import denoise
 from fieldgen.models.registry import create_model, register
+from fieldgen.models.run_folder import load_model
 
 __all__ = [
     "Backbone",
@@ -22,5 +23,6 @@ __all__ = [
     "choose_device",
     "create_model",
     "denoise",
+    "load_model",
     "register",
 ]

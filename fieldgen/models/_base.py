@@ -4,15 +4,18 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from functools import partial
-from typing import ClassVar, NamedTuple
+from typing import Any, ClassVar, NamedTuple, Self
 
 from pydantic import PositiveInt
 from torch import Tensor, nn
 
 from fieldgen.core.errors import FieldgenError
 from fieldgen.core.settings import Settings
+from fieldgen.datasets import Episode, Family
 from fieldgen.diffusion import RECIPES, SAMPLERS, Denoiser, Recipe, diffuse
 from fieldgen.diffusion.process import Noise, per_field
+
+_REFLECTIONS = {"flip_x", "flip_y", "transpose"}
 
 
 class Layout(Settings):
@@ -24,6 +27,32 @@ class Layout(Settings):
     symmetries: tuple[str, ...] = ()
     vorticity: bool = False
     value_range: tuple[float, float] | None = None
+
+    @classmethod
+    def of(cls, *families: Family) -> Self:
+        """The first training task's channels and grid, and of all else what holds for every family."""
+        for family in families:
+            if "train" not in family.splits:
+                raise FieldgenError(f"{family.path} has no train tasks. Give families that have some.")
+        firsts = [family.split("train")[0] for family in families]
+        claimed = [
+            *(family.attrs["symmetries"] for family in families),
+            *(task.symmetries for task in firsts),
+        ]
+        symmetries = [name for name in claimed[0] if all(name in one for one in claimed)]
+        vorticity = {family.attrs.get("quantity") == "vorticity" for family in families}
+        if len(vorticity) > 1:
+            # A mirror negates a vorticity and keeps the sign of all else, so none suits both.
+            symmetries = [name for name in symmetries if name not in _REFLECTIONS]
+        ranges = [family.attrs.get("value_range") for family in families]
+        return cls(
+            channels=firsts[0].shape[0],
+            shape=firsts[0].shape[1:],
+            periodic=all(one.periodic for one in families) and all(task.periodic for task in firsts),
+            symmetries=tuple(symmetries),
+            vorticity=all(vorticity),
+            value_range=ranges[0] if ranges.count(ranges[0]) == len(ranges) else None,
+        )
 
     @property
     def homogeneous(self) -> bool:
@@ -92,12 +121,16 @@ class Reading:
 class ScoreOperator(nn.Module, ABC):
     """A denoiser for whatever distribution its context was drawn from.
 
+    It works on latents: `reading = read(context)`, and then x = `reading.frame.encode(fields)`. Noisy latents
+    are z = cos θ · x + sin θ · ε, where the angle θ runs from 0, which is clean, to π/2, which is pure noise.
     Whatever a model learns, in `prepare` or by training, must be in its parameters and buffers.
     """
 
     settings_type: ClassVar[type[Settings]] = Settings
     serves_any_layout: ClassVar[bool] = False
     """Whether one model can train on families whose channels or periodicity differ."""
+    has_idle_weights: ClassVar[bool] = False
+    """Whether a step may leave some weights without a gradient, which DDP has to be told."""
     trains_in_cpu_bfloat16: ClassVar[bool] = False
     """Whether convolutions are enough of its cost for bfloat16 to pay on a CPU."""
     trains_in_threads: bool = False
@@ -110,6 +143,10 @@ class ScoreOperator(nn.Module, ABC):
         super().__init__()
         self.layout = layout
         self.settings = settings
+        self.name = type(self).__name__
+        """The name that it is registered and stored under."""
+        self.started_from: dict[str, Any] = {}
+        """The checksum, steps, seconds and fingerprints of the run that `load_model` took it from."""
 
     def prepare(self, tasks: Sequence[Tensor]) -> None:
         """Look at fields of each training task, (field, channel, y, x), once before training."""
@@ -138,6 +175,18 @@ class ScoreOperator(nn.Module, ABC):
     def velocity(self, noisy: Tensor, angle: Tensor, reading: Reading) -> Tensor:
         """The velocity of noisy latents. `angle` is (episode, field)."""
 
+    def add_noise(self, clean: Tensor, noise: Tensor, angle: Tensor, reading: Reading) -> Tensor:
+        """The noisy latents z = cos θ · x + sin θ · ε."""
+        return diffuse(clean, noise, angle)[0]
+
+    def denoise(self, noisy: Tensor, angle: Tensor, reading: Reading) -> Tensor:
+        """The expected clean latents, E[x | z] = cos θ · z − sin θ · v, where v is the velocity."""
+        return per_field(angle.cos()) * noisy - per_field(angle.sin()) * self.velocity(noisy, angle, reading)
+
+    def score(self, noisy: Tensor, angle: Tensor, reading: Reading) -> Tensor:
+        """The gradient of the noisy latents' log density, ∇ log p(z) = −z − v / tan θ."""
+        return -noisy - self.velocity(noisy, angle, reading) / per_field(angle.tan())
+
     def denoiser(self, reading: Reading) -> Denoiser:
         """What a sampler needs."""
         return lambda noisy, angle: self.velocity(noisy, noisy.new_full(noisy.shape[:2], angle), reading)
@@ -150,14 +199,27 @@ class ScoreOperator(nn.Module, ABC):
         """If it serves any layout, the same weights for this one, which wraps or not along y and x."""
         return self
 
+    def serving_episode(self, episode: Episode) -> "ScoreOperator":
+        """Likewise, for an episode's channels and grid."""
+        channels, *shape = episode.context.shape[2:]
+        own = {"channels": channels, "shape": tuple(shape), "periodic": all(episode.wraps)}
+        return self.serving(self.layout.model_copy(update=own), episode.wraps)
+
     def tuned(self, context: Tensor, steps: int, advance: Callable[[], None]) -> "ScoreOperator":
         """A copy that is refined on one context for up to `steps` steps. `advance` is called after each."""
         raise FieldgenError("This model cannot be tuned. Leave out the run, to tune the shipped model.")
 
-    def forward(self, context: Tensor, queries: Tensor, noise: Tensor, quantile: Tensor) -> Tensor:
-        """The denoising score matching loss, with each query noised to its `quantile` of the noise levels."""
-        reading = self.read(context)
-        angle = self.recipe.angle(quantile)
-        noisy, target = diffuse(reading.frame.encode(queries), noise, angle)
-        errors = self.velocity(noisy, angle, reading) - target
+    def loss(self, episode: Episode) -> Tensor:
+        """The denoising loss: the mean square of v − (cos θ · ε − sin θ · x) over the episode's queries.
+
+        The recipe sets the angle of each quantile and the weight of each angle, and the frame of each mode.
+        """
+        model = self.serving_episode(episode)
+        reading, angle = model.read(episode.context), self.recipe.angle(episode.quantile)
+        noisy, target = diffuse(reading.frame.encode(episode.queries), episode.noise, angle)
+        errors = model.velocity(noisy, angle, reading) - target
         return reading.frame.mean_square(errors * per_field(self.recipe.error_scale(angle)))
+
+    def forward(self, episode: Episode) -> Tensor:
+        """The `loss`, in the place where DistributedDataParallel looks for it."""
+        return self.loss(episode)

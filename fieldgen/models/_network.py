@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import Annotated
 
+import torch
 from pydantic import Field, PositiveInt
 from torch import Tensor, nn
 from torch.nn import functional
@@ -52,6 +53,7 @@ class NetworkOperator(ScoreOperator):
         self.trains_in_threads = all(
             type(part).__module__.startswith("fieldgen.") for part in (self, self.reader, self.backbone)
         )
+        self._is_complex = any(weight.is_complex() for weight in self.backbone.parameters())
         self.time = TimeEmbedding(width)
         self.summary = nn.Linear(sizes.summary + 1, width)
         self.embedding = nn.Sequential(nn.SiLU(), nn.Linear(width, width), nn.SiLU())
@@ -80,5 +82,10 @@ class NetworkOperator(ScoreOperator):
 
     def _predict(self, fields: Tensor, condition: Tensor, reading: Reading) -> Tensor:
         maps = reading.frame.views(fields).flatten(0, 1).permute(0, 2, 3, 1)
-        outputs = self.backbone(maps, self.embedding(condition).flatten(0, 1), reading.tokens)
+        embedding = self.embedding(condition).flatten(0, 1)
+        if self._is_complex:  # bfloat16 has no complex numbers, and no Fourier transform.
+            with torch.autocast(maps.device.type, enabled=False):
+                outputs = self.backbone(maps, embedding.float(), [one.float() for one in reading.tokens])
+        else:
+            outputs = self.backbone(maps, embedding, reading.tokens)
         return reading.frame.merge(outputs.float().permute(0, 3, 1, 2).unflatten(0, fields.shape[:2]))

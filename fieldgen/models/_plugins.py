@@ -32,5 +32,5 @@ def choose(kind: str, name: str, options: Mapping[str, Part]) -> Part:
     if name not in options:
         load_plugins()
     if name not in options:
-        raise FieldgenError(f"{unknown(kind, name, options)} If a plugin provides it, install that.")
+        raise FieldgenError(f"{unknown(kind, name, options)} If a plugin provides it, pass --plugin FILE.")
     return options[name]

@@ -43,10 +43,16 @@ _PAPER_TRAINING = {
 }
 _TRANSFORMER = {"reader": "fields", "widths": (64,), "depth": 4, "embedding": 64}
 _LAYER_TRAINING = {"optimiser": "adam", "learning_rate": 0.02, "queries": 16}
+_READOUT_TRAINING = {
+    "queries": 6,
+    "context_sizes": (2, 4, 8, 8, 8, 16, 32),
+    "usual_values": 32 * 32,
+    "one_noise_level": True,
+}
 
 MODELS = {
-    DEFAULT_MODEL: Model(WhitenedOperator),
-    "readout": Model(ReadoutOperator, {}, {"queries": 6, "context_sizes": (2, 4, 8, 8, 8, 16, 32)}),
+    "whitened": Model(WhitenedOperator),
+    "readout": Model(ReadoutOperator, {}, _READOUT_TRAINING),
     **{
         name: Model(NetworkOperator, {**_NARROW_UNET, "reader": reader})
         for name, reader in _IN_CONTEXT_READERS.items()
@@ -86,8 +92,8 @@ def register(
 ) -> None:
     """Make a subclass of ScoreOperator, Frame, Reader, Backbone or Recipe available under `name`.
 
-    A model may come with `settings` and `training` settings that replace the defaults. For the command
-    line to find a name, list the module that registers it in the entry-point group `fieldgen.models`.
+    A model may come with `settings` and `training` settings that replace the defaults. The command line
+    finds a name through `--plugin FILE`, or through the entry-point group `fieldgen.models`.
     """
     kind = next((kind for kind in _TABLES if isinstance(part, type) and issubclass(part, kind)), None)
     if kind is None:
@@ -114,7 +120,7 @@ def create_model(name: str, layout: Layout, settings: Mapping[str, Any] | None =
     model = find_model(name)
     parsed = model.operator.settings_type.parse({**model.settings, **(settings or {})})
     try:
-        return model.operator(layout, parsed)
+        operator = model.operator(layout, parsed)
     except (RuntimeError, MemoryError, TypeError) as error:
         # torch has no exception of its own for a tensor that is too large.
         if not isinstance(error, MemoryError) and not re.search(
@@ -122,3 +128,5 @@ def create_model(name: str, layout: Layout, settings: Mapping[str, Any] | None =
         ):
             raise
         raise FieldgenError(f"The model is too large for this machine. Lower its sizes: {parsed}.") from None
+    operator.name = name
+    return operator

@@ -4,7 +4,8 @@ import json
 import os
 import threading
 import zlib
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -16,13 +17,16 @@ from torch import Tensor, nn
 from torch.nn.modules.module import register_module_parameter_registration_hook
 
 from fieldgen.core.errors import FieldgenError
-from fieldgen.core.outputs import PathLike, beside
-from fieldgen.models import Layout, ScoreOperator, create_model
+from fieldgen.core.outputs import beside, remove
+from fieldgen.core.paths import PathLike, local_path
+from fieldgen.models._base import Layout, ScoreOperator
+from fieldgen.models.registry import create_model
 
 FORMAT = "fieldgen-run"
 FORMAT_VERSION = 1
 SHIPPED = Path(__file__).parent / "shipped"
 _CHECKSUM = "checksum"
+_GROWING, _WHOLE = "fieldgen-unfinished", "fieldgen-finished"
 _SPARE_PARAMETERS = 2**22
 """Up to this many too many, a model is built, so that the error can name the tensor that differs."""
 _RESTORE = "Restore it, or train again into another folder."
@@ -59,21 +63,29 @@ class _Result(BaseModel):
 class _Finished(_Started):
     family: _Family  # type: ignore[assignment]
     result: _Result
+    trained_on: list[str] = []
 
 
 @dataclass(frozen=True)
 class RunFolder:
-    """The files of a run."""
+    """The files of a run.
+
+    A run that is to replace another grows in a folder inside it, and is renamed when it is whole. From that
+    moment its files count, while they are moved up one by one. So a kill leaves one run or the other.
+    """
 
     path: Path
 
+    def _file(self, name: str) -> Path:
+        return newer if (newer := self.path / _WHOLE / name).exists() else self.path / name
+
     @property
     def description(self) -> Path:
-        return self.path / "run.json"
+        return self._file("run.json")
 
     @property
     def weights(self) -> Path:
-        return self.path / "weights.safetensors"
+        return self._file("weights.safetensors")
 
     @property
     def checkpoint(self) -> Path:
@@ -81,7 +93,7 @@ class RunFolder:
 
     @property
     def log(self) -> Path:
-        return self.path / "log.jsonl"
+        return self._file("log.jsonl")
 
     @property
     def tensorboard(self) -> Path:
@@ -92,23 +104,62 @@ class RunFolder:
         """Whether training has ended. The weights are written last."""
         return self.weights.exists()
 
+    @property
+    def is_unfinished(self) -> bool:
+        """Whether it has training to resume."""
+        return not self.finished and self.checkpoint.exists()
+
     def describe(self, description: Mapping[str, Any]) -> None:
         """Write the description."""
-        text = json.dumps({"format": FORMAT, "format_version": FORMAT_VERSION, **description}, indent=2)
-        write_whole(self.description, text.encode())
+        write_whole(self.description, _as_json(description))
+
+    def is_described_by(self, description: Mapping[str, Any]) -> bool:
+        """Whether this very description was written."""
+        return self.description.read_bytes() == _as_json(description)
+
+    def workplace(self, overwrite: bool) -> "RunFolder":
+        """Where to train: here, unless that would cost a run that is here, finished or not."""
+        return (
+            RunFolder(self.path / _GROWING) if overwrite and (self.finished or self.is_unfinished) else self
+        )
+
+    @contextmanager
+    def replaced_by(self, work: "RunFolder") -> Iterator["RunFolder"]:
+        """Take the run of a `workplace` if the block succeeds. If not, keep only what can be resumed."""
+        try:
+            yield work
+        except BaseException:
+            if work != self and not work.checkpoint.exists():
+                remove(work.path)
+            raise
+        if work != self:
+            self._remove_events()
+            work.path.rename(self.path / _WHOLE)
+            self.complete_replacement()
+
+    def complete_replacement(self) -> None:
+        """Move the files of a whole replacement, if there is one, into place. A user's own files stay."""
+        if not (whole := self.path / _WHOLE).exists():
+            return
+        self.checkpoint.unlink(missing_ok=True)
+        for file in sorted(filter(Path.is_file, whole.rglob("*"))):
+            place = self.path / file.relative_to(whole)
+            place.parent.mkdir(exist_ok=True)
+            file.replace(place)
+        remove(whole)
 
     def start(self, description: Mapping[str, Any]) -> None:
         """Begin a run, in place of any earlier one. Only a run's own files go: a user's notes stay."""
         self.path.mkdir(parents=True, exist_ok=True)
         # The description stays until it is replaced, so that a kill leaves a folder that is still a run.
-        for file in (
-            self.checkpoint,
-            self.weights,
-            self.log,
-            *self.tensorboard.glob("events.out.tfevents.*"),
-        ):
+        for file in (self.checkpoint, self.weights, self.log):
             file.unlink(missing_ok=True)
+        self._remove_events()
         self.describe(description)
+
+    def _remove_events(self) -> None:
+        for file in list(self.tensorboard.glob("events.out.tfevents.*")):
+            file.unlink()
 
     def finish(self, model: ScoreOperator, description: Mapping[str, Any]) -> None:
         """Write the final description and the weights, and drop the checkpoint."""
@@ -180,7 +231,23 @@ def find_run(run: PathLike | None) -> RunFolder:
     """The run in a folder. None is the shipped model, and so is "shipped" unless a folder has that name."""
     if run is None or (str(run) == SHIPPED.name and not Path(run).exists()):
         return RunFolder(SHIPPED)
-    return RunFolder(Path(run))
+    return RunFolder(local_path(run))
+
+
+def load_model(run: PathLike | None = None) -> ScoreOperator:
+    """The model of a run, or the shipped one: on the CPU, with gradients, to be called or trained further."""
+    model, description = find_run(run).load()
+    model.started_from = {
+        "checksum": checksum(model.state_dict()),
+        "steps": description["result"]["steps"],
+        "seconds": description["result"]["seconds"],
+        "trained_on": description.get("trained_on", []),
+    }
+    return model.train().requires_grad_()
+
+
+def _as_json(description: Mapping[str, Any]) -> bytes:
+    return json.dumps({"format": FORMAT, "format_version": FORMAT_VERSION, **description}, indent=2).encode()
 
 
 def write_whole(path: Path, content: bytes) -> None:

@@ -14,14 +14,7 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from fieldgen.training.episodes import Batch
-from fieldgen.training.mixed_episodes import MixedBatch
-
-
-def change_tensors(batch: Batch | MixedBatch, change: Callable[[Tensor], Tensor]) -> Batch | MixedBatch:
-    """The batch with a function applied to each of its tensors."""
-    parts: list[Any] = [change(part) if isinstance(part, Tensor) else part for part in batch]
-    return type(batch)(*parts)
+from fieldgen.datasets import Episode
 
 
 class SharedGradients:
@@ -33,14 +26,14 @@ class SharedGradients:
         self._cores = torch.get_num_threads()
         self._threads = ThreadPoolExecutor(self._cores)
 
-    def parts(self, batch: Batch | MixedBatch) -> int:
+    def parts(self, batch: Episode) -> int:
         """Into how many parts the episodes and the cores both divide."""
         return math.gcd(len(batch.context), self._cores)
 
-    def step(self, batch: Batch | MixedBatch, update: Callable[[], None]) -> Tensor:
+    def step(self, batch: Episode, update: Callable[[], None]) -> Tensor:
         """Set the weights' gradients, call `update`, and return the loss."""
         count = self.parts(batch)
-        parts = [change_tensors(batch, itemgetter(slice(index, None, count))) for index in range(count)]
+        parts = [batch.map(itemgetter(slice(index, None, count))) for index in range(count)]
         losses, gradients = zip(*self._threads.map(self._differentiate, parts, [count] * count), strict=True)
         self._threads.submit(self._apply, gradients, update).result()
         return torch.stack(losses).sum()
@@ -49,10 +42,10 @@ class SharedGradients:
         if torch.get_num_threads() != self._cores // count:  # Setting it discards the compiled convolutions.
             torch.set_num_threads(self._cores // count)
 
-    def _differentiate(self, part: Batch | MixedBatch, count: int) -> tuple[Tensor, tuple[Tensor, ...]]:
+    def _differentiate(self, part: Episode, count: int) -> tuple[Tensor, tuple[Tensor, ...]]:
         self._take_share(count)
         with self._precision():
-            loss = self._model(*part) / count
+            loss = self._model(part) / count
         return loss.detach(), torch.autograd.grad(loss, self._weights, allow_unused=True)
 
     def _apply(self, gradients: Sequence[tuple[Tensor, ...]], update: Callable[[], None]) -> None:

@@ -4,9 +4,8 @@ import json
 from collections.abc import Mapping
 
 import torch
-from torch import Tensor
 
-from fieldgen.diffusion import multistep
+from fieldgen.datasets import Episode
 from fieldgen.models import ScoreOperator
 from fieldgen.models.run_folder import RunFolder, write_whole
 
@@ -39,13 +38,14 @@ class Log:
                 self._board.add_scalar(name, value, step)
 
     @torch.no_grad()
-    def picture(self, step: int, model: ScoreOperator, context: Tensor) -> None:
-        """Show fields of one context, (1, field, channel, y, x), above as many samples."""
+    def picture(self, step: int, model: ScoreOperator, episode: Episode) -> None:
+        """Show fields of one context above as many samples."""
         if not self._board:
             return
+        model, context = model.serving_episode(episode), episode.context[:1]
         shown, reading = context[:, :8], model.read(context)
         noise = torch.randn(shown.shape, generator=torch.Generator().manual_seed(0)).to(context.device)
-        samples = reading.frame.decode(multistep(model.denoiser(reading), lambda: noise))
+        samples = reading.frame.decode(model.sampler(reading, "multistep", None)(lambda: noise))
         rows = torch.cat([shown, samples])[:, :, 0].flip(2).nan_to_num(float(shown.nanmean()))
         picture = rows.transpose(1, 2).flatten(2).flatten(0, 1)
         picture = (picture - rows[0].min()) / (rows[0].max() - rows[0].min())

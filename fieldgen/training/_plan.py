@@ -5,19 +5,20 @@ from, and those outrank the defaults. So a default that has changed with a relea
 """
 
 import warnings
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
 import torch
 
 from fieldgen.core.errors import FieldgenError
-from fieldgen.core.outputs import PathLike
+from fieldgen.core.paths import PathLike
 from fieldgen.core.settings import setting_name
-from fieldgen.models import ScoreOperator, create_model
+from fieldgen.datasets import Family
+from fieldgen.models import Layout, ScoreOperator, create_model, load_model
 from fieldgen.models.registry import DEFAULT_MODEL, find_model
-from fieldgen.models.run_folder import RunFolder, checksum, find_run, restore
-from fieldgen.training.corpus import Corpus
+from fieldgen.models.run_folder import RunFolder, restore
+from fieldgen.training._description import channel_names, describe_run
 from fieldgen.training.settings import TrainingSettings
 
 _DEFAULT_MINUTES = 10.0
@@ -35,35 +36,40 @@ class Plan:
 
 
 def plan_run(
-    corpus: Corpus,
-    folder: RunFolder | None,
+    families: Sequence[Family],
+    folder: RunFolder,
+    overwrite: bool,
     model: str | None,
     start_from: PathLike | None,
     settings: Mapping[str, Any],
     arguments: Mapping[str, Any],
 ) -> Plan:
-    """Plan a new run, or the rest of an unfinished one in `folder`. This seeds torch's generator."""
-    source, described = find_run(start_from).load() if start_from else (None, {})
-    if source and model not in (None, described["model"]):
-        raise FieldgenError(
-            f"{start_from} holds the model {described['model']}, not {model}. Leave out --model."
-        )
-    found = _read_unfinished(folder) if folder else {}
-    model = model or described.get("model") or found.get("model") or DEFAULT_MODEL
-    if not find_model(model).operator.serves_any_layout:
-        corpus.check_alike(model)
+    """Plan a new run, or the rest of an unfinished one in `folder`. This seeds torch's generator.
+
+    With `overwrite`, unfinished work lends no settings, and is taken up only if it is this very run.
+    """
+    source = load_model(start_from) if start_from else None
+    if source and model not in (None, source.name):
+        raise FieldgenError(f"{start_from} holds the model {source.name}, not {model}. Leave out --model.")
+    found = {} if overwrite else _read_unfinished(folder)
+    model = source.name if source else model or found.get("model") or DEFAULT_MODEL
     stored = _values(found) if found.get("model") == model else {}
     asked = _asked(model, settings, arguments)
     inherited = source.settings.model_dump() if source else {}
-    plan = _create(corpus, model, asked, inherited | stored)
+    plan = _create(families, model, asked, inherited | stored)
+    if not plan.operator.serves_any_layout:
+        _check_one_layout(families, plan)
     if source:
         remedy = "Give fields with the channels and the kind of grid that it had, and keep its sizes."
         restore(plan.operator, source.state_dict(), "this family and these settings", remedy)
-        plan.description["started_from"] = {"checksum": checksum(source.state_dict())}
-    if not folder or not found:
+        plan.description["started_from"] = source.started_from
+    if overwrite:
+        return replace(plan, resumes=folder.is_unfinished and folder.is_described_by(plan.description))
+    if not found:
         return plan
-    if "started_from" in found:
-        plan.description.setdefault("started_from", found["started_from"])  # The checkpoint has the weights.
+    if earlier := found.get("started_from"):
+        # The checkpoint has its weights, so --from need not be given again.
+        found["started_from"] = plan.description.setdefault("started_from", earlier) | earlier
     if changed := [name for name, value in plan.description.items() if found.get(name) != value]:
         others = _listed(stored, _values(plan.description))
         raise FieldgenError(
@@ -71,14 +77,34 @@ def plan_run(
             f"{others and f': it has {others}'}. Give it what it was started with to finish it, or pass "
             "--overwrite to discard it."
         )
-    if kept := _listed(stored, _values(_create(corpus, model, asked, inherited).description)):
+    if kept := _listed(stored, _values(_create(families, model, asked, inherited).description)):
         warnings.warn(f"Resuming {folder.path} with what it was started with: {kept}.", stacklevel=3)
     return replace(plan, resumes=True)
 
 
+def _check_one_layout(families: Sequence[Family], plan: Plan) -> None:
+    """Refuse tasks whose channels or periodicity differ."""
+    kinds: dict[str, str] = {}
+    for family in families:
+        names = channel_names(family) or ()
+        for task in (task for task in family.tasks if task.split in ("train", "validation")):
+            count = task.shape[0]
+            channels = (
+                f"the channels {', '.join(names)}" if len(names) == count > 1 else f"{count} channel(s)"
+            )
+            kind = f"{'periodic' if task.periodic else 'not periodic'} with {channels}"
+            kinds.setdefault(kind, f"task {task.name} of {family.path} is {kind}")
+    limit = f"The model {plan.operator.name} serves only one kind of field"
+    if len(kinds) > 1:
+        found = ", and ".join(list(kinds.values())[:2])
+        raise FieldgenError(f"{limit}, but {found}. Train a run for each, or pass --model readout.")
+    if plan.training.vary_tasks:
+        raise FieldgenError(f"{limit}, and vary_tasks makes others. Leave it out, or pass --model readout.")
+
+
 def _read_unfinished(folder: RunFolder) -> dict[str, Any]:
     """The description of a run with work to take up, completed by any settings that are newer than it."""
-    if folder.finished or not folder.checkpoint.exists():
+    if not folder.is_unfinished:
         return {}
     found = folder.read_description()
     found["family"].pop("spectral_shapes", None)
@@ -86,7 +112,7 @@ def _read_unfinished(folder: RunFolder) -> dict[str, Any]:
     parts = {
         "settings": operator.settings,
         "layout": operator.layout,
-        "training": TrainingSettings.parse(found["training"]),
+        "training": TrainingSettings.parse({**find_model(operator.name).training, **found["training"]}),
     }
     return found | {name: part.model_dump(mode="json") for name, part in parts.items()}
 
@@ -102,7 +128,9 @@ def _over(lower: Mapping[str, Any], higher: Mapping[str, Any]) -> dict[str, Any]
     return {**lower, **dict.fromkeys(_BUDGETS if _BUDGETS & higher.keys() else ()), **higher}
 
 
-def _create(corpus: Corpus, model: str, asked: Mapping[str, Any], earlier: Mapping[str, Any]) -> Plan:
+def _create(
+    families: Sequence[Family], model: str, asked: Mapping[str, Any], earlier: Mapping[str, Any]
+) -> Plan:
     values = _over(_over(find_model(model).training, earlier), asked)
     if all(values.get(name) is None for name in _BUDGETS):
         values["minutes"] = _DEFAULT_MINUTES
@@ -110,10 +138,8 @@ def _create(corpus: Corpus, model: str, asked: Mapping[str, Any], earlier: Mappi
         {name: values.pop(name) for name in TrainingSettings.model_fields if name in values}
     )
     torch.default_generator.manual_seed(training.seed)
-    operator = create_model(model, corpus.layout, values)
-    parts = {"settings": operator.settings, "layout": corpus.layout, "training": training}
-    described = {name: part.model_dump(mode="json") for name, part in parts.items()}
-    return Plan(operator, training, {"model": model, **described, **corpus.describe()})
+    operator = create_model(model, Layout.of(*families), values)
+    return Plan(operator, training, describe_run(operator, families, training))
 
 
 def _values(description: Mapping[str, Any]) -> dict[str, Any]:

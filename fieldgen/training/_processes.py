@@ -24,6 +24,10 @@ class Team:
     def leads(self) -> bool:
         return self.rank == 0
 
+    def wait(self) -> None:
+        """Return once every process has come here."""
+        self.mean(0)
+
     def mean(self, *values: float) -> list[float]:
         """Average numbers over all processes. This goes through the CPU, so no GPU waits for it."""
         if self.size == 1:

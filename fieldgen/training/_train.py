@@ -4,27 +4,24 @@ import math
 import warnings
 from collections.abc import Mapping, Sequence
 from contextlib import ExitStack
-from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
 import torch
 
-from fieldgen import __version__
 from fieldgen.core.devices import choose_device
-from fieldgen.core.errors import FieldgenError
-from fieldgen.core.outputs import PathLike, check_free, sole_writer
-from fieldgen.datasets import Family
+from fieldgen.core.extras import require
+from fieldgen.core.outputs import Output
+from fieldgen.core.paths import PathLike
+from fieldgen.datasets import Episode, Episodes, Family
+from fieldgen.datasets.episodes.dataset import Families, open_families
 from fieldgen.models import ScoreOperator
-from fieldgen.models.frames import spectral_shape
 from fieldgen.models.run_folder import RunFolder
 from fieldgen.training._plan import plan_run
-from fieldgen.training._processes import Team, join_team
-from fieldgen.training.corpus import Corpus
-from fieldgen.training.episodes import Batch, Episodes, Examples
+from fieldgen.training._processes import join_team
+from fieldgen.training._saving import with_result
 from fieldgen.training.learner import Learner
 from fieldgen.training.loop import Loop
-from fieldgen.training.mixed_episodes import MixedBatch, MixedEpisodes
 from fieldgen.training.settings import TrainingSettings
 
 _VALIDATION_QUERIES = 256
@@ -34,7 +31,7 @@ _DENOISINGS_A_QUERY = 3
 
 
 def train(
-    family: PathLike | Family | Sequence[PathLike | Family],
+    family: Families,
     out: PathLike,
     *,
     model: str | None = None,
@@ -52,77 +49,62 @@ def train(
 
     `start_from` is a finished run whose model, model settings and weights are the starting point. The budget
     is `minutes` or `steps`, and ten minutes if neither is given. `settings` changes any setting of the model
-    or of its training. The same call resumes a run that was interrupted.
+    or of its training. The same call resumes a run that was interrupted. With `overwrite`, an earlier run
+    stays until the new one is whole.
     """
-    corpus, folder, chosen = Corpus.open(family), RunFolder(Path(out)), choose_device(device)
-    check_free(out, True, "run", [*(one.path for one in corpus.families), start_from])
-    if tensorboard and not find_spec("tensorboard"):
-        raise FieldgenError("TensorBoard is not installed. Run `pip install tensorboard`.")
+    families, chosen = open_families(family), choose_device(device)
+    output = Output(out, "run", overwrite, [*(one.path for one in families), start_from], resume=True)
+    folder = RunFolder(output.path)
+    if tensorboard:
+        require("tensorboard")
     arguments = {"minutes": minutes, "steps": steps, "seed": seed}
     given = {name: value for name, value in arguments.items() if value is not None}
     with ExitStack() as stack:
         stack.enter_context(torch.random.fork_rng(devices=[]))
         team = stack.enter_context(join_team(chosen))
         if team.leads:
-            stack.enter_context(sole_writer(folder.path))
-        plan = plan_run(corpus, None if overwrite else folder, model, start_from, settings or {}, given)
+            stack.enter_context(output.locked())
+            folder.complete_replacement()
+        team.wait()
+        output.resume = not folder.finished
+        output.check()
+        work = folder.workplace(overwrite)
+        plan = plan_run(families, work, overwrite, model, start_from, settings or {}, given)
         operator, training, description = plan.operator, plan.training, plan.description
-        episodes = _episodes(corpus, "train", operator, training, team)
-        team.mean(0)  # All have read the folder before it changes.
-        if team.leads and not plan.resumes:
-            check_free(out, overwrite or _saved_no_work(folder), "run")
-            folder.start(description)
-        team.mean(0)  # The others wait here until the folder is ready.
-        examples = Examples(episodes.pools if isinstance(episodes, Episodes) else [])
-        (operator.adapt if "started_from" in description else operator.prepare)(examples)
+        episodes = Episodes(families, rank=team.rank, processes=team.size, **training.of_episodes())
+        team.wait()  # All have read the folder before it changes.
+        if team.leads:
+            stack.enter_context(folder.replaced_by(work))
+            if not plan.resumes:
+                work.start(description)
+        team.wait()
+        (operator.adapt if "started_from" in description else operator.prepare)(episodes.examples)
         result: dict[str, Any] = {"steps": 0, "seconds": 0.0}
         if list(operator.parameters()):
             learner = Learner(operator, training, chosen)
-            validation = _validation(corpus, operator, training)
-            Loop(learner, episodes, validation, folder, team).run(tensorboard, progress)
-            operator, result = _conclude(learner, examples, training)
+            Loop(learner, episodes, _validation(families, training), work, team).run(tensorboard, progress)
+            operator, result = _conclude(learner, episodes.examples)
         if team.leads:
-            result |= {"device": chosen.type, "processes": team.size, "created_by": f"fieldgen {__version__}"}
-            description["family"]["spectral_shapes"] = [
-                spectral_shape(fields[None], layout)[0].tolist()
-                for fields, layout in zip(examples, corpus.layouts("train"), strict=False)
-            ]
-            folder.finish(operator, {**description, "result": result})
+            result |= {"device": chosen.type, "processes": team.size}
+            work.finish(operator, with_result(description, episodes, result))
     return folder.path
 
 
-def _saved_no_work(folder: RunFolder) -> bool:
-    return not folder.finished and not folder.checkpoint.exists()
-
-
-def _episodes(
-    corpus: Corpus, split: str, operator: ScoreOperator, training: TrainingSettings, team: Team
-) -> Episodes | MixedEpisodes:
-    if operator.serves_any_layout:
-        families = [family.split(split) for family in corpus.families if split in family.splits]
-        return MixedEpisodes(families, training, team.rank, team.size)
-    return Episodes(corpus.tasks(split), corpus.layout, training, team.rank, team.size)
-
-
-def _validation(
-    corpus: Corpus, operator: ScoreOperator, training: TrainingSettings
-) -> list[Batch | MixedBatch]:
+def _validation(families: Sequence[Family], training: TrainingSettings) -> list[Episode]:
     """The same episodes and noise at every validation, whatever the run's seed."""
-    if not (tasks := corpus.tasks("validation")):
+    if not any("validation" in family.splits for family in families):
         warnings.warn("The family has no validation tasks, so the last weights are kept.", stacklevel=3)
         return []
-    fixed = training.model_copy(update={"seed": 0, "memory_gb": 0})
-    episodes = _episodes(corpus, "validation", operator, fixed, Team())
+    episodes = Episodes(families, "validation", **training.of_episodes() | {"seed": 0})
     count = max(1, _VALIDATION_QUERIES // (training.episodes * training.queries))
-    if operator.serves_any_layout:
-        count = max(count, min(len(tasks), _MOST_VALIDATION_STEPS))
+    if episodes.is_mixed:
+        count = max(count, min(len(episodes.tasks), _MOST_VALIDATION_STEPS))
     return [episodes[index] for index in range(count)]
 
 
-def _conclude(
-    learner: Learner, examples: Examples, training: TrainingSettings
-) -> tuple[ScoreOperator, dict[str, Any]]:
+def _conclude(learner: Learner, examples: Sequence[torch.Tensor]) -> tuple[ScoreOperator, dict[str, Any]]:
     """Calibrate the averaged weights that validated best, or the last ones."""
+    training = learner.settings
     validated, started = math.isfinite(learner.best_loss), training.now()
     operator = learner.best if validated else learner.average
     queries = learner.step * training.episodes * training.queries

@@ -10,29 +10,31 @@ import torch
 from torch import Tensor, nn
 
 from fieldgen.core.devices import mixed_precision
+from fieldgen.datasets import Episode
 from fieldgen.models import ScoreOperator
 from fieldgen.models.run_folder import restore
 from fieldgen.training._gradients import SharedGradients
 from fieldgen.training._muon import Muon
-from fieldgen.training.episodes import Batch
-from fieldgen.training.mixed_episodes import MixedBatch
 from fieldgen.training.settings import TrainingSettings
 
 # The average weights step s by s to this power (Karras et al. 2024), so it spans about the last
 # twentieth of a run, however long the run is.
 _AVERAGE_POWER = 16
+_LEAST_MUON_SIDE = 16
 
 
 def _optimisers(model: nn.Module, settings: TrainingSettings) -> list[torch.optim.Optimizer]:
-    """Muon takes the matrices of linear and convolution layers, if it is chosen; Adam takes the rest."""
+    """Muon takes the real matrices of linear and convolution layers, if it is chosen; Adam takes the rest."""
     layers = [layer for layer in model.modules() if isinstance(layer, nn.Linear | nn.Conv2d)]
-    matrices = [layer.weight for layer in layers if min(layer.weight.flatten(1).shape) >= 16]
+    real = [layer.weight for layer in layers if not layer.weight.is_complex()]
+    matrices = [weight for weight in real if min(weight.flatten(1).shape) >= _LEAST_MUON_SIDE]
+    fused = not any(weight.is_complex() for weight in model.parameters())
     if settings.optimiser == "adam":
-        return [torch.optim.Adam(model.parameters(), settings.learning_rate, fused=True)]
+        return [torch.optim.Adam(model.parameters(), settings.learning_rate, fused=fused)]
     others = [weight for weight in model.parameters() if not any(weight is matrix for matrix in matrices)]
     optimisers: list[torch.optim.Optimizer] = []
     if others:
-        optimisers.append(torch.optim.Adam(others, settings.learning_rate, (0.9, 0.99), fused=True))
+        optimisers.append(torch.optim.Adam(others, settings.learning_rate, (0.9, 0.99), fused=fused))
     if matrices:
         optimisers.append(Muon(matrices, settings.learning_rate, settings.weight_decay))
     return optimisers
@@ -42,7 +44,7 @@ class Learner:
     """Takes optimisation steps. None of them waits for the device."""
 
     def __init__(self, model: ScoreOperator, settings: TrainingSettings, device: torch.device) -> None:
-        self.model, self.device = model.to(device), device
+        self.model, self.settings, self.device = model.to(device), settings, device
         self.average = copy.deepcopy(model).eval().requires_grad_(False)
         self.best = copy.deepcopy(self.average)
         self.best_loss = float("inf")
@@ -50,7 +52,6 @@ class Learner:
         self.step, self.seconds = 0, 0.0
         if settings.compile:
             model.compile_network()
-        self._bfloat16 = settings.bfloat16
         self._loss: nn.Module = model
         self._shared = None
         if torch.distributed.is_initialized():
@@ -58,7 +59,7 @@ class Learner:
             with warnings.catch_warnings():
                 warnings.filterwarnings("ignore", ".*broadcast_buffers")
                 self._loss = nn.parallel.DistributedDataParallel(
-                    model, broadcast_buffers=False, find_unused_parameters=model.serves_any_layout
+                    model, broadcast_buffers=False, find_unused_parameters=model.has_idle_weights
                 )
         elif device.type == "cpu" and model.trains_in_threads and not settings.compile:
             self._shared = SharedGradients(model, self.precision)
@@ -66,14 +67,14 @@ class Learner:
     def precision(self) -> AbstractContextManager[Any]:
         """The context in which to compute a loss."""
         on_cpu = self.model.trains_in_cpu_bfloat16
-        return mixed_precision(self.device, on_cpu) if self._bfloat16 else nullcontext()
+        return mixed_precision(self.device, on_cpu) if self.settings.bfloat16 else nullcontext()
 
-    def learn(self, batch: Batch | MixedBatch, rate: float) -> Tensor:
+    def learn(self, batch: Episode, rate: float) -> Tensor:
         """Take one step, and return its loss."""
         if self._shared and self._shared.parts(batch) > 1:
             return self._shared.step(batch, lambda: self._update(rate))
         with self.precision():
-            loss = self._loss(*batch.to(self.device))
+            loss = self._loss(batch.to(self.device))
         loss.backward()
         self._update(rate)
         return loss.detach()

@@ -1,8 +1,7 @@
 """The training loop: steps until the budget is spent, with records, validation and checkpoints."""
 
-import itertools
 import math
-from collections.abc import Generator, Iterator, Sequence
+from collections.abc import Generator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from dataclasses import dataclass, field
@@ -13,38 +12,29 @@ from torch import Tensor
 from fieldgen.core.devices import use_device
 from fieldgen.core.errors import FieldgenError
 from fieldgen.core.progress import progress_bar
+from fieldgen.datasets import Episode, Episodes
 from fieldgen.models import ScoreOperator
 from fieldgen.models.run_folder import RunFolder, read_tensors, write_tensors
-from fieldgen.training._gradients import change_tensors
 from fieldgen.training._log import Log
 from fieldgen.training._processes import Team, stop_requests
-from fieldgen.training.episodes import Batch, Episodes
 from fieldgen.training.learner import Learner
-from fieldgen.training.mixed_episodes import MixedBatch, MixedEpisodes
 
 _STEPS_A_RECORD = 25
 _VALIDATIONS = 10
-_SECONDS_A_CHECKPOINT = 30.0
 
 
-def batches(
-    episodes: Episodes | MixedEpisodes, first_step: int, device: torch.device
-) -> Generator[Batch | MixedBatch, None, None]:
+def batches(episodes: Episodes, first_step: int, device: torch.device) -> Generator[Episode, None, None]:
     """Batches from `first_step` on, drawn one ahead in a thread.
 
     Unlike a worker process, a thread outlives a SIGTERM to the whole job, and needs no guard in a script.
     """
-    stream: Iterator[Batch | MixedBatch] = (
-        episodes.stream(first_step)
-        if isinstance(episodes, Episodes)
-        else map(episodes.__getitem__, itertools.count(first_step))
-    )
+    stream = episodes.stream(first_step)
 
-    def draw() -> Batch | MixedBatch:
+    def draw() -> Episode:
         batch = next(stream)
         if device.type == "cpu":
             return batch
-        return change_tensors(batch, lambda part: part.contiguous().pin_memory())
+        return batch.map(lambda part: part.contiguous().pin_memory())
 
     with ThreadPoolExecutor(1, initializer=use_device, initargs=(device,)) as thread:
         coming = thread.submit(draw)
@@ -58,8 +48,8 @@ class Loop:
     """Trains `learner`, from the folder's checkpoint if it has one."""
 
     learner: Learner
-    episodes: Episodes | MixedEpisodes
-    validation: Sequence[Batch | MixedBatch]
+    episodes: Episodes
+    validation: Sequence[Episode]
     folder: RunFolder
     team: Team
     log: Log | None = field(default=None, init=False)
@@ -68,7 +58,8 @@ class Loop:
         """Spend the budget. After Ctrl-C or SIGTERM, save a checkpoint and raise KeyboardInterrupt."""
         learner = self.learner
         if self.folder.checkpoint.exists():
-            learner.resume(read_tensors(self.folder.checkpoint, "Pass --overwrite to train from the start."))
+            remedy = "To train from the start, pass --overwrite, or if you did, delete that file."
+            learner.resume(read_tensors(self.folder.checkpoint, remedy))
             if self.validation and math.isfinite(learner.best_loss):
                 # Another release or device may have measured it, on a scale that later losses cannot beat.
                 learner.best_loss = self._validation_loss(learner.best)
@@ -81,7 +72,7 @@ class Loop:
                 self.log.close()
 
     def _take_steps(self, show_progress: bool) -> None:
-        learner, settings = self.learner, self.episodes.settings
+        learner, settings = self.learner, self.learner.settings
         progress = self._progress()
         started, saved_at = settings.now() - learner.seconds, learner.seconds
         losses: list[Tensor] = []
@@ -97,7 +88,7 @@ class Loop:
                 learner.seconds, stopping = self.team.mean(settings.now() - started, stop.is_set())
                 before, progress = progress, self._progress()
                 validating = int(progress * _VALIDATIONS) > int(before * _VALIDATIONS)
-                saving = stopping or progress == 1 or learner.seconds - saved_at > _SECONDS_A_CHECKPOINT
+                saving = stopping or progress == 1 or learner.seconds - saved_at > settings.checkpoint_seconds
                 if validating or saving or learner.step % _STEPS_A_RECORD == 0:
                     note = self._record(losses, settings.rate(learner.step - 1, before), validating)
                     losses.clear()
@@ -112,7 +103,7 @@ class Loop:
     def _progress(self) -> float:
         learner = self.learner
         return min(
-            1, self.episodes.settings.progress(learner.step, learner.seconds, learner.model.calibration_share)
+            1, learner.settings.progress(learner.step, learner.seconds, learner.model.calibration_share)
         )
 
     def _record(self, losses: list[Tensor], rate: float, validating: bool) -> str:
@@ -132,12 +123,12 @@ class Loop:
         if self.log:
             self.log.record(learner.step, values)
             if validating:
-                context = (self.validation[0] if self.validation else self.episodes[0]).context[:1]
-                self.log.picture(learner.step, learner.average, context.to(learner.device))
+                shown = self.validation[0] if self.validation else self.episodes[0]
+                self.log.picture(learner.step, learner.average, shown.to(learner.device))
         return f"step {learner.step}, loss {loss:.4f}"
 
     @torch.no_grad()
     def _validation_loss(self, model: ScoreOperator) -> float:
         device = self.learner.device
         with self.learner.precision():
-            return float(torch.stack([model(*batch.to(device)) for batch in self.validation]).mean())
+            return float(torch.stack([model.loss(batch.to(device)) for batch in self.validation]).mean())

@@ -1,33 +1,20 @@
 """How a model is trained."""
 
 from time import monotonic, process_time
-from typing import Annotated, Literal, Self
+from typing import Any, Literal, Self
 
-from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt, model_validator
+from pydantic import NonNegativeFloat, PositiveFloat, PositiveInt, model_validator
 
-from fieldgen.core.settings import Settings
-
-_ContextSizes = Annotated[tuple[Annotated[int, Field(ge=2)], ...], Field(min_length=1)]
+from fieldgen.datasets.episodes.settings import EpisodeSettings
 
 
-class TrainingSettings(Settings):
+class TrainingSettings(EpisodeSettings):
     """The budget, the episodes and the optimiser."""
 
     minutes: PositiveFloat | None = None
     steps: PositiveInt | None = None
     clock: Literal["wall", "cpu"] = "wall"
     """`cpu` counts minutes of the process's CPU time, which a busy machine does not use up."""
-    seed: NonNegativeInt = 0
-    episodes: PositiveInt = 4
-    """Episodes a step, over all processes."""
-    queries: PositiveInt = 8
-    """Query fields an episode."""
-    context_sizes: _ContextSizes = (4, 8, 16, 32, 32, 64)
-    """Each step draws one of these."""
-    augment: bool = True
-    """Whether to apply the family's symmetries to each field."""
-    vary_tasks: bool = False
-    """Whether to mirror and negate whole episodes into new tasks, for a model that serves any layout."""
     optimiser: Literal["muon", "adam"] = "muon"
     learning_rate: PositiveFloat = 0.004
     weight_decay: NonNegativeFloat = 0.02
@@ -36,14 +23,18 @@ class TrainingSettings(Settings):
     compile: bool = False
     bfloat16: bool = True
     """Whether the network may train in bfloat16, where that is faster."""
-    memory_gb: NonNegativeFloat = 1.0
-    """Training fields are held in memory up to this size, and beyond it read ahead in lots of this size."""
+    checkpoint_seconds: NonNegativeFloat = 30.0
+    """The most work that a kill can lose."""
 
     @model_validator(mode="after")
     def _one_budget(self) -> Self:
         if (self.minutes is None) == (self.steps is None):
             raise ValueError("Give one budget: minutes or steps, not both.")
         return self
+
+    def of_episodes(self) -> dict[str, Any]:
+        """The settings that `Episodes` takes."""
+        return self.model_dump(include=set(EpisodeSettings.model_fields))
 
     def now(self) -> float:
         """Seconds on the clock that the budget is counted by."""

@@ -5,21 +5,15 @@ import shutil
 
 import numpy as np
 import pytest
-import torch
 
 from fieldgen import FieldgenError
-from fieldgen.datasets import open_family
-from fieldgen.models import Layout
+from fieldgen.datasets import Episodes, open_family
+from fieldgen.models.run_folder import RunFolder
 from fieldgen.training import train
-from fieldgen.training.episodes import Episodes
-from fieldgen.training.loop import batches
-from fieldgen.training.settings import TrainingSettings
 
-NETWORK = ("--steps", 3, "--set", "widths=[8]")
+NETWORK = ("--model", "whitened", "--steps", 3, "--set", "widths=[8]", "--set", "checkpoint_seconds=0")
 KILL_IN_THE_SECOND_CHECKPOINT = """
 import os, signal
-from fieldgen.training import loop
-loop._SECONDS_A_CHECKPOINT = 0
 def die(_):
     if os.path.exists(checkpoint):
         os.kill(os.getpid(), signal.SIGKILL)
@@ -41,7 +35,9 @@ def resume(cli, arguments, run):
 
 @pytest.fixture(scope="module")
 def unbroken(small_family, tmp_path_factory):
-    run = train(small_family, tmp_path_factory.mktemp("whole"), steps=3, settings={"widths": [8]})
+    run = train(
+        small_family, tmp_path_factory.mktemp("whole"), model="whitened", steps=3, settings={"widths": [8]}
+    )
     return ("train", small_family, *NETWORK, "--out"), weights(run)
 
 
@@ -84,24 +80,24 @@ def test_a_damaged_chunk_is_named(small_family, cli, tmp_path, task):
 
 def test_a_damaged_chunk_that_a_worker_meets_is_named_without_a_traceback(small_family, tmp_path):
     family = shutil.copytree(small_family, tmp_path / "family.zarr")
-    layout, settings = (
-        Layout(channels=1, shape=(12, 16), periodic=True),
-        TrainingSettings(steps=1, memory_gb=0),
-    )
-    episodes = Episodes(open_family(family).split("train"), layout, settings)
+    episodes = Episodes(family, memory_gb=0)
     (family / "b" / "fields" / "0.0.0").write_bytes(b"damaged")
     with pytest.raises(FieldgenError, match=r"b.fields.0\.0\.0 cannot be read"):
-        next(batches(episodes, 0, torch.device("cpu")))
+        next(episodes.stream())
 
 
-def test_a_kill_at_any_moment_of_replacing_a_run(command, kill, cli, small_family, tmp_path):
+def test_a_kill_at_any_moment_of_replacing_a_run_leaves_one_or_the_other(
+    command, kill, cli, small_family, small_run, tmp_path
+):
     arguments = "train", small_family, "--model", "gaussian", "--overwrite", "--out"
-    cli(*arguments, tmp_path / "whole")
-    for moment in range(command(*arguments, tmp_path / "whole").changes):
-        run = shutil.copytree(tmp_path / "whole", tmp_path / str(moment))
+    whole, found = shutil.copytree(small_run, tmp_path / "whole"), []
+    for moment in range(command(*arguments, whole).changes):
+        run = shutil.copytree(small_run, tmp_path / str(moment))
         kill(*arguments, run, among=[moment], seed=0)
+        found.append(RunFolder(run).load()[1]["model"])
         assert cli(*arguments, run)[0] == 0
-        assert weights(run) == weights(tmp_path / "whole")
+        assert (weights(run), len(list(run.iterdir()))) == (weights(whole), 3)
+    assert (found[0], found[-1]) == ("whitened", "gaussian")
 
 
 def test_a_run_never_replaces_a_family_nor_samples_a_run(small_family, small_run, cli, tmp_path):

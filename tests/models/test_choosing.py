@@ -18,6 +18,8 @@ from fieldgen.models.registry import _BUILT_IN, _TABLES, MODELS
 from fieldgen.training import train
 
 DOCS = Path(__file__).parents[2] / "docs"
+EXAMPLES = re.findall(r"```python\n(.*?)```", (DOCS / "extending.md").read_text("utf-8"), re.S)
+MODEL_EXAMPLES = "\n".join(one for one in EXAMPLES if "fieldgen.models" in one)
 
 
 @pytest.fixture
@@ -48,21 +50,48 @@ def install(tmp_path, monkeypatch):
 def test_the_manuals_plugin_trains_and_samples_from_the_command_line(
     install, cli, small_family, tmp_path, model
 ):
-    examples = re.findall(r"```python\n(.*?)```", (DOCS / "extending.md").read_text(encoding="utf-8"), re.S)
-    install("my_models", "\n".join(examples))
+    install("my_models", MODEL_EXAMPLES)
     run, out = tmp_path / "run", tmp_path / "out.npy"
     assert cli("train", small_family, "--out", run, "--model", model, "--steps", 2)[0] == 0
     assert cli("sample", run, "--context", small_family / "t", "-n", 20, "--out", out)[0] == 0
     assert np.load(out).mean() == pytest.approx(open_family(small_family)["t"].pool.values.mean(), rel=0.1)
 
 
+def test_a_plugin_file_serves_train_sample_and_evaluate(install, cli, small_family, tmp_path):
+    (plugin := tmp_path / "mine.py").write_text(MODEL_EXAMPLES, encoding="utf-8")
+    run = tmp_path / "run"
+    sample = (
+        "sample",
+        run,
+        "--context",
+        small_family / "t",
+        "-n",
+        4,
+        "--steps",
+        2,
+        "--out",
+        tmp_path / "a.npy",
+    )
+    evaluate = "evaluate", run, small_family, "--samples", 8, "--steps", 2, "--out", tmp_path / "report"
+    for command in [
+        ("train", small_family, "--out", run, "--model", "moments", "--steps", 2),
+        sample,
+        evaluate,
+    ]:
+        status, _, error = cli(*command, "--plugin", plugin)
+        assert status == 0, error
+    assert "mine" not in (run / "run.json").read_text()
+    del MODELS["moments"]
+    assert "pass --plugin FILE" in cli(*sample, "--overwrite")[2]
+
+
 def test_a_registered_frame_is_stored_and_used(install, small_family, tmp_path):
-    examples = re.findall(r"```python\n(.*?)```", (DOCS / "extending.md").read_text(encoding="utf-8"), re.S)
-    install("my_models", "\n".join(examples))
+    install("my_models", MODEL_EXAMPLES)
     settings = {"frame": "logarithmic", "widths": [8]}
+    options = {"model": "whitened", "steps": 1, "progress": False}
     with pytest.raises(FieldgenError, match="Set drift=off"):
-        train(small_family, tmp_path / "run", steps=1, settings=settings)
-    run = train(small_family, tmp_path / "run", steps=1, settings=settings | {"drift": "off"}, progress=False)
+        train(small_family, tmp_path / "run", settings=settings, **options)
+    run = train(small_family, tmp_path / "run", settings=settings | {"drift": "off"}, **options)
     assert json.loads((run / "run.json").read_text())["settings"]["frame"] == "logarithmic"
     logs = np.log(fieldgen.load(run).sample(open_family(small_family)["t"].pool, 32, steps=2).values)
     assert logs.std() == pytest.approx(0.6, rel=0.1)

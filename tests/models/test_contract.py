@@ -1,18 +1,21 @@
 """One contract for every model."""
 
+import warnings
+from dataclasses import replace
+
 import numpy as np
 import pytest
 import torch
 
 import fieldgen
-from fieldgen.datasets import open_family
+from fieldgen.datasets import Episode, Episodes, open_family
 from fieldgen.diffusion import multistep
-from fieldgen.models import Layout, NetworkOperator, create_model
+from fieldgen.models import Layout, NetworkOperator, create_model, load_model
 from fieldgen.models.backbones import BACKBONES
 from fieldgen.models.readers import READERS
 from fieldgen.models.registry import MODELS
 from fieldgen.models.run_folder import RunFolder
-from fieldgen.training import _train, train
+from fieldgen.training import train
 from fieldgen.training.settings import TrainingSettings
 
 UNTRAINED = ["kernel", "kernel-transformer", "gaussian"]
@@ -46,7 +49,8 @@ def shaken_model(name, layout, **settings):
 
 def loss(model, layout):
     queries = fields(layout, 2, 3)
-    return model(fields(layout, 2, 5), queries, torch.randn(queries.shape), torch.rand(2, 3))
+    noise, wraps = torch.randn(queries.shape), (layout.periodic, layout.periodic)
+    return model.loss(Episode(fields(layout, 2, 5), queries, noise, torch.rand(2, 3), wraps))
 
 
 def assert_every_weight_learns(model, layout):
@@ -96,6 +100,38 @@ def test_every_weight_gets_a_gradient(name, layout):
     assert_every_weight_learns(shaken_model(name, layout), layout)
 
 
+@pytest.mark.parametrize("name", ["whitened", "icl-paper", "readout", "witness", "kernel"])
+@torch.no_grad()
+def test_the_denoised_field_and_the_score_add_up_to_the_noisy_one(name):
+    """By Tweedie's formula the expected noise is −sin θ · score, and z = cos θ · E[x] + sin θ · E[ε]."""
+    model = shaken_model(name, TORUS)
+    reading, angle = model.read(fields(TORUS, 1, 8)), torch.full((1, 3), 0.7)
+    noisy = torch.randn(1, 3, 1, 12, 16)
+    clean, score = model.denoise(noisy, angle, reading), model.score(noisy, angle, reading)
+    noise = -model.add_noise(0 * score, score, angle, reading)
+    torch.testing.assert_close(model.add_noise(clean, noise, angle, reading), noisy, atol=1e-3, rtol=0)
+    assert (score + noisy).abs().max() > 0.01
+
+
+@torch.no_grad()
+def test_an_untrained_whitened_model_has_the_score_of_the_standard_normal():
+    model, noisy = create_model("whitened", TORUS, narrow("whitened")), torch.randn(1, 2, 1, 12, 16)
+    reading, angle = model.read(fields(TORUS, 1, 8)), torch.full((1, 2), torch.pi / 3)
+    torch.testing.assert_close(model.score(noisy, angle, reading), -noisy)
+    torch.testing.assert_close(model.denoise(noisy, angle, reading), noisy / 2)
+
+
+@torch.no_grad()
+def test_the_shipped_model_denoises_better_than_its_contexts_gaussian(small_family):
+    episode, shipped = Episodes(small_family, episodes=1, context_sizes=[32])[0], load_model()
+    model, angle = shipped.serving_episode(episode), torch.full((1, 8), 0.6)
+    reading = model.read(episode.context)
+    clean = reading.frame.encode(episode.queries)
+    noisy = model.add_noise(clean, episode.noise, angle, reading)
+    gaussian = model.add_noise(noisy, 0 * noisy, angle, reading)
+    assert (model.denoise(noisy, angle, reading) - clean).norm() < 0.98 * (gaussian - clean).norm()
+
+
 @pytest.mark.parametrize("backbone", BACKBONES)
 @pytest.mark.parametrize("reader", READERS)
 def test_any_reader_goes_with_any_backbone(reader, backbone):
@@ -108,10 +144,11 @@ def test_any_reader_goes_with_any_backbone(reader, backbone):
 def test_training_lowers_the_loss_and_the_run_reloads(name, small_family, tmp_path, monkeypatch):
     finish, trained = RunFolder.finish, []
     monkeypatch.setattr(RunFolder, "finish", lambda *parts: (trained.append(parts[1]), finish(*parts)))
-    monkeypatch.setattr(_train, "_VALIDATION_QUERIES", 1)
     settings = narrow(name) | {"context_sizes": [8], "episodes": 2}
-    run = train(small_family, tmp_path / "run", model=name, steps=20, settings=settings, progress=False)
     family = open_family(small_family)
+    without_validation = replace(family, tasks=family.split("train"))
+    with warnings.catch_warnings(action="ignore"):
+        run = train(without_validation, tmp_path, model=name, steps=20, settings=settings, progress=False)
     context = family["t"].context(8)
 
     generator = fieldgen.load(run)
@@ -124,11 +161,12 @@ def test_training_lowers_the_loss_and_the_run_reloads(name, small_family, tmp_pa
         return
     torch.manual_seed(0)
     fresh = create_model(name, trained[0].layout, narrow(name))
-    fresh.prepare([torch.from_numpy(task.pool.values)[:, None] for task in family.split("train")])
+    fresh.prepare(Episodes(family).examples)
     held_out = torch.from_numpy(family["t"].fields.values)[None, :, None]
-    batch = held_out[:, :8], held_out[:, 8:], torch.randn(held_out[:, 8:].shape), torch.rand(1, 88)
+    noise = torch.randn(held_out[:, 8:].shape)
+    episode = Episode(held_out[:, :8], held_out[:, 8:], noise, torch.rand(1, 88), (True, True))
     with torch.no_grad():
-        before, after = (model(*batch) for model in (fresh, trained[0]))
+        before, after = (model.loss(episode) for model in (fresh, trained[0]))
     assert after < before
 
 

@@ -138,7 +138,7 @@ def test_a_stack_follows_the_flow_and_ends_at_the_posterior_mean(layers, loops):
         expected = expected + fall / 2 * finite_difference_score(expected, clean, variance + 0.25)
         variance -= fall
     expected = expected + variance * finite_difference_score(expected, clean, variance + 0.25)
-    found = model.restack(layers, loops).denoise(
+    found = model.restack(layers, loops).apply_layers(
         noisy.view(1, 3, 2, 4, 6), number([[2.0] * 3]), [clean[None]]
     )
     assert_close(found[0].flatten(1), expected, atol=1e-5, rtol=0)

@@ -1,6 +1,7 @@
 import pytest
 import torch
 
+from fieldgen.datasets import Episode
 from fieldgen.diffusion import multistep
 from fieldgen.diffusion.drift import measure_drift, with_unit_power
 from fieldgen.models import Layout, create_model
@@ -90,21 +91,21 @@ def test_mixed_precision_keeps_the_whitening_in_full_precision(context, periodic
     model = create_model("whitened", Layout(channels=1, shape=(12, 16), periodic=periodic))
     for weight in model.parameters():
         torch.nn.init.normal_(weight, std=0.05)
-    arguments = context, context[:, :2], torch.randn(1, 2, 1, 12, 16), torch.rand(1, 2)
+    episode = Episode(context, context[:, :2], torch.randn(1, 2, 1, 12, 16), torch.rand(1, 2), (True, True))
     with torch.autocast("cpu", torch.bfloat16):
-        loss, latents = model(*arguments), model.read(context).frame.encode(context)
+        loss, latents = model.loss(episode), model.read(context).frame.encode(context)
     assert torch.equal(latents, model.read(context).frame.encode(context))
-    torch.testing.assert_close(loss, model(*arguments), rtol=0.02, atol=0)
+    torch.testing.assert_close(loss, model.loss(episode), rtol=0.02, atol=0)
 
 
 @pytest.mark.filterwarnings("error::UserWarning")
 def test_the_backbone_compiles_to_one_graph(small_run, context):
     model, graphs = RunFolder(small_run).load()[0], []
-    arguments = context, context[:, :2], torch.randn(1, 2, 1, 12, 16), torch.rand(1, 2)
-    plain = model(*arguments)
+    episode = Episode(context, context[:, :2], torch.randn(1, 2, 1, 12, 16), torch.rand(1, 2), (True, True))
+    plain = model.loss(episode)
     model.compile_network()
     with torch.compiler.set_stance(force_backend=lambda graph, _: graphs.append(graph) or graph.forward):
-        torch.testing.assert_close(model(*arguments), plain)
+        torch.testing.assert_close(model.loss(episode), plain)
     assert len(graphs) == 1
 
 

@@ -2,7 +2,9 @@
 
 import json
 import shutil
+from dataclasses import replace
 
+import numpy as np
 import pytest
 import torch
 import xarray as xr
@@ -10,10 +12,11 @@ from safetensors.torch import load_file
 
 import fieldgen
 from fieldgen import FieldgenError
-from fieldgen.models.papers.estimators import GaussianOperator
+from fieldgen.datasets import open_family
+from fieldgen.datasets.episodes.fingerprints import was_trained_on
+from fieldgen.models import Layout
 from fieldgen.models.run_folder import RunFolder
 from fieldgen.training import train
-from fieldgen.training.corpus import Corpus
 
 
 @pytest.fixture(scope="module")
@@ -27,15 +30,12 @@ def regional_family(make_family):
 
 
 def test_the_tasks_of_several_families_are_pooled(cli, small_family, narrow_family, skewed_fields, tmp_path):
-    assert (
-        cli("train", small_family, narrow_family, "--out", tmp_path, "--steps", 2, "--set", "widths=[8]")[0]
-        == 0
-    )
+    options = "--model", "whitened", "--steps", 2, "--set", "widths=[8]"
+    assert cli("train", small_family, narrow_family, "--out", tmp_path, *options)[0] == 0
     described = RunFolder(tmp_path).read_description()
     each = [(one["variable"], one["layout"]["shape"]) for one in described["families"]]
     assert each == [("dye", [12, 16]), ("salt", [8, 16])]
     assert (described["format_version"], len(described["family"]["spectral_shapes"])) == (1, 6)
-    assert len(Corpus.open([small_family, narrow_family]).tasks("validation")) == 2
     samples = fieldgen.load(tmp_path).sample(skewed_fields(8), 2)
     assert (samples.name, samples.shape) == ("fields", (2, 12, 16))
 
@@ -43,13 +43,11 @@ def test_the_tasks_of_several_families_are_pooled(cli, small_family, narrow_fami
 def test_a_vorticity_and_a_scalar_are_never_mirrored_alike(small_family, tmp_path):
     file = shutil.copytree(small_family, tmp_path / "flow.zarr") / ".zattrs"
     file.write_text(json.dumps(json.loads(file.read_text()) | {"quantity": "vorticity"}))
-    layout = Corpus.open([file.parent, small_family]).layout
+    layout = Layout.of(open_family(file.parent), open_family(small_family))
     assert (layout.symmetries, layout.vorticity) == (("shift_x", "shift_y"), False)
 
 
-def test_unlike_families_need_a_model_that_serves_any(
-    small_family, regional_family, make_family, tmp_path, monkeypatch
-):
+def test_unlike_families_need_a_model_that_serves_any(small_family, regional_family, make_family, tmp_path):
     pair = make_family(change=lambda fields: fields.expand_dims(channel=["u", "v"], axis=1))
     for other, message in [
         (regional_family, "not periodic"),
@@ -58,8 +56,13 @@ def test_unlike_families_need_a_model_that_serves_any(
     ]:
         with pytest.raises(FieldgenError, match=message):
             train([small_family, other], tmp_path, model="gaussian")
-    monkeypatch.setattr(GaussianOperator, "serves_any_layout", True)
-    train([small_family, regional_family, pair], tmp_path, model="gaussian")
+    family, region = open_family(small_family), open_family(regional_family)
+    with pytest.raises(FieldgenError, match=r"task b of .* is not periodic"):
+        train(replace(family, tasks=(family["a"], region["b"])), tmp_path, model="gaussian")
+    with pytest.raises(FieldgenError, match="vary_tasks"):
+        train(family, tmp_path, model="gaussian", settings={"vary_tasks": True})
+    tiny = {"widths": [8, 8], "depths": [1, 1], "embedding": 8, "queries": 64, "usual_values": 48}
+    train([small_family, regional_family, pair], tmp_path, model="readout", steps=3, settings=tiny)
     assert fieldgen.load(tmp_path).describe()["training tasks"] == 9
 
 
@@ -74,6 +77,32 @@ def test_a_run_starts_from_anothers_model_settings_and_weights(
         torch.testing.assert_close(weight, source[name], atol=1e-6, rtol=0)
     assert model.prior.means.shape[-1] == 3, "The prior is fitted anew, to the shells of the new grid."
     assert fieldgen.load(tmp_path).sample(skewed_fields(8, (8, 16)), 2).notnull().all()
+
+
+def test_a_run_counts_the_steps_and_knows_the_tasks_of_those_that_it_continues(
+    small_run, small_family, narrow_family, tmp_path
+):
+    run = train(narrow_family, tmp_path, start_from=small_run, steps=1, settings={"drift": "off"})
+    earlier, later = (fieldgen.load(one).describe() for one in (small_run, run))
+    assert later["training steps"] == earlier["training steps"] + 1
+    assert later["training minutes"] >= earlier["training minutes"]
+    described = RunFolder(run).read_description()
+    for path in (small_family, narrow_family):
+        assert [task.name for task in open_family(path).tasks if was_trained_on(task, described)] == list(
+            "abc"
+        )
+
+
+def test_a_training_task_is_known_by_its_fields_however_they_are_divided(make_family, tmp_path):
+    def dry_days(fields):
+        return fields.where(fields["sample"] > 55, 0).where(fields["x"] > 0)
+
+    def divided_anew(fields):
+        return dry_days(fields)[:40:-1].assign_coords(is_reference=("sample", np.arange(55) > 30))
+
+    described = RunFolder(train(make_family(False, dry_days), tmp_path, model="gaussian")).read_description()
+    other = open_family(make_family(False, divided_anew))
+    assert [was_trained_on(replace(task, name="x"), described) for task in other.tasks] == [1, 1, 1, 0, 0]
 
 
 def test_a_run_to_start_from_must_fit_and_is_never_replaced(

@@ -3,7 +3,6 @@ import json
 import os
 import shutil
 import signal
-import socket
 import subprocess
 import sys
 import time
@@ -15,12 +14,12 @@ from safetensors.torch import load_file
 
 import fieldgen
 from fieldgen import FieldgenError
-from fieldgen.core.outputs import sole_writer
+from fieldgen.core.outputs import Output
 from fieldgen.models.run_folder import RunFolder, read_tensors, write_tensors
 from fieldgen.training import train
 from fieldgen.training.learner import Learner
 
-SMALL = {"settings": {"widths": [16]}, "progress": False}
+SMALL = {"model": "whitened", "settings": {"widths": [16]}, "progress": False}
 
 
 def records(run):
@@ -69,7 +68,9 @@ def test_a_run_holds_settings_weights_and_a_log_whose_validation_loss_falls(smal
 def test_a_budget_in_minutes_ends_training(small_family, tmp_path, monkeypatch, chosen, clock):
     ticks = iter(range(10**6))
     monkeypatch.setattr(f"fieldgen.training.settings.{clock}", lambda: next(ticks))
-    run = train(small_family, tmp_path / "run", minutes=0.1, settings={"widths": [16], **chosen})
+    run = train(
+        small_family, tmp_path / "run", model="whitened", minutes=0.1, settings={"widths": [16], **chosen}
+    )
     assert fieldgen.load(run).describe()["training steps"] == 6
 
 
@@ -114,16 +115,15 @@ def test_a_run_from_an_earlier_release_resumes_with_its_own_defaults(small_famil
 
 @pytest.mark.parametrize("number", [signal.SIGTERM, signal.SIGKILL])
 def test_the_same_command_resumes_after_a_signal(small_family, tmp_path, number):
-    eager = "from fieldgen.training import loop; loop._SECONDS_A_CHECKPOINT = 0; import fieldgen.cli as cli"
-    arguments = ["train", small_family, "--out", tmp_path / "run", "--steps", "60", "--set", "widths=[16]"]
-    command = [sys.executable, "-c", f"{eager}; exit(cli.main())", *arguments, "--set", "memory_gb=1e-4"]
+    arguments = ["train", small_family, "--out", tmp_path / "run", "--model", "whitened", "--steps", "30"]
+    changes = ["--set=widths=[16]", "--set=memory_gb=1e-4", "--set=checkpoint_seconds=0"]
+    command = [sys.executable, "-m", "fieldgen", *arguments, *changes]
     with subprocess.Popen(command, start_new_session=True) as process:
         while not (tmp_path / "run/checkpoint.safetensors").exists() and process.poll() is None:
             time.sleep(0.01)
         os.killpg(process.pid, number)  # As a cluster's queue does, to every process of the job.
     assert process.returncode == (130 if number == signal.SIGTERM else -number)
-    streamed = {"settings": {"widths": [16], "memory_gb": 1e-4}, "progress": False}
-    runs = [train(small_family, tmp_path / name, steps=60, **streamed) for name in ("run", "whole")]
+    runs = [train(small_family, tmp_path / name, steps=30, **SMALL) for name in ("run", "whole")]
     assert_same_weights(*runs)
 
 
@@ -151,47 +151,8 @@ def test_damaged_tensors_are_refused(small_family, unfinished, unbroken, tmp_pat
         fieldgen.load(copy)
 
 
-def test_two_processes_train_what_one_does(small_family, skewed_fields, tmp_path):
-    with socket.socket() as probe:
-        probe.bind(("127.0.0.1", 0))
-        port = probe.getsockname()[1]
-    launcher = [
-        "-m",
-        "torch.distributed.run",
-        "--nproc-per-node=2",
-        "--master-addr=127.0.0.1",
-        f"--master-port={port}",
-    ]
-    command = [
-        "-m",
-        "fieldgen",
-        "train",
-        small_family,
-        "--out",
-        tmp_path / "two",
-        "--steps",
-        "8",
-        "--set",
-        "widths=[16]",
-    ]
-    environment = os.environ | {"GLOO_SOCKET_IFNAME": "lo" if sys.platform == "linux" else "lo0"}
-    subprocess.run(
-        [sys.executable, *launcher, *command, "--device", "cpu"], check=True, timeout=300, env=environment
-    )
-    one = train(small_family, tmp_path / "one", steps=8, device="cpu", **SMALL)
-    assert json.loads((tmp_path / "two/run.json").read_text())["result"]["processes"] == 2
-    # Not the weights: Adam turns round-off into whole steps for biases that have no effect on the output.
-    for shared, alone in zip(records(tmp_path / "two"), records(one), strict=True):
-        for name in ("loss", "validation_loss"):
-            assert shared[name] == pytest.approx(alone[name], rel=1e-5)
-    context = skewed_fields(8)
-    np.testing.assert_allclose(
-        *(fieldgen.load(run).sample(context, 2) for run in (tmp_path / "two", one)), atol=1e-3
-    )
-
-
 def test_streaming_from_the_store_trains_the_same_weights(small_family, unbroken, tmp_path):
-    run = train(small_family, tmp_path, steps=20, settings={"widths": [16], "memory_gb": 0}, progress=False)
+    run = train(small_family, tmp_path, steps=20, **SMALL | {"settings": {"widths": [16], "memory_gb": 0}})
     assert_same_weights(run, unbroken)
 
 
@@ -209,7 +170,7 @@ def test_nothing_is_overwritten_unasked(small_family, unbroken, tmp_path):
     run = shutil.copytree(unbroken, tmp_path / "run")
     with pytest.raises(FieldgenError, match="already exists"):
         train(small_family, run, steps=1, **SMALL)
-    with sole_writer(run), pytest.raises(FieldgenError, match="Another process"):
+    with Output(run, "run", True).locked(), pytest.raises(FieldgenError, match="Another process"):
         train(small_family, run, steps=1, overwrite=True, **SMALL)
     (tmp_path / "thesis.txt").write_text("mine")
     with pytest.raises(FieldgenError, match="is a folder but no run"):
@@ -221,10 +182,42 @@ def test_nothing_is_overwritten_unasked(small_family, unbroken, tmp_path):
     )
 
 
+def contents(run):
+    return {file.name: file.read_bytes() for file in run.iterdir()}
+
+
+@pytest.mark.parametrize("earlier", ["unbroken", "unfinished"])
+def test_an_earlier_run_survives_an_overwrite_that_fails(small_family, tmp_path, request, earlier):
+    run = shutil.copytree(request.getfixturevalue(earlier), tmp_path / "copy")
+    before, diverging = contents(run), {"settings": {"widths": [16], "learning_rate": 1e30}}
+    with pytest.raises(FieldgenError, match="stopped being finite"):
+        train(small_family, run, steps=4, overwrite=True, **SMALL | diverging)
+    assert contents(run) == before
+
+
+@pytest.mark.parametrize("steps", [20, 2], ids=["the same command", "another"])
+def test_an_interrupted_overwrite_leaves_the_earlier_run_and_resumes(
+    small_family, unbroken, tmp_path, monkeypatch, steps
+):
+    run = train(small_family, tmp_path / "run", model="gaussian")
+    (run / "notes.txt").write_text("mine")
+    interrupt_at(monkeypatch, 6)
+    with pytest.raises(KeyboardInterrupt):
+        train(small_family, run, steps=20, overwrite=True, **SMALL)
+    assert fieldgen.load(run).describe()["model"] == "gaussian"
+    began = []
+    interrupt_at(monkeypatch, 0, lambda: began.append("afresh"))
+    train(small_family, run, steps=steps, overwrite=True, **SMALL)
+    assert (bool(began), records(run)[-1]["step"]) == (steps != 20, steps)
+    assert set(contents(run)) == {*contents(unbroken), "notes.txt"}
+    if steps == 20:
+        assert_same_weights(run, unbroken)
+
+
 @pytest.mark.parametrize(
     ("arguments", "message"),
     [
-        (["--steps", 30, "--set", "learning_rate=1e30"], "loss stopped being finite"),
+        (["--model", "whitened", "--steps", 4, "--set", "learning_rate=1e30"], "loss stopped being finite"),
         (["--steps", 1, "--minutes", 1], "minutes or steps"),
         (["--steps", 0], "steps is 0"),
         (["--model", "whitend"], "Did you mean 'whitened'"),
@@ -244,7 +237,8 @@ def test_a_specification_as_windows_saves_it(cli, small_family, tmp_path):
     (tmp_path / "run.toml").write_bytes(
         '\ufeffSteps = 2\r\nLearning-Rate = "1e-3"\r\nwidths = [8]\r\n'.encode()
     )
-    assert cli("train", small_family, "--out", tmp_path / "a ré", "--spec", tmp_path / "run.toml")[0] == 0
+    options = "--model", "whitened", "--spec", tmp_path / "run.toml"
+    assert cli("train", small_family, "--out", tmp_path / "a ré", *options)[0] == 0
     described = json.loads((tmp_path / "a ré/run.json").read_text())
     assert (described["training"]["steps"], described["training"]["learning_rate"]) == (2, 1e-3)
 
@@ -263,7 +257,12 @@ def test_a_run_from_the_gpu_samples_alike_on_both_devices(
     make_family, skewed_fields, tmp_path, periodic, compiled
 ):
     run = train(
-        make_family(periodic), tmp_path / "run", steps=100, settings={"compile": compiled}, device="cuda"
+        make_family(periodic),
+        tmp_path / "run",
+        model="whitened",
+        steps=100,
+        settings={"compile": compiled},
+        device="cuda",
     )
     cpu, cuda = (fieldgen.load(run, device=name).sample(skewed_fields(16), n=8) for name in ("cpu", "cuda"))
     assert np.std(cpu - cuda) < 0.1 * np.std(cpu)

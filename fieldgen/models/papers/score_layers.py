@@ -99,9 +99,9 @@ class ScoreLayers(ScoreOperator):
     def velocity(self, noisy: Tensor, angle: Tensor, reading: Reading) -> Tensor:
         angle = angle.clamp(*_ANGLES)
         cos, sin = per_field(angle.cos()), per_field(angle.sin())
-        return (cos * noisy - self.denoise(noisy / cos, angle.tan(), reading.tokens)) / sin
+        return (cos * noisy - self.apply_layers(noisy / cos, angle.tan(), reading.tokens)) / sin
 
-    def denoise(self, noisy: Tensor, noise: Tensor, context: Sequence[Tensor]) -> Tensor:
+    def apply_layers(self, noisy: Tensor, noise: Tensor, context: Sequence[Tensor]) -> Tensor:
         """Estimate x from x + s ε. `noise` is s, (episode, field), and `context` is a reading's tokens.
 
         A looped layer shares its fall in noise equally among its loops.

@@ -2,14 +2,15 @@
 
 import copy
 from collections.abc import Callable
-from typing import Self
+from typing import Any, Self
 
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 
+from fieldgen.datasets import Episode
 from fieldgen.diffusion.process import Noise
 from fieldgen.models._base import Layout, Reading, ScoreOperator
-from fieldgen.models.readout.basis import Wraps
+from fieldgen.models.readout.basis import Basis, Wraps
 from fieldgen.models.readout.course import QUIET_START, STEPS, Course
 from fieldgen.models.readout.denoiser import ReadoutDenoiser, ReadoutSettings
 from fieldgen.models.readout.reading import ContextReading
@@ -18,17 +19,25 @@ from fieldgen.models.readout.tuning import tune
 _STOCHASTIC_STEPS = 64
 
 
+def _rename_stored_keys(_: nn.Module, state: dict[str, Tensor], prefix: str, *__: Any) -> None:
+    """Runs of release 0.1 hold the network under the name `denoise`."""
+    for name in [name for name in state if name.startswith(f"{prefix}denoise.")]:
+        state[name.replace(f"{prefix}denoise.", f"{prefix}denoiser_network.", 1)] = state.pop(name)
+
+
 class ReadoutOperator(ScoreOperator):
     """Each mode has its own noise level, so the angle that it is given is a time in its schedule."""
 
     settings_type = ReadoutSettings
     serves_any_layout = True
+    has_idle_weights = True
     settings: ReadoutSettings
 
     def __init__(self, layout: Layout, settings: ReadoutSettings) -> None:
         super().__init__(layout, settings)
-        self.denoise = ReadoutDenoiser(settings)
+        self.denoiser_network = ReadoutDenoiser(settings)
         self.wraps: Wraps = (layout.periodic, layout.periodic)
+        self.register_load_state_dict_pre_hook(_rename_stored_keys)
 
     def serving(self, layout: Layout, wraps: Wraps) -> Self:
         """The same weights, for fields of another layout that wrap, or not, along y and along x."""
@@ -41,28 +50,54 @@ class ReadoutOperator(ScoreOperator):
 
     def velocity(self, noisy: Tensor, angle: Tensor, reading: Reading) -> Tensor:
         """The change of the latents with time. All the fields of an episode take its first time."""
-        assert isinstance(reading, ContextReading)
-        basis, (angles, rate) = reading.frame.scales.basis, reading.schedule(angle[:, 0])
-        fits = reading.learn(self.denoise, angles, torch.Generator().manual_seed(0))[1].fits
+        basis, angles, rate = _schedule(reading, angle)
+        return basis.to_cells(rate * self._mode_velocity(basis.to_modes(noisy), angles, reading))
+
+    def add_noise(self, clean: Tensor, noise: Tensor, angle: Tensor, reading: Reading) -> Tensor:
+        basis, angles, _ = _schedule(reading, angle)
+        return basis.to_cells(angles.cos() * basis.to_modes(clean) + angles.sin() * basis.to_modes(noise))
+
+    def denoise(self, noisy: Tensor, angle: Tensor, reading: Reading) -> Tensor:
+        basis, angles, _ = _schedule(reading, angle)
+        modes = basis.to_modes(noisy)
         return basis.to_cells(
-            rate * self.denoise(reading.portrait, basis.to_modes(noisy), angles, fits).velocity
+            angles.cos() * modes - angles.sin() * self._mode_velocity(modes, angles, reading)
         )
+
+    def score(self, noisy: Tensor, angle: Tensor, reading: Reading) -> Tensor:
+        basis, angles, _ = _schedule(reading, angle)
+        modes = basis.to_modes(noisy)
+        return basis.to_cells(
+            -modes - self._mode_velocity(modes, angles, reading) * angles.cos() / angles.sin()
+        )
+
+    def _mode_velocity(self, modes: Tensor, angles: Tensor, reading: Reading) -> Tensor:
+        """The change of each mode with its own angle."""
+        assert isinstance(reading, ContextReading)
+        fits = reading.learn(self.denoiser_network, angles, torch.Generator().manual_seed(0))[1].fits
+        return self.denoiser_network(reading.portrait, modes, angles, fits).velocity
 
     def sampler(self, reading: Reading, name: str, steps: int | None) -> Callable[[Noise], Tensor]:
         assert isinstance(reading, ContextReading)
         if name == "multistep":
-            return Course(self.denoise, reading, steps or STEPS, skipped=QUIET_START)
-        return Course(self.denoise, reading, steps or _STOCHASTIC_STEPS, stochastic=True)
+            return Course(self.denoiser_network, reading, steps or STEPS, skipped=QUIET_START)
+        return Course(self.denoiser_network, reading, steps or _STOCHASTIC_STEPS, stochastic=True)
 
     def tuned(self, context: Tensor, steps: int, advance: Callable[[], None]) -> Self:
         other = copy.deepcopy(self)
-        tune(other.denoise, context, self.wraps, self.settings.ordering, steps, advance)
+        tune(other.denoiser_network, context, self.wraps, self.settings.ordering, steps, advance)
         return other
 
-    def forward(
-        self, context: Tensor, queries: Tensor, noise: Tensor, quantile: Tensor, wraps: Wraps | None = None
-    ) -> Tensor:
+    def loss(self, episode: Episode) -> Tensor:
+        """All the queries of an episode take its first noise level."""
+        context, queries, noise, quantile, wraps = episode
         count, fields = context.shape[1], torch.cat([context, queries], 1)
-        reading = ContextReading.of(fields, wraps or self.wraps, self.settings.ordering, count)
+        reading = ContextReading.of(fields, wraps, self.settings.ordering, count)
         clean = reading.frame.examples[:, count:]
-        return reading.losses(self.denoise, clean, noise.flatten(-2), quantile[:, 0]).mean()
+        return reading.losses(self.denoiser_network, clean, noise.flatten(-2), quantile[:, 0]).mean()
+
+
+def _schedule(reading: Reading, time: Tensor) -> tuple[Basis, Tensor, Tensor]:
+    """The modes, and the angle of each with its rate of change, at each episode's first time."""
+    assert isinstance(reading, ContextReading)
+    return reading.frame.scales.basis, *reading.schedule(time[:, 0])

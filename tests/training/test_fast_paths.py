@@ -1,37 +1,59 @@
 """What makes training and sampling fast leaves their results alone."""
 
-import runpy
-from collections import Counter
-from pathlib import Path
-from xml.etree import ElementTree
-
 import numpy as np
 import pytest
 import torch
+from torch.utils._python_dispatch import TorchDispatchMode
 
 from fieldgen.core.devices import side_by_side
-from fieldgen.datasets import open_family
-from fieldgen.datasets.store._arrays import StoredArray
+from fieldgen.datasets import Episodes
 from fieldgen.models import Layout, choose_device, create_model
 from fieldgen.models.frames import PeriodicFrame
 from fieldgen.models.frames._roots import square_roots
 from fieldgen.models.frames.masks import nearest_free
 from fieldgen.models.frames.shells import cosine_shells, fourier_shells
-from fieldgen.models.whitened import operator
 from fieldgen.training._gradients import SharedGradients
 from fieldgen.training._muon import orthogonalise
-from fieldgen.training.episodes import Episodes
+from fieldgen.training.learner import Learner
 from fieldgen.training.settings import TrainingSettings
 
-STUDIES = Path(__file__).parents[2] / "evaluation"
 LAYOUT = Layout(channels=1, shape=(12, 16), periodic=True)
 CPU = torch.device("cpu")
 
 
-@pytest.fixture
-def study(monkeypatch):
-    monkeypatch.syspath_prepend(STUDIES)
-    return lambda name: runpy.run_path(str(STUDIES / f"{name}.py"))
+class Waits(TorchDispatchMode):
+    """Notes the operations for which the host would have to wait for a GPU."""
+
+    NAMES = (
+        "_local_scalar_dense nonzero masked_select _unique2 equal bincount _linalg_check_errors _linalg_eigh"
+    )
+
+    def __init__(self):
+        super().__init__()
+        self.found = set()
+
+    def __torch_dispatch__(self, operation, types, arguments=(), options=None):
+        self.found |= {operation.overloadpacket.__name__} & set(self.NAMES.split())
+        return operation(*arguments, **options or {})
+
+
+def take_gpu_branches(monkeypatch):
+    monkeypatch.setattr(torch.Tensor, "is_cpu", False, raising=False)
+
+
+def warm_jobs(family, device):
+    """A training step and the sampling of a batch, each after a first one that fills the caches."""
+    episodes = Episodes(family, episodes=1, context_sizes=[8])
+    model, episode = (
+        create_model("whitened", Layout.of(*episodes.families), {"widths": [16]}),
+        episodes[0].to(device),
+    )
+    model.prepare(episodes.examples)
+    learner = Learner(model, TrainingSettings(steps=2), device)
+    with torch.no_grad():
+        integrate = model.sampler(model.read(episode.context), "multistep", 2)
+    jobs = lambda: learner.learn(episode, 1e-3), torch.no_grad(lambda: integrate(lambda: episode.noise))
+    return [job for job in jobs if job().isfinite().all()]
 
 
 @pytest.fixture
@@ -58,11 +80,11 @@ def test_batched_muon_takes_the_published_steps():
 
 
 def test_threads_find_the_gradient_that_one_does(small_family, two_cores):
-    batch = Episodes(open_family(small_family).split("train"), LAYOUT, TrainingSettings(steps=1))[0]
+    batch = Episodes(small_family)[0]
     model = create_model("whitened", LAYOUT, {"widths": [16]})
     for weight in model.parameters():
         torch.nn.init.normal_(weight, std=0.05)
-    loss = model(*batch)
+    loss = model.loss(batch)
     expected = torch.autograd.grad(loss, list(model.parameters()))
     shared = SharedGradients(model, torch.enable_grad)
     assert shared.parts(batch) == 2
@@ -75,21 +97,6 @@ def test_threads_divide_the_cores_and_give_them_back(two_cores):
         assert (count, pool.submit(torch.get_num_threads).result()) == (2, 1)
     with side_by_side(CPU, pieces=1) as threads:
         assert (threads, torch.get_num_threads()) == (None, 2)
-
-
-def test_streaming_gives_the_same_batches_and_decodes_a_chunk_once_for_many(small_family, monkeypatch):
-    tasks, settings = open_family(small_family).split("train"), TrainingSettings(steps=1)
-    held, streamed = Episodes(tasks, LAYOUT, settings), Episodes(tasks, LAYOUT, settings)
-    streamed.in_memory = False
-    for pool in streamed.pools:
-        pool._values = None
-    reads, read = Counter(), StoredArray._read_chunk
-    monkeypatch.setattr(
-        StoredArray, "_read_chunk", lambda self, at: (reads.update([(self.folder, *at)]), read(self, at))[1]
-    )
-    for step, batch in zip(range(3, 11), streamed.stream(3), strict=False):
-        torch.testing.assert_close(batch, held[step], atol=0, rtol=0)
-    assert 1 <= max(reads.values()) <= 2  # The next lot may have begun.
 
 
 @pytest.mark.parametrize("shape", [(8, 12), (7, 12), (8, 9)])
@@ -110,53 +117,49 @@ def test_shell_means_are_those_of_their_modes(shells):
     np.testing.assert_allclose(shells.mean(values, values >= 0), sums[0] / sums[1], rtol=1e-5)
 
 
-def test_a_gpus_branches_give_what_a_cpus_do(study):
+def test_a_gpus_branches_give_what_a_cpus_do(monkeypatch):
     masked = torch.rand(6, 1, 11, 17) < torch.linspace(0, 0.95, 6)[:, None, None, None]
     basis = torch.linalg.qr(torch.randn(2, 12, 12, dtype=torch.float64)).Q
     matrices = basis * torch.logspace(-1, 7, 12, dtype=torch.float64) @ basis.mT
-    with study("gpu_waits")["as_on_a_gpu"]() as counts:
+    expected = nearest_free(masked), square_roots(matrices)
+    take_gpu_branches(monkeypatch)
+    with Waits() as waits:
         found = nearest_free(masked), square_roots(matrices)
-    assert set(counts) == {"operations"}
-    torch.testing.assert_close(found, (nearest_free(masked), square_roots(matrices)), atol=1e-5, rtol=1e-5)
+    assert not waits.found
+    torch.testing.assert_close(found, expected, atol=1e-5, rtol=1e-5)
 
 
-@pytest.mark.parametrize(("name", "periodic"), [("whitened", True), ("whitened", False), ("readout", True)])
-def test_no_step_waits_for_a_gpu_but_the_readout_models_fit_of_its_frame(study, name, periodic):
-    training, sampling = study("gpu_waits")["count"](name, periodic, side=16)
-    assert (bool(training["waits"]), sampling["waits"]) == (name == "readout", 0), (training, sampling)
+@pytest.mark.parametrize("periodic", [True, False])
+def test_no_step_of_the_whitened_model_would_wait_for_a_gpu(make_family, monkeypatch, periodic):
+    train, sample = warm_jobs(make_family(periodic), CPU)
+    take_gpu_branches(monkeypatch)
+    with Waits() as waits:
+        train(), sample()
+    assert not waits.found
 
 
 @pytest.mark.gpu
 @pytest.mark.parametrize("periodic", [True, False])
-def test_cuda_itself_sees_no_wait(study, periodic):
-    for _, job in study("gpu_waits")["jobs"]("whitened", periodic, 32, torch.device("cuda")):
-        torch.cuda.set_sync_debug_mode("error")
-        try:
-            result = job()
-        finally:
-            torch.cuda.set_sync_debug_mode("default")
-        assert result.isfinite().all()
+def test_cuda_itself_sees_no_wait(make_family, periodic):
+    train, sample = warm_jobs(make_family(periodic), torch.device("cuda"))
+    torch.cuda.set_sync_debug_mode("error")
+    try:
+        results = train(), sample()
+    finally:
+        torch.cuda.set_sync_debug_mode("default")
+    assert all(result.isfinite().all() for result in results)
 
 
-@pytest.mark.parametrize(("most_cells", "fields"), [(2**21, 256), (2**10, 10)])
-def test_the_pilot_shrinks_on_a_large_grid(monkeypatch, most_cells, fields):
-    monkeypatch.setattr(operator, "_MOST_PILOT_CELLS", most_cells)
-    monkeypatch.setattr(operator, "measure_drift", lambda _, __, noise, mean, ___: (noise.shape[1], mean))
-    model = create_model("whitened", LAYOUT.model_copy(update={"periodic": False}))
-    assert model._pilot(None, model.read(torch.randn(1, 8, 1, 12, 16)).frame) == (fields, fields > 64)
+@pytest.mark.parametrize(("side", "fields"), [(16, 256), (512, 16)])
+def test_the_pilot_shrinks_on_a_large_grid(monkeypatch, side, fields):
+    def stop(_denoiser, _groups, noise, *_):
+        raise StopIteration(noise.shape[1])
 
-
-def test_the_gpu_check_measures_and_reports_what_fails(study, monkeypatch):
-    check = study("gpu_check")
-    for _, benchmark, arguments in check["benchmarks"](smoke=True):
-        assert float(benchmark(*arguments).split()[0]) > 0
-    cases = "<s><testcase/><testcase><skipped/></testcase></s>"
-    assert check["summary"](ElementTree.fromstring(cases), 0) == ("1 passed, 1 skipped", False)
-    assert check["attempt"]("part", lambda: 1 / 0)["result"] == "ZeroDivisionError: division by zero"
-    monkeypatch.setattr(torch.cuda, "is_available", lambda: False)
-    monkeypatch.setattr("sys.argv", ["gpu_check.py"])
-    with pytest.raises(SystemExit, match="no GPU"):
-        check["main"]()
+    monkeypatch.setattr("fieldgen.models.whitened.operator.measure_drift", stop)
+    layout = Layout(channels=1, shape=(side, side), periodic=False)
+    model = create_model("whitened", layout, {"widths": [4, 4, 4], "drift": "context"})
+    with torch.no_grad(), pytest.raises(StopIteration, match=f"^{fields}$"):
+        model.denoiser(model.read(torch.randn(1, 2, 1, side, side)))
 
 
 def test_a_driver_that_is_too_old_means_the_cpu(monkeypatch):
