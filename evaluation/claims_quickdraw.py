@@ -68,7 +68,7 @@ class Bench:
 
     def _denoise(self, model, noisy: torch.Tensor, keys: torch.Tensor) -> torch.Tensor:
         context = [keys.flatten(1)[None]] if model.settings.join_context else []
-        return model.denoise(noisy[None], noisy.new_full((1, len(noisy)), self.noise), context)[0]
+        return model.apply_layers(noisy[None], noisy.new_full((1, len(noisy)), self.noise), context)[0]
 
     @torch.no_grad()
     def test_errors(self, model) -> np.ndarray:

@@ -8,13 +8,10 @@ from numpy.testing import assert_allclose, assert_array_equal
 from PIL import Image
 
 from fieldgen import FieldgenError, solvers
-from fieldgen.datasets import build_files, open_family, open_fields
+from fieldgen.datasets import Episodes, build_files, open_family, open_fields
 from fieldgen.datasets.store.symmetries import reflect
 from fieldgen.datasets.store.writer import FamilyWriter
 from fieldgen.io.regridding import resample
-from fieldgen.models import Layout
-from fieldgen.training.episodes import Episodes
-from fieldgen.training.settings import TrainingSettings
 
 AXES = "trajectory,time,y,x"
 
@@ -178,8 +175,7 @@ def test_a_velocity_is_mirrored_as_a_vector(cli, hdf5, tmp_path):
     wind = np.float32([[[1]], [[2]]])
     assert_array_equal(reflect(wind, family["a"].mirror, flip_x=True).ravel(), [-1, 2])
     assert_array_equal(reflect(wind, family["a"].mirror, flip_y=True).ravel(), [1, -2])
-    layout = Layout(channels=2, shape=(6, 6), periodic=False, symmetries=family.attrs["symmetries"])
-    queries = Episodes(family.tasks, layout, TrainingSettings(steps=1))[0].queries
+    queries = Episodes(family, family["a"].split)[0].queries
     assert_array_equal(queries, np.broadcast_to([u, v], queries.shape))
 
 

@@ -127,7 +127,7 @@ class _Readout(Prior):
 
     @cached_property
     def _course(self) -> Course:
-        return Course(self._model.denoise, self._reading, self._steps)
+        return Course(self._model.denoiser_network, self._reading, self._steps)
 
     def integrate(self, noise: Tensor, steer: Steer | None) -> Tensor:
         latents, previous = noise * self._reading.frame.live.flatten(), None
