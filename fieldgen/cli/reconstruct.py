@@ -112,7 +112,6 @@ def reconstruct(
     from fieldgen.io.stations import TableFormat, is_table
     from fieldgen.sampling import load
     from fieldgen.sampling.reconstruction import Reconstructor
-    from fieldgen.sampling.reconstruction._fitted import FittedContext
 
     if truth and not report:
         raise FieldgenError("--truth is used only by the report. Add --report DIR.")
@@ -131,7 +130,7 @@ def reconstruct(
     names = variable or [str(name) for name in examples.indexes.get("channel", [examples.name])]
     given = observed[0] if is_table(observed[0]) else _open_some(observed, names, level, axes)
     true = _open_some(truth, names, level, axes) if truth else None
-    fit = FittedContext(load(run, device=device), examples, periodic, mask_missing, steps)
+    fit = load(run, device=device).fit(examples, periodic=periodic, mask_missing=mask_missing, steps=steps)
     work = Reconstructor(fit).given(
         given, count, seed, noise, method=method, table_format=table_format, progress=True
     )

@@ -65,7 +65,7 @@ def sample(
     axes
         The context's stored axes in order, such as trajectory,time,x,y, where its file does not name them.
     context_size
-        Use only this many of the context's fields, evenly spaced. By default all are used.
+        Use only this many of the context's fields, spread over its seasons and hours. By default all.
     mask_missing
         Mask every cell that is ever missing, and leave out blank fields.
     seed
@@ -91,42 +91,33 @@ def sample(
     """
     from fieldgen import cluster, load
     from fieldgen.cli._sets import part, thinned
+    from fieldgen.core.outputs import Output, check_separate
     from fieldgen.datasets import open_fields
     from fieldgen.io.paths import expand
+    from fieldgen.io.writing import check_format
     from fieldgen.reporting.held_out import HeldOutTest
-    from fieldgen.sampling.record.survey import with_one_mask
 
+    if out is None and report is None:
+        raise FieldgenError("There is nothing to write. Give --out FILE, --report FOLDER, or both.")
     inputs = [run, *expand(context)]
-    _check_outputs(out, report, overwrite, inputs)
+    pages = Output(report, "report", overwrite, inputs) if report else None
+    output = Output(out, "file", overwrite, inputs) if out else None
+    check_separate(output, pages)
+    if output:
+        check_format(output.path)
     generator = load(run, device=device)
     whole = open_fields(context, variable=variable, level=level, box=box, axes=axes)
-    fields = thinned(part(whole, "context"), context_size)
-    fields = with_one_mask(fields, progress=True) if mask_missing else fields
-    options: dict[str, Any] = {"season": season, "period": period, "periodic": periodic, "quantity": quantity}
+    options: dict[str, Any] = {"periodic": periodic, "mask_missing": mask_missing, "quantity": quantity}
     options |= {"tune": tune, "sampler": sampler, "steps": steps, "layers": layers, "loops": loops}
+    fit = generator.fit(thinned(part(whole, "context"), context_size), progress=True, **options)
     with cluster(workers, scheduler):
         if report:
-            tested = fields if context_size or mask_missing else whole
-            test = HeldOutTest.run(generator, tested, count, seed, **options)
+            tested = fit.fields if context_size or mask_missing else whole
+            test = HeldOutTest.run(generator, tested, count, seed, season=season, period=period, **options)
             print(test.judgement)
-        if out:
-            generator.save(fields, out, count, seed, overwrite=overwrite, **options)
+        if output:
+            fit.write(output, count, seed, season=season, period=period)
             print(f"Wrote {count} fields to {out}")
     if report:
         test.save(report, out, inputs, overwrite)
         print(f"Open {report / 'report.html'}")
-
-
-def _check_outputs(out: Path | None, report: Path | None, overwrite: bool, inputs: list[Any]) -> None:
-    """Refuse now what could otherwise fail only after the work."""
-    from fieldgen.core.outputs import check_free, check_separate
-    from fieldgen.io.writing import writer_for
-
-    if out is None and report is None:
-        raise FieldgenError("There is nothing to write. Give --out FILE, --report FOLDER, or both.")
-    if report:
-        check_free(report, overwrite, "report", inputs)
-    if out:
-        check_free(out, overwrite, "file", inputs)
-        writer_for(out)
-    check_separate(out, report)

@@ -8,7 +8,7 @@ import xarray as xr
 from fieldgen.fields._roles import holds_dates
 
 GOLDEN = (5**0.5 - 1) / 2
-_HARMONICS = np.arange(1, 4)
+_HARMONICS = np.arange(1, 13)
 
 
 def spread_out(total: int, most: int) -> np.ndarray:

@@ -1,59 +1,55 @@
 """A trained run, ready to sample."""
 
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
-from numbers import Integral
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-import dask.array
-import numpy as np
 import xarray as xr
+from dask.base import tokenize
 from numpy.typing import ArrayLike
 
-from fieldgen import __version__
-from fieldgen.core.devices import choose_device, side_by_side
-from fieldgen.core.errors import FieldgenError, check_seed
-from fieldgen.core.outputs import PathLike, new_output
-from fieldgen.core.pieces import by_number, results
-from fieldgen.core.progress import progress_bar
-from fieldgen.core.shelf import Shelf, shelf_for
+from fieldgen.core.devices import choose_device
+from fieldgen.core.outputs import Output
+from fieldgen.core.paths import PathLike
+from fieldgen.fields import describe
 from fieldgen.io.stations import TableFormat
-from fieldgen.io.writing import KEPT_ATTRIBUTES, check_room, writer_for
-from fieldgen.models import ScoreOperator
+from fieldgen.io.writing import check_format
 from fieldgen.models.run_folder import find_run
-from fieldgen.sampling._context import read_context
-from fieldgen.sampling._source import Choices, Source
+from fieldgen.sampling.context import check_context
+from fieldgen.sampling.fitted import FittedContext
+from fieldgen.sampling.options import Options
 from fieldgen.sampling.reconstruction import Reconstructor
-from fieldgen.sampling.reconstruction._fitted import FittedContext
-from fieldgen.sampling.record.dates import Occasion, Period
-
-_MOST_SAMPLES = 10_000_000
-_VALUES_A_CHUNK, _FEWEST_CHUNKS = 2**18, 32
+from fieldgen.sampling.record.dates import Period
+from fieldgen.sampling.record.survey import fingerprint
 
 
 class Generator:
-    """Makes new fields like those of a context. Get one from `fieldgen.load`."""
+    """Makes new fields like those of a context. Get one from `fieldgen.load`. `run` holds its run.json."""
 
     def __init__(self, run: PathLike | None = None, device: str | None = None) -> None:
         self._device = choose_device(device)
-        model, self._description = find_run(run).load()
+        model, self.run = find_run(run).load()
         self._model = model.to(self._device)
+        self._last_fit: FittedContext | None = None
 
-    def __dask_tokenize__(self) -> tuple[Any, ...]:
+    @cached_property
+    def _token(self) -> str:
+        weights = [one.cpu().numpy() for one in self._model.state_dict().values()]
+        return tokenize(self.run, self._device.type, weights)
+
+    def __dask_tokenize__(self) -> str:
         """What tells this run from others, so that interrupted work is resumed only with the same."""
-        return (
-            self._description,
-            self._device.type,
-            [one.cpu().numpy() for one in self._model.state_dict().values()],
-        )
+        return self._token
+
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | {"_last_fit": None}
 
     def describe(self) -> dict[str, Any]:
         """The facts of the run that a reader would ask for."""
-        family, result, layout = self._description["family"], self._description["result"], self._model.layout
+        family, result, layout = self.run["family"], self.run["result"], self._model.layout
         grid = "{}×{}, ".format(*layout.shape) + ("periodic" if layout.periodic else "not periodic")
         return {
-            "model": self._description["model"],
+            "model": self.run["model"],
             "parameters": sum(weight.numel() for weight in self._model.parameters()),
             "variable": ", ".join(family["channels"] or [family["variable"]]),
             "grid": "any" if self._model.serves_any_layout else grid,
@@ -63,43 +59,42 @@ class Generator:
             "device": result["device"],
         }
 
+    def fit(self, context: ArrayLike, *, progress: bool = False, **options: Any) -> FittedContext:
+        """Check a context, and fit the model to it. The `options` are those of `fieldgen.sampling.Options`.
+
+        The context holds two or more fields in physical units, as an array (sample, [channel,] y, x) or a
+        DataArray with its axes in any order. The last fit is kept, and serves again for the same fields
+        and options, so only the first call of `sample`, `save` or `reconstruct` pays for it.
+        """
+        chosen = Options(**options)
+        fields, description = describe(context, chosen.periodic)
+        token = tokenize(self._token, repr(chosen), fingerprint(fields))
+        fit = self._last_fit
+        if fit is None or fit.token != token:
+            self._last_fit, model = None, self._model
+            if chosen.layers is not None or chosen.loops is not None:
+                model = model.restack(chosen.layers, chosen.loops)
+            checked = check_context(fields, description, model, self.run["family"], chosen, progress)
+            fit = self._last_fit = FittedContext(checked, chosen, self.run, self._device, token, progress)
+        return fit.given_as(description, progress)
+
     def sample(
         self,
         context: ArrayLike,
         n: int = 256,
         seed: int = 0,
         *,
-        periodic: bool | None = None,
-        tune: int = 0,
         season: str | None = None,
         period: Period | None = None,
-        mask_missing: bool = False,
-        quantity: str | None = None,
-        sampler: str | None = None,
-        steps: int | None = None,
-        layers: int | None = None,
-        loops: int | None = None,
-        progress: bool = False,
+        **options: Any,
     ) -> xr.DataArray:
-        """Draw `n` fields from the distribution that `context` comes from.
+        """Draw `n` fields from the distribution that `context` comes from, in its units and on its own grid.
 
-        The context holds two or more fields in physical units, as an array (sample, [channel,] y, x) or a
-        DataArray with its axes in any order. The samples have its units and its grid, with y and x rising.
-        `periodic` says whether the grid wraps round. By default the DataArray's attribute or its edges tell.
-        `tune` first refines a copy of the model on the context, for up to that many steps.
-        Samples from dated fields follow their seasonal cycle and trend, and have the coordinate `month`.
+        Samples from dated fields follow their cycles and trend, and have the coordinate `month`.
         `season`, such as "JJA" or "July", and `period`, such as (1991, 2020), choose their months and years.
-        `mask_missing` masks every cell that is ever NaN, and leaves out blank fields.
-        `quantity` is "vorticity" or "velocity", and marks the samples for the scores of turbulence.
-        `sampler` is "multistep" or "euler-maruyama", by default whichever suits the model's recipe.
-        A stack of score-denoising layers can be cut short after `layers`, or run each one `loops` times.
+        The context and the `options` are those of `fit`.
         """
-        model = self._restacked(layers, loops)
-        choices = Choices(
-            periodic, tune, quantity, sampler, steps, Occasion.parse(season, period), mask_missing
-        )
-        with self._lazily(model, context, n, seed, choices, progress) as samples:
-            return samples.compute()
+        return self.fit(context, **options).sample(n, seed, season=season, period=period)
 
     def save(
         self,
@@ -108,33 +103,15 @@ class Generator:
         n: int = 256,
         seed: int = 0,
         *,
-        periodic: bool | None = None,
-        tune: int = 0,
-        season: str | None = None,
-        period: Period | None = None,
-        mask_missing: bool = False,
-        quantity: str | None = None,
-        sampler: str | None = None,
-        steps: int | None = None,
-        layers: int | None = None,
-        loops: int | None = None,
         overwrite: bool = False,
         progress: bool = True,
+        **options: Any,
     ) -> Path:
-        """Write what `sample` would return to a .nc, .zarr or .npy file, in flat memory."""
-        out = Path(out)
-        write, model = writer_for(out), self._restacked(layers, loops)
-        choices = Choices(
-            periodic, tune, quantity, sampler, steps, Occasion.parse(season, period), mask_missing
-        )
-        with (
-            new_output(out, overwrite, inputs=[getattr(context, "encoding", {}).get("source")]) as partial,
-            shelf_for(out, layers, loops) as shelf,
-            self._lazily(model, context, n, seed, choices, progress, shelf) as samples,
-        ):
-            check_room(samples, partial, shelf)
-            write(samples, partial)
-        return out
+        """Write what `sample` would return for the `options` to a .nc, .zarr or .npy file, in flat memory."""
+        output = Output(out, overwrite=overwrite, inputs=[getattr(context, "encoding", {}).get("source")])
+        check_format(output.path)
+        occasion = {name: options.pop(name, None) for name in ("season", "period")}
+        return self.fit(context, progress=progress, **options).write(output, n, seed, **occasion)
 
     def reconstruct(
         self,
@@ -161,79 +138,9 @@ class Generator:
         `method` may be "kriging", which uses the context's mean and covariance and no network.
         `encoding`, `decimal`, `date_order`, `time_zone` and `missing` say how a table of stations is written.
         """
-        reader = Reconstructor(FittedContext(self, context, periodic, mask_missing, steps))
+        reader = Reconstructor(self.fit(context, periodic=periodic, mask_missing=mask_missing, steps=steps))
         options = {"operator": operator, "method": method, "table_format": TableFormat(**table_format)}
         return reader.given(observed, n, seed, noise, **options).compute()
-
-    def _restacked(self, layers: int | None, loops: int | None) -> ScoreOperator:
-        return self._model if layers is None and loops is None else self._model.restack(layers, loops)
-
-    @contextmanager
-    def _lazily(
-        self,
-        model: ScoreOperator,
-        context: ArrayLike,
-        n: int,
-        seed: int,
-        choices: Choices,
-        progress: bool,
-        shelf: Shelf | None = None,
-    ) -> Iterator[xr.DataArray]:
-        """Yield the samples as a dask array, whose chunks are drawn in order when they are first read."""
-        if not isinstance(n, Integral) or not 1 <= n <= _MOST_SAMPLES:
-            raise FieldgenError(
-                f"n is {n!r}. Ask for a whole number of samples, from 1 to {_MOST_SAMPLES:,}."
-            )
-        check_seed(seed)
-        read = read_context(
-            context, model, self._description["family"], choices.periodic, choices.mask_missing, progress
-        )
-        source = Source(read, choices, self._device, progress)
-        fields, size, shape = read.fields, source.batch_size, read.fields.shape[1:]
-
-        # Many chunks, so that workers can share them, of whole batches, so that no sample depends on that.
-        chunk = size * max(
-            1, min(_VALUES_A_CHUNK // (size * int(np.prod(shape))), n // (size * _FEWEST_CHUNKS))
-        )
-        ranges = [range(start, min(start + chunk, n)) for start in range(0, n, chunk)]
-        shelf = shelf.for_job(self, repr(choices), seed, fields) if shelf and ranges[1:] else None
-
-        def seen(samples: np.ndarray) -> None:
-            source.watch(samples)
-            advance(len(samples))
-
-        model_name = self._description["model"] + (f" tuned for {choices.tune} steps" if choices.tune else "")
-        origin = f"fieldgen {__version__}, model {model_name}, {source.sampler}, seed {seed}"
-        with (
-            progress_bar("Sampling", n, progress) as advance,
-            dask.config.set(scheduler="synchronous"),
-            side_by_side(self._device, len(ranges), int(np.prod(shape))) as threads,
-            by_number(results(source.drawer(seed), ranges, shelf, threads), shelf, seen) as piece,
-        ):
-            values = dask.array.map_blocks(
-                lambda block_id: piece(block_id[0]).reshape(-1, *shape),
-                chunks=dask.array.core.normalize_chunks((chunk, *shape), (n, *shape)),
-                meta=np.empty((0,) * fields.ndim, np.float32),
-                name="samples",
-            )
-            samples = _label(values, fields, self._description["family"], origin)
-            marks = {"quantity": choices.quantity} if choices.quantity else {}
-            marks |= {"processing": processing} if (processing := source.record.describe()) else {}
-            samples = samples.assign_coords(source.record.coordinates(n))
-            yield samples.assign_attrs(periodic=int(read.model.layout.periodic), **marks)
-
-
-def _label(values: Any, context: xr.DataArray, family: Mapping[str, Any], source: str) -> xr.DataArray:
-    """Give samples the context's grid and units. They have no times: they are snapshots, not forecasts."""
-    coords = {name: value.variable for name, value in context.coords.items() if "sample" not in value.dims}
-    attrs = {name: context.attrs[name] for name in KEPT_ATTRIBUTES if name in context.attrs}
-    attrs |= {
-        "title": "Synthetic fields",
-        "source": source,
-        "comment": "Synthetic fields: not observations, a reanalysis or a forecast.",
-    }
-    name = family["variable"] if context.name in (None, "fields") else context.name
-    return xr.DataArray(values, coords, context.dims, name, attrs).drop_encoding()
 
 
 def load(run: PathLike | None = None, *, device: str | None = None) -> Generator:

@@ -6,9 +6,9 @@ import numpy as np
 import torch
 
 from fieldgen.fields import Channel
+from fieldgen.sampling.fitted import FittedContext
 from fieldgen.sampling.reconstruction._bounds import Bounds
 from fieldgen.sampling.reconstruction._climatology import Climatology, near
-from fieldgen.sampling.reconstruction._fitted import FittedContext
 from fieldgen.sampling.reconstruction._prior import prior_of
 from fieldgen.sampling.reconstruction._rain import Anamorphosis, DryThreshold, RainMaps
 from fieldgen.sampling.reconstruction._target import Target
@@ -28,7 +28,8 @@ class Anomalies:
         self._period = self._by_cell([one.period or 0 for one in target.channels])
         self._centre = self._by_cell(list(map(_centre, target.values.swapaxes(0, 1), target.channels)))
         if self._record:
-            self._shown = self._record.anomalies().reshape(-1, self._centre.size)
+            chosen = self._record.choose(fit.most)
+            self._shown = self._record.anomalies(chosen).reshape(-1, self._centre.size)
         else:
             values = near(target.values.reshape(-1, self._centre.size), self._centre, self._period)
             self._shown = (values - self._centre).astype(np.float32)

@@ -15,9 +15,9 @@ from fieldgen.core.progress import progress_bar
 from fieldgen.fields import holds_dates
 from fieldgen.fields.subsets import spread_in_time
 from fieldgen.io.stations import Table, TableFormat, is_table, read_table
-from fieldgen.sampling._any_grid import check_memory
+from fieldgen.sampling.context import check_memory
+from fieldgen.sampling.fitted import FittedContext
 from fieldgen.sampling.reconstruction._anomalies import Anomalies
-from fieldgen.sampling.reconstruction._fitted import FittedContext
 from fieldgen.sampling.reconstruction._members import MOST_MEMBERS, Members
 from fieldgen.sampling.reconstruction._observations import Observations
 from fieldgen.sampling.reconstruction._preconditioner import neighbours_for

@@ -1,21 +1,28 @@
 """Put any generator to work on a record: choose what it is shown, and finish what it draws."""
 
+import math
 from collections.abc import Callable, Sequence
-from typing import Protocol
+from dataclasses import dataclass
+from typing import NamedTuple, Protocol, Self
 
 import numpy as np
 import xarray as xr
 
-from fieldgen.sampling.record._cycle import Cycle
-from fieldgen.sampling.record._quantiles import QuantileMap
-from fieldgen.sampling.record.dates import Dates, Occasion, Timetable
-from fieldgen.sampling.record.limits import find_limits, tidy
-from fieldgen.sampling.record.survey import GOLDEN, VALUES_AT_ONCE, Survey, read, spread_out
+from fieldgen.fields import Channel
+from fieldgen.fields.subsets import GOLDEN
+from fieldgen.sampling.record._calibration import Calibration
+from fieldgen.sampling.record.dates import Occasion, Timetable
+from fieldgen.sampling.record.record import Record
+from fieldgen.sampling.record.survey import VALUES_AT_ONCE
 
 _SHOWN_VALUES, _FEWEST_SHOWN, _MOST_SHOWN = 2**23, 64, 512
 _FIELDS_FOR_OWN_GENERATOR, _FIELDS_FOR_OWN_MAP = 48, 16
 _MOST_VALUES_BY_SEASON = 2**18
 """Larger fields have one generator for the whole year, as four would take too much memory."""
+_WHOLE_YEAR, _BY_SEASON, _BY_MONTH = np.zeros(13, int), np.arange(13) % 12 // 3, np.arange(13)
+"""The part of the year that each month is in. Undated fields have the month 0."""
+
+Months = tuple[int, ...]
 
 
 class Drawer(Protocol):
@@ -33,112 +40,183 @@ def most_shown(shape: Sequence[int]) -> int:
     return min(shape[0], int(np.clip(_SHOWN_VALUES // np.prod(shape[1:]), _FEWEST_SHOWN, _MOST_SHOWN)))
 
 
+class _Part(NamedTuple):
+    """Some months, and for each channel the cells that are calibrated in them, and how."""
+
+    months: Months
+    calibrations: dict[int, tuple[np.ndarray, Calibration]]
+
+
+class _Season(NamedTuple):
+    """Some months that share a generator."""
+
+    months: Months
+    drawer: Drawer
+    parts: list[_Part]
+
+
+@dataclass(frozen=True)
+class Samples:
+    """The endless sequence of an occasion's fields, for any seed. It can be sent to another process."""
+
+    _record: Record
+    _timetable: Timetable | None
+    _seasons: list[_Season]
+
+    @property
+    def drawer(self) -> Drawer:
+        """One of the generators."""
+        return self._seasons[0].drawer
+
+    def draw(self, seed: int, indices: Sequence[int]) -> np.ndarray:
+        """The samples at `indices`, as (field, channel, y, x)."""
+        record, places = self._record, np.asarray(indices)
+        dates = self._timetable(places) if self._timetable else None
+        months = np.zeros_like(places) if dates is None else dates.month
+        drawn = np.empty((len(places), *record.survey.low.shape), np.float32)
+        for season in self._seasons:
+            if (own := np.isin(months, season.months)).any():
+                drawn[own] = season.drawer.draw(seed, places[own].tolist())
+        drawn, trend = record.with_cycle(drawn, dates), np.broadcast_to(record.trend(dates), drawn.shape[:2])
+        for part in (part for season in self._seasons for part in season.parts):
+            own = np.flatnonzero(np.isin(months, part.months))
+            for channel, (cells, calibration) in part.calibrations.items():
+                where = own[:, None], channel, *np.nonzero(cells)
+                drawn[where] = calibration(drawn[where], trend[own, channel])
+        return record.decode(drawn)
+
+    def coordinates(self, count: int) -> dict[str, xr.Variable]:
+        """What is known of the date of each of the first samples."""
+        return self._timetable.coordinates(count) if self._timetable else {}
+
+
 class RecordSampler:
     """Draws fields like those of a record, from the generators that `make` fits to sets of its anomalies.
 
     A long record gets a generator for each season, because storms and the links between variables change
-    with it. Values are mapped month by month, or else by season, if each has enough fields.
-    Without an `occasion` the record's dates are ignored. The generators are shown `most` fields in all.
+    with it. Values are calibrated month by month, or else by season, if each has enough fields.
+    The generators are shown `most` fields in all. Each is made when it is first needed, and then kept.
+    On a `periodic` grid only mapped channels have their tails drawn in: a kink would spoil a steep spectrum.
     """
 
     def __init__(
-        self,
-        survey: Survey,
-        make: Callable[[list[np.ndarray]], Sequence[Drawer]],
-        occasion: Occasion | None,
-        most: int,
-        progress: bool = False,
+        self, record: Record, make: Callable[[np.ndarray], Drawer], most: int, periodic: bool = False
     ) -> None:
-        self._survey, self._limits = survey, find_limits(survey)
-        self._dates = dates = Dates.of(survey.fields) if occasion else None
-        self._cycle, self._timetable = None, None
-        # By month, from 1: which generator and which maps serve it. Undated fields have the month 0.
-        self._generator_of, self._maps_of = np.zeros((2, 13), int)
-        months, wanted = np.zeros(len(survey.fields), int), np.zeros(1, int)
-        if occasion:
-            occasion.check(dates)
-        if occasion and dates:
-            self._cycle = Cycle(survey, self._limits, dates, progress)
-            self._timetable = Timetable(dates, occasion, self._cycle.has_trend)
-            months, wanted = dates.month, self._timetable.months
-            self._divide_the_year(months, self._cycle.has_seasons or occasion.months is not None)
-
-        groups = np.unique(self._generator_of[wanted])
-        most = max(most // len(set(self._generator_of[months])), min(most, _FEWEST_SHOWN))
-        shown = [self._shown(np.flatnonzero(self._generator_of[months] == group), most) for group in groups]
-        self._drawers = dict(zip(groups, make(shown), strict=True))
-        self._maps: dict[int, dict[int, QuantileMap]] = {}
-        self._still: dict[int, np.ndarray] = {}
-        for group, drawer in self._drawers.items() if any(each.is_mapped for each in self._limits) else ():
-            pilot = drawer.pilot()
-            for part in np.unique(self._maps_of[wanted[self._generator_of[wanted] == group]]):
-                self._fit_maps(part, pilot, np.flatnonzero(self._maps_of[months] == part))
-
-    def _divide_the_year(self, months: np.ndarray, seasons_matter: bool) -> None:
-        by_month, by_season = np.arange(13), np.arange(13) % 12 // 3
+        self.record, self._make, self._most, self._periodic = record, make, most, periodic
+        self._months = record.dates.month if record.dates else np.zeros(len(record.survey.fields), int)
+        self._seasons: dict[Months, _Season] = {}
+        self._is_mapped = list(map(_needs_a_map, record.channels, *record.survey.ends))
 
         def fewest(parts: np.ndarray) -> int:
-            return int(np.unique_counts(parts[months]).counts.min())
+            return int(np.unique_counts(parts[self._months]).counts.min())
 
-        fits = self._survey.low.size <= _MOST_VALUES_BY_SEASON
-        if seasons_matter and fits and fewest(by_season) >= _FIELDS_FOR_OWN_GENERATOR:
-            self._generator_of = by_season
-        for parts in (by_season, by_month):
-            if fewest(parts) >= _FIELDS_FOR_OWN_MAP:
-                self._maps_of = parts
+        fits = record.survey.low.size <= _MOST_VALUES_BY_SEASON
+        self._allows_seasons = fits and fewest(_BY_SEASON) >= _FIELDS_FOR_OWN_GENERATOR
+        options = _BY_MONTH, _BY_SEASON
+        self._parts = next((each for each in options if fewest(each) >= _FIELDS_FOR_OWN_MAP), _WHOLE_YEAR)
 
-    def _shown(self, members: np.ndarray, most: int) -> np.ndarray:
-        chosen = members[spread_out(len(members), most)]
-        fields = read(self._survey.fields, chosen)
-        return tidy(fields, self._limits) if self._cycle is None else self._cycle.anomalies(fields, chosen)
+    def refitted(self, record: Record, make: Callable[[np.ndarray], Drawer]) -> Self:
+        """The same division of the year and the same channels mapped, for some other fields."""
+        other = type(self)(record, make, self._most, self._periodic)
+        other._allows_seasons, other._parts, other._is_mapped = (
+            self._allows_seasons,
+            self._parts,
+            self._is_mapped,
+        )
+        return other
 
-    def _fit_maps(self, part: int, pilot: np.ndarray, members: np.ndarray) -> None:
+    def samples(self, occasion: Occasion) -> Samples:
+        record, timetable = self.record, None
+        occasion.check(record.dates)
+        if record.dates and record.cycle:
+            terms = record.cycle.terms
+            timetable = Timetable(record.dates, occasion, terms.trend, terms.daily_harmonics > 0)
+        groups = self._groups(occasion)
+        for months, chosen in groups.items():
+            if months not in self._seasons:
+                self._seasons[months] = self._season(months, chosen)
+        return Samples(record, timetable, [self._seasons[months] for months in groups])
+
+    def shown(self, occasion: Occasion) -> np.ndarray:
+        """The fields of the record that the generators of an occasion are shown."""
+        return np.sort(np.concatenate(list(self._groups(occasion).values())))
+
+    def _groups(self, occasion: Occasion) -> dict[Months, np.ndarray]:
+        """The months of each generator that an occasion needs, and the fields that it is shown."""
+        cycle = self.record.cycle
+        seasons_matter = occasion.months or (cycle and (cycle.terms.harmonics or cycle.terms.months))
+        groups = self._divide(
+            self._months, _BY_SEASON if seasons_matter and self._allows_seasons else _WHOLE_YEAR
+        )
+        most = max(self._most // len(groups), min(self._most, _FEWEST_SHOWN))
+        return {
+            months: self.record.choose(most, self._members(months))
+            for months in groups
+            if not occasion.months or set(months) & set(occasion.months)
+        }
+
+    @staticmethod
+    def _divide(months: np.ndarray | Months, parts: np.ndarray) -> list[Months]:
+        months = np.unique(months)
+        return [tuple(months[parts[months] == part].tolist()) for part in np.unique(parts[months])]
+
+    def _members(self, months: Months) -> np.ndarray:
+        return np.flatnonzero(np.isin(self._months, months))
+
+    def _season(self, months: Months, chosen: np.ndarray) -> _Season:
+        drawer = self._make(self.record.anomalies(chosen))
+        pilot = drawer.pilot() if any(self._is_mapped) else None
+        return _Season(
+            months, drawer, [self._part(each, pilot) for each in self._divide(months, self._parts)]
+        )
+
+    def _part(self, months: Months, pilot: np.ndarray | None) -> _Part:
         """The pilot takes the dates of the record's own fields, so that a map leaves the trend alone."""
-        survey = self._survey
-        free = (pilot != pilot[0]).any(0) & ~np.isnan(survey.low)
-        self._still[part] = ~free & ~survey.varies
-        if self._cycle is not None and self._dates is not None:
+        record, survey, members = self.record, self.record.survey, self._members(months)
+        free = survey.varies
+        if pilot is not None:
+            # In a few fields of rain some cells are dry by chance, and the generator can wet them.
+            free = free | ((pilot != pilot[0]).any(0) & ~np.isnan(survey.low) & ~survey.is_filled)
+        if pilot is not None and record.dates:
             turns = np.arange(len(pilot) * np.clip(VALUES_AT_ONCE // pilot.size, 1, 4))
-            dates = self._dates[members[(turns * GOLDEN % 1 * len(members)).astype(int)]]
-            pilot = self._cycle.restore(pilot[turns % len(pilot)], dates)
-        self._maps[part] = {}
-        for channel, limits in enumerate(self._limits):
-            cells = ~self._still[part][channel] & ~limits.is_filled
-            if limits.is_mapped and (true := survey.noted(channel, cells, members)).size:
-                ends = float(survey.low[channel][cells].min()), float(survey.high[channel][cells].max())
-                self._maps[part][channel] = QuantileMap(pilot[:, channel, cells], limits.clip(true), *ends)
-
-    def draw(self, seed: int, indices: Sequence[int]) -> np.ndarray:
-        """The samples at `indices`, as (field, channel, y, x)."""
-        places = np.asarray(indices)
-        dates = self._timetable(places) if self._timetable else None
-        months = np.zeros_like(places) if dates is None else dates.month
-        samples = np.empty((len(places), *self._survey.low.shape), np.float32)
-        for group, drawer in self._drawers.items():
-            if (own := self._generator_of[months] == group).any():
-                samples[own] = drawer.draw(seed, places[own].tolist())
-        if self._cycle is not None and dates is not None:
-            samples = self._cycle.restore(samples, dates)
-        for part, maps in self._maps.items():
-            own = self._maps_of[months] == part
-            for channel, mapping in maps.items():
-                values = samples[own, channel]
-                samples[own, channel] = np.where(self._still[part][channel], values, mapping(values))
-        return tidy(samples, self._limits)
-
-    def coordinates(self, samples: int) -> dict[str, xr.Variable]:
-        """What is known of the date of each of the first samples."""
-        return self._timetable.coordinates(samples) if self._timetable else {}
+            dates = record.dates[members[(turns * GOLDEN % 1 * len(members)).astype(int)]]
+            pilot = record.with_cycle(pilot[turns % len(pilot)], dates)
+        calibrations = {}
+        for at in np.flatnonzero(survey.varies.any((1, 2))):
+            channel, cells, varies = record.channels[at], free[at], survey.varies[at]
+            summaries = None
+            if (self._is_mapped[at] or not self._periodic) and not channel.period:
+                summaries = record.summaries[members, at]
+                constants = survey.low[at][cells & ~varies].sum()
+                summaries[:, 1] = (summaries[:, 1] * varies.sum() + constants) / cells.sum()
+            calibration = Calibration(channel, (survey.ends[0][at], survey.ends[1][at]), summaries)
+            true = survey.noted(at, cells, members)
+            if self._is_mapped[at] and pilot is not None and summaries is not None and true.size:
+                calibration.fit_maps(pilot[:, at, cells], true, summaries[:, 1])
+            calibrations[int(at)] = cells, calibration
+        return _Part(months, calibrations)
 
     def describe(self) -> str:
         """What the samples take from the record and not from the generator, as sentences."""
-        fields, sentences = self._survey.fields, []
-        if self._cycle:
-            sentences.append(f"The samples take from the context {self._cycle.describe()}.")
-        names = fields["channel"].values if "channel" in fields.dims else [fields.name or "the field"]
-        if mapped := [str(name) for name, each in zip(names, self._limits, strict=True) if each.is_mapped]:
+        record, sentences = self.record, []
+        if record.cycle:
+            sentences.append(f"The samples take from the context {record.cycle.describe()}.")
+        mapped = [each for each, is_mapped in zip(record.channels, self._is_mapped, strict=True) if is_mapped]
+        if mapped:
+            means = ", and so are rain's area means where 48 fields allow" * any(
+                each.is_rain for each in mapped
+            )
             sentences.append(
-                f"The values of {', '.join(mapped)} are quantile-mapped onto the context's, so their "
-                "distribution and dry fraction match it by construction."
+                f"The values of {', '.join(each.name or 'the field' for each in mapped)} are quantile-mapped "
+                f"onto the context's{means}, so their distribution and dry fraction match it by construction."
+            )
+        if mapped or not self._periodic:
+            sentences.append(
+                "Values and area means beyond the context's are drawn in, by the scale of its tails."
             )
         return " ".join(sentences)
+
+
+def _needs_a_map(channel: Channel, low: float, high: float) -> bool:
+    """Whether a channel is an amount, or piles up at a bound."""
+    return (channel.is_amount or channel.is_piled) and not channel.period and -math.inf < low < high

@@ -11,7 +11,6 @@ from fieldgen import FieldgenError
 from fieldgen.models.readout.course import Course, Step
 from fieldgen.models.readout.denoiser import Denoised
 from fieldgen.sampling.reconstruction import Reconstructor
-from fieldgen.sampling.reconstruction._fitted import FittedContext
 from fieldgen.training import train
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
@@ -37,7 +36,7 @@ def no_network(monkeypatch):
 
 
 def fitted(model, context, periodic=None, steps=None):
-    return Reconstructor(FittedContext(model, context, periodic, False, steps))
+    return Reconstructor(model.fit(context, periodic=periodic, steps=steps))
 
 
 def dense_kriging(reader, observed, noise):

@@ -1,0 +1,69 @@
+"""Have a model read the anomalies of a record."""
+
+from collections.abc import Sequence
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+import torch
+
+from fieldgen.core.progress import progress_bar
+from fieldgen.models import ScoreOperator
+from fieldgen.sampling._ensemble import Ensemble
+from fieldgen.sampling._velocity import Solenoidal
+from fieldgen.sampling.context import Context
+from fieldgen.sampling.options import Options
+from fieldgen.sampling.record.record import Record
+
+
+class ModelDrawer(NamedTuple):
+    """An ensemble of a record's anomalies, or with a `flow`, of the vorticities of its velocities."""
+
+    ensemble: Ensemble
+    flow: Solenoidal | None
+
+    def draw(self, seed: int, indices: Sequence[int]) -> np.ndarray:
+        drawn = self.ensemble.draw(seed, indices)
+        return self.flow.velocity(drawn, seed, indices) if self.flow else drawn
+
+    def pilot(self) -> np.ndarray:
+        drawn = self.ensemble.pilot()
+        return self.flow.velocity(drawn, 0, range(len(drawn))) if self.flow else drawn
+
+
+class Reader:
+    """Call it with some anomalies of a record, to get their drawer. One model is tuned for all such sets."""
+
+    def __init__(
+        self, context: Context, record: Record, options: Options, device: torch.device, progress: bool
+    ) -> None:
+        self._context, self._record, self._options = context, record, options
+        self._device, self._progress = device, progress
+
+    def __call__(self, anomalies: np.ndarray) -> ModelDrawer:
+        options = self._options
+        ensemble = Ensemble(
+            self._model, self._tensor(anomalies), options.sampler, options.steps, self._progress
+        )
+        return ModelDrawer(ensemble, self._flow)
+
+    def _tensor(self, anomalies: np.ndarray) -> torch.Tensor:
+        return torch.from_numpy(self._flow.vorticity(anomalies) if self._flow else anomalies)[None].to(
+            self._device
+        )
+
+    def _all_year(self) -> np.ndarray:
+        return self._record.anomalies(self._record.choose(self._context.most))
+
+    @cached_property
+    def _flow(self) -> Solenoidal | None:
+        may_be_one = self._context.description.grid.periodic and not self._context.is_learned
+        return Solenoidal.find(self._all_year()) if may_be_one else None
+
+    @cached_property
+    def _model(self) -> ScoreOperator:
+        model, steps = self._context.model, self._options.tune
+        if not steps:
+            return model
+        with progress_bar("Tuning", steps, self._progress) as advance:
+            return model.tuned(self._tensor(self._all_year()), steps, advance)
