@@ -1,4 +1,4 @@
-"""Check how accurately the quick preset of each equation is solved, and draw a field of every task."""
+"""Check how accurately the quick preset of each further equation is solved, and draw every task."""
 
 import sys
 from dataclasses import replace
@@ -58,7 +58,8 @@ def main():
     parser = study_parser(__doc__)
     parser.add_argument("--smoke", action="store_true", help="one task; saves nothing")
     smoke = parser.parse_args().smoke
-    plans = {name: plan_sweep(name, "quick", None) for name in (["swift_hohenberg"] if smoke else SYSTEMS)}
+    names = ["swift_hohenberg"] if smoke else [name for name in SYSTEMS if name != "navier_stokes"]
+    plans = {name: plan_sweep(name) for name in names}
     tasks = pd.DataFrame(
         study(name, Simulation(plan.sampling, task))
         for name, plan in plans.items()

@@ -165,12 +165,16 @@ def test_the_command_chooses_a_reaction_and_estimates_its_size(tmp_path, cli):
     np.testing.assert_allclose(values(open_family(tmp_path / "a.zarr")).mean((1, 2)), [0.1] * 3, atol=1e-5)
 
 
-def test_the_guides_own_equation_is_short_and_builds_a_family(tmp_path, monkeypatch):
+def test_the_guides_own_equation_is_short_and_builds_a_family(tmp_path, monkeypatch, cli):
     section = GUIDE.read_text("utf-8").partition("## Your own equation")[2]
     example = re.search(r"```python\n(.*?)```", section, re.DOTALL)[1]
     assert len(example.splitlines()) < 30
     monkeypatch.chdir(tmp_path)
-    exec(example, {"__name__": "example"})
+    Path("allen_cahn.py").write_text(example, "utf-8")
+    try:
+        assert cli(*re.search(r"fieldgen (build .*)", section)[1].split())[0] == 0
+    finally:
+        SYSTEMS.pop("allen_cahn", None)
     family = open_family("out/allen_cahn.zarr")
     assert [task.split for task in family.tasks] == ["train", "train", "test"]
     # Both phases, ±1, have formed, and the domains' size is proportional to the width.
@@ -189,3 +193,22 @@ def test_a_grid_that_proves_too_coarse_is_refined(tmp_path):
     short, long = (task.parameters for task in build(Unaware, tmp_path / "a.zarr", spec).tasks)
     assert (short["grid"], long["grid"] > 48) == (48, True)
     assert long["variance_tail"] <= 0.01
+
+
+def test_a_stopped_build_is_not_resumed_with_an_edited_system(tmp_path):
+    failing = {0.2}
+
+    class Own(SYSTEMS["cahn_hilliard"]):
+        def initial(self, rng):
+            if self.mean in failing and rng.bit_generator.seed_seq.spawn_key[-1] == 4:  # After the pilot's.
+                raise KeyboardInterrupt
+            return super().initial(rng)
+
+    spec = one_task(mean=[0.1, 0.2], pool=5) | {"time": 10}
+    with pytest.raises(KeyboardInterrupt):
+        build(Own, tmp_path / "a.zarr", spec)
+    failing.clear()
+    edited = type("Own", (Own,), {"initial": lambda self, rng: -Own.initial(self, rng)})
+    with pytest.raises(FieldgenError, match=r"other settings \(code\)"):
+        build(edited, tmp_path / "a.zarr", spec)
+    assert len(build(Own, tmp_path / "a.zarr", spec)) == 2

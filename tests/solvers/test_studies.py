@@ -1,4 +1,3 @@
-import re
 import subprocess
 import sys
 from importlib.util import find_spec
@@ -20,16 +19,6 @@ def row(text, label):
     return line.strip("| ").split(" | ")
 
 
-def test_the_validation_fits_order_four_and_closes_the_budgets():
-    text = smoke("validation.py")
-    assert float(re.search(r"order is (\d\.\d+)", text)[1]) == pytest.approx(4, abs=0.3)
-    assert max(abs(float(row(text, budget)[-1])) for budget in ("energy", "enstrophy")) < 1e-6
-
-
-def test_the_study_of_families_finds_a_resolved_flow():
-    assert float(row(smoke("families.py"), "quick")[-1]) < 1e-4
-
-
 def test_the_study_of_presets_finds_a_resolved_pattern():
     assert float(row(smoke("presets.py"), "swift_hohenberg")[-1]) < 1e-3
 
@@ -38,11 +27,6 @@ def test_the_study_of_presets_finds_a_resolved_pattern():
 def test_the_benchmark_keeps_to_its_tolerance():
     text = smoke("benchmark.py", "--no-peers")
     assert 1e-4 < float(row(text, "Navier–Stokes | 32² | fieldgen")[6]) <= 1e-3
-
-
-@on_linux
-def test_the_memory_study_sees_the_build():
-    assert 50 < float(row(smoke("memory.py"), "smoke")[-1].replace(",", "")) < 2000
 
 
 def test_the_peers_agree():

@@ -1,5 +1,8 @@
 """Plan a family of any system. A split lists the values of some parameters, and its tasks share the rest."""
 
+import hashlib
+import inspect
+import marshal
 from collections import Counter
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
@@ -73,7 +76,20 @@ def plan_sweep(
     }
     listed = {name: _listed(each) for name, each in by_name.items()}
     specification = {"equation": kind, **sampling.model_dump(), **common, "splits": listed}
+    specification |= _own_code(system)
     return Sweep(kind, sampling, planned, specification)
+
+
+def _own_code(system: type[System]) -> dict[str, str]:
+    """A digest of the methods that a user wrote, so that no family mixes tasks from before and after an edit."""
+    own = [
+        each
+        for each in system.__mro__[: system.__mro__.index(System)]
+        if not each.__module__.startswith(__package__)
+    ]
+    code = [method.__code__ for each in own for method in vars(each).values() if inspect.isfunction(method)]
+    # Later versions of marshal depend on reference counts.
+    return {"code": hashlib.sha256(marshal.dumps(code, 2)).hexdigest()[:16]} if code else {}
 
 
 def _preset(system: type[System], name: object) -> Mapping[str, Any]:
