@@ -14,7 +14,9 @@ import xarray as xr
 from scipy import ndimage
 
 from fieldgen import FieldgenError
-from fieldgen.datasets.store.writer import write_family
+from fieldgen.core.outputs import Output
+from fieldgen.datasets import Task
+from fieldgen.datasets.writing import Plan, Tasks, Unwritten, write_plan
 
 BENCHMARK = Path(__file__).resolve().parents[1] / "datasets" / "era5_benchmark.toml"
 # [south, north, west, east]. Validation tasks lie inside these boxes, and no training task touches them.
@@ -88,22 +90,23 @@ def build_climate_tasks(
         ]
         for number, source in enumerate(SOURCES)
     }
-    with write_family(
-        out,
-        tasks=[name for tasks in planned.values() for name, _, _ in tasks],
-        specification={"tasks": wanted, "seed": seed, "held_out": benchmark, "validation": VALIDATION_BOXES},
-        periodic=False,
-        attrs={"kind": "climate", "credit": ". ".join(dict.fromkeys(source.credit for source in SOURCES))},
-        overwrite=overwrite,
-    ) as writer:
+
+    def make(unwritten: Unwritten) -> Tasks:
         for source, tasks in planned.items():
             record = _Record(Path(folder), source, benchmark)
             for name, split, stream in tasks:
-                if not writer.has(name):
+                if name in unwritten.names:
                     fields, parameters = record.draw(split, np.random.default_rng(stream))
                     mirror = [{"u10": "x", "v10": "y"}.get(each, "scalar") for each in fields.channel.values]
-                    writer.write(name, split, fields, parameters, mirror=mirror)
-    return Path(out)
+                    yield Task(name, split, parameters, fields, mirror=tuple(mirror))
+
+    plan = Plan(
+        [name for tasks in planned.values() for name, _, _ in tasks],
+        make,
+        {"tasks": wanted, "seed": seed, "held_out": benchmark, "validation": VALIDATION_BOXES},
+        attrs={"kind": "climate", "credit": ". ".join(dict.fromkeys(source.credit for source in SOURCES))},
+    )
+    return write_plan(plan, Output(out, "family", overwrite), progress=False)
 
 
 class _Record:

@@ -81,7 +81,7 @@ def plan_sweep(
 
 
 def _own_code(system: type[System]) -> dict[str, str]:
-    """A digest of the methods that a user wrote, so that no family mixes tasks from before and after an edit."""
+    """A digest of the methods that a user wrote, so that no family mixes two versions of them."""
     own = [
         each
         for each in system.__mro__[: system.__mro__.index(System)]
