@@ -34,9 +34,9 @@ def info(
     import fieldgen
     from fieldgen.core.outputs import Output, beside
     from fieldgen.datasets import open_family, summary
-    from fieldgen.datasets.store.family import is_family
     from fieldgen.datasets.store.validation import validate
     from fieldgen.io.paths import expand
+    from fieldgen.io.stored_tasks import is_family
 
     paths = list(dict.fromkeys([path, *more]))
     runs = [each for each in paths if (each / "run.json").exists() or _is_shipped(each)]

@@ -79,7 +79,7 @@ def describe_channels(fields: xr.DataArray, values: np.ndarray) -> tuple[Channel
 
     def labels(key: str, default: object) -> list[str]:
         found = fields[key].values if key in fields.coords else default
-        return [str(label).strip() for label in np.broadcast_to(np.asarray(found, str), count)]
+        return [str(label).strip() for label in np.broadcast_to(found, count)]
 
     names = labels("channel", fields.name or "")
     units, *titles = (labels(key, fields.attrs.get(key, "")) for key in CHANNEL_LABELS)

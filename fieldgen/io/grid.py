@@ -11,8 +11,6 @@ from fieldgen.fields import is_curvilinear, is_geographic, on_sphere, remeasured
 from fieldgen.fields.orientation import TOLERANCE, east_of, take, west_edge
 from fieldgen.fields.projection import point_positions
 
-__all__ = ["TOLERANCE", "Box", "cut", "enclosing", "locate", "take"]
-
 
 class Box(NamedTuple):
     """Edges in degrees, included. The box runs eastward from `west`, so (60, 170, 50, -170) is 20° wide."""

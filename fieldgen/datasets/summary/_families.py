@@ -6,8 +6,8 @@ from collections.abc import Sequence
 from typing import Any
 
 from fieldgen.core.text import abridged
-from fieldgen.datasets.building.plan import Plan, PlannedTask
-from fieldgen.datasets.building.regional import RegionalPlan
+from fieldgen.datasets.sources.files.plan import FilesPlan, PlannedTask
+from fieldgen.datasets.sources.files.regional import RegionalPlan
 from fieldgen.datasets.store.family import Family, Task
 from fieldgen.datasets.summary._tables import print_facts, print_rows, quantities, size, span, text
 from fieldgen.io.grid import Box
@@ -84,7 +84,7 @@ def _print_tasks(tasks: Sequence[Task | PlannedTask]) -> None:
     print_facts({text(name): span(numbers[name]) for name in list(numbers)[:_MOST_PARAMETERS]})
 
 
-def print_plan(plan: Plan) -> None:
+def print_plan(plan: FilesPlan) -> None:
     """Print what a build would write."""
     values = sum(len(task.is_reference) * math.prod(task.shape) for task in plan.tasks)
     facts = {

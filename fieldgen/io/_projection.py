@@ -1,5 +1,0 @@
-"""Moved to `fieldgen.fields.projection`."""
-
-from fieldgen.fields.projection import find_origin
-
-__all__ = ["find_origin"]
