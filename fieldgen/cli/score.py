@@ -1,11 +1,14 @@
 """`fieldgen score`: compare two sets of fields in any files, with no run."""
 
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import TYPE_CHECKING, Annotated, Literal
 
 from cyclopts import Parameter
 
 from fieldgen.core.errors import FieldgenError
+
+if TYPE_CHECKING:
+    import xarray as xr
 
 
 def score(
@@ -31,7 +34,7 @@ def score(
     transform: Literal["fft", "dct", "window", "zonal"] | None = None,
     shells: tuple[int, int] | None = None,
     anomalies: bool = False,
-    area_weighted: bool = False,
+    area_weighted: Annotated[bool | None, Parameter(negative="--no-area-weighted")] = None,
     block: str | None = None,
     resamples: int = 100,
     seed: int = 0,
@@ -72,7 +75,7 @@ def score(
     baselines
         Which of copy, gaussian, copula and iaaft to draw from the context. By default, all.
     periodic
-        Whether the grid wraps round. By default it does, unless it has latitude and longitude.
+        Whether the grid wraps round. By default its coordinates or attributes tell, or else its edges.
     vorticity
         The fields are periodic vorticity: add the flux errors.
     velocity
@@ -86,7 +89,7 @@ def score(
     anomalies
         Remove the reference's mean map from every set.
     area_weighted
-        Weight pixels by their area.
+        Weight pixels by their area. By default they are, on a grid of latitude and longitude.
     block
         Resample this many consecutive times together, or a duration such as 5D.
     resamples
@@ -105,9 +108,9 @@ def score(
         Replace an existing output.
     """
     from fieldgen.cli._sets import open_sets, thinned
-    from fieldgen.core.outputs import check_free, check_separate
+    from fieldgen.core.outputs import Output, check_separate
     from fieldgen.evaluation import compare
-    from fieldgen.evaluation.comparison._result import FIGURE_SUFFIXES, SUFFIXES, check_suffix
+    from fieldgen.evaluation.comparison import FIGURE_SUFFIXES, SUFFIXES, check_suffix
     from fieldgen.evaluation.labels import names_for
     from fieldgen.io.paths import expand
     from fieldgen.reporting import Judgement, judge
@@ -120,18 +123,21 @@ def score(
     for path, suffixes in ((out, SUFFIXES), (plot, FIGURE_SUFFIXES)):
         if path is not None:
             check_suffix(path, suffixes)
-            check_free(path, overwrite, "file", files)
+            Output(path, "file", overwrite, files)
     if report is not None:
-        check_free(report, overwrite, "report", files)
+        Output(report, "report", overwrite, files)
     runs = [generated, *(rival or ())]
     judged = dict(zip(names_for(runs) if rival else ["generated"], runs, strict=True))
     truths = {"reference": reference, "context": context, "floor": floor}
     stored_axes = dict.fromkeys(judged, generated_axes) | dict.fromkeys(truths, axes)
     sets = open_sets({**judged, **truths}, variable, level, box, stored_axes)
+    if context:
+        sets["context"] = thinned(sets["context"], context_size)
+    sets = _by_lead_time(sets, next(iter(judged)))
     result = (compare if report is None else judge)(
         {name: sets[name] for name in judged},
         sets["reference"],
-        thinned(sets["context"], context_size) if context else None,
+        sets.get("context"),
         floor=sets.get("floor"),
         scores=scores and [name.strip() for names in scores for name in names.split(",")],
         baselines=baselines and [name.strip() for names in baselines for name in names.split(",")],
@@ -162,3 +168,35 @@ def score(
         written := [str(path) for path in (out, plot, report and report / "report.html") if path]
     ):
         print(f"Wrote {', '.join(written)}")
+
+
+def _by_lead_time(sets: dict[str, "xr.DataArray"], first: str) -> dict[str, "xr.DataArray"]:
+    """Reading folds a forecast's lead times into its samples. Unfold them, or their errors would cancel."""
+    import numpy as np
+    import xarray as xr
+
+    from fieldgen.fields import role_of
+
+    def leads(fields: xr.DataArray) -> xr.DataArray | None:
+        along = (item for item in fields.coords.values() if item.dims == ("sample",))
+        return next(
+            (item for item in along if role_of(fields, item.name) == "lead" and len(np.unique(item)) > 1),
+            None,
+        )
+
+    def unfolded(fields: xr.DataArray, lead: xr.DataArray) -> xr.DataArray:
+        labels = np.unique(lead)
+        places = [np.flatnonzero(lead.values == label) for label in labels]
+        if len({len(each) for each in places}) > 1:
+            raise FieldgenError(
+                f"The forecasts have more fields at some {lead.name} than at others. Give whole ones."
+            )
+        part = fields.drop_vars(str(lead.name)).isel(sample=xr.Variable(("lead_time", "sample"), places))
+        starts = {name: item[0].variable for name, item in part.coords.items() if "lead_time" in item.dims}
+        return part.assign_coords({**starts, "lead_time": labels})
+
+    if leads(sets[first]) is None:
+        return sets
+    return {
+        role: each if (lead := leads(each)) is None else unfolded(each, lead) for role, each in sets.items()
+    }

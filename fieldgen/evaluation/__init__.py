@@ -1,18 +1,16 @@
 """Scores that compare two sets of fields. They need no model, and load neither torch nor matplotlib.
 
 Fields are NumPy arrays, dask arrays or tensors with axes (sample, [channel,] y, x), or DataArrays or Datasets
-with their dimensions in any order. A score is a float for one channel, and a DataArray over several.
+with their dimensions in any order. Every score takes the keywords of `Dims`. It is a float, or a DataArray
+over the axes that are kept. Of tensors, a score that has a gradient is a tensor on their device.
 """
 
-from fieldgen.evaluation.comparison._accumulator import Accumulator
-from fieldgen.evaluation.comparison._compare import compare
-from fieldgen.evaluation.comparison._result import Comparison
-from fieldgen.evaluation.inputs import area_weights
+from fieldgen.evaluation.comparison import Accumulator, Comparison, compare, compare_ensembles
+from fieldgen.evaluation.inputs import Dims, area_weights
 from fieldgen.evaluation.scores._copies import copy_rate
 from fieldgen.evaluation.scores._correlations import correlation_error, cross_correlation_error
 from fieldgen.evaluation.scores._densities import jsd
 from fieldgen.evaluation.scores._ensembles import (
-    compare_ensembles,
     crps,
     ensemble_mean_error,
     rank_histogram,
@@ -39,6 +37,7 @@ from fieldgen.evaluation.scores._velocity import divergence_error
 __all__ = [
     "Accumulator",
     "Comparison",
+    "Dims",
     "area_weights",
     "compare",
     "compare_ensembles",

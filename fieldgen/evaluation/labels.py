@@ -7,7 +7,7 @@ from pathlib import PurePath
 
 from fieldgen.evaluation.baselines import BASELINES
 from fieldgen.evaluation.scores import SCORES
-from fieldgen.fields.units import same_units
+from fieldgen.fields.units import conversion
 
 MINUS = " − "  # joins the names in a paired difference
 _SET_TITLES = {
@@ -16,21 +16,9 @@ _SET_TITLES = {
     "floor": "Other true fields",
     "context": "Context",
 }
-NEAR_ONE = tuple(name for name, metric in SCORES.items() if metric.best == 1)
-SCORE_NAMES = {name: metric.title for name, metric in SCORES.items()} | {"fid": "FID"}
-BASELINE_NAMES = {name: baseline.title for name, baseline in BASELINES.items()}
-GENERATOR_NAMES = _SET_TITLES | BASELINE_NAMES
 CONTROLS = ("wrong_context", "surrogate_context")  # a generator's samples from another context
 
 _FIELD_SUFFIXES = (".npy", ".npz", ".nc", ".zarr", ".h5", ".hdf5", ".grib")
-# Files store rain in SI units, in which a wet day is 0.01 or 0.0001.
-_IN_MILLIMETRES = {
-    "m": (1e3, "mm"),
-    "m/day": (1e3, "mm/day"),
-    "m s-1": (8.64e7, "mm/day"),
-    "kg m-2": (1.0, "mm"),
-    "kg m-2 s-1": (8.64e4, "mm/day"),
-}
 _SUPERSCRIPTS = str.maketrans("-0123456789", "⁻⁰¹²³⁴⁵⁶⁷⁸⁹")
 
 
@@ -63,9 +51,11 @@ def names_for(paths: Sequence[str]) -> list[str]:
 
 
 def rain_units(units: str) -> tuple[float, str]:
-    """The factor that turns rain into millimetres, and its units then. Other units stay as they are."""
-    stated = units.removesuffix(" of water equivalent")
-    return next((new for old, new in _IN_MILLIMETRES.items() if same_units(stated, old)), (1.0, units))
+    """The factor that turns rain into mm or mm/day, and its units then. In SI, a wet day is 0.0001."""
+    for target in ("mm", "mm/day"):
+        if "mm" not in units and (found := conversion(units, target)):
+            return found[0], target
+    return 1.0, units
 
 
 def plain(text: str) -> str:

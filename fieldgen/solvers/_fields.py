@@ -3,9 +3,9 @@
 from functools import lru_cache
 
 import numpy as np
-from numpy.typing import ArrayLike
 from scipy import fft
 
+from fieldgen.core.arrays import Array, is_tensor
 from fieldgen.core.errors import FieldgenError
 from fieldgen.fields.fourier import resample_periodic
 from fieldgen.solvers._grid import Grid
@@ -34,12 +34,12 @@ def random_vorticity(
     return fft.irfft2(vorticity_hat, grid.shape) * (top_speed / speed)
 
 
-def resample(fields: ArrayLike, shape: int | tuple[int, int]) -> np.ndarray:
+def resample(fields: Array, shape: int | tuple[int, int]) -> Array:
     """Move periodic fields (..., y, x) to another grid by cutting or padding their spectrum.
 
-    The Nyquist row and column of the coarser grid are left zero.
+    The Nyquist row and column of the coarser grid are left zero. A tensor stays one, with its gradient.
     """
-    fields, shape = np.asarray(fields), _pair(shape)
+    fields, shape = fields if is_tensor(fields) else np.asarray(fields), _pair(shape)
     if fields.ndim < 2:
         raise FieldgenError(f"The fields have shape {fields.shape}. They need axes (..., y, x).")
     return resample_periodic(fields, shape)

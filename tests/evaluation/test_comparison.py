@@ -172,6 +172,6 @@ def test_doubtful_input_is_noted(smooth):
     def notes(fields, **options):
         return " ".join(compare(fields, fields, scores="melr", resamples=0, **options).notes)
 
-    assert "edges of the true fields do not join" in notes(smooth(8, shape=(24, 40), scale=3)[:, :12, :20])
-    assert "do not join" not in notes(smooth(8))
+    assert "do not all join" in notes(smooth(8, shape=(24, 40), scale=3)[:, :12, :20])
+    assert "do not all join" not in notes(smooth(8))
     assert "If they are u and v" in notes(np.stack([smooth(8), smooth(8, 1)], axis=1), vorticity=True)

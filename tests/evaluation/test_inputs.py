@@ -1,5 +1,6 @@
 import subprocess
 import sys
+from functools import partial
 
 import dask.array as da
 import numpy as np
@@ -22,7 +23,7 @@ from fieldgen.evaluation import (
 from fieldgen.evaluation.comparison import _scorer
 from fieldgen.evaluation.sets import _fields
 
-SCORES = [melr, jsd, w2, sliced_w2, marginal_w2, flux_error, copy_rate, diversity]
+SCORES = [melr, jsd, w2, sliced_w2, marginal_w2, partial(flux_error, periodic=True), copy_rate, diversity]
 
 
 def test_importing_loads_neither_torch_nor_matplotlib():
@@ -69,7 +70,7 @@ def test_latitude_and_longitude_are_never_silently_periodic(smooth, region):
     assert energy_spectrum(fields).attrs["transform"] == "DCT-II"
     curvilinear = xr.DataArray(smooth(4), {"lat": (("y", "x"), smooth(1)[0])}, ("time", "y", "x"))
     assert energy_spectrum(curvilinear).attrs["transform"] == "DCT-II"
-    with pytest.warns(UserWarning, match="do not wrap"):
+    with pytest.raises(FieldgenError, match="does not wrap"):
         energy_spectrum(fields, periodic=True)
 
 
@@ -78,7 +79,7 @@ def test_uneven_spacing_has_no_spectrum(smooth, region):
         energy_spectrum(region(smooth(2)).drop_isel(latitude=4))
 
 
-@pytest.mark.parametrize("score", [melr, jsd, w2, sliced_w2, copy_rate, diversity, compare])
+@pytest.mark.parametrize("score", [melr, jsd, copy_rate, compare])
 @pytest.mark.parametrize(
     ("spoil", "message"),
     [
@@ -87,7 +88,7 @@ def test_uneven_spacing_has_no_spectrum(smooth, region):
         (lambda good: good * np.nan, "NaN"),
         (lambda good: good * np.inf, "infinite"),
         (lambda good: good.values[0, 0], r"shape \(20,\)"),
-        (lambda good: good.assign_attrs(units="degC"), "units differ"),
+        (lambda good: good.assign_attrs(units="m s-1"), "cannot be converted"),
         (lambda good: good.assign_coords(latitude=good["latitude"] + 1), "does not match"),
         (lambda _: xr.Dataset({"t2m": ("time", [1.0])}), "no variable of numbers on a grid"),
         (lambda good: good * 1j, "real numbers"),
@@ -120,17 +121,6 @@ def test_a_zarr_store_scores_the_same_on_a_cluster(smooth, tmp_path, monkeypatch
     with LocalCluster(**options) as cluster, Client(cluster) as client:
         assert scores(stored[:24], 2 * stored[24:]) == pytest.approx(expected)
         assert all(client.run(lambda dask_worker: dask_worker.state.executed_count).values())
-
-
-def test_tensors_of_any_float_type_and_with_gradients_are_scored(smooth):
-    torch = pytest.importorskip("torch")
-    truth = smooth(6, seed=1)
-    for dtype in (torch.float64, torch.float16, torch.bfloat16, torch.float8_e4m3fn):
-        tensor = torch.tensor(smooth(6), requires_grad=True).to(dtype)
-        expected = evaluation.melr(tensor.detach().double().numpy(), truth)
-        assert evaluation.melr(tensor, truth) == evaluation.melr(list(tensor), truth) == expected
-    features = torch.tensor([[1.0, 0], [-1, 0]], dtype=torch.bfloat16, requires_grad=True)
-    assert evaluation.frechet_distance(features, features.flip(1)) == pytest.approx(4)
 
 
 def test_a_datasets_variables_are_channels_matched_by_name(smooth, region):

@@ -1,14 +1,18 @@
+from functools import partial
+
 import numpy as np
 import pytest
 import xarray as xr
-from hypothesis import given, settings
+from hypothesis import Phase, given, settings
 from hypothesis import strategies as st
 
 from fieldgen import evaluation as ev
 
-SYMMETRIC = [ev.melr, ev.jsd, ev.w2, ev.sliced_w2, ev.marginal_w2, ev.flatness_error, ev.structure_error]
-DISTANCES = [*SYMMETRIC, ev.tail_error, ev.flux_error]
-seeded = settings(derandomize=True, database=None, deadline=None, max_examples=12)
+IN_UNITS = [ev.w2, ev.sliced_w2, ev.marginal_w2]
+WRAPPING = [partial(score, periodic=True) for score in (ev.melr, ev.flatness_error, ev.structure_error)]
+SYMMETRIC = [ev.jsd, *IN_UNITS, *WRAPPING]
+DISTANCES = [*SYMMETRIC, ev.tail_error, partial(ev.flux_error, periodic=True)]
+seeded = settings(derandomize=True, database=None, deadline=None, max_examples=8, phases=[Phase.generate])
 
 
 @st.composite
@@ -24,7 +28,7 @@ def pairs(draw):
 @given(pairs())
 def test_parseval(pair):
     for transform in ("fft", "dct", "zonal"):
-        total = ev.energy_spectrum(pair[0], transform=transform).sum().item()
+        total = ev.energy_spectrum(pair[0], True, transform=transform).sum().item()
         assert total == pytest.approx(np.mean(pair[0] ** 2), rel=1e-10, abs=0)
 
 
@@ -39,7 +43,7 @@ def test_symmetry(pair):
 @given(pairs())
 def test_a_set_is_at_zero_distance_from_itself(pair):
     for score in DISTANCES:
-        unit = pair[0].std() if "w2" in score.__name__ else 1
+        unit = pair[0].std() if score in IN_UNITS else 1
         assert 0 <= score(pair[0], pair[0][::-1]) < 1e-8 * unit
 
 

@@ -67,8 +67,8 @@ def test_each_channel_has_its_own_units_and_its_name_stays_text(smooth, tmp_path
     result.save(tmp_path / "scores.nc")
 
     assert melr(reference[:, ::-1], reference).max() == 0
-    with pytest.raises(FieldgenError, match="generated in hPa, reference in Pa"):
-        melr(reference.assign_coords(units=("channel", ["K", "hPa"])), reference)
+    in_hectopascals = melr(reference.assign_coords(units=("channel", ["K", "hPa"])), reference)
+    np.testing.assert_allclose(in_hectopascals, [0, np.log(100**2)])
 
 
 def test_the_figure_shows_rain_in_millimetres_on_its_coordinates(smooth, region):

@@ -29,16 +29,16 @@ def test_flux_of_a_triad(sign):
 
 def test_flux_on_a_rectangle_is_conserved_and_follows_reflections(smooth):
     fields = smooth(3, shape=(12, 21), scale=0.3)
-    flux = enstrophy_flux(fields)
+    flux = enstrophy_flux(fields, periodic=True)
     assert abs(flux[-1]) < 1e-12 * abs(flux).max()
-    np.testing.assert_allclose(enstrophy_flux(-fields.swapaxes(1, 2)), flux, atol=1e-14)
+    np.testing.assert_allclose(enstrophy_flux(-fields.swapaxes(1, 2), periodic=True), flux, atol=1e-14)
 
 
 def test_flux_error():
     assert flux_error(2 * triad(), triad()) == pytest.approx(7)
     assert flux_error(np.stack([triad(), -triad()]), triad()) == pytest.approx(1)
     with pytest.raises(FieldgenError, match="no enstrophy flux"):
-        flux_error(triad(), np.ones((16, 16)))
+        flux_error(triad(), np.ones((16, 16)), periodic=True)
     with pytest.raises(FieldgenError, match="periodic grid"):
         flux_error(triad(), triad(), periodic=False)
 
@@ -52,7 +52,8 @@ def test_a_stretched_gaussian_has_flatness_3(smooth):
 def test_increments_wrap_only_on_a_periodic_grid_and_skip_nan():
     step = (np.indices((6, 10))[1] >= 4).astype(float)
     step[0] = np.nan
-    assert flatness(step, separations=[1]).item() == pytest.approx(10 / 2)
+    step = step[None]
+    assert flatness(step, separations=[1], periodic=True).item() == pytest.approx(10 / 2)
     assert flatness(step, separations=[1], periodic=False).item() == pytest.approx(9)
     with pytest.raises(FieldgenError, match="from 1 to 5"):
         flatness(step, separations=[6])

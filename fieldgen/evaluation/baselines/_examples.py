@@ -5,12 +5,16 @@ from numpy.typing import ArrayLike
 
 from fieldgen.core.errors import FieldgenError
 from fieldgen.evaluation.sets._masks import fill_gaps
+from fieldgen.fields import as_fields, describe_grid
+from fieldgen.fields.subsets import spread_out
 
 _OFTEN = 0.02  # of the values: more than rounding puts at one number, and fewer than are dry in any rain
 
 
-def read_examples(context: ArrayLike, count: int) -> tuple[np.ndarray, np.ndarray]:
-    """A copy of the context as (sample, channel, y, x) with its gaps filled, and where it has any value."""
+def read_examples(
+    context: ArrayLike, count: int, periodic: bool | None
+) -> tuple[np.ndarray, np.ndarray, bool]:
+    """A copy as (sample, channel, y, x) with its gaps filled, where it has values, and whether it wraps."""
     examples = np.array(context, dtype=np.float64)
     if examples.ndim not in (3, 4) or not examples.size:
         raise FieldgenError(f"The context has shape {examples.shape}. Give (sample, [channel,] y, x).")
@@ -23,7 +27,8 @@ def read_examples(context: ArrayLike, count: int) -> tuple[np.ndarray, np.ndarra
             "The context holds infinite values, or only NaN. Check the variable and its mask."
         )
     filled = np.stack([fill_gaps(channel) for channel in examples.swapaxes(0, 1)], axis=1)
-    return filled, np.any(~np.isnan(examples), axis=0)
+    wraps = describe_grid(as_fields(context)).periodic if periodic is None else periodic
+    return filled, np.any(~np.isnan(examples), axis=0), wraps
 
 
 def sits_at_bound(channel: np.ndarray) -> bool:
@@ -35,4 +40,4 @@ def sits_at_bound(channel: np.ndarray) -> bool:
 def in_turn(examples: int, count: int) -> np.ndarray:
     """Which example each of `count` fields comes from. A round that is cut short still spans a record."""
     rounds, left = divmod(count, examples)
-    return np.concatenate([np.tile(np.arange(examples), rounds), np.arange(left) * examples // max(left, 1)])
+    return np.concatenate([np.tile(np.arange(examples), rounds), spread_out(examples, left)])

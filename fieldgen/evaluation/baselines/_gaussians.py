@@ -10,7 +10,7 @@ from fieldgen.evaluation.baselines._examples import read_examples, sits_at_bound
 _QUANTILES = 1024
 
 
-def gaussian(context: ArrayLike, count: int, seed: int = 0, *, periodic: bool = True) -> np.ndarray:
+def gaussian(context: ArrayLike, count: int, seed: int = 0, *, periodic: bool | None = None) -> np.ndarray:
     """`count` Gaussian fields that have the context's spectrum in expectation, kept within its bounds.
 
     On a periodic grid they are stationary, with the context's mean and its power in each Fourier mode. On a
@@ -18,7 +18,7 @@ def gaussian(context: ArrayLike, count: int, seed: int = 0, *, periodic: bool = 
     samples are, a channel that often sits at its least value is mapped onto the context's values, and one
     that is never negative is cut off at zero.
     """
-    examples, valid = read_examples(context, count)
+    examples, valid, periodic = read_examples(context, count, periodic)
     fields, moments = _gaussian_like(examples, count, seed, periodic and bool(valid.all()))
     for at, inside in enumerate(valid):
         values = examples[:, at][:, inside]
@@ -37,13 +37,15 @@ def gaussian_blends(examples: np.ndarray, count: int, random: np.random.Generato
     return mean + np.tensordot(weights, examples - mean, axes=1)
 
 
-def gaussian_copula(context: ArrayLike, count: int, seed: int = 0, *, periodic: bool = True) -> np.ndarray:
+def gaussian_copula(
+    context: ArrayLike, count: int, seed: int = 0, *, periodic: bool | None = None
+) -> np.ndarray:
     """`count` Gaussian fields with the covariance of the context's normal scores, mapped onto its values.
 
     The covariance is stationary on a periodic grid, and that between all pixels on a region. Each channel's
     values are pooled over pixels, so rain keeps its share of zeros and is never negative.
     """
-    examples, valid = read_examples(context, count)
+    examples, valid, periodic = read_examples(context, count, periodic)
     values = []
     for channel, inside in zip(examples.swapaxes(0, 1), valid, strict=True):
         ordered = np.sort(channel[:, inside], axis=None)

@@ -22,7 +22,7 @@ def iaaft(
     count: int,
     seed: int = 0,
     *,
-    periodic: bool = True,
+    periodic: bool | None = None,
     exact: Literal["values", "spectrum"] = "values",
 ) -> np.ndarray:
     """`count` surrogates, each with the values and the spectrum of one context field, and random phases.
@@ -31,7 +31,7 @@ def iaaft(
     one comes last, but a channel that sits at a bound always ends on its values. On a region the spectrum is
     the cosine transform of the departure from the mean map, over the usual size of that departure.
     """
-    examples, valid = read_examples(context, count)
+    examples, valid, periodic = read_examples(context, count, periodic)
     random, shape = np.random.default_rng(seed), examples.shape[2:]
     background = _typical(examples, valid, periodic)
     spread = _typical(np.abs(examples - background), valid, periodic)

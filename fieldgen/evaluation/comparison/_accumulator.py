@@ -11,9 +11,8 @@ import xarray as xr
 from fieldgen.core.errors import FieldgenError, check_seed
 from fieldgen.evaluation.comparison._compare import compare
 from fieldgen.evaluation.comparison._result import Comparison
-from fieldgen.evaluation.inputs import Fields
-from fieldgen.evaluation.inputs._alignment import align
-from fieldgen.evaluation.scores._velocity import as_channels
+from fieldgen.evaluation.inputs import Fields, read_inputs
+from fieldgen.evaluation.inputs._blocks import BLOCK, TIME
 
 
 class Accumulator:
@@ -55,7 +54,8 @@ class Accumulator:
     def reset(self) -> None:
         """Forget every batch."""
         self._kept = {
-            role: _Reservoir(role, self._most_fields, self._seed) for role in ("generated", "reference")
+            role: _Reservoir(role, self._most_fields, self._seed, self._options.get("axes"))
+            for role in ("generated", "reference")
         }
 
     def update(self, generated: Fields | None = None, reference: Fields | None = None) -> None:
@@ -85,8 +85,8 @@ class Accumulator:
 class _Reservoir:
     """Up to `most` fields, each field seen being as likely as any other to be among them."""
 
-    def __init__(self, role: str, most: int, seed: int) -> None:
-        self.role, self.most, self.seen = role, most, 0
+    def __init__(self, role: str, most: int, seed: int, axes: str | None) -> None:
+        self.role, self.most, self.axes, self.seen = role, most, axes, 0
         self.random = np.random.default_rng(seed)
         self.rows: list[np.ndarray] = []
         self.first: Any = None
@@ -94,11 +94,11 @@ class _Reservoir:
     def read(self, batch: Fields) -> xr.DataArray:
         """A batch in the order of axes and labels of the first one."""
         earlier = {} if self.first is None else {"earlier": self.first}
-        return align(earlier | {self.role: as_channels(batch)})[0][self.role]
+        return read_inputs(earlier | {self.role: batch}, gradient="dropped", axes=self.axes).arrays[self.role]
 
     def add(self, batch: xr.DataArray) -> None:
         if self.first is None:
-            self.first = batch[:1].drop_vars(["time", "block"], errors="ignore").copy()
+            self.first = batch[:1].drop_vars([TIME, BLOCK], errors="ignore").copy()
         for row in batch.values:
             self.seen += 1
             if len(self.rows) < self.most:
@@ -111,5 +111,4 @@ class _Reservoir:
             raise FieldgenError(f"There are no {self.role} fields yet. Pass some to `update` first.")
         first = self.first
         values = np.reshape(self.rows, (-1, *first.shape[1:]))
-        attrs = first.attrs | ({"periodic": 0} if first.attrs["on_earth"] else {})
-        return xr.DataArray(values, first.coords, first.dims, first.attrs["variable"], attrs)
+        return xr.DataArray(values, first.coords, first.dims, first.attrs["variable"], first.attrs)

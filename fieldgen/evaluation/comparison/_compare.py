@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from typing import Any
+from typing import Any, Unpack
 
 import numpy as np
 import xarray as xr
@@ -15,14 +15,13 @@ from fieldgen.evaluation.comparison._lineup import baseline_count, choose_baseli
 from fieldgen.evaluation.comparison._pictured import map_coordinates
 from fieldgen.evaluation.comparison._result import Comparison
 from fieldgen.evaluation.comparison._scorer import Scorer
-from fieldgen.evaluation.inputs import Fields, Inputs, read_inputs
+from fieldgen.evaluation.inputs import Dims, Fields, Inputs, read_inputs
 from fieldgen.evaluation.labels import MINUS, is_free
 from fieldgen.evaluation.scores import SCORES, choose_scores
 from fieldgen.evaluation.scores._transforms import NAMES
-from fieldgen.evaluation.scores._velocity import as_channels, require_velocity, velocity_channels
+from fieldgen.evaluation.scores._velocity import require_velocity, velocity_channels
 from fieldgen.evaluation.sets._fields import concatenate
 from fieldgen.evaluation.sets._grid import Transform
-from fieldgen.fields import edges_wrap
 
 
 def compare(
@@ -41,10 +40,11 @@ def compare(
     transform: Transform | None = None,
     shells: tuple[int, int] | None = None,
     anomalies: bool = False,
-    area_weighted: bool = False,
+    area_weighted: bool | None = None,
     block: int | str | None = None,
     resamples: int = 100,
     seed: int = 0,
+    **dims: Unpack[Dims],
 ) -> Comparison:
     """Score generated fields against a reference, beside a floor and, given a context, four baselines.
 
@@ -79,7 +79,8 @@ def compare(
     anomalies
         Remove the reference's mean map from every set.
     area_weighted
-        Weight pixels by their area in JSD, the tail error, each W2, the maps and the scores for rain.
+        Weight pixels by their area in JSD, the tail error, each W2, the maps and the scores for rain. By
+        default they are, on a grid of latitude and longitude.
     block
         Resample this many consecutive times together, or a duration such as "5D". By default a `block` or
         `trajectory` coordinate is used, else √n of n times; fields without times are resampled singly.
@@ -87,31 +88,33 @@ def compare(
         Bootstrap replicates behind each 95% interval. 0 skips the intervals.
     seed
         Seeds the baselines and the bootstrap.
+    dims
+        As for every score, except that levels and channels always stay apart. Tensors lose their gradient.
     """
     check_resamples(resamples)
     check_seed(seed)
     candidates, sets = _candidates(generated)
     sets |= {"reference": reference, "context": context, "floor": floor}
+    sets = {role: each for role, each in sets.items() if each is not None}
     inputs = read_inputs(
-        periodic, **{role: as_channels(each) for role, each in sets.items() if each is not None}
+        sets, gradient="dropped", periodic=periodic, transform=transform, area_weighted=area_weighted, **dims
     )
-    inputs = inputs.using(transform=transform, area_weighted=area_weighted).in_blocks(block)
-    inputs, notes = _without_empty_fields(inputs)
-    notes += _notes(inputs, periodic, candidates)
-    grid = inputs.grid
+    inputs, notes = _without_empty_fields(inputs.in_blocks(block))
+    notes += _notes(inputs, candidates)
+    grid, channels = inputs.grid, inputs.names(inputs.channels)
     if vorticity and not grid.periodic:
-        raise FieldgenError("The enstrophy flux needs a periodic grid. On a region, leave vorticity=False.")
-    flow = require_velocity(inputs) if velocity else None
+        raise FieldgenError("The enstrophy flux needs a periodic grid. If it is one, pass periodic=True.")
+    flow = require_velocity(channels) if velocity else None
     if velocity is None:
-        flow = velocity_channels(inputs.channel_names)
+        flow = velocity_channels(channels)
     if vorticity and flow:
         notes.append("The channels hold a velocity, not vorticity, so the fluxes are those of its curl.")
-    elif vorticity and len(inputs.channel_names) > 1:
+    elif vorticity and len(channels) > 1:
         notes.append("Each channel is taken for a vorticity. If they are u and v, ask for velocity instead.")
     has = {
         "context": context is not None,
         "rain": rain is not False and not anomalies,
-        "channels": len(inputs.channel_names) > 1,
+        "channels": len(channels) > 1,
         "velocity": flow is not None,
         "vorticity": vorticity or (flow is not None and grid.periodic),
     }
@@ -122,13 +125,16 @@ def compare(
 
     most = max(len(inputs.arrays[role]) for role in candidates.values())
     conventions = _conventions(inputs, candidates, shells, anomalies, resamples, seed)
-    if (drawn := choose_baselines(baselines)) and context is not None:
-        if (count := baseline_count(inputs, most)) < most:
-            notes.append(f"The baselines have {count} fields each.")
-        inputs = with_baselines(inputs, drawn, count, seed, prior, anomalies)
-    scorer = Scorer(inputs, candidates, names, shells, anomalies, rain, flow, resamples, seed, notes)
-    results = scorer.score()
+    drawn = choose_baselines(baselines)
 
+    def scored(part: Inputs) -> xr.Dataset:
+        if drawn and context is not None:
+            if (count := baseline_count(part, most)) < most:
+                notes.append(f"The baselines have {count} fields each.")
+            part = with_baselines(part, drawn, count, seed, prior, anomalies)
+        return Scorer(part, candidates, names, shells, anomalies, rain, flow, resamples, seed, notes).score()
+
+    results = inputs.each([dim for dim in inputs.kept if dim not in inputs.channels], scored)
     if not (asked_for_rain or results["is_rain"].any()):
         names = [name for name in names if SCORES[name].needs != "rain"]
     bounds = results[names].rename(scored="generator")
@@ -174,14 +180,12 @@ def _without_empty_fields(inputs: Inputs) -> tuple[Inputs, list[str]]:
     return replace(inputs, arrays=arrays, labels=labels), notes
 
 
-def _notes(inputs: Inputs, periodic: bool | None, candidates: dict[str, str]) -> list[str]:
-    grid, truth, notes = inputs.grid, inputs.arrays["reference"].variable, []
-    if grid.circles and not grid.area_weighted:
-        notes.append("Pixels near the poles count as much as any other. Area weights would mend that.")
-    if grid.periodic and periodic is None and not all(edges_wrap(truth[(slice(8), *[0] * (truth.ndim - 3))])):
+def _notes(inputs: Inputs, candidates: dict[str, str]) -> list[str]:
+    notes = []
+    if inputs.grid.is_judged and not inputs.grid.periodic:
         notes.append(
-            "The grid is taken to be periodic, but the edges of the true fields do not join. If they are a "
-            "region, pass periodic=False, or --no-periodic."
+            "The edges of the true fields do not all join, so the grid is not taken to be periodic. If it "
+            "is, pass periodic=True, or --periodic."
         )
     counts = {name: len(inputs.arrays[role]) for name, role in candidates.items()}
     if len(set(counts.values())) > 1:

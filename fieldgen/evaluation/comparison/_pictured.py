@@ -11,6 +11,7 @@ from fieldgen.evaluation.inputs import Inputs
 from fieldgen.evaluation.inputs._alignment import positions
 from fieldgen.evaluation.scores._rain import field_means
 from fieldgen.evaluation.sets._fields import FieldSet, concatenate
+from fieldgen.fields import is_geographic
 
 _EXAMPLES = 6
 _LONGEST_SIDE = 512
@@ -63,7 +64,7 @@ def map_coordinates(inputs: Inputs) -> dict[str, xr.Variable]:
         values, attrs = np.arange(size, dtype=float), {"long_name": axis, "units": "pixels"}
         if given:
             values, attrs["units"] = positions(given[0], axis), str(given[0][axis].attrs.get("units", ""))
-            attrs |= {"long_name": geographic, "units": "°"} if given[0].attrs["in_degrees"] else {}
+            attrs |= {"long_name": geographic, "units": "°"} if is_geographic(given[0]) else {}
         coords[axis] = xr.Variable(axis, values[::step], attrs)
     return coords
 

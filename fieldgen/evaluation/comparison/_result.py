@@ -87,7 +87,7 @@ class Comparison:
     def by_channel(self) -> dict[str, Self]:
         """The result for each channel, by its name, with rain in millimetres. A lone channel has no name."""
         dims = self._channel_dims
-        chosen = product(*(self.scores[dim].values.tolist() for dim in dims))
+        chosen = product(*(self.scores.indexes[dim].tolist() for dim in dims))
         return {
             " ".join(map(str, each)): self.sel(**dict(zip(dims, each, strict=True)))._in_millimetres()
             for each in chosen
@@ -172,7 +172,7 @@ class Comparison:
 
     def _single(self) -> Self:
         labels = {
-            str(dim): self.scores[dim].values.tolist() for dim in self.scores.dims if dim != "generator"
+            str(dim): self.scores.indexes[dim].tolist() for dim in self.scores.dims if dim != "generator"
         }
         first = {dim: values[0] for dim, values in labels.items()}
         if any(len(values) > 1 for values in labels.values()):

@@ -67,9 +67,11 @@ class Scorer:
     def score(self) -> xr.Dataset:
         """Scores over (scored, bound), curves over generator, and what is pictured, for every channel."""
         channels = count()
-        return self.inputs.map(lambda *sets: self._channel(next(channels), sets))
+        return self.inputs.each(
+            self.inputs.kept, lambda part: self._channel(next(channels), [*part.sets().values()])
+        )
 
-    def _channel(self, channel: int, given: tuple[FieldSet, ...]) -> xr.Dataset:
+    def _channel(self, channel: int, given: list[FieldSet]) -> xr.Dataset:
         held = [replace(s, data=s.data.compute()) if s.data.size <= _MOST_HELD_VALUES else s for s in given]
         sets = self._prepared(held)
         pairs, context = line_up(sets, self.candidates), sets.get("context")
@@ -108,9 +110,13 @@ class Scorer:
         parts = self._curves(channel, forms), pictured(shown, rain and not self.anomalies, self.names)
         return xr.merge([xr.Dataset(scores, coords), *parts], join="outer", compat="override")
 
+    @cached_property
+    def _channel_names(self) -> list[str]:
+        return self.inputs.names(self.inputs.kept)
+
     def _label(self, channel: int) -> str:
         """All that a channel is called."""
-        if name := self.inputs.channel_names[channel]:
+        if name := self._channel_names[channel]:
             return name
         keys = ("variable", "long_name", "standard_name")
         return " ".join(str(each.attrs.get(key, "")) for each in self.inputs.arrays.values() for key in keys)
@@ -210,7 +216,7 @@ class Scorer:
 
         sets = sets_of("fields")
         curves = density_curves(sets) if "jsd" in self.names else xr.Dataset(coords={"generator": list(sets)})
-        link = partial(_link_curve, channel, self.inputs.channel_names)
+        link = partial(_link_curve, channel, self._channel_names)
         for name, (curve, scores) in (CURVES | {"link": (link, ("cross_correlation_error",))}).items():
             if set(scores).isdisjoint(self.names) or (needs := SCORES[scores[0]].needs) not in forms:
                 continue

@@ -1,54 +1,87 @@
 """The boundary: turn what users pass into aligned, single-channel sets of fields, and results back."""
 
 import warnings
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import product
-from typing import Any, Self, get_args
+from typing import Any, Literal, Self
 
 import numpy as np
 import xarray as xr
 from numpy.typing import ArrayLike
 
-from fieldgen.core.errors import FieldgenError, unknown
-from fieldgen.evaluation.inputs._alignment import align, positions
+from fieldgen.core.arrays import Array, is_tensor, namespace
+from fieldgen.evaluation.inputs._alignment import align
 from fieldgen.evaluation.inputs._blocks import block_labels
+from fieldgen.evaluation.inputs._geometry import area_weights, read_grid
+from fieldgen.evaluation.inputs._layout import find_grid, laid_out, named_fields, refuse_other_rank
+from fieldgen.evaluation.inputs._naming import (
+    COUNTING,
+    Dims,
+    Gradient,
+    Names,
+    listed,
+    on_one_device,
+    preserved,
+    refuse_gradient,
+    role,
+    score_type,
+)
 from fieldgen.evaluation.sets._fields import FieldSet
 from fieldgen.evaluation.sets._grid import Grid, Transform
-from fieldgen.fields import edges_repeat, edges_wrap, find_axis
+from fieldgen.fields import edges_repeat
+
+__all__ = [
+    "Dims",
+    "Fields",
+    "Inputs",
+    "Score",
+    "area_weights",
+    "as_score",
+    "read_inputs",
+    "read_pair",
+    "refuse_gradient",
+]
 
 Fields = ArrayLike | xr.DataArray | xr.Dataset
-Score = float | xr.DataArray
+Score = Any
+"""A float, or a DataArray over the axes that are kept. Of tensors, a score with a gradient is a tensor."""
 
 _FIELDS_INSPECTED = 4
 
 
 @dataclass(frozen=True)
 class Inputs:
-    """Sets on one grid, by role, each with axes (sample, *channel axes, y, x)."""
+    """Sets on one grid, by role, each with axes (snapshots, *kept axes, *grid).
+
+    Of the kept axes, `channels` hold different quantities, as against lead times or single samples.
+    `reduced` is None unless the user chose axes. It then has the channel axes to average the scores over.
+    """
 
     arrays: dict[str, xr.DataArray]
     grid: Grid
+    channels: tuple[Hashable, ...] = ()
+    reduced: tuple[Hashable, ...] | None = None
+    variables: Hashable | None = None
+    tensors: dict[str, Array] = field(default_factory=dict)
+    score_type: Any = None
+    is_lazy: bool = False
     labels: dict[str, np.ndarray | None] = field(default_factory=dict)
-
-    def using(self, *, transform: Transform | None = None, area_weighted: bool = False) -> Self:
-        """The same sets, analysed as the user chose."""
-        grid = self.grid
-        if transform not in (None, *get_args(Transform)):
-            raise unknown("transform", transform, get_args(Transform))
-        if transform == "fft" and not grid.periodic:
-            raise FieldgenError("A plain FFT needs a periodic grid. Use 'dct' or 'window', or periodic=True.")
-        if transform == "zonal" and not (grid.periodic or grid.circles):
-            raise FieldgenError("A zonal spectrum needs rows that circle the Earth. Use 'dct' or 'window'.")
-        if area_weighted and grid.latitudes is None:
-            raise FieldgenError("Area weights need latitude and longitude. Pass DataArrays that have them.")
-        return replace(
-            self, grid=replace(grid, transform=transform or grid.transform, area_weighted=area_weighted)
-        )
 
     def in_blocks(self, block: int | str | None = None) -> Self:
         """The same sets, with their correlated fields labelled."""
         return replace(self, labels=block_labels(self.arrays, block))
+
+    @property
+    def kept(self) -> tuple[Hashable, ...]:
+        return next(iter(self.arrays.values())).dims[1 : -len(self.grid.shape)]
+
+    @property
+    def linked(self) -> tuple[Hashable, ...]:
+        """The axes whose channels a score between channels takes together: those that it does not keep."""
+        if self.reduced is None:
+            return self.channels
+        return tuple(dim for dim in self.channels if dim in (*self.reduced, self.variables))
 
     @property
     def units(self) -> xr.Variable:
@@ -56,108 +89,138 @@ class Inputs:
         stated = (array["units"].variable for array in self.arrays.values())
         return max(stated, key=lambda units: all(units.values.flat))
 
-    @property
-    def channel_names(self) -> list[str]:
-        """The labels of each channel, in the order of `map` and `joint`. A lone channel has none."""
-        first = next(iter(self.arrays.values()))
-        labels = [
-            next((array for array in self.arrays.values() if dim in array.coords), first)[dim].values
-            for dim in first.dims[1:-2]
-        ]
-        return [" ".join(map(str, each)) for each in product(*labels)]
+    def coordinate(self, dim: Hashable) -> xr.Variable:
+        """The labels along a kept axis, or its places if no set has any."""
+        return max(self.arrays.values(), key=lambda array: dim in array.coords)[dim].variable
 
-    def joint(self) -> dict[str, FieldSet]:
-        """Each set with all its channels, read as (sample, channel, y, x)."""
-        steps = (lambda block: block.reshape(len(block), -1, *block.shape[-2:]),)
+    def names(self, dims: Sequence[Hashable]) -> list[str]:
+        """The labels of each channel along `dims`, in the order of `map` and `joint`."""
+        return [" ".join(map(str, each)) for each in product(*(self.coordinate(dim).values for dim in dims))]
+
+    def sets(self) -> dict[str, FieldSet]:
+        """Each set, with whatever kept axes it still has."""
         return {
-            role: FieldSet(array.variable, self.grid, role, self.labels.get(role), steps)
+            role: FieldSet(array.variable, self.grid, role, self.labels.get(role), self.tensors.get(role))
             for role, array in self.arrays.items()
         }
 
-    def map(self, function: Callable[..., Any]) -> Any:
-        """Call `function` on each channel's sets, and join its results along the channel axes."""
-        first = next(iter(self.arrays.values()))
+    def joint(self) -> dict[str, FieldSet]:
+        """Each set with all its channels, read as (sample, channel, y, x)."""
+        shape = self.grid.shape
+        return {
+            role: fields.then(lambda block: block.reshape(len(block), -1, *shape))
+            for role, fields in self.sets().items()
+        }
 
-        def walk(index: dict[Hashable, int]) -> Any:
-            if len(index) == first.ndim - 3:
-                sets = (
-                    FieldSet(array.variable.isel(index), self.grid, role, self.labels.get(role))
-                    for role, array in self.arrays.items()
-                )
-                return function(*sets)
-            dim = first.dims[1 + len(index)]
-            parts = [walk({**index, dim: at}) for at in range(first.sizes[dim])]
-            labelled = next((array for array in self.arrays.values() if dim in array.coords), first)
-            parts = [xr.DataArray(part) if isinstance(part, float) else part for part in parts]
-            return xr.concat(parts, dim, join="outer").assign_coords({dim: labelled[dim].variable})
+    def each(self, dims: Sequence[Hashable], function: Callable[[Self], Any]) -> Any:
+        """Call `function` on the inputs at each place along `dims`, and join its results along them."""
+        if not dims:
+            return function(self)
+        dim, labels = dims[0], self.coordinate(dims[0])
+        parts = [self._at(dim, at).each(dims[1:], function) for at in range(len(labels))]
+        if is_tensor(parts[0]):
+            return namespace(parts[0]).stack(parts)
+        if isinstance(parts[0], float):
+            return xr.DataArray(parts, {dim: labels}, [dim])
+        return xr.concat(parts, dim, join="outer").assign_coords({dim: labels})
 
-        return walk({})
+    def _at(self, dim: Hashable, at: int) -> Self:
+        axis = 1 + self.kept.index(dim)
+        return replace(
+            self,
+            arrays={role: array.isel({dim: at}) for role, array in self.arrays.items()},
+            tensors={role: tensor.select(axis, at) for role, tensor in self.tensors.items()},
+        )
 
-    def score(self, function: Callable[..., float]) -> Score:
-        """A float for one channel, else a DataArray over the channels."""
-        return as_score(self.map(function))
+    def map(self, function: Callable[..., Any], together: Sequence[Hashable] | None = None) -> Any:
+        """`function` of each channel's sets, or of the `joint` sets of the channels along `together`."""
+        apart = [dim for dim in self.kept if dim not in (together or ())]
+        found = self.each(
+            apart, lambda part: function(*(part.sets() if together is None else part.joint()).values())
+        )
+        averaged = [dim for dim in apart if dim in (self.reduced or ())]
+        if is_tensor(found):
+            axes = tuple(map(apart.index, averaged))
+            return namespace(found).mean(found, axis=axes).to(self.score_type)
+        return found.mean(averaged, skipna=False, keep_attrs=True) if averaged else found
+
+    def score(self, function: Callable[..., Any], together: Sequence[Hashable] | None = None) -> Score:
+        """The same for a function that gives one number. Over chosen axes of dask arrays, it is lazy."""
+        if self.is_lazy and np.ndim(layout := self.map(lambda *_: np.nan, together)):
+            import dask.array
+
+            values = dask.delayed(lambda: self.map(function, together).values)()
+            return layout.copy(data=dask.array.from_delayed(values, layout.shape, float))
+        return as_score(self.map(function, together), self.reduced is not None)
 
 
-def as_score(scores: Score) -> Score:
-    """A float for one channel, else the DataArray."""
-    return float(np.asarray(scores).item()) if np.size(scores) == 1 else scores
+def as_score(scores: Any, is_chosen: bool) -> Score:
+    """One number, unless there are several or the user chose to keep an axis."""
+    if np.shape(scores) and (is_chosen or np.prod(np.shape(scores)) > 1):
+        return scores
+    return scores.reshape(()) if is_tensor(scores) else float(np.asarray(scores).item())
 
 
-def read_inputs(periodic: bool | None, **sets: Fields) -> Inputs:
-    """Check and align sets of fields. An array without coordinates takes those of the others."""
-    arrays, ordered = align(sets)
-    periodic = _is_periodic(periodic, arrays)
-    if periodic and any(edges_repeat(_first_fields(arrays))):
+def read_pair(generated: Fields, reference: Fields, **options: Any) -> Inputs:
+    """`read_inputs` of the two sets that most scores take."""
+    return read_inputs({"generated": generated, "reference": reference}, **options)
+
+
+def read_inputs(
+    given: Mapping[str, Any],
+    *,
+    takes: Literal["2-D fields", "any fields", "values"] = "2-D fields",
+    gradient: Gradient = "refused",
+    periodic: bool | None = False,
+    transform: Transform | None = None,
+    area_weighted: bool | None = None,
+    axes: str | Sequence[str] | None = None,
+    reduce_dims: Names = None,
+    preserve_dims: Names = None,
+) -> Inputs:
+    """Check and align sets of fields, by role. An array without coordinates takes those of the others.
+
+    A score that `takes` values pools them, so that it is all one to it how they are split into fields.
+    One that does not look across the edges leaves `periodic` false, and then they are not inspected.
+    """
+    subjects = {name: f"The {name} fields" for name in given}
+    truth = next((name for name in given if name.startswith(("reference", "context"))), next(iter(given)))
+    sets = {name: named_fields(each, subjects[name], axes, gradient) for name, each in given.items()}
+    if takes != "values" and all(each.is_bare for each in sets.values()):
+        refuse_other_rank(max(sets[truth], *sets.values(), key=lambda each: each.array.ndim), subjects[truth])
+
+    dims = [dim for each in sets.values() for dim in each.array.dims]
+    chosen, apart = preserved(dims, reduce_dims, preserve_dims), listed(preserve_dims)
+    grids = {
+        name: find_grid(each.array, subjects[name], takes != "2-D fields", apart)
+        for name, each in sets.items()
+    }
+    rank = max(2, *map(len, grids.values()))
+    sets = {name: laid_out(each, subjects[name], grids[name], chosen) for name, each in sets.items()}
+    sets = align(sets, rank, truth)
+
+    grid = read_grid(sets, truth, rank, periodic, transform, area_weighted)
+    kept = sets[truth].array.dims[1:-rank]
+    in_time = {dim for dim in kept for each in sets.values() if role(each.array, dim) in (*COUNTING, "lead")}
+    variables = next((each.variables for each in sets.values() if each.variables), None)
+    inputs = Inputs(
+        arrays={name: each.array for name, each in sets.items()},
+        grid=grid,
+        channels=tuple(dim for dim in kept if dim not in in_time),
+        reduced=None if chosen is None else tuple(dim for dim in kept if dim not in (*chosen, variables)),
+        variables=variables,
+        tensors=dict(zip(sets, on_one_device(list(sets.values())), strict=False)),
+        score_type=score_type(sets.values()),
+    )
+    if inputs.tensors:
+        return inputs
+    if chosen is not None and any(getattr(each, "chunks", None) for each in given.values()):
+        return replace(inputs, is_lazy=True)
+    first = sets[truth].array.variable[(slice(_FIELDS_INSPECTED), *[0] * (len(kept) + rank - 2))]
+    if grid.periodic and any(edges_repeat(first)):
         warnings.warn(
             "The last row or column of the fields repeats the first, which blurs a periodic spectrum. Leave "
             "it out, as in fields[..., :-1, :-1].",
-            stacklevel=3,
+            stacklevel=4,
         )
-    return Inputs(arrays, _grid(ordered, periodic))
-
-
-def area_weights(fields: xr.DataArray) -> xr.DataArray:
-    """Each latitude's share of the area of a latitude–longitude grid. The shares sum to 1."""
-    grid = read_inputs(None, given=fields).using(area_weighted=True).grid
-    latitude = fields[find_axis(fields, "y")]
-    shares = grid.areas[latitude.values.argsort().argsort(), 0] / grid.shape[0]
-    return xr.DataArray(shares, {latitude.name: latitude.variable}, latitude.dims, "area_weight")
-
-
-def _first_fields(arrays: dict[str, xr.DataArray]) -> xr.Variable:
-    """A few true fields of the first channel, by which to judge the edges."""
-    fields = arrays.get("reference", next(iter(arrays.values()))).variable
-    return fields[(slice(_FIELDS_INSPECTED), *[0] * (fields.ndim - 3))]
-
-
-def _is_periodic(periodic: bool | None, arrays: dict[str, xr.DataArray]) -> bool:
-    """Bare arrays are periodic. A grid in metres that does not say is so only if its edges join."""
-    on_earth = any(array.attrs["on_earth"] for array in arrays.values())
-    if periodic is None:
-        kinds = {array.attrs["kind"] for array in arrays.values()}
-        if kinds == {"unstated"} and any(array.attrs["in_lengths"] for array in arrays.values()):
-            return all(edges_wrap(_first_fields(arrays)))
-        return kinds <= {"periodic", "unstated"}
-    if periodic and on_earth:
-        message = "Fields on the Earth do not wrap round in both directions, but periodic=True."
-        warnings.warn(f"{message} Their edges will show as small-scale power.", stacklevel=4)
-    return periodic
-
-
-def _grid(array: xr.DataArray, periodic: bool) -> Grid:
-    grid = Grid((array.sizes["y"], array.sizes["x"]), periodic, "fft" if periodic else "dct")
-    if "y" not in array.coords or "x" not in array.coords or min(grid.shape) < 2:
-        return grid
-    steps = [np.diff(positions(array, axis)) for axis in ("y", "x")]
-    even_y, even_x = (bool(step.min() > 0 and np.ptp(step) < 0.05 * step.mean()) for step in steps)
-    dy, dx = (float(step.mean()) for step in steps)
-    grid = replace(
-        grid, spacing=(dy, dx), units=str(array["x"].attrs.get("units", "")), even=(even_y, even_x)
-    )
-    if array.attrs["spacing_km"]:
-        grid = replace(grid, spacing=array.attrs["spacing_km"], units="km")
-    if not array.attrs["in_degrees"]:
-        return grid
-    circles = array.attrs["kind"] == "globe"
-    transform = "zonal" if circles and not periodic else grid.transform
-    return replace(grid, transform=transform, circles=circles, latitudes=tuple(positions(array, "y")))
+    return inputs

@@ -1,164 +1,116 @@
-"""Bring what users pass to the axes (sample, *channel axes, y, x), on one grid with y and x rising."""
+"""Bring several sets to the same axes, labels and units, on one grid whose coordinates rise."""
 
-from collections.abc import Hashable, Mapping
-from itertools import pairwise
-from typing import Any
+from collections.abc import Hashable
 
 import numpy as np
 import xarray as xr
 
 from fieldgen.core.errors import FieldgenError
-from fieldgen.evaluation.inputs._blocks import sample_coordinates
-from fieldgen.evaluation.inputs._conversion import as_array
-from fieldgen.fields import (
-    find_axes,
-    grid_kind,
-    has_lengths,
-    is_geographic,
-    label_grid,
-    label_time,
-    on_earth,
-    spacing_km,
-)
-from fieldgen.fields.units import same_units
+from fieldgen.evaluation.inputs._naming import Named
+from fieldgen.fields import is_position, role_of
+from fieldgen.fields.units import convert
 
-_POSITIONAL = {2: ("y", "x"), 3: ("sample", "y", "x"), 4: ("sample", "channel", "y", "x")}
+_OF_A_STEP = 0.02  # coordinates that differ by less are the same, rounded otherwise
 
 
-def align(sets: Mapping[str, Any]) -> tuple[dict[str, xr.DataArray], xr.DataArray]:
-    """The sets by role, and the one whose coordinates stand for all. A bare array takes that one's order."""
-    arrays = {role: _standard_axes(_labelled(fields, role), role) for role, fields in sets.items()}
-    if len({array.dims for array in arrays.values()}) > 1:
-        arrays = {role: _without_single_channels(array) for role, array in arrays.items()}
-    lead = max(arrays, key=lambda role: ("y" in arrays[role].coords) + ("x" in arrays[role].coords))
-    template = arrays[lead]
-    ordered = _ascending(template)
-    arrays = {role: _aligned(array, role, template, ordered, lead) for role, array in arrays.items()}
-    _check_units(arrays)
-    return arrays, ordered
+def align(sets: dict[str, Named], rank: int, truth: str) -> dict[str, Named]:
+    """Sets with axes (snapshots, *kept, *grid), all in the units of the set `truth` if it states any.
+
+    An axis without labels is taken to be stored in the order of the first set that has them.
+    """
+
+    def detail(role: str) -> tuple[int, ...]:
+        array = sets[role].array
+        return sum(size > 1 for size in array.shape[1:-rank]), not sets[role].is_bare, array.ndim
+
+    lead = max(sets, key=detail)
+    columns = {each.array.attrs.get("stored_columns"): each.array.sizes["x"] for each in sets.values()}
+    for role, each in sets.items():
+        if "x" not in each.array.coords and each.array.sizes["x"] in columns:
+            sets = sets | {role: each.taken("x", np.arange(columns[each.array.sizes["x"]]))}
+    sets = {role: _with_axes(each, role, sets[lead].array, lead, rank) for role, each in sets.items()}
+    dims = sets[lead].array.dims
+    for dim in dims[1:]:
+        if labelled := [role for role, each in sets.items() if dim in each.array.coords]:
+            stored = sets[labelled[0]].array[dim]
+            wanted = stored[np.argsort(positions(stored, dim))] if dim in dims[-rank:] else stored
+            for role, each in sets.items():
+                own = each.array[dim] if role in labelled else stored
+                sets[role] = each.taken(dim, places_of(wanted, own, f"The {role} fields", labelled[0]))
+    units = [
+        each.array["units"] for each in (sets[truth], *sets.values()) if all(each.array["units"].values.flat)
+    ]
+    if units:
+        return {role: in_units(each, units[0].variable, f"The {role} fields") for role, each in sets.items()}
+    return sets
 
 
-def positions(array: xr.DataArray, axis: str) -> np.ndarray:
+def positions(array: xr.DataArray, dim: Hashable) -> np.ndarray:
     """The coordinate along an axis, with no jump where longitudes cross the date line or the meridian."""
-    values = array[axis].values.astype(np.float64)
-    return np.unwrap(values, period=360) if axis == "x" and array.attrs["in_degrees"] else values
+    values = array[dim].values.astype(np.float64)
+    return np.unwrap(values, period=360) if is_position(array, dim, "x") else values
 
 
-def _labelled(fields: Any, role: str) -> xr.DataArray:
-    fields = as_array(fields)
-    if not isinstance(fields, xr.DataArray):
-        fields = xr.DataArray(fields, dims=_POSITIONAL.get(fields.ndim))
-        if fields.ndim > 4:
-            raise FieldgenError(
-                f"The {role} fields have shape {fields.shape}. Give (sample, [channel,] y, x)."
-            )
-    if fields.dtype.kind not in "fiub":
-        raise FieldgenError(f"The {role} fields have type {fields.dtype}. Pass an array of real numbers.")
-    if fields.size == 0:
-        raise FieldgenError(f"The {role} fields are empty, with shape {fields.shape}. Pass at least one.")
-    if fields.ndim < 2:
-        raise FieldgenError(f"The {role} fields have shape {fields.shape}. Give (sample, [channel,] y, x).")
-    return fields
+def _with_axes(fields: Named, role: str, template: xr.DataArray, lead: str, rank: int) -> Named:
+    """The set on the template's axes. One that lacks an axis such as lead time serves for all along it."""
+    array, kept = fields.array, template.dims[1:-rank]
+    mismatch = FieldgenError(
+        f"Each {role} field has shape {array.shape[1:]}, but each {lead} field {template.shape[1:]}. "
+        "Put both on one grid with the same channels, or name the axes of a bare array with `axes`."
+    )
+    single = [dim for dim in array.dims[1:-rank] if dim not in kept and array.sizes[dim] == 1]
+    fields = fields.relabelled(array.squeeze(single).drop_vars(single, errors="ignore"))
+    lacking, names = [dim for dim in kept if dim not in array.dims], list(fields.array.dims)
+    for at, dim in enumerate(names[1:-rank], 1):
+        if dim not in kept:
+            if not (alike := [other for other in lacking if template.sizes[other] == array.sizes[dim]]):
+                raise mismatch
+            names[at] = lacking.pop(lacking.index(alike[0]))
+    fields = fields.renamed(names)
+    for dim in lacking:
+        if template.sizes[dim] > 1 and role_of(template, dim) in ("level", "channel"):
+            raise mismatch
+        fields = fields.repeated(dim, template.sizes[dim])
+    if any(fields.array.sizes.get(dim) != template.sizes[dim] for dim in template.dims[1:]):
+        raise mismatch
+    return fields.transposed(template.dims)
 
 
-def _standard_axes(array: xr.DataArray, role: str) -> xr.DataArray:
-    """The array with axes (sample, *channel axes, y, x), and only the coordinates that matter here."""
-    if (axes := find_axes(array)) is not None:
-        axes = find_axes(array := _without_repeated_meridian(label_time(label_grid(array, axes.y, axes.x))))
-    if axes is None:
-        raise FieldgenError(f"The {role} fields have dimensions {array.dims}. Name two of them y and x.")
-    samples = list(axes.assuming_samples().samples)
-    channels = sorted((dim for dim in array.dims if dim not in (*samples, "y", "x")), key=str)
-    data = array.variable.transpose(*samples, *channels, "y", "x")
-    if len(samples) != 1:
-        data = data.stack(_folded=samples) if samples else data.set_dims(("_folded", *data.dims))
-        data = data.transpose("_folded", ...)
-    data = data.copy(deep=False)
-    data.dims = ("sample", *channels, "y", "x")
-    coords: dict[Hashable, Any] = {
-        dim: (dim, array[dim].values, array[dim].attrs) for dim in data.dims[1:] if dim in array.coords
-    }
-    coords |= sample_coordinates(array, samples)
-    by_channel = "units" in array.coords and {*array["units"].dims} <= {*channels}
-    coords["units"] = array["units"].variable if by_channel else str(array.attrs.get("units") or "")
-    name = str(array.name or array.attrs.get("variable", ""))
-    geometry = {
-        "kind": grid_kind(array),
-        "in_degrees": is_geographic(array),
-        "in_lengths": has_lengths(array),
-        "on_earth": on_earth(array),
-        "spacing_km": spacing_km(array) if on_earth(array) else None,
-    }
-    return xr.DataArray(data, coords=coords, attrs={**array.attrs, **geometry, "variable": name})
-
-
-def _without_repeated_meridian(array: xr.DataArray) -> xr.DataArray:
-    """A globe stored from 0° to 360° has one column twice."""
-    if is_geographic(array) and abs(abs(float(array["x"][-1] - array["x"][0])) - 360) < 1e-3:
-        return array.isel(x=slice(-1)).assign_attrs(stored_columns=array.sizes["x"])
-    return array
-
-
-def _without_single_channels(array: xr.DataArray) -> xr.DataArray:
-    single = [dim for dim in array.dims[1:-2] if array.sizes[dim] == 1]
-    return array.squeeze(single).drop_vars(single, errors="ignore")
-
-
-def _ascending(array: xr.DataArray) -> xr.DataArray:
-    for axis in ("y", "x"):
-        along = positions(array, axis)
-        if (np.diff(along) < 0).any():
-            array = array.isel({axis: np.argsort(along)})
-    return array
-
-
-def _aligned(
-    array: xr.DataArray, role: str, template: xr.DataArray, ordered: xr.DataArray, lead: str
-) -> xr.DataArray:
-    """`array` on the grid and channels of `ordered`, which is `template` with its axes rising."""
-    if "x" not in array.coords and array.sizes["x"] == template.attrs.get("stored_columns"):
-        array = array.isel(x=slice(-1))
-    if array.shape[1:] != template.shape[1:]:
-        raise FieldgenError(
-            f"Each {role} field has shape {array.shape[1:]}, but each {lead} field {template.shape[1:]}. "
-            "Put both on one grid with the same channels, with axes (sample, [channel,] y, x)."
+def places_of(wanted: xr.DataArray, own: xr.DataArray, subject: str, other: str) -> np.ndarray:
+    """Where in the coordinate `own` each wanted label is. They must be the same labels."""
+    labels, targets = own.values, wanted.values
+    if np.array_equal(labels, targets):
+        return np.arange(len(labels))
+    if labels.shape == targets.shape and labels.dtype.kind in "iuf" and targets.dtype.kind in "iuf":
+        labels, targets = labels.astype(float), positions(wanted, wanted.dims[0])
+        tolerance = (
+            _OF_A_STEP * np.diff(np.sort(targets)).min() if len(targets) > 1 else 1e-6 * abs(targets[0])
         )
-    if array.dims != template.dims:
-        array = array.rename(dict(zip(array.dims, template.dims, strict=True)))
-    for dim in template.dims[1:]:
-        if dim in template.coords:
-            own = (array if dim in array.coords else template)[dim].values
-            order = _match(own, ordered, dim)
-            if order is None:
-                wanted = template[dim].values
-                raise FieldgenError(
-                    f"The {role} fields have {dim} from {own[0]} to {own[-1]}, which does not match the "
-                    f"{lead} fields' ({wanted[0]} to {wanted[-1]}). Select or interpolate the same points."
-                )
-            if (order != np.arange(len(order))).any():
-                array = array.isel({dim: order})
-    return array
+        if is_position(wanted, wanted.dims[0], "x"):
+            labels = (labels - targets.min() + tolerance) % 360 + targets.min() - tolerance
+        places = labels.argsort()[targets.argsort().argsort()]
+        if np.allclose(labels[places], targets, rtol=0, atol=tolerance):
+            return places
+    elif labels.shape == targets.shape and (index := own.to_index()).is_unique:
+        places = index.get_indexer(wanted.to_index())
+        if (places >= 0).all():
+            return places
+    raise FieldgenError(
+        f"{subject} have {own.name} from {own.values[0]} to {own.values[-1]}, which does not match the "
+        f"{other} fields' ({wanted.values[0]} to {wanted.values[-1]}). Select or interpolate the same points."
+    )
 
 
-def _match(own: np.ndarray, ordered: xr.DataArray, dim: Hashable) -> np.ndarray | None:
-    """Where in `own` each of the wanted labels is, or None if they differ."""
-    wanted = ordered[dim].values
-    if np.array_equal(own, wanted):
-        return np.arange(len(own))
-    if dim not in ("y", "x"):
-        places = {label: at for at, label in enumerate(own.tolist())}
-        return np.array([places[label] for label in wanted.tolist()]) if set(wanted) == set(own) else None
-    wanted, own = positions(ordered, str(dim)), own.astype(np.float64)
-    tolerance = 0.02 * np.diff(wanted).min() if len(wanted) > 1 else 1e-6
-    if dim == "x" and ordered.attrs["in_degrees"]:
-        own = (own - wanted[0] + tolerance) % 360 + wanted[0] - tolerance
-    order = np.argsort(own)
-    return order if np.allclose(own[order], wanted, rtol=0, atol=tolerance) else None
+def in_units(fields: Named, target: xr.Variable, subject: str) -> Named:
+    """A set whose coordinate `units` is `target`: one text, or one for each channel. It converts lazily."""
+    array = fields.array
 
+    def converted(value: float) -> xr.Variable:
+        rule = np.vectorize(lambda ours, theirs: convert(value, ours, theirs, subject), [float])
+        return xr.apply_ufunc(rule, array["units"].variable, target)
 
-def _check_units(arrays: dict[str, xr.DataArray]) -> None:
-    for channel in np.broadcast(*(array["units"].values for array in arrays.values())):
-        units = {role: str(text) for role, text in zip(arrays, channel, strict=True) if text}
-        if not all(same_units(*pair) for pair in pairwise(units.values())):
-            found = ", ".join(f"{role} in {text}" for role, text in units.items())
-            raise FieldgenError(f"The units differ: {found}. Convert to one, and set the `units` attribute.")
+    zero, one = converted(0.0), converted(1.0)
+    if (zero == 0).all() and (one == 1).all():
+        return fields
+    values = (array if array.chunks else array.chunk("auto")).variable.astype(float) * (one - zero) + zero
+    return fields.relabelled(array.copy(data=values.data).assign_coords(units=target))

@@ -10,7 +10,10 @@ import xarray as xr
 
 from fieldgen.core.errors import FieldgenError
 
-_NAMES = {"block": ("block", "trajectory"), "time": ("time", "valid_time")}
+POOLED, BLOCK, TIME = "snapshots", "snapshot_block", "snapshot_time"
+"""The axis into which samples are folded, and the two coordinates along it."""
+
+_NAMES = {BLOCK: ("block", "trajectory"), TIME: ("time", "valid_time")}
 
 
 def sample_coordinates(array: xr.DataArray, samples: list[Hashable]) -> dict[Hashable, xr.Variable]:
@@ -22,10 +25,10 @@ def sample_coordinates(array: xr.DataArray, samples: list[Hashable]) -> dict[Has
     found: dict[Hashable, xr.Variable] = {}
     for kind, names in _NAMES.items():
         matches: list[Hashable] = [name for name in names if name in along]
-        matches += [name for name in along if kind == "time" and array[name].dtype.kind == "M"]
+        matches += [name for name in along if kind == TIME and array[name].dtype.kind == "M"]
         if matches and len(np.unique(array[matches[0]].values)) > 1:
             values = array[matches[0]].variable.to_base_variable().set_dims(sizes).values
-            found[kind] = xr.Variable("sample", values.ravel())
+            found[kind] = xr.Variable(POOLED, values.ravel())
     return found
 
 
@@ -33,7 +36,7 @@ def block_labels(arrays: dict[str, xr.DataArray], block: int | str | None) -> di
     """For each set, a label that its correlated fields share, or None if they are independent."""
     if block is None:
         return {role: _natural_blocks(array) for role, array in arrays.items()}
-    times = {role: array["time"].values for role, array in arrays.items() if "time" in array.coords}
+    times = {role: array[TIME].values for role, array in arrays.items() if TIME in array.coords}
     if isinstance(block, str):
         chosen = _by_duration(times, block)
     elif isinstance(block, Integral) and block > 0:
@@ -47,10 +50,10 @@ def block_labels(arrays: dict[str, xr.DataArray], block: int | str | None) -> di
 
 
 def _natural_blocks(array: xr.DataArray) -> np.ndarray | None:
-    if "block" in array.coords:
-        return array["block"].values
-    if "time" in array.coords:
-        times, ranks = np.unique_inverse(array["time"].values)
+    if BLOCK in array.coords:
+        return array[BLOCK].values
+    if TIME in array.coords:
+        times, ranks = np.unique_inverse(array[TIME].values)
         return ranks // math.isqrt(len(times))
     return None
 

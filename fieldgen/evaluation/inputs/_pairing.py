@@ -1,157 +1,307 @@
-"""Line up an ensemble (case, member, ...) with its truth (case, ...), and read them a piece at a time."""
+"""Line up an ensemble with its truth by the names of their axes, and sum over them a piece at a time."""
 
-from collections.abc import Callable, Hashable
-from dataclasses import dataclass
+from collections.abc import Callable, Hashable, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
 import numpy as np
 import xarray as xr
 
+from fieldgen.core.arrays import Array, is_tensor, namespace
 from fieldgen.core.errors import FieldgenError
-from fieldgen.evaluation.inputs import area_weights
-from fieldgen.evaluation.inputs._conversion import as_array
-from fieldgen.fields import find_axis
+from fieldgen.evaluation.inputs._alignment import in_units, places_of
+from fieldgen.evaluation.inputs._geometry import area_weights, row_latitudes
+from fieldgen.evaluation.inputs._naming import (
+    COUNTING,
+    Gradient,
+    Named,
+    Names,
+    doubtful_axis,
+    on_one_device,
+    preserved,
+    read,
+    role,
+    score_type,
+    stated_axes,
+)
+from fieldgen.fields import find_axis, grid_dims, role_of
+from fieldgen.fields.canonical import positional_dims
 
-_MEMBER_NAMES = ("member", "number", "realization", "ensemble", "member_id")
-_VALUES_AT_ONCE = 2**21
+Terms = Callable[[Array], list[Array]]
+"""What to sum at each value, given the members' errors along the last axis."""
+
+_MEMBER = "ensemble member"
+_VALUES_AT_ONCE = 2**17  # in float64, they and their temporaries stay in the cache
+_VALUES_IN_A_TASK = 2**23
 
 
 @dataclass(frozen=True)
 class Paired:
-    """Arrays with the truth's axes. The ensemble has members after its first. `channels` carries labels."""
+    """The members (*dims, member), and with the same dims the truth, a mask and the areas of the cells.
 
-    ensemble: Any
-    truth: Any
-    where: np.ndarray
-    areas: np.ndarray
-    channels: xr.DataArray
+    The last three have length 1 along an axis that they lack. `labels` has the dims and their coordinates.
+    """
 
-    @property
-    def members(self) -> int:
-        return self.ensemble.shape[1]
+    members: Any
+    others: tuple[Any, Any, Any]
+    labels: xr.DataArray
+    kept: list[Hashable]
+    cases: list[Hashable]
+    is_chosen: bool
+    is_lazy: bool
+    score_type: Any
 
-    def by_case(self, sums: Callable[[np.ndarray, np.ndarray, np.ndarray], np.ndarray]) -> np.ndarray:
-        """`sums(members, truth, weights)` over the scored values, as (case, channel, sum)."""
-        found, scored = [], 0
-        for case, *channel in np.ndindex(len(self.truth), *self.channels.shape):
-            at = (case, *channel)
-            members = np.asarray(self.ensemble[(case, slice(None), *channel)]).reshape(self.members, -1)
-            truth, areas = np.asarray(self.truth[at], float).ravel(), self.areas[at].ravel()
-            if np.isinf(members).any() or np.isinf(truth).any():
-                raise FieldgenError(f"Case {case} holds infinite values. Drop them, or set them to NaN.")
-            kept = np.flatnonzero(self.where[at].ravel() & ~np.isnan(truth) & ~np.isnan(members).any(axis=0))
-            parts = np.array_split(kept, 1 + members.size // _VALUES_AT_ONCE)
-            found.append(
-                sum(sums(members[:, part].astype(float), truth[part], areas[part]) for part in parts)
-            )
-            scored += len(kept)
-        if not scored:
+    def sums(self, terms: Terms, by_case: bool = False) -> Array:
+        """The sum of the weights, and then the weighted sum of each term, as (sum, *kept axes)."""
+        kept = [*self.kept, *(self.cases if by_case else ())]
+        axes = tuple(at for at, dim in enumerate(self.labels.dims) if dim not in kept)
+        sizes = [size for at, size in enumerate(self.labels.shape) if at not in axes]
+        work, arrays = partial(_sums, terms, axes), (self.members, *self.others)
+        if any(getattr(each, "chunks", None) for each in arrays):
+            totals = _lazy_sums(work, arrays, axes, 1 + len(terms(np.zeros((1, self.members.shape[-1])))))
+            totals = totals if self.is_lazy and sizes else totals.compute()
+        else:
+            totals = work(*arrays).reshape(-1, *sizes)
+        if not hasattr(totals, "dask") and not totals[0].any():
             raise FieldgenError(
                 "No value is left to score: all are NaN, or outside `where`. Check the masks."
             )
-        return np.array(found).reshape((len(self.truth), self.channels.size, -1))
+        return totals if by_case else namespace(totals).where(totals[0] > 0, totals, np.nan)
 
-    def labelled(self, values: np.ndarray, *more: str) -> xr.DataArray:
-        """Values with a first axis of channels, and perhaps `more`, under the channels' own axes."""
-        shaped = values.reshape((*self.channels.shape, *values.shape[1:]))
-        return xr.DataArray(shaped, self.channels.coords, (*self.channels.dims, *more))
+    def labelled(self, values: Array, *first: str) -> Any:
+        """Values with axes (*first, *kept) under their names, and with the `first` axes last."""
+        if is_tensor(values):
+            return values.to(self.score_type)
+        coords = {
+            name: item.variable for name, item in self.labels.coords.items() if {*item.dims} <= {*self.kept}
+        }
+        return xr.DataArray(values, coords, (*first, *self.kept)).transpose(..., *first)
 
 
-def pair(ensemble: Any, truth: Any, where: Any, area_weighted: bool, every_case: bool = False) -> Paired:
-    """Check and align. With `every_case`, the ensemble is one set of fields that serves each case."""
-    ensemble, truth = as_array(ensemble), as_array(truth)
-    if isinstance(truth, xr.DataArray):
-        if isinstance(ensemble, xr.DataArray):  # only then is it safe to move the truth's axes
-            truth = _grid_last(truth)
-            ensemble = _like(ensemble, truth, every_case)
-    elif isinstance(ensemble, xr.DataArray) and not every_case:
-        ensemble = ensemble.transpose(*_members_second(ensemble))
-    labelled = next((each for each in (truth, ensemble) if isinstance(each, xr.DataArray)), None)
-    members, values = (
-        each.variable if isinstance(each, xr.DataArray) else each for each in (ensemble, truth)
-    )
-    if every_case and values.ndim:
-        members = np.broadcast_to(np.asarray(members), (len(values), *members.shape))
-    if members.ndim < 2 or (members.shape[0], *members.shape[2:]) != values.shape or not members.size:
-        raise FieldgenError(
-            f"The ensemble has shape {members.shape}, and the truth {values.shape}. Give (case, member, ...) "
-            "and (case, ...), with at least one case and member."
+def _sums(terms: Terms, axes: tuple[int, ...], members: Any, *others: Any) -> Array:
+    """As (sum, *dims), with length 1 along `axes`. Large arrays are halved until they fit in the cache."""
+    sizes = members.shape[:-1]
+    if not is_tensor(members) and members.size > max(_VALUES_AT_ONCE, members.shape[-1]):
+        axis = next(at for at, size in enumerate(sizes) if size > 1)
+        halves = (
+            [
+                each[(*[slice(None)] * axis, half)] if each.shape[axis] > 1 else each
+                for each in (members, *others)
+            ]
+            for half in (slice(sizes[axis] // 2), slice(sizes[axis] // 2, None))
         )
-    if members.dtype.kind not in "fiub" or values.dtype.kind not in "fiub":
-        raise FieldgenError(f"The values have types {members.dtype} and {values.dtype}. Pass real numbers.")
-    areas = np.ones(())
-    if area_weighted:
-        if labelled is None:
-            raise FieldgenError("Area weights need latitude and longitude. Pass DataArrays that have them.")
-        shares = area_weights(labelled)
-        areas = shares.variable.set_dims(labelled.dims[1 - values.ndim :]).values
-    mask = _mask(where, truth, values.shape)
+        first, second = (_sums(terms, axes, *half) for half in halves)
+        return first + second if axis in axes else np.concatenate([first, second], axis + 1)
+    xp = namespace(members)
+    if not is_tensor(members):
+        members, others = np.asarray(members).astype(float, order="C"), tuple(map(np.asarray, others))
+    truth, where, areas = others
+    with np.errstate(invalid="ignore"):
+        errors = members - truth[..., None]
+    weights = xp.broadcast_to(xp.where(where == 0, 0.0, areas), sizes)
+    if not xp.all(xp.isfinite(errors)) or xp.any(xp.isnan(where)):
+        if xp.any(xp.isinf(members)) or xp.any(xp.isinf(truth)):
+            raise FieldgenError("The ensemble or the truth holds infinite values. Set them to NaN.")
+        known = ~xp.any(xp.isnan(errors), axis=-1) & ~xp.isnan(where)
+        errors, weights = xp.where(known[..., None], errors, 0.0), weights * known
+    return xp.stack([xp.sum(weights * term, axis=axes, keepdims=True) for term in (1, *terms(errors))])
+
+
+def _lazy_sums(work: Callable[..., Array], arrays: Sequence[Any], axes: tuple[int, ...], count: int) -> Any:
+    import dask.array as da
+
+    members, *others = (each.data if each.chunks else each.chunk(-1).data for each in arrays)
+    rank = members.ndim - 1
+    members = members.rechunk({rank: -1})
+    if np.prod(members.chunksize) > _VALUES_IN_A_TASK:
+        members = members.rechunk(
+            ("auto",) * rank + (-1,), block_size_limit=members.itemsize * _VALUES_IN_A_TASK
+        )
+    others = [
+        each.rechunk(
+            [chunks if size > 1 else 1 for chunks, size in zip(members.chunks, each.shape, strict=False)]
+        )
+        for each in others
+    ]
+    index = tuple(f"axis {at}" for at in range(rank))
+    blocks = da.blockwise(
+        lambda block, *rest: work(block[0], *rest),
+        ("sum", *index),
+        *(members, (*index, "member"), *(part for each in others for part in (each, index))),
+        new_axes={"sum": count},
+        adjust_chunks=dict.fromkeys(axes, 1),
+        meta=np.empty((0,) * (rank + 1)),
+    )
+    return blocks.sum(tuple(axis + 1 for axis in axes))
+
+
+def pair(
+    ensemble: Any,
+    truth: Any,
+    where: Any,
+    area_weighted: bool | None,
+    *,
+    gradient: Gradient = "refused",
+    every_case: bool = False,
+    axes: str | Sequence[str] | None = None,
+    reduce_dims: Names = None,
+    preserve_dims: Names = None,
+) -> Paired:
+    """Check and align. With `every_case`, the ensemble is one set of fields that serves each case."""
+    is_dask = any(getattr(each, "chunks", None) for each in (ensemble, truth))
+    members, true = _named(
+        read(ensemble, "The members", gradient), read(truth, "The true values", gradient), axes, every_case
+    )
+    members = _on_axes_of(members, true.array, every_case)
+    sizes = {dim: size for dim, size in members.array.sizes.items() if dim != _MEMBER}
+    for dim, size in true.array.sizes.items():
+        members = members if dim in sizes else members.repeated(dim, size)
+    dims = [*(dim for dim in sizes if dim not in true.array.dims), *true.array.dims]
+    members = _in_order_of(members, true.array, "The members").transposed([*dims, _MEMBER])
+    if all((units := _with_units(true).array["units"].variable).values.flat):
+        members = in_units(_with_units(members), units, "The members")
+    coords = {name: item.variable for each in (members, true) for name, item in each.array.coords.items()}
+    coords = {name: item for name, item in coords.items() if _MEMBER not in item.dims and name != "units"}
+    labels = xr.DataArray(np.broadcast_to(0, members.array.shape[:-1]), coords, dims)
+
+    is_weighted = row_latitudes(labels) is not None if area_weighted is None else area_weighted
+    areas = Named(area_weights(labels) if is_weighted else xr.DataArray(1.0))
+    sets = [members, *(_along(each, dims) for each in (true, _mask(where, labels, true.array), areas))]
+    values = on_one_device(sets) or [each.array.variable for each in sets]
+    chosen = preserved(dims, reduce_dims, preserve_dims)
+    cases, kept = _cases_and_kept(labels, is_settled=chosen is not None or true.is_bare)
+    kept = kept if chosen is None else [dim for dim in dims if dim in (*chosen, true.variables)]
     return Paired(
-        members, values, mask, np.broadcast_to(areas, values.shape), _channels(labelled, values.shape)
+        members=values[0],
+        others=(values[1], values[2], values[3]),
+        labels=labels,
+        kept=kept,
+        cases=[dim for dim in cases if dim not in kept],
+        is_chosen=chosen is not None,
+        is_lazy=is_dask and chosen is not None,
+        score_type=score_type(sets),
     )
 
 
-def _grid_last(truth: xr.DataArray) -> xr.DataArray:
-    grid = [dim for dim in (find_axis(truth, "y"), find_axis(truth, "x")) if dim is not None]
-    channel = ["channel"] if "channel" in truth.dims else []
-    return truth.transpose(..., *channel, *grid) if len(grid) == 2 else truth
+def _named(
+    members: Named, true: Named, axes: str | Sequence[str] | None, every_case: bool
+) -> tuple[Named, Named]:
+    """Bare arrays are (case, member, ...) and (case, ...), unless `axes` names the ensemble's."""
+    if axes is not None and not every_case:
+        members = replace(
+            members.renamed(stated_axes(axes, members.array.shape, "The members")), is_bare=False
+        )
+    shapes = members.array.shape, true.array.shape
+    if (members.is_bare or true.is_bare) and (
+        len(shapes[0]) != len(shapes[1]) + 1 - every_case or not shapes[1]
+    ):
+        raise _unlike(members.array, true.array)
+    if true.is_bare and not members.is_bare and not every_case:
+        dims = members.array.dims
+        member = next((dim for dim in dims if role(members.array, dim) == "member"), dims[1])
+        true = true.renamed([dim for dim in dims if dim != member])
+    elif true.is_bare:
+        rank = len(shapes[1])
+        rest = positional_dims(shapes[1])[1:] if rank in (3, 4) else ("x",) * (rank == 2)
+        true = true.renamed(["case", *(rest if rank < 5 else (*true.array.dims[1:-2], "y", "x"))])
+    if members.is_bare or (true.is_bare and every_case):
+        first, *rest = true.array.dims
+        members = members.renamed([*[first] * (not every_case), "member", *rest])
+    return members, true
 
 
-def _members_second(ensemble: xr.DataArray) -> list[Hashable]:
-    dims = list(ensemble.dims)
-    if named := [dim for dim in dims if dim in _MEMBER_NAMES]:
-        dims.remove(named[0])
-        dims.insert(1, named[0])
-    return dims
-
-
-def _like(ensemble: xr.DataArray, truth: xr.DataArray, every_case: bool) -> xr.DataArray:
-    """The ensemble with its axes and labels in the truth's order. Axes named otherwise go by position."""
-    shared = [dim for dim in truth.dims[every_case:] if dim in ensemble.dims]
-    ensemble = ensemble if every_case else ensemble.transpose(*_members_second(ensemble))
-    own = [dim for dim in ensemble.dims if dim not in shared]
-    if shared == list(truth.dims):
-        ensemble = ensemble.transpose(shared[0], *own, *shared[1:])
-    elif shared == list(truth.dims[1:]):
-        ensemble = ensemble.transpose(*own, *shared)
-    elif set(shared) == set(truth.dims[-len(shared) :]):
-        ensemble = ensemble.transpose(..., *shared)
-    return _same_labels(ensemble, truth, shared)
-
-
-def _same_labels(array: xr.DataArray, truth: xr.DataArray, dims: list[Hashable]) -> xr.DataArray:
-    for dim in dims:
-        if dim in array.coords and dim in truth.coords:
-            own, wanted = array[dim].values, truth[dim].values
-            if np.array_equal(own, wanted):
-                continue
-            order = own.argsort()[wanted.argsort().argsort()] if own.shape == wanted.shape else None
-            alike: Any = np.allclose if own.dtype.kind == wanted.dtype.kind == "f" else np.array_equal
-            if order is None or not alike(own[order], wanted):
-                raise FieldgenError(
-                    f"The truth has other values of {dim}. Select the same ones in each array."
-                )
-            array = array.isel({dim: order})
-    return array
-
-
-def _mask(where: Any, truth: Any, shape: tuple[int, ...]) -> np.ndarray:
-    where = where.filled(False) if np.ma.isMA(where) else where
-    mask = as_array(True if where is None else where)
-    if isinstance(mask, xr.DataArray) and isinstance(truth, xr.DataArray) and {*mask.dims} <= {*truth.dims}:
-        mask = _same_labels(mask, truth, list(mask.dims)).variable.set_dims(truth.dims)
-    try:
-        return np.broadcast_to(np.asarray(mask, bool), shape)
-    except ValueError:
+def _on_axes_of(members: Named, truth: xr.DataArray, every_case: bool) -> Named:
+    """The ensemble with the truth's names for its axes: matched by name, then by role, and then by length."""
+    array = members.array
+    if every_case:
+        drawn = [dim for dim in array.dims if role(array, dim) in COUNTING] or array.dims[:1]
+        array = array.drop_vars([name for name, item in array.coords.items() if {*item.dims} & {*drawn}])
+        members = members.relabelled(array).repeated(_MEMBER, 1)
+        array = members.array.stack(_drawn=[_MEMBER, *drawn], create_index=False).rename(_drawn=_MEMBER)
+        members = replace(members, array=array)
+    names = {dim: dim for dim in array.dims if dim in truth.dims}
+    own = [dim for dim in array.dims if dim not in names]
+    marked = [dim for dim in own if dim == _MEMBER or role(array, dim) == "member"]
+    for dim in (dim for dim in truth.dims if dim not in names):
+        free = [
+            each for each in own if each not in (*names, *marked) and array.sizes[each] == truth.sizes[dim]
+        ]
+        by_role = [each for each in free if role(array, each) == role(truth, dim)]
+        by_length = [each for each in free if {role(array, each), role(truth, dim)} <= {*COUNTING, None}]
+        if len(found := by_role or by_length) == 1:
+            names[found[0]] = dim
+            members = (
+                members if by_role else members.relabelled(members.array.drop_vars(found, errors="ignore"))
+            )
+        elif not found and not every_case:
+            raise _unlike(array, truth)
+    spare = marked or [
+        dim for dim in own if dim not in names and role(array, dim) in ("sample", "trajectory", None)
+    ]
+    if len(spare) != 1:
         raise FieldgenError(
-            f"`where` has shape {mask.shape}, which does not fit the truth's {shape}."
-        ) from None
+            f"The ensemble has axes {array.dims}, and the truth {truth.dims}, so that "
+            f"{' or '.join(map(str, spare)) + ' could count' if spare else 'none counts'} the members. Give "
+            "the ensemble one axis named member, which the truth lacks."
+        )
+    members = members.renamed([_MEMBER if dim in spare else names.get(dim, dim) for dim in array.dims])
+    if any(members.array.sizes.get(dim, size) != size for dim, size in truth.sizes.items()):
+        raise _unlike(array, truth)
+    return members
 
 
-def _channels(labelled: xr.DataArray | None, shape: tuple[int, ...]) -> xr.DataArray:
-    """The axes between the cases and the last two."""
-    sizes = shape[1:-2]
-    if labelled is None or not sizes:
-        return xr.DataArray(np.zeros(sizes), dims=["channel"] if len(sizes) == 1 else None)
-    dims = labelled.dims[-2 - len(sizes) : -2]
-    return xr.DataArray(np.zeros(sizes), {dim: labelled[dim].values for dim in dims}, dims)
+def _unlike(members: xr.DataArray, truth: xr.DataArray) -> FieldgenError:
+    return FieldgenError(
+        f"The ensemble has axes {dict(members.sizes)}, and the truth {dict(truth.sizes)}. Give (case, "
+        "member, ...) and (case, ...), with the same cases on one grid."
+    )
+
+
+def _in_order_of(values: Named, template: xr.DataArray, subject: str) -> Named:
+    for dim in template.dims:
+        if dim in template.coords and dim in values.array.dims and dim in values.array.coords:
+            values = values.taken(dim, places_of(template[dim], values.array[dim], subject, "true"))
+    return values
+
+
+def _with_units(values: Named) -> Named:
+    array = values.array
+    return values.relabelled(
+        array.assign_coords(units=array.coords.get("units", array.attrs.get("units", "")))
+    )
+
+
+def _along(values: Named, dims: list[Hashable]) -> Named:
+    for dim in dims:
+        values = values if dim in values.array.dims else values.repeated(dim, 1)
+    return values.transposed(dims)
+
+
+def _mask(where: Any, labels: xr.DataArray, truth: xr.DataArray) -> Named:
+    """A bare mask lines up with the truth's last axes."""
+    mask = read(True if where is None else where, "The values of `where`", "dropped")
+    if mask.array.ndim <= truth.ndim and (mask.is_bare or not {*mask.array.dims} & {*labels.dims}):
+        mask = mask.renamed(truth.dims[truth.ndim - mask.array.ndim :])
+    if any(
+        size not in (1, labels.sizes[dim]) if dim in labels.dims else True
+        for dim, size in mask.array.sizes.items()
+    ):
+        raise FieldgenError(
+            f"`where` has axes {dict(mask.array.sizes)}, which do not fit the truth's {dict(truth.sizes)}."
+        )
+    return _in_order_of(mask, labels, "The values of `where`")
+
+
+def _cases_and_kept(labels: xr.DataArray, is_settled: bool) -> tuple[list[Hashable], list[Hashable]]:
+    """The axes that count cases, and those that are neither these nor places, which by default are kept."""
+    grid = [find_axis(labels, "y"), find_axis(labels, "x")]
+    if None in grid:  # Stations, or a grid with nameless axes.
+        last = grid_dims(labels) or labels.dims[1:][-1:]
+        grid += [dim for dim in last if role_of(labels, dim) not in ("level", "channel", "lead")]
+    cases = [dim for dim in labels.dims if role(labels, dim) in COUNTING]
+    nameless = [dim for dim in labels.dims if dim not in grid and role(labels, dim) is None]
+    if not cases and nameless[1:] and not is_settled:
+        raise doubtful_axis("The true values", nameless[0])
+    cases = cases or nameless[:1]
+    return cases, [dim for dim in labels.dims if dim not in (*cases, *grid)]

@@ -1,6 +1,5 @@
 """How often samples are copies of the context.
 
-A sample is a copy if its nearest context field is closer than a third of the second nearest.
 On a periodic grid the distance is the least over every shift, reflection, quarter
 turn and sign. Shifts leave Fourier amplitudes alone, so | |ĝ| − |ĉ| | bounds that distance from below,
 and only the pairs that could change the answer are searched.
@@ -9,12 +8,13 @@ and only the pairs that could change the answer are searched.
 import hashlib
 from collections import Counter
 from functools import partial
+from typing import Unpack
 
 import numpy as np
 from scipy import fft
 
 from fieldgen.core.errors import FieldgenError
-from fieldgen.evaluation.inputs import Fields, Score, read_inputs
+from fieldgen.evaluation.inputs import Dims, Fields, Score, read_inputs
 from fieldgen.evaluation.scores._distances import amplitudes, best_overlaps, squared_distances, views
 from fieldgen.evaluation.sets._fields import FieldSet, concatenate
 from fieldgen.evaluation.sets._grid import Grid
@@ -25,13 +25,24 @@ _IDENTICAL = 1e-10  # of a field's squared norm
 _SEARCH_PIXELS = 2**17
 
 
-def copy_rate(generated: Fields, context: Fields, *, periodic: bool | None = None) -> Score:
+def copy_rate(
+    generated: Fields, context: Fields, *, periodic: bool | None = None, **dims: Unpack[Dims]
+) -> Score:
     """The share of generated fields that copy a context field, from 0 to 1.
+
+        a copy has d₁ < d₂ / 3,   for its distances d₁ and d₂ to the two nearest context fields
 
     On a periodic grid, shifted, reflected, turned and negated copies count too. For a control, pass
     held-out true fields as `generated`. Pixels that are NaN in any field are left out.
+
+    Examples
+    --------
+    >>> fields = np.random.default_rng(0).standard_normal((8, 16, 24))
+    >>> copy_rate(fields, fields[:2])
+    0.25
     """
-    return read_inputs(periodic, generated=generated, context=context).score(share_copied)
+    inputs = read_inputs({"generated": generated, "context": context}, periodic=periodic, **dims)
+    return inputs.score(share_copied)
 
 
 def share_copied(generated: FieldSet, context: FieldSet) -> float:

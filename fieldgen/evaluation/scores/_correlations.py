@@ -6,11 +6,13 @@ a and b are departures from a set's own mean map, and the sums run over fields a
 at which both have values. The shift r lies along y or along x.
 """
 
+from typing import Unpack
+
 import numpy as np
 import xarray as xr
 
 from fieldgen.core.errors import FieldgenError
-from fieldgen.evaluation.inputs import Fields, Score, read_inputs
+from fieldgen.evaluation.inputs import Dims, Fields, Score, read_pair
 from fieldgen.evaluation.sets._fields import FieldSet
 from fieldgen.evaluation.sets._grid import Grid
 from fieldgen.evaluation.sets._masks import share_mask
@@ -20,25 +22,44 @@ Shift = tuple[int, int]  # the axis, −2 or −1, and the pixels along it
 _CHANNEL_SHIFTS = (1, 2, 4)
 
 
-def correlation_error(generated: Fields, reference: Fields, *, periodic: bool | None = None) -> Score:
-    """The mean error of the correlation between places, from 0 to 2.
+def correlation_error(
+    generated: Fields, reference: Fields, *, periodic: bool | None = None, **dims: Unpack[Dims]
+) -> Score:
+    """The error of the correlation ρ between places, from 0 to 2.
+
+        mean over shifts r of |ρ_generated(r) − ρ_reference(r)|
 
     Places are 1, 2, 3, 4, 6, 8, 12, ... pixels apart along y and along x, up to half of a side that wraps
     round and three quarters of one that does not. Each set's own mean map is removed, and NaN is left out.
+
+    Examples
+    --------
+    >>> fields = np.random.default_rng(0).standard_normal((8, 16, 24))
+    >>> round(correlation_error(fields + 100 * fields[:, :1, :1], fields), 1)
+    1.0
     """
-    inputs = read_inputs(periodic, generated=generated, reference=reference)
+    inputs = read_pair(generated, reference, periodic=periodic, **dims)
     return inputs.score(lambda *sets: correlation_distance(*share_mask(*sets)))
 
 
-def cross_correlation_error(generated: Fields, reference: Fields, *, periodic: bool | None = None) -> float:
-    """The error of the correlation between two channels, averaged over all pairs of them, from 0 to 2.
+def cross_correlation_error(
+    generated: Fields, reference: Fields, *, periodic: bool | None = None, **dims: Unpack[Dims]
+) -> Score:
+    """The error of the correlation ρ between two channels or levels a and b, from 0 to 2.
 
-    A pair's error is the largest at the same place and at 1, 2 and 4 pixels in each direction, so a channel
-    that follows another's slope counts too. Each set's own mean map is removed, and NaN is left out.
+        mean over pairs (a, b) of the greatest over shifts r of |ρ_ab,generated(r) − ρ_ab,reference(r)|
+
+    r is 0, and 1, 2 and 4 pixels in each direction, so a channel that follows another's slope counts too.
+    Each set's own mean map is removed, and NaN is left out.
+
+    Examples
+    --------
+    >>> fields = np.random.default_rng(0).standard_normal((8, 16, 24))
+    >>> round(cross_correlation_error((fields, -fields), (fields, fields)), 3)
+    2.0
     """
-    sets = read_inputs(periodic, generated=generated, reference=reference).joint().values()
-    own, truth = share_mask(*sets)
-    return link_distance(own, truth)
+    inputs = read_pair(generated, reference, periodic=periodic, **dims)
+    return inputs.score(lambda *sets: link_distance(*share_mask(*sets)), inputs.linked)
 
 
 def correlation_distance(generated: FieldSet, reference: FieldSet) -> float:
@@ -82,13 +103,9 @@ def channel_correlations(fields: FieldSet) -> np.ndarray:
     return _correlations(fields, ((-1, 0),))[0]
 
 
-def _wraps(grid: Grid, axis: int) -> bool:
-    return grid.periodic or (grid.circles and axis == -1)
-
-
 def _place_shifts(grid: Grid) -> tuple[Shift, ...]:
     steps = sorted(factor * 2**power for factor in (1, 3) for power in range(max(grid.shape).bit_length()))
-    reach = {axis: grid.shape[axis] * (0.5 if _wraps(grid, axis) else 0.75) for axis in (-2, -1)}
+    reach = {axis: grid.shape[axis] * (0.5 if grid.wraps[axis] else 0.75) for axis in (-2, -1)}
     return tuple((axis, step) for axis in reach for step in steps if step <= reach[axis])
 
 
@@ -113,7 +130,7 @@ def _lagged_sums(anomalies: np.ndarray, grid: Grid, shifts: tuple[Shift, ...]) -
     complete, values = valid.all(), np.where(valid, anomalies, 0)
 
     def ends(array: np.ndarray, axis: int, step: int) -> tuple[np.ndarray, np.ndarray]:
-        if _wraps(grid, axis) or not step:
+        if grid.wraps[axis] or not step:
             return array, np.roll(array, -step, axis)
         return (
             (array[..., :-step], array[..., step:])

@@ -1,30 +1,41 @@
 """The Jensen–Shannon divergence between the pooled pixel values of two sets.
 
-    JSD(p, q) = ½ KL(p ‖ m) + ½ KL(q ‖ m),   m = ½ (p + q)
-
-p and q are Gaussian kernel density estimates with one Scott bandwidth, plus an atom at exactly zero.
+The densities are Gaussian kernel density estimates with one Scott bandwidth, plus an atom at exactly zero.
 Values are binned linearly on a grid much finer than the bandwidth and then smoothed, so the cost
 is one pass over the pixels. Where no value is negative, the kernels reflect at zero.
 """
+
+from typing import Unpack
 
 import numpy as np
 import xarray as xr
 from scipy.special import entr
 
-from fieldgen.evaluation.inputs import Fields, Score, read_inputs
+from fieldgen.evaluation.inputs import Dims, Fields, Score, read_pair
 from fieldgen.evaluation.scores._histograms import Bins, paired_masses
 from fieldgen.evaluation.sets._fields import FieldSet
 
 _PLOTTED_POINTS = 256
 
 
-def jsd(generated: Fields, reference: Fields, *, area_weighted: bool = False) -> Score:
+def jsd(
+    generated: Fields, reference: Fields, *, area_weighted: bool | None = None, **dims: Unpack[Dims]
+) -> Score:
     """The Jensen–Shannon divergence of the pixel values, in nats: 0 if alike, ln 2 if disjoint.
 
+        JSD = ½ KL(p ‖ m) + ½ KL(q ‖ m),   m = ½ (p + q),   for kernel density estimates p and q
+
     NaN is left out, and so is any pixel that either set masks in all its fields.
+
+    Examples
+    --------
+    >>> fields = np.random.default_rng(0).standard_normal((8, 16, 24))
+    >>> round(jsd(fields + 1000, fields), 2)
+    0.69
     """
-    inputs = read_inputs(None, generated=generated, reference=reference)
-    return inputs.using(area_weighted=area_weighted).score(divergence)
+    return read_pair(generated, reference, takes="values", area_weighted=area_weighted, **dims).score(
+        divergence
+    )
 
 
 def divergence(generated: FieldSet, reference: FieldSet) -> float:

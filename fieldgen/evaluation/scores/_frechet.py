@@ -1,19 +1,27 @@
 """The Fréchet distance between Gaussians fitted to two sets of features.
 
-    d = |μ_g − μ_r|² + tr Σ_g + tr Σ_r − 2 tr (Σ_g Σ_r)^½
-
-With Σ = AᵀA, the last trace is the sum of the singular values of A_g A_rᵀ, which is real at any rank.
+With Σ = AᵀA, tr (Σ_g Σ_r)^½ is the sum of the singular values of A_g A_rᵀ, which is real at any rank.
 """
 
 import numpy as np
+import xarray as xr
 from numpy.typing import ArrayLike
 
 from fieldgen.core.errors import FieldgenError
-from fieldgen.evaluation.inputs._conversion import as_array
+from fieldgen.evaluation.inputs import refuse_gradient
+from fieldgen.fields import as_array, role_of
 
 
 def frechet_distance(generated_features: ArrayLike, reference_features: ArrayLike) -> float:
-    """The Fréchet distance of features with axes (sample, feature). As in FID, it is not rooted."""
+    """The Fréchet distance of features with axes (sample, feature). As in FID, it is not rooted.
+
+        d = |μ_g − μ_r|² + tr Σ_g + tr Σ_r − 2 tr (Σ_g Σ_r)^½
+
+    Examples
+    --------
+    >>> round(frechet_distance([(1, 0), (-1, 0)], [(0, 1), (0, -1)]), 3)
+    4.0
+    """
     first, second = _read(generated_features, "generated"), _read(reference_features, "reference")
     if first.shape[1] != second.shape[1]:
         raise FieldgenError(
@@ -26,7 +34,11 @@ def frechet_distance(generated_features: ArrayLike, reference_features: ArrayLik
 
 
 def _read(features: ArrayLike, role: str) -> np.ndarray:
-    values = np.asarray(as_array(features))
+    refuse_gradient(features, "The Fréchet distance has no gradient")
+    array = as_array(features)
+    if isinstance(array, xr.DataArray):
+        array = array.transpose(..., *(dim for dim in array.dims if role_of(array, dim) == "channel"))
+    values = np.asarray(array)
     if values.dtype.kind not in "fiub" or values.ndim != 2 or len(values) < 2 or not values.size:
         raise FieldgenError(
             f"The {role} features have shape {values.shape} and type {values.dtype}. Give real numbers "

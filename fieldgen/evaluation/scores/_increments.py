@@ -1,19 +1,18 @@
 """Moments of increments, which show roughness, fronts and filaments.
 
-    S_p(r) = mean |δ|^p,   F(r) = S_4 / S_2²,   δ = f(x + r) − f(x)
-
-Each is taken along y and along x, and the two are averaged, so a stretched Gaussian field still has F = 3.
+Each is taken along y and along x, and the two are averaged, so a stretched Gaussian field has flatness 3.
 """
 
 from collections.abc import Callable, Sequence
 from functools import partial
 from numbers import Integral
+from typing import Unpack
 
 import numpy as np
 import xarray as xr
 
 from fieldgen.core.errors import FieldgenError
-from fieldgen.evaluation.inputs import Fields, Score, read_inputs
+from fieldgen.evaluation.inputs import Dims, Fields, Score, read_inputs, read_pair
 from fieldgen.evaluation.sets._fields import FieldSet
 from fieldgen.evaluation.sets._grid import Grid
 
@@ -21,14 +20,27 @@ Statistic = Callable[[FieldSet, tuple[int, ...]], np.ndarray]
 
 
 def flatness(
-    fields: Fields, *, separations: Sequence[int] | None = None, periodic: bool | None = None
+    fields: Fields,
+    *,
+    separations: Sequence[int] | None = None,
+    periodic: bool | None = None,
+    **dims: Unpack[Dims],
 ) -> xr.DataArray:
-    """The flatness of increments over ([channel,] separation). A stationary Gaussian field gives 3.
+    """The flatness of increments, over the kept axes and `separation`. A stationary Gaussian field gives 3.
+
+        F(r) = mean δ⁴ / (mean δ²)²,   δ = f(x + r) − f(x)
 
     `separations` are in pixels: by default those of 1, 2, 4 and 8 that fit the grid. Increments wrap
     round only on a periodic grid, and those that touch NaN are left out. A constant field gives NaN.
+
+    Examples
+    --------
+    >>> fields = np.random.default_rng(0).standard_normal((8, 16, 24))
+    >>> flatness(fields).values.round()
+    array([3., 3., 3., 3.])
     """
-    return read_inputs(periodic, given=fields).map(partial(flatness_curve, separations=separations))
+    inputs = read_inputs({"given": fields}, periodic=periodic, **dims)
+    return inputs.map(partial(flatness_curve, separations=separations))
 
 
 def structure_function(
@@ -37,23 +49,54 @@ def structure_function(
     order: float = 2,
     separations: Sequence[int] | None = None,
     periodic: bool | None = None,
+    **dims: Unpack[Dims],
 ) -> xr.DataArray:
-    """mean |δ|^order over ([channel,] separation). The other options are those of `flatness`."""
+    """A moment of the increments, over the kept axes and `separation`. The options are those of `flatness`.
+
+        S(r) = mean |δ|^order,   δ = f(x + r) − f(x)
+
+    Examples
+    --------
+    >>> fields = np.random.default_rng(0).standard_normal((8, 16, 24))
+    >>> structure_function(fields).values.round()
+    array([2., 2., 2., 2.])
+    """
     if not 0 < order < np.inf:
         raise FieldgenError(f"order is {order}. Give a number above 0, such as 2.")
-    return read_inputs(periodic, given=fields).map(
-        partial(structure_curve, order=order, separations=separations)
-    )
+    inputs = read_inputs({"given": fields}, periodic=periodic, **dims)
+    return inputs.map(partial(structure_curve, order=order, separations=separations))
 
 
-def flatness_error(generated: Fields, reference: Fields, *, periodic: bool | None = None) -> Score:
-    """The mean over separations of |ln(F_generated / F_reference)|."""
-    return read_inputs(periodic, generated=generated, reference=reference).score(flatness_log_ratio)
+def flatness_error(
+    generated: Fields, reference: Fields, *, periodic: bool | None = None, **dims: Unpack[Dims]
+) -> Score:
+    """The error of the `flatness` F.
+
+        mean over separations of |ln(F_generated / F_reference)|
+
+    Examples
+    --------
+    >>> fields = np.random.default_rng(0).standard_normal((8, 16, 24))
+    >>> round(flatness_error(2 * fields, fields), 3)
+    0.0
+    """
+    return read_pair(generated, reference, periodic=periodic, **dims).score(flatness_log_ratio)
 
 
-def structure_error(generated: Fields, reference: Fields, *, periodic: bool | None = None) -> Score:
-    """The mean over separations of |ln(S_generated / S_reference)|, at order 2."""
-    return read_inputs(periodic, generated=generated, reference=reference).score(structure_log_ratio)
+def structure_error(
+    generated: Fields, reference: Fields, *, periodic: bool | None = None, **dims: Unpack[Dims]
+) -> Score:
+    """The error of the `structure_function` S of order 2.
+
+        mean over separations of |ln(S_generated / S_reference)|
+
+    Examples
+    --------
+    >>> fields = np.random.default_rng(0).standard_normal((8, 16, 24))
+    >>> round(structure_error(2 * fields, fields), 3)  # ln 4
+    1.386
+    """
+    return read_pair(generated, reference, periodic=periodic, **dims).score(structure_log_ratio)
 
 
 def _increment_sums(batch: np.ndarray, grid: Grid, steps: tuple[int, ...], order: float) -> np.ndarray:

@@ -1,15 +1,12 @@
-"""Errors in the maps of the mean μ and of the standard deviation σ. ⟨ ⟩ is a mean over pixels.
-
-mean map error   = √(⟨(μ_generated − μ_reference)²⟩ / ⟨σ_reference²⟩)
-spread map error = √(⟨(σ_generated − σ_reference)²⟩ / ⟨σ_reference²⟩)
-"""
+"""Errors in the maps of each pixel's mean and standard deviation."""
 
 from functools import partial
+from typing import Unpack
 
 import numpy as np
 
 from fieldgen.core.errors import FieldgenError
-from fieldgen.evaluation.inputs import Fields, Score, read_inputs
+from fieldgen.evaluation.inputs import Dims, Fields, Score, read_pair
 from fieldgen.evaluation.sets._fields import FieldSet
 from fieldgen.evaluation.sets._masks import shared_pixels
 
@@ -17,16 +14,36 @@ from fieldgen.evaluation.sets._masks import shared_pixels
 _RESAMPLED_PIXELS = 2**13
 
 
-def mean_map_error(generated: Fields, reference: Fields, *, area_weighted: bool = False) -> Score:
-    """The root mean square error of the mean map, in standard deviations of the reference about its own."""
-    inputs = read_inputs(None, generated=generated, reference=reference)
-    return inputs.using(area_weighted=area_weighted).score(mean_map_distance)
+def mean_map_error(
+    generated: Fields, reference: Fields, *, area_weighted: bool | None = None, **dims: Unpack[Dims]
+) -> Score:
+    """The error of the mean map μ, in standard deviations σ of the reference about its own.
+
+        √(⟨(μ_generated − μ_reference)²⟩ / ⟨σ_reference²⟩),   where ⟨ ⟩ is a mean over pixels
+
+    Examples
+    --------
+    >>> fields = np.random.default_rng(0).standard_normal((8, 16, 24))
+    >>> round(mean_map_error(fields + 2, fields), 1)
+    2.0
+    """
+    return read_pair(generated, reference, area_weighted=area_weighted, **dims).score(mean_map_distance)
 
 
-def spread_map_error(generated: Fields, reference: Fields, *, area_weighted: bool = False) -> Score:
-    """The root mean square error of each pixel's standard deviation, relative to the reference's."""
-    inputs = read_inputs(None, generated=generated, reference=reference)
-    return inputs.using(area_weighted=area_weighted).score(spread_map_distance)
+def spread_map_error(
+    generated: Fields, reference: Fields, *, area_weighted: bool | None = None, **dims: Unpack[Dims]
+) -> Score:
+    """The relative error of each pixel's standard deviation σ.
+
+        √(⟨(σ_generated − σ_reference)²⟩ / ⟨σ_reference²⟩),   where ⟨ ⟩ is a mean over pixels
+
+    Examples
+    --------
+    >>> fields = np.random.default_rng(0).standard_normal((8, 16, 24))
+    >>> round(spread_map_error(1.3 * fields, fields), 3)
+    0.3
+    """
+    return read_pair(generated, reference, area_weighted=area_weighted, **dims).score(spread_map_distance)
 
 
 def _map_distance(generated: FieldSet, reference: FieldSet, of_spread: bool) -> float:

@@ -1,17 +1,16 @@
 """How much of the samples is cut and pasted from the context.
 
-A patch of 5 × 5 pixels is a copy if some patch of one context field is closer to it than a third of the
-distance to any patch of any other. Each patch loses its mean first. On a periodic grid it may also be
-reflected, turned or negated.
+Each patch loses its mean first. On a periodic grid it may also be reflected, turned or negated.
 """
 
 import math
+from typing import Unpack
 
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
 from fieldgen.core.errors import FieldgenError
-from fieldgen.evaluation.inputs import Fields, Score, read_inputs
+from fieldgen.evaluation.inputs import Dims, Fields, Score, read_inputs
 from fieldgen.evaluation.scores._distances import views
 from fieldgen.evaluation.sets._fields import FieldSet, concatenate
 
@@ -25,14 +24,25 @@ _MOST_PLACES = 2**20
 _PLACES_AT_ONCE = 1024
 
 
-def patch_copy_rate(generated: Fields, context: Fields, *, periodic: bool | None = None) -> Score:
-    """The share of small patches that are copied from anywhere in the context, from 0 to 1.
+def patch_copy_rate(
+    generated: Fields, context: Fields, *, periodic: bool | None = None, **dims: Unpack[Dims]
+) -> Score:
+    """The share of patches of 5 × 5 pixels that are copied from anywhere in the context, from 0 to 1.
+
+        a copy has d₁ < d₂ / 3,   for its distances to the nearest patches of the two nearest context fields
 
     It catches a collage, which `copy_rate` misses. For a control, pass held-out true fields as `generated`.
     Up to 512 patches are tried, none of them flat or with NaN. In a context of over a million values, only
     the middle of the grid is searched.
+
+    Examples
+    --------
+    >>> fields = np.random.default_rng(0).standard_normal((8, 16, 24))
+    >>> patch_copy_rate(fields, fields[:2])
+    0.25
     """
-    return read_inputs(periodic, generated=generated, context=context).score(share_pasted)
+    inputs = read_inputs({"generated": generated, "context": context}, periodic=periodic, **dims)
+    return inputs.score(share_pasted)
 
 
 def share_pasted(generated: FieldSet, context: FieldSet) -> float:

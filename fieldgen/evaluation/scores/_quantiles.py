@@ -1,18 +1,16 @@
 """Quantiles Q of the pooled pixel values, and the scores that compare them.
 
-    marginal W2² = ∫ (Q_generated − Q_reference)² dp
-    tail error   = mean over p of |Q_generated(p) − Q_reference(p)| / σ_reference
-
 Both stream, and are exact to one bin of the histogram: 1/4096 of its span, or finer.
 """
 
 from collections.abc import Sequence
+from typing import Unpack
 
 import numpy as np
 import xarray as xr
 
 from fieldgen.core.errors import FieldgenError
-from fieldgen.evaluation.inputs import Fields, Score, read_inputs
+from fieldgen.evaluation.inputs import Dims, Fields, Score, read_inputs, read_pair
 from fieldgen.evaluation.scores._histograms import Bins, paired_masses
 from fieldgen.evaluation.scores._transport import couple_sorted
 from fieldgen.evaluation.sets._fields import FieldSet
@@ -23,14 +21,26 @@ _PLOTTED = np.concatenate([_RARE, np.linspace(0.15, 0.85, 15), 1 - _RARE[::-1]])
 
 
 def tail_quantiles(
-    fields: Fields, *, quantiles: Sequence[float] = TAILS, area_weighted: bool = False
+    fields: Fields,
+    *,
+    quantiles: Sequence[float] = TAILS,
+    area_weighted: bool | None = None,
+    **dims: Unpack[Dims],
 ) -> xr.DataArray:
-    """Quantiles of the pooled pixel values, over ([channel,] quantile). NaN is left out."""
+    """Quantiles of the pooled pixel values, over the kept axes and `quantile`. NaN is left out.
+
+        Q(p) = the least value at or below which a share p of the values lie
+
+    Examples
+    --------
+    >>> fields = np.random.default_rng(0).standard_normal((8, 16, 24))
+    >>> tail_quantiles(fields, quantiles=[0.16, 0.84]).values.round()
+    array([-1.,  1.])
+    """
     levels = np.atleast_1d(quantiles)
     if not levels.size or not ((levels > 0) & (levels < 1)).all():
         raise FieldgenError(f"The quantiles are {quantiles}. Give shares between 0 and 1, such as 0.99.")
-
-    inputs = read_inputs(None, given=fields).using(area_weighted=area_weighted)
+    inputs = read_inputs({"given": fields}, takes="values", area_weighted=area_weighted, **dims)
     return inputs.map(lambda given: quantile_curve(given, levels).rename(probability="quantile"))
 
 
@@ -40,16 +50,40 @@ def quantile_curve(fields: FieldSet, levels: np.ndarray = _PLOTTED) -> xr.DataAr
     return xr.DataArray(_quantiles(bins, bins.masses(fields), levels), {"probability": levels})
 
 
-def tail_error(generated: Fields, reference: Fields, *, area_weighted: bool = False) -> Score:
-    """The mean error of the 0.1, 1, 99 and 99.9% quantiles, in standard deviations of the reference."""
-    inputs = read_inputs(None, generated=generated, reference=reference)
-    return inputs.using(area_weighted=area_weighted).score(relative_tail_error)
+def tail_error(
+    generated: Fields, reference: Fields, *, area_weighted: bool | None = None, **dims: Unpack[Dims]
+) -> Score:
+    """The error of the quantiles Q in the tails, in standard deviations σ of the reference.
+
+        mean over p = 0.1, 1, 99 and 99.9% of |Q_generated(p) − Q_reference(p)| / σ
+
+    Examples
+    --------
+    >>> fields = np.random.default_rng(0).standard_normal((8, 16, 24))
+    >>> round(tail_error(fields + 2, fields), 1)
+    2.0
+    """
+    return read_pair(generated, reference, takes="values", area_weighted=area_weighted, **dims).score(
+        relative_tail_error
+    )
 
 
-def marginal_w2(generated: Fields, reference: Fields, *, area_weighted: bool = False) -> Score:
-    """W2 between the pooled pixel values of two sets, in their units. NaN is left out."""
-    inputs = read_inputs(None, generated=generated, reference=reference)
-    return inputs.using(area_weighted=area_weighted).score(marginal_distance)
+def marginal_w2(
+    generated: Fields, reference: Fields, *, area_weighted: bool | None = None, **dims: Unpack[Dims]
+) -> Score:
+    """W2 between the pooled pixel values of two sets, in their units. NaN is left out.
+
+        marginal W2² = ∫ (Q_generated(p) − Q_reference(p))² dp,   for the quantiles Q
+
+    Examples
+    --------
+    >>> fields = np.random.default_rng(0).standard_normal((8, 16, 24))
+    >>> round(marginal_w2(fields + 2, fields), 2)
+    2.0
+    """
+    return read_pair(generated, reference, takes="values", area_weighted=area_weighted, **dims).score(
+        marginal_distance
+    )
 
 
 def _quantiles(bins: Bins, masses: np.ndarray, levels: Sequence[float] | np.ndarray) -> np.ndarray:

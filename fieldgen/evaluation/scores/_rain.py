@@ -4,54 +4,94 @@ A pixel is wet above a threshold, by default a hundredth of the reference's mean
 it keeps the drizzle of packed files and of smooth generators from counting as rain.
 """
 
-import re
 from collections.abc import Callable
 from functools import partial
+from typing import Unpack
 
 import numpy as np
 
 from fieldgen.core.errors import FieldgenError
-from fieldgen.evaluation.inputs import Fields, Score, read_inputs
+from fieldgen.evaluation.inputs import Dims, Fields, Score, read_pair
 from fieldgen.evaluation.scores._transport import couple_sorted
 from fieldgen.evaluation.sets._fields import FieldSet, concatenate
 from fieldgen.evaluation.sets._masks import share_mask
+from fieldgen.fields import describe_channel
+from fieldgen.fields.subsets import spread_out
 
-_NAMES = re.compile(r"\b(tp|cp|lsp|pr|prc|prate|mtpr|sf)\b|precip|(?<![a-z])rain|snowfall", re.IGNORECASE)
+_VALUES_INSPECTED = 2**20
 _TRACE = 0.01
 _HEAVY = (0.9, 0.95, 0.99)
 
 
 def dry_fraction_error(
-    generated: Fields, reference: Fields, *, threshold: float | None = None, area_weighted: bool = False
+    generated: Fields,
+    reference: Fields,
+    *,
+    threshold: float | None = None,
+    area_weighted: bool | None = None,
+    **dims: Unpack[Dims],
 ) -> Score:
-    """The error in the share of pixels at or below `threshold`, by default 1% of the reference's mean."""
-    return _score(partial(dry_distance, threshold=threshold), generated, reference, area_weighted)
+    """The error in the share d of pixels at or below `threshold`, by default 1% of the reference's mean.
+
+        |d_generated − d_reference|
+
+    Examples
+    --------
+    >>> rain = np.repeat([0.0, 4.0], 5)[:, None, None] * np.ones((4, 6))  # five dry days, and five wet
+    >>> dry_fraction_error(rain + 1, rain)
+    0.5
+    """
+    return _score(partial(dry_distance, threshold=threshold), generated, reference, area_weighted, dims)
 
 
 def wet_area_error(
-    generated: Fields, reference: Fields, *, threshold: float | None = None, area_weighted: bool = False
+    generated: Fields,
+    reference: Fields,
+    *,
+    threshold: float | None = None,
+    area_weighted: bool | None = None,
+    **dims: Unpack[Dims],
 ) -> Score:
-    """W1 between the two sets' distributions of the wet share of a field. It sees rain that never stops."""
-    return _score(partial(wet_area_distance, threshold=threshold), generated, reference, area_weighted)
+    """W1 between the two sets' distributions of the wet share of a field. It sees rain that never stops.
+
+        ∫ |Q_generated(p) − Q_reference(p)| dp,   for the quantiles Q of that share
+
+    Examples
+    --------
+    >>> rain = np.repeat([0.0, 4.0], 5)[:, None, None] * np.ones((4, 6))  # five dry days, and five wet
+    >>> round(wet_area_error(rain + 1, rain), 3)
+    0.5
+    """
+    return _score(partial(wet_area_distance, threshold=threshold), generated, reference, area_weighted, dims)
 
 
-def heavy_rain_error(generated: Fields, reference: Fields, *, area_weighted: bool = False) -> Score:
-    """The relative error of the 90, 95 and 99% quantiles of a field's mean: Σ |ΔQ| / Σ Q_reference."""
-    return _score(heavy_rain_distance, generated, reference, area_weighted)
+def heavy_rain_error(
+    generated: Fields, reference: Fields, *, area_weighted: bool | None = None, **dims: Unpack[Dims]
+) -> Score:
+    """The relative error of the 90, 95 and 99% quantiles Q of a field's mean.
+
+        Σ |Q_generated − Q_reference| / Σ Q_reference
+
+    Examples
+    --------
+    >>> rain = np.repeat([0.0, 4.0], 5)[:, None, None] * np.ones((4, 6))  # five dry days, and five wet
+    >>> heavy_rain_error(rain + 1, rain)
+    0.25
+    """
+    return _score(heavy_rain_distance, generated, reference, area_weighted, dims)
 
 
-def _score(score: Callable[..., float], generated: Fields, reference: Fields, area_weighted: bool) -> Score:
-    inputs = read_inputs(None, generated=generated, reference=reference).using(area_weighted=area_weighted)
+def _score(
+    score: Callable[..., float], generated: Fields, reference: Fields, area_weighted: bool | None, dims: Dims
+) -> Score:
+    inputs = read_pair(generated, reference, area_weighted=area_weighted, **dims)
     return inputs.score(lambda *sets: score(*share_mask(*sets)))
 
 
-def is_rain(reference: FieldSet, name: str) -> bool:
-    """Whether true fields are never negative, and either named as rain or often zero where they vary."""
-    summary = reference.summary
-    varies = summary.high > summary.low
-    if not varies.any() or np.nanmin(summary.low) < -1e-3 * np.nanmax(summary.high):
-        return False
-    return bool(_NAMES.search(name) or summary.nonzero[varies].sum() < 0.95 * summary.present[varies].sum())
+def is_rain(reference: FieldSet, name: str = "", units: str = "") -> bool:
+    """Whether true fields are never negative, and either named as rain or often zero."""
+    most = max(2, _VALUES_INSPECTED * len(reference) // reference.data.size)
+    return describe_channel(reference.whole[spread_out(len(reference), most)].load(), name, units).is_rain
 
 
 def dry_distance(generated: FieldSet, reference: FieldSet, threshold: float | None = None) -> float:

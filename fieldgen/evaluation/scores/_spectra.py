@@ -1,18 +1,20 @@
-"""Spectra, and the mean energy log ratio between two of them.
+"""Spectra, and the mean energy log ratio between two of them."""
 
-E(k) = Σ_{k − ½ ≤ |k'| < k + ½} |f̂(k')|²,   Σ_k E(k) = mean f²
-MELR = Σ_k w_k |ln(E_generated(k) / E_reference(k))|
-"""
-
-from collections.abc import Callable
+from collections.abc import Sequence
 from functools import partial
-from typing import Any
+from typing import Any, Unpack
 
 import numpy as np
 import xarray as xr
 
+from fieldgen.core.arrays import (
+    Array,
+    is_tensor,
+    namespace,
+    on_host,
+)
 from fieldgen.core.errors import FieldgenError
-from fieldgen.evaluation.inputs import Score, as_score, read_inputs
+from fieldgen.evaluation.inputs import Dims, Score, read_inputs
 from fieldgen.evaluation.scores._transforms import NAMES, shell_power
 from fieldgen.evaluation.scores._velocity import Flow
 from fieldgen.evaluation.sets._fields import FieldSet
@@ -28,20 +30,23 @@ def energy_spectrum(
     kinetic: bool = False,
     anomalies: bool = False,
     fill: bool = False,
-) -> xr.DataArray:
-    """The power in each shell of wavenumber, averaged over samples. The shells sum to the mean square.
+    **dims: Unpack[Dims],
+) -> Array:
+    """The power in each shell of wavenumber, averaged over samples, of 1-D, 2-D or 3-D fields.
+
+        E(k) = Σ_{k − ½ ≤ |k'| < k + ½} |f̂(k')|²,   so that Σ_k E(k) = mean f²
 
     Parameters
     ----------
     fields
-        An array with axes (sample, [channel,] y, x), or a DataArray with its dimensions in any order.
+        An array or a tensor with axes (sample, [channel,] y, x), or a DataArray with its own in any order.
     periodic
-        Whether the grid wraps round. By default it does, unless it has latitude and longitude.
+        Whether the grid wraps round. By default its coordinates or attributes tell, or else its edges.
     transform
         By default "fft" on a periodic grid, "zonal" where longitude circles the Earth, and "dct" on a
         region. "window" removes each field's plane and tapers its edges.
     kinetic
-        Give the spectrum of ½ (u² + v²). `fields` is then a tuple (u, v), or vorticity on a periodic grid.
+        Give the spectrum of ½ |u|². `fields` is then a tuple (u, v[, w]), or vorticity on a periodic grid.
     anomalies
         Remove the mean map first.
     fill
@@ -49,18 +54,30 @@ def energy_spectrum(
 
     Returns
     -------
-    DataArray over ([channel,] k), with k in cycles per shorter side, or per circle of latitude. Where the
-    grid has coordinates, `wavenumber` and `wavelength` give k in their units, or in km on the Earth.
+    DataArray or tensor
+        Over the kept axes and k, in cycles per shorter side or per circle of latitude. Where the grid has
+        coordinates, `wavenumber` and `wavelength` give k in their units, or in km on the Earth.
+
+    Examples
+    --------
+    >>> wave = np.cos(2 * np.pi * 3 * np.arange(32) / 32)
+    >>> energy_spectrum(wave, periodic=True, axes="x").values[:5].round(3)
+    array([0. , 0. , 0. , 0.5, 0. ])
     """
-    return _over_spectra(
-        lambda like, power: _labelled(power, like.grid),
-        {"given": fields},
-        periodic,
-        transform,
-        kinetic,
-        anomalies,
-        fill,
+    inputs = read_inputs(
+        _components({"given": fields}, kinetic),
+        takes="any fields",
+        gradient="kept",
+        periodic=periodic,
+        transform=transform,
+        **dims,
     )
+
+    def labelled(*sets: FieldSet) -> Array:
+        (power,) = _spectra(sets, 1, kinetic, anomalies, fill)
+        return power if is_tensor(power) else _labelled(power, inputs.grid)
+
+    return inputs.map(labelled)
 
 
 def melr(
@@ -74,8 +91,11 @@ def melr(
     kinetic: bool = False,
     anomalies: bool = False,
     fill: bool = False,
+    **dims: Unpack[Dims],
 ) -> Score:
-    """The mean energy log ratio of two sets' mean spectra, in natural logarithms. 0 is a perfect match.
+    """The mean energy log ratio of two sets' mean spectra. 0 is a perfect match. It has a gradient.
+
+        MELR = Σ_k w_k |ln(E_generated(k) / E_reference(k))|,   Σ_k w_k = 1
 
     Parameters
     ----------
@@ -88,52 +108,59 @@ def melr(
         Remove the reference's mean map from both sets, so a biased generator still loses.
     periodic, transform, kinetic, fill
         As for `energy_spectrum`.
+
+    Examples
+    --------
+    >>> fields = np.random.default_rng(0).standard_normal((8, 16, 24))
+    >>> round(melr(2 * fields, fields), 3)  # ln 4
+    1.386
     """
-    score, sets = (
-        partial(_log_ratio, weighted=weighted, shells=shells),
-        {"generated": generated, "reference": reference},
+    flows = _components({"generated": generated, "reference": reference}, kinetic)
+    inputs = read_inputs(
+        flows, takes="any fields", gradient="kept", periodic=periodic, transform=transform, **dims
     )
-    return as_score(_over_spectra(score, sets, periodic, transform, kinetic, anomalies, fill))
+    return inputs.score(
+        lambda *sets: _log_ratio(sets[-1], *_spectra(sets, 2, kinetic, anomalies, fill), weighted, shells)
+    )
 
 
-def _over_spectra(
-    function: Callable[..., Any],
-    flows: dict[str, Any],
-    periodic: bool | None,
-    transform: Transform | None,
-    kinetic: bool,
-    anomalies: bool,
-    fill: bool,
-) -> Any:
-    """For each channel, call `function` on the last set and on the spectrum of each flow."""
-    pairs = [kinetic and isinstance(flow, tuple) for flow in flows.values()]
-    if any(pairs):
-        if not all(pairs) or any(len(flow) != 2 for flow in flows.values()):
-            raise FieldgenError("Give velocity as a tuple (u, v) for every set, or vorticity for every set.")
-        flows = {f"{role} {name}": flow[at] for at, name in enumerate("uv") for role, flow in flows.items()}
-
-    def spectra(*sets: FieldSet) -> Any:
-        components = [sets[at : at + len(pairs)] for at in range(0, len(sets), len(pairs))]
-        components = [fill_mask(*each) if fill else each for each in components]
-        components = [remove_mean_map(each[-1], *each) if anomalies else each for each in components]
-        powers = [[_mean_spectrum(s, kinetic and not any(pairs)) for s in each] for each in components]
-        return function(sets[-1], *np.sum(powers, axis=0) / (2 if kinetic else 1))
-
-    return read_inputs(periodic, **flows).using(transform=transform).map(spectra)
+def _components(flows: dict[str, Any], kinetic: bool) -> dict[str, Any]:
+    """Every set's u, then every set's v and w, where the flows are tuples of those."""
+    counts = {len(flow) if kinetic and isinstance(flow, tuple) else None for flow in flows.values()}
+    if counts == {None}:
+        return flows
+    if counts not in ({2}, {3}):
+        raise FieldgenError("Give velocity as a tuple (u, v) for every set, or vorticity for every set.")
+    names = "uvw"[: counts.pop()]
+    return {f"{role} {name}": flow[at] for at, name in enumerate(names) for role, flow in flows.items()}
 
 
-def _mean_spectrum(fields: FieldSet, vorticity: bool = False) -> np.ndarray:
+def _spectra(
+    sets: Sequence[FieldSet], count: int, kinetic: bool, anomalies: bool, fill: bool
+) -> tuple[Any, ...]:
+    """The spectrum of each of `count` flows, summed over its `_components`."""
+    components = [sets[at : at + count] for at in range(0, len(sets), count)]
+    components = [fill_mask(*each) if fill else each for each in components]
+    components = [remove_mean_map(each[-1], *each) if anomalies else each for each in components]
+    of_vorticity = kinetic and len(components) == 1
+    return tuple(
+        sum(_mean_spectrum(fields, of_vorticity) for fields in flow) / (2 if kinetic else 1)
+        for flow in zip(*components, strict=True)
+    )
+
+
+def _mean_spectrum(fields: FieldSet, vorticity: bool = False) -> Array:
     grid = fields.grid
-    if not (grid.even[1] if grid.transform == "zonal" else all(grid.even)):
-        raise FieldgenError("A spectrum needs evenly spaced y and x. Interpolate to a regular grid.")
-    if vorticity and grid.transform != "fft":
-        raise FieldgenError("Vorticity fixes the velocity only on a periodic grid. Pass a tuple (u, v).")
+    if not (grid.even[-1] if grid.transform == "zonal" else all(grid.even)):
+        raise FieldgenError("A spectrum needs evenly spaced axes. Interpolate, or keep z in preserve_dims.")
+    if vorticity and (grid.transform != "fft" or len(grid.shape) > 2):
+        raise FieldgenError("Vorticity fixes the velocity only on a periodic plane. Pass a tuple (u, v).")
     total = fields.total((shell_power, vorticity), partial(shell_power, grid=grid, vorticity=vorticity))
     needs = (
         "a spectrum needs every pixel. Fill the gaps, or drop those fields. For a mask that all fields "
         "share, pass fill=True."
     )
-    return fields.require_finite(total, needs) / fields.repeats.sum()
+    return fields.require_finite(total, needs) / int(fields.repeats.sum())
 
 
 def spectrum_curve(fields: FieldSet) -> xr.DataArray:
@@ -162,8 +189,8 @@ def spectral_log_ratio(
 
 
 def _log_ratio(
-    reference: FieldSet, power: np.ndarray, truth: np.ndarray, weighted: bool, shells: tuple[int, int] | None
-) -> float:
+    reference: FieldSet, power: Array, truth: Array, weighted: bool, shells: tuple[int, int] | None
+) -> Array:
     """It is infinite if the generated fields have no power at all in a scored shell."""
     first, last = shells or (1, reference.grid.last_shell)
     if not 0 <= first <= last < len(truth):
@@ -172,17 +199,15 @@ def _log_ratio(
             f"shells 0 to {len(truth) - 1}. Change `shells`, or use a larger grid."
         )
     k = np.arange(len(truth))
-    scored = (first <= k) & (k <= last) & (truth > _round_off(reference, truth))
+    scored = (first <= k) & (k <= last) & (on_host(truth) > _round_off(reference, on_host(truth)))
     if not scored.any():
         raise FieldgenError(f"The reference has no power in shells {first} to {last}, so MELR is undefined.")
     with np.errstate(divide="ignore"):
-        errors = np.abs(np.log(power[scored] / truth[scored]))
-    return float(np.average(errors, weights=truth[scored] if weighted else None))
+        errors = abs(namespace(power).log(power[scored] / truth[scored]))
+    return errors @ truth[scored] / truth[scored].sum() if weighted else errors.mean()
 
 
 def _round_off(fields: FieldSet, spectrum: np.ndarray) -> np.ndarray:
     """The power in each shell of white noise four times as large as the rounding of the stored values."""
-    dtype, grid = fields.data.dtype, fields.grid
-    precision = max(4 * float(np.finfo(dtype).eps), 1e-13) if dtype.kind == "f" else 1e-13
-    modes = np.bincount(grid.shells.ravel())
+    precision, modes = max(4 * fields.precision, 1e-13), np.bincount(fields.grid.shells.ravel())
     return precision**2 / 12 * spectrum.sum() * modes / modes.sum()

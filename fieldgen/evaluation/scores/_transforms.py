@@ -7,45 +7,54 @@ zonal    the Fourier transform of each row, averaged over rows by area
 """
 
 import numpy as np
-from scipy import fft
 
-from fieldgen.evaluation.sets._grid import Grid, sum_by_bin
+from fieldgen.core.arrays import (
+    Array,
+    cosine_transform,
+    fft_for,
+    like,
+    sum_by_bin,
+)
+from fieldgen.evaluation.sets._grid import Grid
 
 NAMES = {"fft": "FFT", "dct": "DCT-II", "window": "detrended, Hann-windowed FFT", "zonal": "zonal FFT"}
 
 
-def shell_power(batch: np.ndarray, grid: Grid, vorticity: bool) -> np.ndarray:
+def shell_power(batch: Array, grid: Grid, vorticity: bool) -> Array:
     """The power in each shell, summed over a batch. Of vorticity, it is that of the velocity."""
     power = _POWERS[grid.transform](batch, grid)
     if vorticity:
-        squared = (grid.fundamental * np.hypot(*grid.wavenumbers)) ** 2
-        power = power / np.where(squared > 0, squared, np.inf)
+        squared = (grid.fundamental * grid.magnitudes) ** 2
+        power = power / like(np.where(squared > 0, squared, np.inf), power)
     return sum_by_bin(power[None], grid.shells)[0]
 
 
-def _summed_squares(modes: np.ndarray) -> np.ndarray:
-    return (modes.real**2 + modes.imag**2).sum(axis=0)
+def _summed_squares(modes: Array) -> Array:
+    return (modes.real**2 + modes.imag**2).sum(0)
 
 
-def _fourier(batch: np.ndarray, grid: Grid) -> np.ndarray:
-    return _summed_squares(fft.rfft2(batch, norm="forward")) * grid.multiplicity
+def _fourier(batch: Array, grid: Grid) -> Array:
+    modes = fft_for(batch).rfftn(batch, axes=grid.axes, norm="forward")
+    return _summed_squares(modes) * like(grid.multiplicity, batch)
 
 
-def _cosine(batch: np.ndarray, grid: Grid) -> np.ndarray:
-    return (fft.dctn(batch, axes=(1, 2), norm="ortho") ** 2).sum(axis=0) / batch[0].size
+def _cosine(batch: Array, grid: Grid) -> Array:
+    return (cosine_transform(batch) ** 2).sum(0) / int(np.prod(grid.shape))
 
 
-def _windowed(batch: np.ndarray, grid: Grid) -> np.ndarray:
-    batch = batch - batch.mean(axis=(1, 2), keepdims=True)
-    for ramp in np.indices(grid.shape, float):
-        ramp -= ramp.mean()
-        batch -= np.tensordot(batch, ramp)[:, None, None] * ramp / (np.sum(ramp**2) or 1)
-    window = np.outer(*(np.sin(np.pi * (np.arange(size) + 0.5) / size) ** 2 for size in grid.shape))
-    return _fourier(batch * window, grid) / np.mean(window**2)
+def _windowed(batch: Array, grid: Grid) -> Array:
+    batch, window = batch - batch.mean(axis=grid.axes, keepdims=True), np.ones(grid.shape)
+    for size, places in zip(grid.shape, np.indices(grid.shape, float), strict=True):
+        ramp = places - places.mean()
+        ramp = like(ramp / (np.linalg.norm(ramp) or 1), batch)
+        batch = batch - (batch * ramp).sum(axis=grid.axes, keepdims=True) * ramp
+        window *= np.sin(np.pi * (places + 0.5) / size) ** 2
+    return _fourier(batch * like(window / np.sqrt(np.mean(window**2)), batch), grid)
 
 
-def _zonal(batch: np.ndarray, grid: Grid) -> np.ndarray:
-    return _summed_squares(fft.rfft(batch, norm="forward")) * grid.multiplicity * grid.areas / grid.shape[0]
+def _zonal(batch: Array, grid: Grid) -> Array:
+    weights = grid.multiplicity * grid.areas / np.prod(grid.shape[:-1])
+    return _summed_squares(fft_for(batch).rfft(batch, norm="forward")) * like(weights, batch)
 
 
 _POWERS = {"fft": _fourier, "dct": _cosine, "window": _windowed, "zonal": _zonal}

@@ -1,16 +1,20 @@
-"""The Wasserstein distance between two sets of whole fields: exact, and along random directions.
-
-W2² = min over couplings π of Σ_ij π_ij |g_i − r_j|²
-"""
+"""The Wasserstein distance between two sets of whole fields: exact, and along random directions."""
 
 import warnings
 from collections.abc import Iterator
 from functools import partial
+from typing import Unpack
 
 import numpy as np
 
+from fieldgen.core.arrays import (
+    Array,
+    like,
+    namespace,
+    root,
+)
 from fieldgen.core.errors import FieldgenError, check_seed
-from fieldgen.evaluation.inputs import Fields, Score, read_inputs
+from fieldgen.evaluation.inputs import Dims, Fields, Score, read_pair
 from fieldgen.evaluation.scores._distances import squared_distances
 from fieldgen.evaluation.sets._fields import FieldSet, concatenate
 from fieldgen.evaluation.sets._masks import shared_pixels
@@ -29,22 +33,50 @@ _MOST_DIRECTION_VALUES = 2**25
 _DIRECTION_STREAM = 2015
 
 
-def w2(generated: Fields, reference: Fields, *, area_weighted: bool = False) -> Score:
-    """The 2-Wasserstein distance, with the Euclidean norm of flattened fields, in the fields' units.
+def w2(
+    generated: Fields, reference: Fields, *, area_weighted: bool | None = None, **dims: Unpack[Dims]
+) -> Score:
+    """The 2-Wasserstein distance between sets of 1-D, 2-D or 3-D fields, in the fields' units.
+
+        W2² = min over couplings π of Σ_ij π_ij |g_i − r_j|²,   with the Euclidean norm of whole fields
 
     Pixels that are NaN in any field are left out. W2 rewards blur, so read it beside its floor.
+
+    Examples
+    --------
+    >>> fields = np.random.default_rng(0).standard_normal((8, 16, 24))
+    >>> round(w2(fields + 1, fields), 1)  # √(16 × 24)
+    19.6
     """
-    inputs = read_inputs(None, generated=generated, reference=reference)
-    return inputs.using(area_weighted=area_weighted).score(transport_distance)
+    return read_pair(generated, reference, takes="any fields", area_weighted=area_weighted, **dims).score(
+        transport_distance
+    )
 
 
-def sliced_w2(generated: Fields, reference: Fields, *, area_weighted: bool = False, seed: int = 0) -> Score:
-    """The root mean square of W2 along 256 random directions, in the fields' units.
+def sliced_w2(
+    generated: Fields,
+    reference: Fields,
+    *,
+    area_weighted: bool | None = None,
+    seed: int = 0,
+    **dims: Unpack[Dims],
+) -> Score:
+    """W2 along random directions, in the fields' units. It streams, and it has a gradient.
 
-    It streams. Adding c to every pixel gives about |c|. Pixels that are NaN in any field are left out.
+        sliced W2² = mean over 256 unit vectors θ of W2²(θ · generated, θ · reference)
+
+    Adding c to every pixel gives about |c|. Pixels that are NaN in any field are left out.
+
+    Examples
+    --------
+    >>> fields = np.random.default_rng(0).standard_normal((8, 16, 24))
+    >>> round(sliced_w2(fields + 2, fields))
+    2
     """
-    inputs = read_inputs(None, generated=generated, reference=reference)
-    return inputs.using(area_weighted=area_weighted).score(partial(sliced_distance, seed=check_seed(seed)))
+    inputs = read_pair(
+        generated, reference, takes="any fields", gradient="kept", area_weighted=area_weighted, **dims
+    )
+    return inputs.score(partial(sliced_distance, seed=check_seed(seed)))
 
 
 def transport_distance(generated: FieldSet, reference: FieldSet) -> float:
@@ -106,7 +138,10 @@ def _centred_rows(sets: tuple[FieldSet, FieldSet], dtype: type) -> list[np.ndarr
     """Each field's weighted, valid pixels as a row, about the reference's mean."""
     grid, rows = sets[0].grid, [fields.load(dtype).reshape(len(fields), -1) for fields in sets]
     centres = [each.mean(axis=0) for each in rows]
-    if not grid.area_weighted and not np.isnan(centres).any():
+    if not np.isnan(centres).any():
+        if grid.area_weighted:
+            scale = np.sqrt(grid.weigh(np.ones(grid.shape, bool))).astype(dtype).ravel()
+            return [(each - centres[1]) * scale for each in rows]
         slight = np.abs(centres[1]).max() < (rows[1][0] - centres[1]).std()  # centring would save no digits
         return rows if slight else [each - centres[1] for each in rows]
     pixels = shared_pixels(*sets, complete=True)
@@ -114,23 +149,26 @@ def _centred_rows(sets: tuple[FieldSet, FieldSet], dtype: type) -> list[np.ndarr
     return [(each[:, valid] - centres[1][valid]) * scale for each in rows]
 
 
-def sliced_distance(generated: FieldSet, reference: FieldSet, seed: int = 0) -> float:
+def sliced_distance(generated: FieldSet, reference: FieldSet, seed: int = 0) -> Array:
     """Sliced W2 of two sets."""
     sets = generated, reference
     projections = generated.keep(("slices", reference.whole, seed), lambda: _project(sets, seed))
-    first, second = (np.sort(np.repeat(p, s.repeats, axis=1)) for p, s in zip(projections, sets, strict=True))
+    first, second = (
+        namespace(along).sort(along[:, np.repeat(np.arange(len(s)), s.repeats)], axis=1)
+        for along, s in zip(projections, sets, strict=True)
+    )
     rows, columns, masses = couple_sorted(np.ones(first.shape[1]), np.ones(second.shape[1]))
-    return float(np.sqrt(np.mean((first[:, rows] - second[:, columns]) ** 2 @ masses)))
+    return root(((first[:, rows] - second[:, columns]) ** 2 @ like(masses, first)).mean())
 
 
-def _project(sets: tuple[FieldSet, FieldSet], seed: int) -> list[np.ndarray]:
+def _project(sets: tuple[FieldSet, FieldSet], seed: int) -> list[Array]:
     """Each set along the same random unit vectors, as (direction, sample)."""
     pixels = shared_pixels(*sets, complete=True)
     count = np.clip(_MOST_DIRECTION_VALUES // pixels.size, *_DIRECTIONS)
     directions = np.random.default_rng([seed, _DIRECTION_STREAM]).standard_normal((count, pixels.sum()))
     directions /= np.sqrt(np.einsum("ij,ij->i", directions, directions))[:, None]
     directions *= np.sqrt(sets[0].grid.weigh(pixels)[pixels])
-    return [s.reduce(lambda batch: batch[:, pixels] @ directions.T, concatenate).T for s in sets]
+    return [s.reduce(lambda batch: batch[:, pixels] @ like(directions.T, batch), concatenate).T for s in sets]
 
 
 def couple_sorted(first: np.ndarray, second: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:

@@ -1,23 +1,23 @@
 """Whether generated fields differ from one another, and from the context, as much as true fields do.
 
-    diversity = mean distance to the nearest other field of the set,   generated over reference
-    novelty   = mean distance to the nearest linear blend of the context,   generated over reference
-
 Both are 1 for true fields, and 0 for a generator that repeats itself or only mixes what it was shown.
 Showers differ so much in strength that one storm would decide either mean. So there, dry fields are left out
 and each distance is relative to the field's own size.
 """
 
+from typing import Unpack
+
 import numpy as np
 from scipy import fft, linalg
 
 from fieldgen.core.errors import FieldgenError
-from fieldgen.evaluation.inputs import Fields, Score, read_inputs
+from fieldgen.evaluation.inputs import Dims, Fields, Score, read_inputs, read_pair
 from fieldgen.evaluation.scores._distances import amplitudes, best_overlaps, squared_distances, views
 from fieldgen.evaluation.scores._rain import field_means, is_rain
 from fieldgen.evaluation.sets._fields import FieldSet, concatenate
 from fieldgen.evaluation.sets._grid import Grid
 from fieldgen.evaluation.sets._masks import shared_pixels
+from fieldgen.fields.subsets import spread_out
 
 _FIELDS = (16, 256)
 _MOST_VALUES = 2**24
@@ -25,21 +25,40 @@ _UNEVEN = 0.75  # the spread of the fields' means over their mean, above which r
 _NO_DISTANCE = 1e-4  # of a field's norm
 
 
-def diversity(generated: Fields, reference: Fields, *, periodic: bool | None = None) -> Score:
+def diversity(
+    generated: Fields, reference: Fields, *, periodic: bool | None = None, **dims: Unpack[Dims]
+) -> Score:
     """1 if generated fields lie as far apart as true ones, and 0 if each has a twin.
+
+        mean distance to the nearest other field of the set,   generated over reference
 
     Up to 256 fields are taken from each set, as many from one as from the other. On a periodic grid a twin
     may be shifted, reflected, turned or negated. Neighbours in one block of time do not count.
+
+    Examples
+    --------
+    >>> fields = np.random.default_rng(0).standard_normal((8, 16, 24))
+    >>> diversity(fields[[0, 0, 1, 1]], fields)
+    0.0
     """
-    return read_inputs(periodic, generated=generated, reference=reference).in_blocks().score(neighbour_ratio)
+    return read_pair(generated, reference, periodic=periodic, **dims).in_blocks().score(neighbour_ratio)
 
 
-def novelty(generated: Fields, reference: Fields, *, context: Fields) -> Score:
+def novelty(generated: Fields, reference: Fields, *, context: Fields, **dims: Unpack[Dims]) -> Score:
     """1 if generated fields lie as far from all blends of the context as true ones, and 0 if they are blends.
 
+        mean distance to the affine span of the context,   generated over reference
+
     Blends of shifted fields are not found. Pixels that are NaN in any field are left out.
+
+    Examples
+    --------
+    >>> fields = np.random.default_rng(0).standard_normal((8, 16, 24))
+    >>> novelty(fields[:1] / 2 + fields[1:2] / 2, fields[4:], context=fields[:4])
+    0.0
     """
-    return read_inputs(None, generated=generated, reference=reference, context=context).score(blend_ratio)
+    sets = {"generated": generated, "reference": reference, "context": context}
+    return read_inputs(sets, **dims).score(blend_ratio)
 
 
 def neighbour_ratio(generated: FieldSet, reference: FieldSet) -> float:
@@ -51,7 +70,7 @@ def neighbour_ratio(generated: FieldSet, reference: FieldSet) -> float:
         raise FieldgenError(f"Diversity needs at least 2 {'wet ' * showers}fields in each set.")
 
     def mean_distance(fields: FieldSet) -> float:
-        chosen = usable[fields][np.arange(count) * len(usable[fields]) // count]
+        chosen = usable[fields][spread_out(len(usable[fields]), count)]
         key = "neighbours", count, showers, pixels.tobytes()
         distances, nearest = fields.keep(key, lambda: _neighbours(fields.whole[chosen], pixels, showers))
         # A distance rests on the fields at both of its ends, so a replicate must feel each of them.
@@ -66,7 +85,7 @@ def neighbour_ratio(generated: FieldSet, reference: FieldSet) -> float:
 
 def _are_showers(reference: FieldSet) -> bool:
     def decide() -> bool:
-        if not is_rain(reference, ""):
+        if not is_rain(reference):
             return False
         means = field_means(reference.whole)
         return bool(means.std() > _UNEVEN * means.mean())

@@ -1,22 +1,23 @@
 """Velocity as a pair of channels: its vorticity, and how much of its gradient is divergence.
 
-    divergent share = √(⟨δ²⟩ / (⟨δ²⟩ + ⟨ω²⟩)),    δ = ∂u/∂x + ∂v/∂y,    ω = ∂v/∂x − ∂u/∂y
-
 Derivatives are spectral on a periodic grid without gaps. Otherwise they are centred differences, on the
 sphere if the grid has latitudes.
 """
 
 import re
-from collections.abc import Sequence
-from typing import Any
+from collections.abc import Hashable, Sequence
+from typing import Unpack
 
 import numpy as np
-import xarray as xr
-from scipy import fft
 
+from fieldgen.core.arrays import (
+    Array,
+    fft_for,
+    is_tensor,
+    like,
+)
 from fieldgen.core.errors import FieldgenError
-from fieldgen.evaluation.inputs import Fields, Inputs, read_inputs
-from fieldgen.evaluation.inputs._conversion import as_array
+from fieldgen.evaluation.inputs import Dims, Fields, Inputs, Score, read_pair
 from fieldgen.evaluation.sets._fields import FieldSet
 from fieldgen.evaluation.sets._grid import Grid
 from fieldgen.evaluation.sets._masks import share_mask
@@ -32,12 +33,34 @@ _PARTNERS = {
 }
 
 
-def divergence_error(generated: Flow, reference: Flow, *, periodic: bool | None = None) -> float:
-    """The error in the divergent share of a flow: 0 without divergence, and about 0.7 for unrelated u and v.
+def divergence_error(
+    generated: Flow, reference: Flow, *, periodic: bool | None = None, **dims: Unpack[Dims]
+) -> Score:
+    """The error |D_generated − D_reference| in the divergent share of a flow.
 
-    Each flow is a tuple (u, v), an array with those two channels, or has channels named so.
+        D = √(⟨δ²⟩ / (⟨δ²⟩ + ⟨ω²⟩)),    δ = ∂u/∂x + ∂v/∂y,    ω = ∂v/∂x − ∂u/∂y
+
+    D is 0 without divergence, and about 0.7 for unrelated u and v. Each flow is a tuple (u, v), an array
+    with those two channels, or has channels named so.
+
+    Examples
+    --------
+    >>> wave = np.sin(2 * np.pi * np.indices((1, 8, 16))[2] / 16)
+    >>> round(divergence_error((wave, 0 * wave), (0 * wave, wave), periodic=True), 3)
+    1.0
     """
-    return divergence_distance(*read_velocity(periodic, generated=generated, reference=reference))
+    inputs = read_pair(generated, reference, periodic=periodic, **dims)
+    together = variable_axes(inputs)
+    channels = require_velocity(inputs.names(together))
+    return inputs.score(
+        lambda *sets: divergence_distance(*share_mask(*(components(s, channels) for s in sets))), together
+    )
+
+
+def variable_axes(inputs: Inputs) -> list[Hashable]:
+    """The axes that could hold u and v. Levels beside them are kept apart."""
+    named = [dim for dim in inputs.channels if velocity_channels(inputs.names([dim]))]
+    return named[:1] or list(inputs.linked)
 
 
 def velocity_channels(names: Sequence[str]) -> tuple[int, int] | None:
@@ -50,9 +73,8 @@ def velocity_channels(names: Sequence[str]) -> tuple[int, int] | None:
     return None
 
 
-def require_velocity(inputs: Inputs) -> tuple[int, int]:
+def require_velocity(names: Sequence[str]) -> tuple[int, int]:
     """Where u and v are among channels that are said to hold them."""
-    names = inputs.channel_names
     if found := velocity_channels(names) or (len(names) == 2 and (0, 1)):
         return found
     raise FieldgenError(
@@ -61,38 +83,16 @@ def require_velocity(inputs: Inputs) -> tuple[int, int]:
     )
 
 
-def is_pair(flow: Any) -> bool:
-    """Whether a flow is given as a tuple (u, v) of sets of fields."""
-    return isinstance(flow, tuple) and len(flow) == 2 and as_array(flow[0]).ndim > 2
-
-
-def read_velocity(periodic: bool | None, **flows: Any) -> tuple[FieldSet, ...]:
-    """Sets of (sample, 2, y, x) under one mask."""
-    inputs = read_inputs(periodic, **{role: as_channels(flow) for role, flow in flows.items()})
-    chosen = require_velocity(inputs)
-    return share_mask(*(components(fields, chosen) for fields in inputs.joint().values()))
-
-
-def as_channels(flow: Any) -> Any:
-    """A tuple (u, v) as one array with those channels. Anything else is left as it is."""
-    if not is_pair(flow):
-        return flow
-    u, v = map(as_array, flow)
-    if u.shape != v.shape:
-        raise FieldgenError(f"u has shape {u.shape}, and v {v.shape}. Give both on one grid.")
-    if isinstance(u, xr.DataArray):
-        return xr.Dataset({"u": u, "v": v})
-    return xr.DataArray(np.stack([u, v], axis=1), {"channel": ["u", "v"]}, ("sample", "channel", "y", "x"))
-
-
 def components(joint: FieldSet, channels: tuple[int, int]) -> FieldSet:
     """Of a set of all channels, u and v."""
-    return joint.then(lambda block: block[:, channels])
+    return joint.then(lambda block: block[:, list(channels)])
 
 
 def vorticity_of(velocity: FieldSet) -> FieldSet:
     """The vorticity of a set of (u, v) on a periodic grid."""
-    return velocity.then(lambda block: _spectral(block.astype(float), velocity.grid)[1])
+    return velocity.then(
+        lambda block: _spectral(block if is_tensor(block) else block.astype(float), velocity.grid)[1]
+    )
 
 
 def divergence_distance(generated: FieldSet, reference: FieldSet) -> float:
@@ -117,11 +117,15 @@ def _mean_squares(batch: np.ndarray, grid: Grid, spectral: bool) -> np.ndarray:
     return np.nansum(both**2 * (1 if spectral else grid.areas[1:-1]), axis=(2, 3))
 
 
-def _spectral(batch: np.ndarray, grid: Grid) -> tuple[np.ndarray, np.ndarray]:
-    k_y, k_x = (grid.fundamental * k for k in grid.wavenumbers)
-    below_nyquist = (np.abs(fft.fftfreq(grid.shape[0]))[:, None] < 0.5) & (fft.rfftfreq(grid.shape[1]) < 0.5)
-    u, v = (1j * below_nyquist * fft.rfft2(batch)).swapaxes(0, 1)
-    return fft.irfft2(k_x * u + k_y * v, grid.shape), fft.irfft2(k_x * v - k_y * u, grid.shape)
+def _spectral(batch: Array, grid: Grid) -> tuple[Array, Array]:
+    """The divergence and the vorticity."""
+    below_nyquist = (abs(np.fft.fftfreq(grid.shape[0]))[:, None] < 0.5) & (
+        np.fft.rfftfreq(grid.shape[1]) < 0.5
+    )
+    d_y, d_x = (like(1j * below_nyquist * grid.fundamental * k, batch) for k in grid.wavenumbers)
+    fft = fft_for(batch)
+    u, v = fft.rfft2(batch).swapaxes(0, 1)
+    return fft.irfft2(d_x * u + d_y * v, grid.shape), fft.irfft2(d_x * v - d_y * u, grid.shape)
 
 
 def _centred(batch: np.ndarray, grid: Grid) -> tuple[np.ndarray, np.ndarray]:

@@ -10,11 +10,12 @@ import numpy as np
 import xarray as xr
 from numpy.typing import DTypeLike
 
+from fieldgen.core.arrays import Array, is_tensor, like, namespace, on_host
 from fieldgen.core.errors import FieldgenError
 from fieldgen.evaluation.sets._grid import Grid
 
 T = TypeVar("T")
-Step = Callable[[np.ndarray], np.ndarray]
+Step = Callable[[Array], Array]
 
 _BATCH_PIXELS = 2**16  # in float64, a batch and its temporaries stay in the cache
 _TASK_PIXELS = 2**22  # enough work for one dask task to outweigh its scheduling
@@ -33,12 +34,16 @@ class PixelSummary(NamedTuple):
     high: np.ndarray
 
     @classmethod
-    def of(cls, batch: np.ndarray) -> Self:
-        missing = np.isnan(batch)
-        values = np.where(missing, 0.0, batch) if missing.any() else batch
-        counts = len(batch) - missing.sum(0, np.int32), (values != 0).sum(0, np.int32)
-        sums = values.sum(0), np.einsum("i...,i...->...", values, values)
-        return cls(*counts, *sums, np.fmin.reduce(batch), np.fmax.reduce(batch))
+    def of(cls, batch: Array) -> Self:
+        xp = namespace(batch)
+        missing = xp.isnan(batch)
+        values = low = high = batch
+        if missing.any():
+            values, low, high = (xp.where(missing, blank, batch) for blank in (0.0, xp.inf, -xp.inf))
+        counts = len(batch) - missing.sum(0, dtype=xp.int32), (values != 0).sum(0, dtype=xp.int32)
+        sums = values.sum(0), xp.einsum("i...,i...->...", values, values)
+        present, *others = map(on_host, (*counts, *sums, xp.min(low, axis=0), xp.max(high, axis=0)))
+        return cls(present, *others[:3], *(np.where(present, each, np.nan) for each in others[3:]))
 
     @property
     def mean(self) -> np.ndarray:
@@ -52,10 +57,11 @@ class PixelSummary(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class FieldSet:
-    """Fields with axes (sample, y, x): in memory, lazily read or dask-backed. `role` names them in errors.
+    """Fields with axes (sample, *grid): in memory, lazily read or dask-backed. `role` names them.
 
     Fields with one of the `labels` are correlated, and `steps` change the fields as they are read.
     For the scores between channels, a set is read as (sample, channel, y, x).
+    A `tensor` is read in place of `data`, as one batch.
     A bootstrap replicate of the set `origin` holds each of its groups `draw` times, and reads nothing again.
     """
 
@@ -63,6 +69,7 @@ class FieldSet:
     grid: Grid
     role: str
     labels: np.ndarray | None = None
+    tensor: Array = None
     steps: tuple[Step, ...] = ()
     origin: "FieldSet | None" = None
     draw: np.ndarray | None = None
@@ -73,7 +80,8 @@ class FieldSet:
 
     def __getitem__(self, samples: slice | np.ndarray) -> Self:
         labels = None if self.labels is None else self.labels[samples]
-        return replace(self, data=self.data[samples], labels=labels)
+        tensor = None if self.tensor is None else self.tensor[samples]
+        return replace(self, data=self.data[samples], labels=labels, tensor=tensor)
 
     def then(self, step: Step) -> Self:
         """The same fields after one more step."""
@@ -112,13 +120,13 @@ class FieldSet:
         """How often each field counts."""
         return np.ones(len(self), int) if self.draw is None else self.draw[self.whole.groups]
 
-    def mean(self, statistic: Callable[..., np.ndarray], *options: Hashable) -> np.ndarray:
+    def mean(self, statistic: Callable[..., np.ndarray], *options: Hashable) -> Array:
         """The mean over fields of `statistic(batch, grid, *options)`, which has its sample axis first."""
         grid = self.grid
         total = self.total((statistic, *options), lambda batch: statistic(batch, grid, *options).sum(axis=0))
-        return total / self.repeats.sum()
+        return total / int(self.repeats.sum())
 
-    def total(self, key: Hashable, function: Step) -> np.ndarray:
+    def total(self, key: Hashable, function: Step) -> Array:
         """The sum of `function` over the batches, kept under `key`. Memory does not grow with the set."""
         add = partial(reduce, np.add)
         if self.draw is None:
@@ -141,6 +149,8 @@ class FieldSet:
 
     def _plan(self, function: Callable[[np.ndarray], T], combine: Callable[[Iterable[T]], T]) -> Any:
         """The result of `reduce`, delayed if the fields are dask-backed."""
+        if self.tensor is not None:
+            return combine([function(_read(self.tensor, self.role, self.steps))])
         work = partial(_reduce_batches, function, combine, self.role, self.steps)
         if self.data.chunks is None:
             return work(self.data)
@@ -174,17 +184,24 @@ class FieldSet:
         return summary
 
     @property
+    def precision(self) -> float:
+        """The relative rounding error of the values as they were stored."""
+        return float(np.finfo(self.data.dtype).eps) if self.data.dtype.kind == "f" else 0.0
+
+    @property
     def variance_map(self) -> np.ndarray:
         """The variance at each pixel, taken about the mean map so that a large offset costs no precision."""
         mean, present = self.summary.mean, self.summary.present
-        squares = self.whole.total("deviations", lambda batch: np.nansum((batch - mean) ** 2, axis=0))
-        return squares / np.where(present, present, np.nan)
+        squares = self.whole.total("deviations", lambda batch: known(batch - like(mean, batch), 2).sum(0))
+        return on_host(squares) / np.where(present, present, np.nan)
 
-    def require_finite(self, statistic: np.ndarray, needs: str) -> np.ndarray:
+    def require_finite(self, statistic: Array, needs: str) -> Array:
         """Return a statistic, unless missing values have spoilt it."""
-        if not np.isnan(statistic).any():
+        if not np.isnan(on_host(statistic)).any():
             return statistic
-        spoilt = np.flatnonzero(self.reduce(lambda batch: np.isnan(batch).any(axis=(1, 2)), concatenate))
+        spoilt = np.flatnonzero(
+            self.reduce(lambda batch: np.isnan(on_host(batch)).any(self.grid.axes), concatenate)
+        )
         if not spoilt.size:
             raise FieldgenError(f"The {self.role} fields are so large that they overflow. Scale them down.")
         raise FieldgenError(
@@ -193,14 +210,21 @@ class FieldSet:
         )
 
 
-def concatenate(parts: Iterable[np.ndarray]) -> np.ndarray:
+def concatenate(parts: Iterable[Array]) -> Array:
     """Join the results of batches along the sample axis."""
-    return np.concatenate(list(parts))
+    batches = list(parts)
+    return namespace(batches[0]).concat(batches)
 
 
-def _read(data: Any, role: str, steps: tuple[Step, ...]) -> np.ndarray:
-    block = reduce(lambda values, step: step(values), steps, np.asarray(data))
-    if np.isinf(block).any():
+def known(values: Array, power: int = 1) -> Array:
+    """A power of the values, with 0 for NaN."""
+    xp = namespace(values)
+    return xp.where(xp.isnan(values), 0.0, values) ** power
+
+
+def _read(data: Any, role: str, steps: tuple[Step, ...]) -> Array:
+    block = reduce(lambda values, step: step(values), steps, data if is_tensor(data) else np.asarray(data))
+    if namespace(block).isinf(block).any():
         raise FieldgenError(f"The {role} fields hold infinite values. Drop them, or set them to NaN.")
     return block
 

@@ -4,7 +4,7 @@ Shell k holds wavenumbers in [k − ½, k + ½), counted in cycles per shorter s
 """
 
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, reduce
 from typing import Literal
 
 import numpy as np
@@ -12,25 +12,38 @@ import numpy as np
 Transform = Literal["fft", "dct", "window", "zonal"]
 
 _ROUNDING = 1e-4  # of a shell: coordinates stored in float32 must not move a mode across an edge
+_BREAK = 3  # a step this many times both of its neighbours lies between two bands of latitude
 
 
 @dataclass(frozen=True)
 class Grid:
-    """A grid, and how it is analysed.
+    """A grid with axes ([z,] y, x), and how it is analysed. That of 1-D fields has one row.
 
-    `spacing` is (dy, dx) in `units`, which is None where there are no coordinates. `even` says whether
-    y and x are evenly spaced, and `circles` whether x goes right round the Earth.
+    `wraps`, `spacing` and `even` have an item for each axis. The spacing is in `units`, which is None where
+    there are no coordinates. `circles` says whether x goes right round the Earth, and `is_judged` whether
+    only the edges of the fields told that it wraps or does not.
     """
 
-    shape: tuple[int, int]
-    periodic: bool
-    transform: Transform
-    spacing: tuple[float, float] = (1.0, 1.0)
-    units: str | None = None
-    even: tuple[bool, bool] = (True, True)
+    shape: tuple[int, ...]
+    wraps: tuple[bool, ...]
+    spacing: tuple[float, ...]
     circles: bool = False
+    is_judged: bool = False
+    transform: Transform = "fft"
+    units: str | None = None
+    even: tuple[bool, ...] = (True,)
     latitudes: tuple[float, ...] | None = None
     area_weighted: bool = False
+
+    @property
+    def periodic(self) -> bool:
+        """Whether it wraps round along every axis."""
+        return all(self.wraps)
+
+    @property
+    def axes(self) -> tuple[int, ...]:
+        """Where the grid's axes are in a batch."""
+        return tuple(range(-len(self.shape), 0))
 
     @property
     def side(self) -> float:
@@ -46,17 +59,16 @@ class Grid:
     @property
     def last_shell(self) -> int:
         """The last shell below the Nyquist wavenumber of each transformed axis."""
-        step = self.spacing[1] if self.transform == "zonal" else max(self.spacing)
+        steps = [step for size, step in zip(self.shape, self.spacing, strict=True) if size > 1] or [1.0]
+        step = steps[-1] if self.transform == "zonal" else max(steps)
         return int(np.ceil(self.side / (2 * step) - _ROUNDING)) - 1
 
     @cached_property
     def areas(self) -> np.ndarray:
-        """The area of a pixel in each row, over the mean, as (y, 1). Edges lie halfway between rows."""
-        if self.latitudes is None or len(self.latitudes) < 2:
-            return np.ones((self.shape[0], 1))
-        rows = np.pad(self.latitudes, 1, "reflect", reflect_type="odd")
-        areas = np.diff(np.sin(np.deg2rad(np.clip((rows[1:] + rows[:-1]) / 2, -90, 90))))
-        return areas[:, None] / areas.mean()
+        """The area of a pixel in each row, over the mean, as (y, 1)."""
+        return (np.ones(self.shape[-2]) if self.latitudes is None else row_areas(np.array(self.latitudes)))[
+            :, None
+        ]
 
     def weigh(self, pixels: np.ndarray) -> np.ndarray:
         """How much each pixel counts: nothing outside the mask `pixels`, and 1 on average inside it."""
@@ -64,36 +76,49 @@ class Grid:
         return weights * (pixels.sum() / weights.sum())
 
     @cached_property
-    def wavenumbers(self) -> tuple[np.ndarray, np.ndarray]:
-        """(k_y, k_x) of the modes of a real FFT, ready to broadcast."""
-        (rows, columns), (dy, dx) = self.shape, self.spacing
-        return self.side * np.fft.fftfreq(rows, dy)[:, None], self.side * np.fft.rfftfreq(columns, dx)[None]
+    def wavenumbers(self) -> tuple[np.ndarray, ...]:
+        """([k_z,] k_y, k_x) of the modes of a real FFT, ready to broadcast."""
+        *others, last = zip(self.shape, self.spacing, strict=True)
+        cycles = [*(np.fft.fftfreq(*axis) for axis in others), np.fft.rfftfreq(*last)]
+        return np.ix_(*(self.side * each for each in cycles))
+
+    @cached_property
+    def magnitudes(self) -> np.ndarray:
+        """|k| of the modes of a real FFT."""
+        return reduce(np.hypot, self.wavenumbers)
 
     @cached_property
     def shells(self) -> np.ndarray:
         """The shell of each mode of the transform."""
-        k_y, k_x = self.wavenumbers
+        k = self.magnitudes
         if self.transform == "zonal":
-            k_y = np.zeros_like(k_y)
+            k = np.broadcast_to(self.wavenumbers[-1], k.shape)
         if self.transform == "dct":
             axes = zip(self.shape, self.spacing, strict=True)
-            k_y, k_x = np.ix_(*(self.side * np.arange(size) / (2 * size * step) for size, step in axes))
-        return np.floor(np.hypot(k_y, k_x) + 0.5 + _ROUNDING).astype(np.intp)
+            k = reduce(
+                np.hypot, np.ix_(*(self.side * np.arange(size) / (2 * size * step) for size, step in axes))
+            )
+        return np.floor(k + 0.5 + _ROUNDING).astype(np.intp)
 
     @cached_property
     def discs(self) -> np.ndarray:
         """For each mode of a real FFT, the smallest whole K with |k| ≤ K."""
-        return np.ceil(np.hypot(*self.wavenumbers) - _ROUNDING).astype(np.intp)
+        return np.ceil(self.magnitudes - _ROUNDING).astype(np.intp)
 
     @cached_property
     def multiplicity(self) -> np.ndarray:
         """How many modes each column of a real FFT stands for: itself, and mostly its conjugate too."""
-        columns = np.arange(self.shape[1] // 2 + 1)
-        return np.where((columns == 0) | (2 * columns == self.shape[1]), 1.0, 2.0)
+        columns = np.arange(self.shape[-1] // 2 + 1)
+        return np.where((columns == 0) | (2 * columns == self.shape[-1]), 1.0, 2.0)
 
 
-def sum_by_bin(values: np.ndarray, bins: np.ndarray) -> np.ndarray:
-    """Sum (sample, y, x) values over the modes that share a bin, into (sample, bin)."""
-    count = int(bins.max()) + 1
-    labels = bins.ravel() + count * np.arange(len(values))[:, None]
-    return np.bincount(labels.ravel(), values.ravel(), count * len(values)).reshape(-1, count)
+def row_areas(latitudes: np.ndarray) -> np.ndarray:
+    """The area of a cell at each of the rising latitudes, over the mean. Edges lie halfway between rows."""
+    if len(latitudes) < 2:
+        return np.ones(len(latitudes))
+    steps = np.pad(np.diff(latitudes).astype(float), 1, "edge")
+    beside = np.maximum(np.roll(steps, 1), np.roll(steps, -1))
+    steps = np.where(steps > _BREAK * beside, beside, steps)
+    edges = np.clip([latitudes - steps[:-1] / 2, latitudes + steps[1:] / 2], -90, 90)
+    areas = np.diff(np.sin(np.deg2rad(edges)), axis=0)[0]
+    return areas / areas.mean()

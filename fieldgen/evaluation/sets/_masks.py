@@ -3,8 +3,9 @@
 import numpy as np
 from scipy.ndimage import distance_transform_edt
 
+from fieldgen.core.arrays import Array, like, namespace, on_host
 from fieldgen.core.errors import FieldgenError
-from fieldgen.evaluation.sets._fields import FieldSet
+from fieldgen.evaluation.sets._fields import FieldSet, known
 
 
 def shared_pixels(*sets: FieldSet, complete: bool = False) -> np.ndarray:
@@ -29,13 +30,16 @@ def fill_mask(*sets: FieldSet) -> tuple[FieldSet, ...]:
     valid = shared_pixels(*sets)
     if valid.all():
         return sets
-    _, (rows, columns) = distance_transform_edt(~valid, sets[0].grid.spacing, return_indices=True)
-    return tuple(fields.then(lambda block: block[:, rows, columns]) for fields in sets)
+    _, nearest = distance_transform_edt(~valid, sets[0].grid.spacing, return_indices=True)
+    return tuple(fields.then(lambda block: block[:, *nearest]) for fields in sets)
 
 
 def remove_mean_map(climate: FieldSet, *sets: FieldSet) -> tuple[FieldSet, ...]:
     """The sets as anomalies from the mean map of `climate`."""
     mean = climate.summary.mean
+    if (tensor := climate.tensor) is not None:  # The summary would carry no gradient.
+        total = climate.total("sum", lambda batch: known(batch).sum(0))
+        mean = total / like(np.maximum(climate.summary.present, 1), tensor) + like(0 * mean, tensor)
     return tuple(fields.then(lambda block: block - mean) for fields in sets)
 
 
@@ -48,12 +52,12 @@ def is_upside_down(fields: FieldSet, reference: FieldSet) -> bool:
     return bool(as_given > 10 * chance and flipped < as_given / 4)
 
 
-def fill_gaps(fields: np.ndarray) -> np.ndarray:
+def fill_gaps(fields: Array) -> Array:
     """(sample, y, x) fields with each NaN replaced by the nearest value, or by 0 in a field that has none."""
-    missing = np.isnan(fields)
+    missing = on_host(namespace(fields).isnan(fields))
     if not missing.any():
         return fields
-    filled, gaps, nearest = np.nan_to_num(fields), None, ()
+    filled, gaps, nearest = namespace(fields).nan_to_num(fields), None, ()
     for at in np.flatnonzero(missing.any(axis=(1, 2)) & ~missing.all(axis=(1, 2))):
         if gaps is None or (gaps != missing[at]).any():
             gaps = missing[at]
