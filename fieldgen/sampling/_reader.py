@@ -15,19 +15,32 @@ from fieldgen.sampling.context import Context
 from fieldgen.sampling.options import Options
 from fieldgen.sampling.record.record import Record
 
+MOST_SAMPLES = 10_000_000
+_MOST_IN_PILOT, _PILOT_VALUES = 512, 2**17
+"""A small region rains all at once, so only many fields show its tail. A longer pilot costs time."""
+
 
 class ModelDrawer(NamedTuple):
     """An ensemble of a record's anomalies, or with a `flow`, of the vorticities of its velocities."""
 
     ensemble: Ensemble
     flow: Solenoidal | None
+    pilot_size: int
+    """If the ensemble's own pilot is shorter, samples that no user can ask for are added to it."""
+    progress: bool
 
     def draw(self, seed: int, indices: Sequence[int]) -> np.ndarray:
         drawn = self.ensemble.draw(seed, indices)
         return self.flow.velocity(drawn, seed, indices) if self.flow else drawn
 
     def pilot(self) -> np.ndarray:
-        drawn = self.ensemble.pilot()
+        parts, size = [self.ensemble.pilot()], self.ensemble.batch_size
+        more = range(MOST_SAMPLES, MOST_SAMPLES + self.pilot_size - len(parts[0]))
+        with progress_bar("Calibrating the tails", len(more), self.progress and bool(more)) as advance:
+            for start in range(0, len(more), size):
+                parts.append(self.ensemble.draw(0, more[start : start + size]))
+                advance(len(parts[-1]))
+        drawn = np.concatenate(parts)
         return self.flow.velocity(drawn, 0, range(len(drawn))) if self.flow else drawn
 
 
@@ -45,7 +58,9 @@ class Reader:
         ensemble = Ensemble(
             self._model, self._tensor(anomalies), options.sampler, options.steps, self._progress
         )
-        return ModelDrawer(ensemble, self._flow)
+        represented = len(self._context.fields) * len(anomalies) // self._context.most
+        pilot_size = min(represented, _MOST_IN_PILOT, _PILOT_VALUES // anomalies[0].size)
+        return ModelDrawer(ensemble, self._flow, pilot_size, self._progress)
 
     def _tensor(self, anomalies: np.ndarray) -> torch.Tensor:
         return torch.from_numpy(self._flow.vorticity(anomalies) if self._flow else anomalies)[None].to(

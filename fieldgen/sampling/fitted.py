@@ -27,7 +27,7 @@ from fieldgen.fields import Description
 from fieldgen.fields.subsets import spread_out
 from fieldgen.io.writing import KEPT_ATTRIBUTES, check_room, write_fields
 from fieldgen.sampling._misfit import Misfit
-from fieldgen.sampling._reader import ModelDrawer, Reader
+from fieldgen.sampling._reader import MOST_SAMPLES, ModelDrawer, Reader
 from fieldgen.sampling.context import Context
 from fieldgen.sampling.options import Options
 from fieldgen.sampling.record.dates import Occasion, Period
@@ -35,7 +35,7 @@ from fieldgen.sampling.record.record import Record
 from fieldgen.sampling.record.sampler import RecordSampler, Samples
 from fieldgen.sampling.record.survey import Survey, fingerprint
 
-_MOST_SAMPLES, _MOST_FIELDS_WATCHED = 10_000_000, 32
+_MOST_FIELDS_WATCHED = 32
 _VALUES_A_CHUNK, _FEWEST_CHUNKS = 2**18, 32
 
 
@@ -166,10 +166,8 @@ class FittedContext:
         self, n: int, seed: int, occasion: Occasion, checkpoints: Checkpoints | None = None
     ) -> Iterator[xr.DataArray]:
         """Yield canonical samples as a dask array, whose chunks are drawn in order when first read."""
-        if not isinstance(n, Integral) or not 1 <= n <= _MOST_SAMPLES:
-            raise FieldgenError(
-                f"n is {n!r}. Ask for a whole number of samples, from 1 to {_MOST_SAMPLES:,}."
-            )
+        if not isinstance(n, Integral) or not 1 <= n <= MOST_SAMPLES:
+            raise FieldgenError(f"n is {n!r}. Ask for a whole number of samples, from 1 to {MOST_SAMPLES:,}.")
         check_seed(seed)
         sampler = self._sampler(occasion)
         samples, misfit, shape = sampler.samples(occasion), self._misfit(occasion), self.fields.shape[1:]

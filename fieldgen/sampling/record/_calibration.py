@@ -9,6 +9,7 @@ from collections.abc import Callable
 from functools import partial
 
 import numpy as np
+from scipy.stats import rankdata
 
 from fieldgen.fields import Channel
 
@@ -16,7 +17,8 @@ _BODY = np.linspace(0.01, 0.99, 491)
 _TAIL = 12
 """The number of levels beyond each end of the body."""
 _RAREST, _FEWEST_BEYOND = 1e-4, 10
-_LEVELS_OF_MEANS, _FEWEST_MEANS = np.array([0.03, 0.1, 0.25, 0.5, 0.75, 0.9, 0.97]), 48
+_LEVELS_OF_MEANS = np.array([0.03, 0.1, 0.25, 0.5, 0.75, 0.9, 0.96, 0.985])
+_FEWEST_MEANS, _FEWEST_MEANS_BEYOND = 48, 4
 _LONG_RECORD = 256
 """A shorter record says little of its tails, so its ends are put where one this long would have them."""
 
@@ -86,12 +88,16 @@ class Calibration:
             QuantileMap, true=true, levels=np.concatenate([tail, _BODY, 1 - tail[::-1]]), tail=_TAIL
         )
         self._maps = [of_values(pilot)]
-        if self._channel.is_rain and min(len(pilot), len(means)) >= _FEWEST_MEANS:
-            pilot = np.maximum(self._maps[-1](pilot), self._channel.least)
-            self._maps.append(
-                partial(_scaled, QuantileMap(pilot.mean(1), means, _LEVELS_OF_MEANS, 2), self._channel)
+        channel, count = self._channel, min(len(pilot), len(means))
+        if channel.is_rain and count >= _FEWEST_MEANS:
+            pilot = np.maximum(self._maps[0](pilot), channel.least)
+            levels = _LEVELS_OF_MEANS[count * (1 - _LEVELS_OF_MEANS) >= _FEWEST_MEANS_BEYOND]
+            self._maps.append(partial(_scaled, QuantileMap(pilot.mean(1), means, levels, 2), channel))
+            # The last map sees the record's very means, and so not the luck of the pilot's wettest fields.
+            ideal = _scaled(
+                lambda drawn: np.quantile(means, (rankdata(drawn) - 0.5) / len(drawn)), channel, pilot
             )
-            self._maps.append(of_values(self._maps[-1](pilot)))
+            self._maps.append(partial(_where_wet, of_values(ideal), channel))
 
     def __call__(self, values: np.ndarray, trend: np.ndarray) -> np.ndarray:
         values = values.astype(float)
@@ -126,3 +132,9 @@ def _scaled(change: Callable[[np.ndarray], np.ndarray], channel: Channel, values
     means = amounts.mean(1)
     wanted = np.maximum(change(means + channel.least) - channel.least, 0)
     return channel.least + amounts * (wanted / np.where(means > 0, means, 1))[:, None]
+
+
+def _where_wet(
+    change: Callable[[np.ndarray], np.ndarray], channel: Channel, values: np.ndarray
+) -> np.ndarray:
+    return np.where(values > channel.least, change(values), values)
