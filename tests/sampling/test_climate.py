@@ -11,7 +11,7 @@ import xarray as xr
 import fieldgen
 from fieldgen import FieldgenError
 from fieldgen.evaluation import compare
-from fieldgen.io.canonical import as_fields
+from fieldgen.fields import as_fields
 from fieldgen.reporting.held_out import extremes, split
 
 pytestmark = pytest.mark.filterwarnings("ignore:The model does not serve")
@@ -104,3 +104,35 @@ def test_a_record_in_step_with_the_blocks_is_refused_with_a_remedy_that_sample_h
     fields = as_fields(record(np.zeros((60, 4, 4)), "D"))
     with pytest.raises(FieldgenError, match=r"too few stretches of time.* leave --report out"):
         split(fields[np.arange(60) % 12 < 4])
+
+
+def test_samples_lie_on_the_users_own_grid(skewed_fields):
+    north_first = record(np.log(skewed_fields(12, (8, 10))) + 10 * np.arange(8)[:, None], name="t2m")[:, ::-1]
+    samples = fieldgen.load().sample(north_first, 4, steps=2)
+    assert samples.dims == ("sample", "latitude", "longitude")
+    np.testing.assert_array_equal(samples["latitude"], north_first["latitude"])
+    assert abs(samples.mean("sample") - north_first.mean("time")).max() < 3
+
+
+def test_context_size_takes_every_season(cli, tmp_path):
+    summer = -np.cos(2 * np.pi * np.arange(240) / 12)[:, None, None]
+    weather = np.random.default_rng(0).standard_normal((240, 8, 10))
+    record(283 + 9 * summer + weather, name="t2m").to_netcdf(tmp_path / "t.nc")
+    words = "--context-size", 20, "-n", 12, "--steps", 2, "--out", tmp_path / "s.nc"
+    assert cli("sample", "--context", tmp_path / "t.nc", *words)[0] == 0
+    assert float(xr.load_dataarray(tmp_path / "s.nc").mean()) == pytest.approx(283, abs=1)
+
+
+def test_twin_channels_with_a_large_offset_reach_the_file_whole(tmp_path):
+    one = 1e9 + 10 * np.random.default_rng(0).standard_normal((16, 1, 8, 10))
+    out = fieldgen.load().save(np.tile(one, (1, 2, 1, 1)), tmp_path / "s.npy", 8, periodic=False, steps=4)
+    samples = np.load(out)
+    np.testing.assert_array_equal(samples[:, 0], samples[:, 1])
+    assert (samples.mean() - 1e9, samples.std()) == pytest.approx((0, 10), abs=2)
+
+
+def test_a_sentinel_is_found_anywhere_in_a_long_record():
+    values = np.random.default_rng(0).standard_normal((20_000, 16, 16), np.float32)
+    values[12_346, 3, 3] = -999
+    with pytest.raises(FieldgenError, match="outlier -999"):
+        fieldgen.load().fit(values, periodic=False)

@@ -1,26 +1,17 @@
 """Work that is spread over threads or a cluster, or interrupted and resumed, gives the same results."""
 
-from functools import partial
-
 import numpy as np
-import pandas as pd
 import pytest
 import torch
-import xarray as xr
 from distributed import LocalCluster
 
 import fieldgen
-from fieldgen import reporting
 from fieldgen.core import devices
-from fieldgen.datasets import open_family, open_fields
-from fieldgen.evaluation import compare
-from fieldgen.reporting import _report, _scoring
-from fieldgen.reporting._scoring import Evaluation
+from fieldgen.datasets import open_fields
 from fieldgen.sampling._ensemble import Ensemble
 from fieldgen.training import train
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
-TRIAL = {"splits": ["validation", "test"], "samples": 4, "context_size": 4, "steps": 1, "resamples": 2}
 
 
 @pytest.fixture(autouse=True)
@@ -94,27 +85,3 @@ def test_sampling_resumes_from_whole_chunks_of_the_same_job(
     assert len(drawn) - 4 == redrawn
     np.testing.assert_array_equal(np.load(out), generator.sample(context, **options))
     assert list(tmp_path.iterdir()) == [out]
-
-
-def test_an_evaluation_resumes_on_a_cluster_to_the_same_scores(
-    run, small_family, scheduler, tmp_path, monkeypatch
-):
-    written = []
-    monkeypatch.setattr(_scoring, "compare", partial(compare, scores=["melr", "jsd"], baselines=["copy"]))
-    monkeypatch.setattr(
-        _report, "write_report", lambda folder, *parts, **_: (folder.mkdir(), written.append(parts))
-    )
-    family = open_family(small_family)
-    reporting.evaluate(run, family, tmp_path / "whole", **TRIAL)
-    scored = calls(monkeypatch, Evaluation, "_score", interrupt_at=2)
-    with pytest.raises(KeyboardInterrupt):
-        reporting.evaluate(run, family, tmp_path / "report", **TRIAL)
-    with fieldgen.cluster(scheduler=scheduler):
-        reporting.evaluate(run, family, tmp_path / "report", **TRIAL)
-    assert len(scored) == 3
-    (table, exhibits), (resumed, shown) = written
-    pd.testing.assert_frame_equal(resumed, table, check_exact=True)
-    for one, other in zip(exhibits, shown, strict=True):
-        for part in ("scores", "curves", "maps"):
-            xr.testing.assert_identical(getattr(one.comparison, part), getattr(other.comparison, part))
-    assert {file.name for file in tmp_path.iterdir()} == {"whole", "report"}

@@ -7,9 +7,11 @@ import pytest
 import xarray as xr
 
 from fieldgen import FieldgenError
-from fieldgen.io.canonical import as_fields
+from fieldgen.fields import as_fields, describe
+from fieldgen.fields.subsets import spread_in_time
 from fieldgen.sampling.record import survey
 from fieldgen.sampling.record.dates import Occasion
+from fieldgen.sampling.record.record import Record
 from fieldgen.sampling.record.sampler import RecordSampler
 
 SHAPE = (5, 6)
@@ -29,16 +31,23 @@ class Blends:
         return self.draw(99, range(400))
 
 
-def sampler(fields, season=None, period=None, make=Blends):
-    record = survey.Survey(as_fields(fields))
-    return RecordSampler(record, lambda sets: list(map(make, sets)), Occasion.parse(season, period), 256)
+class Wild(Blends):
+    """One sample in fifty runs away."""
+
+    def draw(self, seed, indices):
+        factors = np.where(np.array(indices) % 50 == 0, 6, 1)[:, None, None, None]
+        return (self.mean + factors * (super().draw(seed, indices) - self.mean)).astype(np.float32)
 
 
-def draw(fields, count=600, **occasion):
-    drawer = sampler(fields, **occasion)
-    return xr.DataArray(
-        drawer.draw(0, range(count)), drawer.coordinates(count), ("sample", "channel", "y", "x")
-    )
+def sampler(fields, make=Blends):
+    fields, description = describe(fields, periodic=False)
+    return RecordSampler(Record.of(survey.Survey(fields), description), make, 256)
+
+
+def draw(fields, count=600, season=None, period=None, make=Blends):
+    samples = sampler(fields, make).samples(Occasion.parse(season, period))
+    values = samples.draw(0, range(count))
+    return xr.DataArray(values, samples.coordinates(count), ("sample", "channel", "y", "x"))
 
 
 def noise(count, seed=0):
@@ -49,8 +58,14 @@ def undated(values, name=None, **attrs):
     return xr.DataArray(values, dims=("sample", "y", "x"), name=name, attrs=attrs)
 
 
-def dated(values, name="t2m", calendar="standard"):
-    times = xr.date_range("1980-01-01", periods=len(values), freq="MS", calendar=calendar)
+def together(units="", **variables):
+    """Some variables as the channels of one undated record."""
+    coords = {"channel": list(variables), "units": ("channel", np.broadcast_to(units, len(variables)))}
+    return xr.DataArray(np.stack(list(variables.values()), 1), coords, ("sample", "channel", "y", "x"))
+
+
+def dated(values, name="t2m", calendar="standard", freq="MS"):
+    times = xr.date_range("1980-01-01", periods=len(values), freq=freq, calendar=calendar)
     return xr.DataArray(values, {"time": times}, ("time", "y", "x"), name)
 
 
@@ -94,7 +109,7 @@ def test_links_between_variables_change_with_the_season():
 
 
 def test_a_sample_depends_on_its_index_alone():
-    drawer = sampler(np.maximum(warming() - 280, 0).rename("tp"))
+    drawer = sampler(np.maximum(warming() - 280, 0).rename("tp")).samples(Occasion())
     np.testing.assert_allclose(drawer.draw(0, range(7, 9)), drawer.draw(0, range(20))[7:9], atol=1e-4)
 
 
@@ -110,14 +125,14 @@ def test_a_sample_depends_on_its_index_alone():
 )
 def test_an_occasion_that_the_record_cannot_serve_is_refused(fields, occasion, message):
     with pytest.raises(FieldgenError, match=message):
-        sampler(fields, **occasion)
+        draw(fields, 1, **occasion)
 
 
 def test_a_period_beyond_the_record_or_without_a_trend_is_warned_of():
     with pytest.warns(UserWarning, match="no climate projection"):
-        sampler(warming(), period="2021-2030")
+        draw(warming(), 1, period="2021-2030")
     with pytest.warns(UserWarning, match="No trend"):
-        sampler(dated(noise(240)), period="1981-1990")
+        draw(dated(noise(240)), 1, period="1981-1990")
 
 
 @pytest.mark.parametrize(("threshold", "round_off"), [(0, 0), (-2.7, 0), (0, 1e-6)])
@@ -167,7 +182,7 @@ def test_cells_that_are_sometimes_missing_are_refused_or_masked():
 def test_all_of_a_long_record_is_used_and_never_read_at_once(monkeypatch):
     monkeypatch.setattr(survey, "VALUES_AT_ONCE", 500 * 30)
     values, asked, read = noise(5000), [], xr.Variable.__getitem__
-    values[4321, 2, 2] = 50
+    values[4321, 2, 2] = 8
     times = pd.date_range("2000", periods=5000)
     fields = xr.DataArray(dask.array.from_array(values, (500, *SHAPE)), {"time": times}, ("time", "y", "x"))
 
@@ -176,8 +191,184 @@ def test_all_of_a_long_record_is_used_and_never_read_at_once(monkeypatch):
         asked.append(len(part) if part.ndim == 3 else 0)
         return part
 
-    fields = as_fields(fields)
+    fields, description = describe(fields, periodic=False)
     monkeypatch.setattr(xr.Variable, "__getitem__", watched)
     record = survey.Survey(fields)
-    RecordSampler(record, lambda sets: list(map(Blends, sets)), Occasion(), 256)
-    assert (record.high.max(), max(asked)) == (50, 500)
+    RecordSampler(Record.of(record, description), Blends, 256).samples(Occasion())
+    assert (record.high.max(), max(asked)) == (8, 500)
+
+
+def test_a_gap_in_every_cell_is_not_answered_with_a_mask_of_everything():
+    values = noise(30)
+    values.reshape(30, -1)[np.arange(30), np.arange(30)] = np.nan
+    with pytest.raises(FieldgenError, match=r"Drop or mend those fields\.$"):
+        sampler(undated(values))
+
+
+@pytest.mark.parametrize(
+    ("freq", "count", "part", "period"),
+    [("MS", 240, "month", 12), ("h", 24 * 55 * 20, "hour", 24), ("D", 7300, "month", 12)],
+)
+def test_a_few_fields_of_a_record_cover_its_year_and_its_day(freq, count, part, period):
+    fields = as_fields(dated(np.zeros((count, 1, 2), np.float32), freq=freq))
+    chosen = spread_in_time(fields, 20)
+    phases = getattr(fields["time"].dt, part).values[chosen]
+    assert len(set(phases)) >= 10
+    assert abs(np.exp(2j * np.pi * phases / period).mean()) < 0.1
+    assert (chosen * 20 // count).tolist() == list(range(20))
+
+
+def test_the_daily_cycle_is_no_weather():
+    hours = np.arange(240)[:, None, None] % 24
+    samples = draw(dated(280 - 6 * np.cos(2 * np.pi * (hours - 3) / 24) + noise(240), freq="h"), 1200)
+    by_hour = samples.groupby("hour")
+    expected = 280 - 6 * np.cos(2 * np.pi * (np.arange(24) - 3) / 24)
+    np.testing.assert_allclose(by_hour.mean(...), expected, atol=0.3)
+    np.testing.assert_allclose(by_hour.std(...), 1, atol=0.2)
+
+
+def test_the_sun_shines_by_day_alone():
+    height = np.maximum(-np.cos(2 * np.pi * np.arange(480) / 24), 1e-9)[:, None, None].round(6)
+    samples = draw(dated(height * (600 + 60 * noise(480)), "ssrd", freq="h"))
+    night, noon = (samples[np.isin(samples["hour"], hours)] for hours in ([22, 23, 0, 1, 2], [11, 12, 13]))
+    assert float(night.mean()) < 5
+    assert float(noon.mean()) == pytest.approx(586, rel=0.1)
+    assert float(noon.min()) > 200
+
+
+def test_monthly_means_stamped_at_the_middle_have_no_hours():
+    record = warming()
+    middles = record["time"] + (record["time"].dt.days_in_month * 12).astype("timedelta64[h]")
+    assert "hour" not in draw(record.assign_coords(time=middles), 1).coords
+
+
+@pytest.mark.parametrize(("freq", "count"), [("MS", 24), ("MS", 240), ("D", 365), ("D", 1826)])
+def test_a_cycle_with_steps_gives_each_season_its_own_mean(freq, count):
+    record = dated(280 + noise(count), freq=freq)
+    record = record + 12 * record["time.month"].isin([6, 7, 8])
+    for season, mean in (("JJA", 292), ("May", 280), ("August", 292)):
+        assert float(draw(record, 120, season).mean()) == pytest.approx(mean, abs=0.35)
+
+
+def test_a_refit_keeps_the_terms_and_learns_nothing_from_the_other_fields():
+    record = warming()
+    record[108:] += 50 * (record["time.month"][108:] == 1)
+    whole, nine_years = sampler(record), survey.Survey(as_fields(record[:108]))
+    part = whole.refitted(whole.record.refitted(nine_years), Blends)
+    assert "a trend" in part.describe() == whole.describe()
+    assert "no trend" in sampler(record[:108]).describe()
+    assert part.samples(Occasion((1,))).draw(0, range(200)).mean() == pytest.approx(270.4, abs=0.3)
+
+
+def test_each_of_several_variables_keeps_its_bounds():
+    cloud, humid = 1 / (1 + np.exp(-2 * noise(40))), 100 / (1 + np.exp(-2 - 2 * noise(40, 1)))
+    samples = draw(together(["1", "K", "percent"], cloud=cloud, t2m=280 + noise(40, 2), rh=humid)).values
+    for channel, greatest in ((0, 1), (2, 100)):
+        assert 0 < samples[:, channel].min() < samples[:, channel].max() <= greatest
+        assert (samples[:, channel] == greatest).mean() < 1e-3
+
+
+@pytest.mark.parametrize(
+    ("units", "period", "start"), [("degrees", 360, 0), ("degree", 360, -180), ("rad", 2 * np.pi, 0)]
+)
+def test_a_direction_gathers_across_the_ends_of_its_circle(units, period, start):
+    turns = -0.03 + 0.1 * noise(60)
+    samples = draw(undated(start + period * (turns % 1), "wind_direction", units=units)).values
+    assert start <= samples.min() < samples.max() <= start + np.float32(period)
+    waves = [np.exp(2j * np.pi * each).mean() for each in (turns, (samples - start) / period)]
+    assert abs(waves[0] - waves[1]) < 0.04
+
+
+def test_ordered_variables_never_cross_and_keep_their_gaps():
+    low = 280 + 4 * noise(80)
+    middle = low + np.exp(noise(80, 1))
+    high = middle + np.exp(noise(80, 2))
+    samples = draw(together("K", tmax=high, d2m=low, tmin=middle)).values
+    for upper, lower, gaps in ((0, 2, high - middle), (2, 1, middle - low)):
+        drawn = samples[:, upper] - samples[:, lower]
+        assert drawn.min() >= 0
+        np.testing.assert_allclose(*(np.quantile(one, [0.1, 0.5, 0.9]) for one in (drawn, gaps)), rtol=0.1)
+
+
+@pytest.mark.parametrize(
+    "positive", [np.exp(noise(60)), np.exp(3 * noise(60)), noise(60) ** 2 + noise(60, 1) ** 2]
+)
+def test_a_positive_variable_gets_no_zeros_and_keeps_its_small_values(positive):
+    samples = draw(undated(positive)).values
+    assert samples.min() > 0
+    levels = [0.02, 0.5, 0.98]
+    np.testing.assert_allclose(np.quantile(samples, levels), np.quantile(positive, levels), rtol=0.25)
+
+
+@pytest.mark.parametrize(
+    ("offset", "spread"), [(1e9, 10), (-1e12, 1), (0, 1e-60), (0, 1e60), (1e9 * (2 + noise(1, 5)), 10)]
+)
+def test_offsets_and_sizes_beyond_float32_are_kept(offset, spread):
+    anomalies = (draw(undated(offset + spread * noise(200))).values[:, 0] - offset) / spread
+    assert (anomalies.mean(), anomalies.std()) == pytest.approx((0, 1), abs=0.07)
+
+
+def test_dependent_variables_stay_dependent_and_the_generator_sees_none_of_them():
+    shown = []
+    showers, steady = (np.maximum(noise(100, seed), 0) ** 2 for seed in (0, 1))
+    heat = 280 + noise(100, 2)
+    variables = {
+        "tp": showers + steady,
+        "cp": showers,
+        "lsp": steady,
+        "t2m": heat,
+        "copy": heat,
+        "f": 1.8 * heat - 459.67,
+    }
+    record = together(["mm"] * 3 + ["K", "K", "degF"], **variables).astype(np.float32)
+    total, showers, steady, heat, copy, fahrenheit = draw(
+        record, make=lambda fields: shown.append(fields) or Blends(fields)
+    ).values.swapaxes(0, 1)
+    assert shown[0].shape[1] == 3
+    np.testing.assert_array_equal(copy, heat)
+    np.testing.assert_allclose(fahrenheit, 1.8 * heat - 459.67, atol=1e-3)
+    np.testing.assert_allclose(total, showers + steady, atol=1e-3)
+    assert (total == 0).mean() == pytest.approx(0.25, abs=0.04)
+    assert heat.std() == pytest.approx(1, rel=0.1)
+
+
+def test_shares_stay_positive_and_add_up_to_one():
+    parts = np.exp([1.5 * noise(60, seed) for seed in range(3)])
+    samples = draw(
+        together(
+            "1",
+            **dict(
+                zip(("ice_fraction", "water_fraction", "land_fraction"), parts / parts.sum(0), strict=True)
+            ),
+        )
+    ).values
+    assert samples.min() >= 0
+    np.testing.assert_allclose(samples.sum(1), 1, atol=1e-4)
+
+
+def test_wild_samples_end_near_the_records_extremes():
+    heat = 280 + noise(1000) + 2 * noise(1000, 1)[:, :1, :1]
+    samples = draw(undated(heat, "t2m"), 1000, make=Wild).values[:, 0]
+    for true, drawn in ((heat, samples), (heat.mean((1, 2)), samples.mean((1, 2)))):
+        assert true.max() < drawn.max() < true.max() + 0.2 * np.ptp(true)
+        assert true.min() > drawn.min() > true.min() - 0.2 * np.ptp(true)
+
+
+def test_a_short_record_does_not_cap_its_samples():
+    assert float(draw(undated(noise(10)), 2000).std("sample").mean()) == pytest.approx(
+        noise(10).std(0).mean(), rel=0.03
+    )
+
+
+def test_rain_that_a_generator_gathers_on_few_days_gets_the_records_area_means():
+    class Gathered(Blends):
+        def draw(self, seed, indices):
+            days = np.array([np.random.default_rng([seed, 1, index]).normal() for index in indices])
+            return super().draw(seed, indices) + days[:, None, None, None].astype(np.float32)
+
+    rain = np.maximum(noise(1000) + 0.3 * noise(1000, 1)[:, :1, :1], 0) ** 2
+    samples = draw(undated(rain, "tp"), 1000, make=Gathered).values[:, 0]
+    true, drawn = rain.mean((1, 2)), samples.mean((1, 2))
+    assert np.quantile(drawn, 0.98) == pytest.approx(np.quantile(true, 0.98), rel=0.15)
+    assert drawn.max() < 1.3 * true.max()
+    assert (samples == 0).mean() == pytest.approx((rain == 0).mean(), abs=0.04)

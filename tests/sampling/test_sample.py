@@ -11,7 +11,8 @@ from fieldgen import FieldgenError
 from fieldgen.core import devices
 from fieldgen.datasets import open_fields
 from fieldgen.evaluation import compare, copy_rate, melr
-from fieldgen.io.canonical import as_fields
+from fieldgen.fields import as_fields
+from fieldgen.fields.subsets import spread_out
 from fieldgen.training import train
 
 
@@ -38,19 +39,33 @@ def test_an_unseen_task_gets_its_spectrum_and_its_skew_in_new_fields(generator, 
     assert copy_rate(samples, context.values) == 0
 
 
-def test_a_sample_depends_on_its_seed_and_index_alone(generator, context, monkeypatch):
+def test_a_sample_depends_on_its_seed_and_index_alone(generator, small_run, context, monkeypatch):
     first = generator.sample(context, 7, seed=3)
     xr.testing.assert_identical(first, generator.sample(context, 7, seed=3))
     monkeypatch.setitem(devices._CELLS_AT_ONCE, "cpu", 12 * 16 * 2)
-    np.testing.assert_allclose(generator.sample(context, 5, seed=3), first[:5], atol=1e-4)
+    np.testing.assert_allclose(fieldgen.load(small_run).sample(context, 5, seed=3), first[:5], atol=1e-4)
     assert not np.isin(generator.sample(context, 7, seed=4), first).all(axis=(1, 2)).any()
 
 
 def test_order_axes_and_container_of_the_context_do_not_matter(generator, context):
     expected = generator.sample(context, 3)
     shuffled = context[::-1, ::-1].transpose("x", "time", "y")
-    for same in (shuffled, context.values.astype(np.float64), torch.tensor(context.values), context.chunk()):
+    np.testing.assert_allclose(generator.sample(shuffled, 3), expected[:, ::-1], atol=1e-4)
+    for same in (context.values.astype(np.float64), torch.tensor(context.values), context.chunk()):
         np.testing.assert_allclose(generator.sample(same, 3), expected, atol=1e-4)
+
+
+def test_a_second_call_reuses_the_fit_until_the_context_or_an_option_changes(generator, context):
+    first = generator.fit(context, steps=2)
+    samples = first.sample(2)
+    assert generator.fit(context.copy(), steps=2).survey is first.survey
+    flipped = generator.sample(context[:, ::-1], 2, steps=2)
+    assert generator.fit(context, steps=2).survey is first.survey
+    xr.testing.assert_identical(flipped, samples[:, ::-1])
+    context += 1
+    assert float(generator.sample(context, 2, steps=2).mean()) > float(samples.mean()) + 0.8
+    assert generator.fit(context, steps=2).survey is not generator.fit(context, steps=3).survey
+    xr.testing.assert_identical(first.sample(2), samples)
 
 
 def test_samples_follow_the_contexts_units(generator, context):
@@ -85,7 +100,7 @@ def test_a_task_as_context_leaves_out_its_references(cli, small_run, small_famil
     options = "--context", small_family / "t", "--context-size", 8
     assert cli("sample", small_run, *options, "-n", 2, "--out", out)[0] == 0
     pool = fieldgen.datasets.open_family(small_family)["t"].pool
-    np.testing.assert_array_equal(np.load(out), generator.sample(pool[::8], 2))
+    np.testing.assert_array_equal(np.load(out), generator.sample(pool[spread_out(len(pool), 8)], 2))
 
     np.save(out, pool[:8])
     printed = cli("score", out, small_family / "t", *options, "--scores", "copy_rate", "--json")[1]
@@ -118,6 +133,7 @@ def spoil(values, place, value):
         (lambda values: spoil(values, (4, 2, 9), np.nan), "field 4 at y=2, x=9"),
         (lambda values: spoil(values, np.s_[:, 2, 9], np.nan), "32 NaN"),
         (lambda values: spoil(values, (0, 0, 0), np.inf), "infinite"),
+        (lambda values: spoil(values, (7, 3, 3), -9999), "outlier -9999"),
         (lambda values: values[[0, 0]], "all the same"),
     ],
 )

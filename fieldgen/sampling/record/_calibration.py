@@ -56,25 +56,28 @@ class Tail:
         top = min(math.isqrt(count), count - 1)
         gaussian = values.std() / math.sqrt(2 * math.log(max(count, 2)))
         self._scale = max(np.mean(ranked[: max(top, 1)] - ranked[top]), gaussian, np.finfo(np.float32).tiny)
-        self._end, self._sign = ranked[0] + self._scale * math.log(max(_LONG_RECORD / count, 1)), sign
+        self.end, self._sign = ranked[0] + self._scale * math.log(max(_LONG_RECORD / count, 1)), sign
 
     def __call__(self, values: np.ndarray) -> np.ndarray:
-        excess = np.maximum(self._sign * values - self._end, 0)
+        excess = np.maximum(self._sign * values - self.end, 0)
         return values + self._sign * (self._scale * np.log1p(excess / self._scale) - excess)
 
 
 class Calibration:
     """For one channel in one part of the year. Values are (field, cell), and `ends` the record's.
 
-    With `summaries`, each field's least, mean and greatest less the trend, the tails are drawn in.
+    `summaries` are each field's least, mean and greatest less the trend, for this part and for the whole
+    record. Of their tails the nearer counts. With none, the tails are left alone.
     """
 
-    def __init__(self, channel: Channel, ends: tuple[float, float], summaries: np.ndarray | None) -> None:
+    def __init__(self, channel: Channel, ends: tuple[float, float], summaries: list[np.ndarray]) -> None:
         self._channel, self._ends = channel, ends
         self._maps: list[Callable[[np.ndarray], np.ndarray]] = []
-        self._tails = None
-        if summaries is not None:
-            self._tails = [Tail(summaries[:, at], sign) for at, sign in ((0, -1), (2, 1), (1, -1), (1, 1))]
+        self._tails = [
+            min((Tail(each[:, at], sign) for each in summaries), key=lambda tail: tail.end)
+            for at, sign in ((0, -1), (2, 1), (1, -1), (1, 1))
+            if summaries
+        ]
 
     def fit_maps(self, pilot: np.ndarray, true: np.ndarray, means: np.ndarray) -> None:
         """Map the values of a `pilot` onto `true` ones, and rain's area means onto the record's `means`.

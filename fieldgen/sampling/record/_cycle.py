@@ -20,8 +20,8 @@ from fieldgen.sampling.record.survey import Survey
 _PROBED_VALUES, _FEWEST_PROBES, _MOST_PROBES = 2**20, 8, 1024
 _LEAST_GAIN, _LEAST_INTERMITTENT_GAIN = 0.3, 0.1
 """Anomalies are divided by the gain, so a lower floor follows a quiet season better and magnifies noise."""
-_NIGHT = 0.3
-"""An amount such as sunshine is off while its mean gain is below this."""
+_NIGHT = 0.6
+"""Sunshine may be off while its mean gain is below this. At dusk three harmonics give 0.3."""
 
 
 class Cycle:

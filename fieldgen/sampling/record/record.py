@@ -6,12 +6,12 @@ from typing import Self
 import numpy as np
 
 from fieldgen.fields import Description
-from fieldgen.fields.subsets import spread_in_time, spread_out
+from fieldgen.fields.subsets import spread_in_time
 from fieldgen.sampling.record._cycle import Cycle
 from fieldgen.sampling.record._recoding import Recoding
 from fieldgen.sampling.record.bounds import Bounds
 from fieldgen.sampling.record.dates import Dates
-from fieldgen.sampling.record.survey import VALUES_AT_ONCE, Survey
+from fieldgen.sampling.record.survey import Survey
 
 
 class Record:
@@ -49,7 +49,7 @@ class Record:
         progress: bool = False,
     ) -> Self:
         """Unless it `is_dated`, a record's dates are ignored. `combine` and `rescale` are `Recoding`'s."""
-        values = survey.read(spread_out(len(survey.fields), max(2, VALUES_AT_ONCE // survey.low.size)))
+        values = survey.some()
         bounds = Bounds(description, survey, values)
         return cls(
             survey, bounds, Recoding(bounds, survey, values, combine, rescale), is_dated, None, progress

@@ -1,6 +1,5 @@
 """Put any generator to work on a record: choose what it is shown, and finish what it draws."""
 
-import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple, Protocol, Self
@@ -8,7 +7,6 @@ from typing import NamedTuple, Protocol, Self
 import numpy as np
 import xarray as xr
 
-from fieldgen.fields import Channel
 from fieldgen.fields.subsets import GOLDEN
 from fieldgen.sampling.record._calibration import Calibration
 from fieldgen.sampling.record.dates import Occasion, Timetable
@@ -105,7 +103,7 @@ class RecordSampler:
         self.record, self._make, self._most, self._periodic = record, make, most, periodic
         self._months = record.dates.month if record.dates else np.zeros(len(record.survey.fields), int)
         self._seasons: dict[Months, _Season] = {}
-        self._is_mapped = list(map(_needs_a_map, record.channels, *record.survey.ends))
+        self._is_mapped = [(each.is_amount or each.is_piled) and not each.period for each in record.channels]
 
         def fewest(parts: np.ndarray) -> int:
             return int(np.unique_counts(parts[self._months]).counts.min())
@@ -184,15 +182,16 @@ class RecordSampler:
         calibrations = {}
         for at in np.flatnonzero(survey.varies.any((1, 2))):
             channel, cells, varies = record.channels[at], free[at], survey.varies[at]
-            summaries = None
+            summaries = []
             if (self._is_mapped[at] or not self._periodic) and not channel.period:
-                summaries = record.summaries[members, at]
-                constants = survey.low[at][cells & ~varies].sum()
-                summaries[:, 1] = (summaries[:, 1] * varies.sum() + constants) / cells.sum()
+                whole = record.summaries[:, at].copy()
+                whole[:, 1] = (
+                    whole[:, 1] * varies.sum() + survey.low[at][cells & ~varies].sum()
+                ) / cells.sum()
+                summaries = [whole[members], whole]
             calibration = Calibration(channel, (survey.ends[0][at], survey.ends[1][at]), summaries)
-            true = survey.noted(at, cells, members)
-            if self._is_mapped[at] and pilot is not None and summaries is not None and true.size:
-                calibration.fit_maps(pilot[:, at, cells], true, summaries[:, 1])
+            if self._is_mapped[at] and pilot is not None and (true := survey.noted(at, cells, members)).size:
+                calibration.fit_maps(pilot[:, at, cells], true, summaries[0][:, 1])
             calibrations[int(at)] = cells, calibration
         return _Part(months, calibrations)
 
@@ -215,8 +214,3 @@ class RecordSampler:
                 "Values and area means beyond the context's are drawn in, by the scale of its tails."
             )
         return " ".join(sentences)
-
-
-def _needs_a_map(channel: Channel, low: float, high: float) -> bool:
-    """Whether a channel is an amount, or piles up at a bound."""
-    return (channel.is_amount or channel.is_piled) and not channel.period and -math.inf < low < high

@@ -9,7 +9,7 @@ from dask.base import tokenize
 
 from fieldgen.core.errors import FieldgenError
 from fieldgen.core.progress import progress_bar
-from fieldgen.fields.subsets import spread_out as spread_out
+from fieldgen.fields.subsets import spread_out
 
 VALUES_AT_ONCE = 2**21
 _NOTED_VALUES, _FEWEST_NOTED_IN_A_FIELD = 2**20, 8
@@ -131,6 +131,10 @@ class Survey:
 
     def read(self, which: slice | np.ndarray) -> np.ndarray:
         return self._encode(read(self.fields, which))
+
+    def some(self) -> np.ndarray:
+        """One batch of fields from all along the record."""
+        return self.read(spread_out(len(self.fields), max(2, VALUES_AT_ONCE // self.low.size)))
 
     def batches(self, purpose: str, progress: bool) -> Iterator[tuple[slice, np.ndarray]]:
         return ((place, self._encode(values)) for place, values in batches(self.fields, purpose, progress))
