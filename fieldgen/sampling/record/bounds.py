@@ -98,7 +98,8 @@ class Bounds:
                 share = misfit / (1 + each.weights @ each.weights)
                 fields[:, each.others] += each.weights[:, None, None] * share[:, None]
                 fields[:, each.channel] -= share
-            if np.array_equal(before, fields := self._ordered(self.clip(fields)), equal_nan=True):
+            fields = self._ordered(self.clip(fields))
+            if np.allclose(before, fields, rtol=1e-12, atol=0, equal_nan=True):
                 break
         for each in exact:
             fields[:, each.channel] = np.where(self._unused[each.channel], np.nan, each.predict(fields))
