@@ -56,7 +56,7 @@ def test_specifications(stores, tmp_path, name, store, step, steps_a_chunk, side
     facts, plan = plan_era5(ROOT / f"datasets/{name}.toml", {})
     counts = Counter(task.split for task in plan.tasks)
     assert tuple(counts[split] for split in ("train", "validation", "test", "ood_south")) == splits
-    assert {region.shape for region in plan.regions} == {(side, side)}
+    assert {task.shape[1:] for task in plan.tasks} == {(side, side)}
     references = int(plan.blocks.is_reference.sum())
     pool = int(plan.wanted.sum()) - references
     card = (ROOT / "datasets/era5.md").read_text()
