@@ -37,13 +37,13 @@ SPECTRA = {MODEL: "MELR", KRIGING: "Kriging's MELR", BICUBIC: "Bicubic's MELR"}
 
 class Study:
     def __init__(self, run: str, work: Path, members: int):
-        self.work, self.members, self.run = work, members, find_run(run)
-        self.weights = hashlib.sha256(self.run.weights.read_bytes()).hexdigest()[:8]
+        self.work, self.members, self.generator = work, members, fieldgen.load(run, device="cpu")
+        self.weights = hashlib.sha256(find_run(run).weights.read_bytes()).hexdigest()[:8]
         self._reader = lru_cache(maxsize=1)(self._read)
 
     def _read(self, task):
         """A first member pays for what torch does once in a process."""
-        reader = Reconstructor(*self.run.load(), task.labelled(task.context), task.periodic)
+        reader = Reconstructor(self.generator.fit(task.labelled(task.context), periodic=task.periodic))
         reader.given(task.labelled(task.truth[:1]), 1, method=KRIGING).compute()
         return reader
 

@@ -12,8 +12,9 @@ _ROUND_OFF = 1e-7
 """As a share of a channel's spread."""
 _OPERATOR_MISFIT = 1e-3
 """As a share of the spread of what the operator sees."""
-_ROOM = 0.1
-"""Rain beyond the record grows as a logarithm. An excess of this share of the record is cut by a third."""
+_ONSET, _ROOM = 0.85, 0.1
+"""As shares of the record: where rain begins to grow as a logarithm, and the excess that is cut by a third.
+They trade wild members against unobserved extremes that no member reaches."""
 
 
 class Bounds:
@@ -22,7 +23,7 @@ class Bounds:
     def __init__(self, target: Target, free: np.ndarray) -> None:
         """Cells that are not `free` are masked, or never change."""
         self._context, self._free, self._description = target.values, free, target.description
-        self._cells, self._record = target.valid[0].size, target.high
+        self._cells, self._onset = target.valid[0].size, _ONSET * target.high
         ends = [(-np.inf, np.inf) if one.period else (one.least, one.greatest) for one in target.channels]
         self._least, self._greatest = np.array(ends, float).repeat(self._cells, 0).T
         self._spread = target.spread.repeat(self._cells)
@@ -45,13 +46,13 @@ class Bounds:
         return np.moveaxis(fields.reshape(*fields.shape[:-1], -1, self._cells), -2, 0)
 
     def _tempered(self, members: np.ndarray, rows: Rows) -> np.ndarray:
-        """Rain r above the heaviest h that was recorded or observed becomes h + a log(1 + (r − h) / a)."""
+        """Rain r above h, near the record or the wettest row, becomes h + a log(1 + (r − h)/a)."""
         fields = members.copy()
         observed = self._by_channel(np.nan_to_num(rows.on_grid())).max(1)
         for channel, values, heaviest in zip(
             self._description.channels,
             self._by_channel(fields),
-            np.maximum(self._record, observed),
+            np.maximum(self._onset, observed),
             strict=True,
         ):
             if channel.is_rain and heaviest > 0:

@@ -9,6 +9,8 @@ the left side is the field's cube root, and for a direction it is taken modulo t
 from dataclasses import dataclass
 
 import numpy as np
+from scipy import sparse
+from scipy.sparse.linalg import aslinearoperator
 
 from fieldgen.sampling.reconstruction._observations import Rows
 
@@ -27,8 +29,9 @@ class Climatology:
         """The rows, with each direction numbered within half a turn of the usual one."""
         if not (rows.averages and self.period.any()):
             return rows
-        usual = rows.observe(self.offset[None])[0]
-        return rows._replace(values=near(rows.values, usual, self.period[rows.cells]))
+        turned, period = rows.values - rows.observe(self.offset[None])[0], self.period[rows.cells]
+        turns = np.round(turned / np.where(period > 0, period, np.inf))
+        return rows._replace(values=rows.values - period * turns)
 
     def observed_anomalies(self, rows: Rows) -> Rows:
         """y' = (y − A offset) / A gain, as observations of the anomalies.
@@ -37,7 +40,8 @@ class Climatology:
         """
         offset, gain = rows.observe(np.stack([self.offset, self.gain]))
         if not rows.averages:
-            return rows._replace(values=rows.values - offset)
+            scaled = rows.operator @ aslinearoperator(sparse.diags_array(self.gain))
+            return rows._replace(operator=scaled, values=rows.values - offset)
         values, errors, rooted = rows.values, rows.errors, self.rooted[rows.cells]
         if rooted.any():
             roots = np.cbrt(np.maximum(values + np.array([[-1], [0], [1]]) * errors, 0))
@@ -49,8 +53,3 @@ class Climatology:
         fields = self.offset + self.gain * anomalies
         fields[:, self.rooted] **= 3
         return fields
-
-
-def near(angles: np.ndarray, usual: np.ndarray, period: np.ndarray) -> np.ndarray:
-    """The same angles, within half a period of the usual ones. Where the period is 0 they stay."""
-    return angles - period * np.round((angles - usual) / np.where(period > 0, period, np.inf))

@@ -12,7 +12,6 @@ from fieldgen.sampling.reconstruction._anomalies import Anomalies
 from fieldgen.sampling.reconstruction._observations import Rows
 from fieldgen.sampling.reconstruction._pieces import Piece
 from fieldgen.sampling.reconstruction._posterior import Group, Steering, krige
-from fieldgen.sampling.reconstruction._rain import Anamorphosis, DryThreshold
 from fieldgen.sampling.reconstruction._system import System, in_working_units
 from fieldgen.sampling.record.dates import Dates
 
@@ -42,8 +41,9 @@ class Members:
         if not kriging:
             self._prior.prepare()
         if kriging not in self._anomalies.rain_maps:
-            kind = Anamorphosis if kriging else DryThreshold
-            self._anomalies.rain_maps[kriging] = self._anomalies.map_rain(kind, lambda: self._pilot(kriging))
+            self._anomalies.rain_maps[kriging] = self._anomalies.map_rain(
+                kriging, lambda: self._pilot(kriging)
+            )
 
     @torch.no_grad()
     def draw(self, piece: Piece) -> np.ndarray:

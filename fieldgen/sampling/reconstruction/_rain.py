@@ -1,65 +1,52 @@
-"""Give drawn rain the context's own dry share and, for kriging, its whole distribution.
-
-Both maps act on anomalies (field, cell), and are fitted to draws with nothing observed.
-"""
+"""Give drawn rain the context's own dry share, and keep kriged rain's tail from outgrowing the context's."""
 
 import numpy as np
 from scipy.interpolate import make_interp_spline
 
 from fieldgen.sampling.reconstruction._observations import Rows
 
-_LEVELS = 32
-_FEWEST_BEYOND = 4
-"""The last knot of a map has this many of the context's values above it."""
+_TAIL_SHARE, _KNOTS, _FEWEST_BEYOND = 0.1, 16, 4
+"""The tail is this share of the wet values. Its last knot has a few of the context's values above it."""
 
 
-class DryThreshold:
-    """The model has learned rain's tail, and draws only too much drizzle. Below a threshold, that is dry."""
+class RainMap:
+    """A rising map from one channel's anomalies, as they are drawn with nothing observed, to true ones.
 
-    def __init__(self, drawn: np.ndarray, true: np.ndarray, is_dry: np.ndarray) -> None:
-        """`drawn` and `true` are values of one channel, and `is_dry` says which of the true ones are."""
-        self._least = true.min()
-        self._threshold = np.quantile(drawn, is_dry.mean()) if is_dry.any() else -np.inf
+    Below the quantile of the dry share, a value is dry. With `lighten`, a value x in the tail becomes
 
-    def to_drawn(self, values: np.ndarray) -> np.ndarray:
-        return values
+        min(x, F_true⁻¹(F_drawn(x))),
 
-    def to_true(self, values: np.ndarray) -> np.ndarray:
-        return np.where(values <= self._threshold, self._least, values)
-
-
-class Anamorphosis:
-    """true = F_true⁻¹(F_drawn(drawn)), for the two cumulative distributions F: trans-Gaussian kriging.
-
-    The cube of a Gaussian has a heavier tail than rain. The map is linear in the cube root between its knots,
-    which crowd towards the upper tail, and goes on beyond the last at the slope of the tail's upper half.
+    for the two cumulative distributions F, since the cube of a Gaussian can have a far heavier tail than rain.
+    That map is linear in the cube root between its knots, and goes on at the slope of their upper half.
+    Mapping the lighter values too raised kriging's CRPS on daily rain in Provence by 5 to 7%.
     """
 
-    def __init__(self, drawn: np.ndarray, true: np.ndarray, is_dry: np.ndarray) -> None:
-        self._least, wet = min(true.min(), drawn.min()), 1 - is_dry.mean()
-        levels = 1 - wet * np.geomspace(1, min(_FEWEST_BEYOND / (wet * true.size), 0.5), _LEVELS)
-        knots = self._root(np.stack([np.quantile(one, levels) for one in (drawn, true)]))
-        knots += 1e-6 * knots.max() * np.arange(_LEVELS)  # Ties would leave the map with no inverse.
-        knots[1, 0] *= not is_dry.any()
-        knots = np.column_stack([knots, 2 * knots[:, -1] - knots[:, _LEVELS // 2]])
+    def __init__(self, drawn: np.ndarray, true: np.ndarray, is_dry: np.ndarray, lighten: bool) -> None:
+        self._least = float(true.min() if is_dry.any() else min(true.min(), drawn.min()))
+        self._threshold = np.quantile(drawn, is_dry.mean()) if is_dry.any() else -np.inf
+        knots = np.array([[0.0, 1.0], [0.0, 1.0]])
+        if lighten and (tail := _TAIL_SHARE * (1 - is_dry.mean())) > _FEWEST_BEYOND / true.size:
+            levels = 1 - np.geomspace(tail, _FEWEST_BEYOND / true.size, _KNOTS)
+            ours, theirs = (self._root(np.quantile(one, levels)) for one in (drawn, true))
+            knots = np.stack([ours, np.minimum(ours, theirs)])
+            knots += 1e-6 * knots.max() * np.arange(1, _KNOTS + 1)  # Ties would leave it with no inverse.
+            knots = np.column_stack([[0, 0], knots, 2 * knots[:, -1] - knots[:, _KNOTS // 2]])
         self._forward, self._back = (make_interp_spline(*pair, k=1) for pair in (knots, knots[::-1]))
 
     def _root(self, values: np.ndarray) -> np.ndarray:
-        return np.cbrt(np.maximum(values - self._least, 0))
+        return np.cbrt(values.astype(float) - self._least)
 
     def to_drawn(self, values: np.ndarray) -> np.ndarray:
-        """Dry stands for all that lies below the threshold, and stays at the least value."""
-        roots = self._root(values)
-        return self._least + np.where(roots > 0, self._back(roots), 0).clip(0) ** 3
+        return self._least + self._back(self._root(values)) ** 3
 
     def to_true(self, values: np.ndarray) -> np.ndarray:
-        return self._least + self._forward(self._root(values)).clip(0) ** 3
+        return self._least + np.where(values <= self._threshold, 0, self._forward(self._root(values))) ** 3
 
 
 class RainMaps:
     """A map for each channel like rain, which acts in the cells that vary."""
 
-    def __init__(self, maps: list[tuple[np.ndarray, DryThreshold | Anamorphosis]]) -> None:
+    def __init__(self, maps: list[tuple[np.ndarray, RainMap]]) -> None:
         self._maps = maps
 
     def rows(self, rows: Rows) -> Rows:

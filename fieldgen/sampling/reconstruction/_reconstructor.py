@@ -90,4 +90,4 @@ class Reconstructor:
         times = xr.DataArray(observations.labels["time"].values, dims="sample")
         if not holds_dates(times) or times.isnull().any() or not observations.case(0).averages:
             return None
-        return Dates.of(times.assign_coords(time=times))
+        return Dates.at(times)
