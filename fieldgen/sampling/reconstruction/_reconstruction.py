@@ -145,7 +145,7 @@ class Reconstruction:
         coords = {name: one.variable for name, one in context.coords.items() if "sample" not in one.dims}
         coords |= {name: one for name, one in self._observations.labels.items() if name not in coords}
         coords["member"] = xr.Variable(
-            "member", np.arange(self._n, dtype="i4"), {"standard_name": "realization"}
+            "member", np.arange(self._n, dtype="i4"), {"standard_name": "realization", "units": "1"}
         )
         attrs = {name: context.attrs[name] for name in KEPT_ATTRIBUTES if name in context.attrs}
         attrs |= {"title": "Synthetic reconstructions", "source": self._source, "comment": _COMMENT}
@@ -161,15 +161,8 @@ def _with_moments(dataset: xr.Dataset) -> xr.Dataset:
         spread = (
             wide.std("member", ddof=1, skipna=False) if members.sizes["member"] > 1 else wide[:, 0] * np.nan
         )
-        moments = {
-            "mean": ("mean", wide.mean("member", skipna=False)),
-            "spread": ("standard_deviation", spread),
-        }
-        for suffix, (method, values) in moments.items():
-            attrs = {
-                "long_name": f"{suffix} of the members of {label}",
-                "cell_methods": f"realization: {method}",
-            }
+        for suffix, values in {"mean": wide.mean("member", skipna=False), "spread": spread}.items():
+            attrs = {"long_name": f"{suffix} of the members of {label}"}
             attrs |= {key: members.attrs[key] for key in ("units", "periodic") if key in members.attrs}
             dataset[f"{name}_{suffix}"] = xr.Variable(values.dims, values.data.astype(members.dtype), attrs)
     return dataset

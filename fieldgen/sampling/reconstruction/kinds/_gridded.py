@@ -77,7 +77,7 @@ def _placed(observed: Any, target: Target) -> tuple[xr.DataArray, sparse.csr_arr
     own, fields = OwnAxes.between(given, fields), unnumbered(fields)
     if (plane := footprints(describe_grid(fields, _unless_on_earth(fields)), target.grid)) is not None:
         return fields, plane
-    in_file = file_axes(given, fields)
+    in_file = file_axes(given)
     own, ours = (in_file, target.description.file_axes) if in_file else (own, target.description.axes)
     if own.is_transposed or (isinstance(observed, xr.DataArray) and not in_file):
         ours = replace(ours, is_transposed=False)  # Their names tell the axes apart.
