@@ -16,7 +16,7 @@ class RainMap:
 
         min(x, F_true⁻¹(F_drawn(x))),
 
-    for the two cumulative distributions F, since the cube of a Gaussian can have a far heavier tail than rain.
+    for the two cumulative distributions F, since a Gaussian's cube can have a far heavier tail than rain.
     That map is linear in the cube root between its knots, and goes on at the slope of their upper half.
     Mapping the lighter values too raised kriging's CRPS on daily rain in Provence by 5 to 7%.
     """

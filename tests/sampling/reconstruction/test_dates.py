@@ -52,8 +52,8 @@ def test_a_date_beyond_the_record_is_held_to_it(krige, skewed_fields):
 
 @pytest.mark.parametrize("dry", [1.0, 0.0])
 def test_rain_has_its_wet_season(krige, skewed_fields, dry):
-    times = pd.date_range("2001-01", periods=120, freq="MS")
-    rain = record(skewed_fields, times, np.zeros(120))
+    times = pd.date_range("2001-01", periods=240, freq="MS")
+    rain = record(skewed_fields, times, np.zeros(240))
     rain = (np.exp(rain - 280) - dry).clip(0) * (3 + 2 * np.cos(np.pi * (rain.time.dt.month - 1) / 6))
     rain = rain.rename("pr")
     members = krige(rain[[0, 6]] * np.nan, rain, 64)

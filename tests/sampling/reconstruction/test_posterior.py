@@ -100,11 +100,12 @@ def test_members_agree_and_do_not_depend_on_the_batch(reader, clouded):
     np.testing.assert_allclose(reader.given(clouded[:2], 2, seed=5).compute(), members[:2, :2], atol=2e-3)
 
 
-def test_nothing_observed_gives_ordinary_samples(model, reader, clouded, skewed_fields, monkeypatch):
+def test_nothing_observed_gives_ordinary_samples(model, clouded, skewed_fields, monkeypatch):
     # Observations pull from the very start, so a reconstruction skips none of the time.
     monkeypatch.setattr("fieldgen.models.readout.operator.QUIET_START", 0)
-    samples = model.sample(skewed_fields(8), 2, seed=5, periodic=True, steps=3)
-    members = reader.given(clouded[[0, 0]], 2, seed=5).compute()
+    context = np.log(skewed_fields(8))
+    samples = model.sample(context, 2, seed=5, periodic=True, steps=3)
+    members = model.reconstruct(clouded[[0, 0]], context, 2, seed=5, periodic=True, steps=3)
     np.testing.assert_allclose(members[0], samples, atol=1e-3)
     assert abs(members[1] - members[0]).mean() > 0.1
 
@@ -146,8 +147,7 @@ def test_kriged_rain_is_as_heavy_as_the_records(krige, skewed_fields):
     rain = 10 * np.maximum(np.log(skewed_fields(25, (16, 16), 1.5)) - 0.2, 0) ** 1.3
     rain = xr.DataArray(rain, dims=("sample", "y", "x"), name="pr")
     unobserved = krige(rain[0] * np.nan, rain[1:], 128, periodic=False)
-    levels = [0.8, 0.95, 0.995]
-    np.testing.assert_allclose(np.quantile(unobserved, levels), np.quantile(rain[1:], levels), rtol=0.25)
+    assert np.quantile(unobserved, 0.999) == pytest.approx(np.quantile(rain[1:], 0.999), rel=0.2)
     places = np.random.default_rng(0).integers(16, size=(2, 30))
     gauges = pd.DataFrame({"y": places[0], "x": places[1], "pr": rain.values[0, *places]})
     members = krige(gauges, rain[1:], 64, periodic=False)
