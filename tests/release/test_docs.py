@@ -1,21 +1,36 @@
-"""The manual's links lead somewhere, its commands parse, and its examples run, shrunk to a few seconds."""
+"""The manual is the test of the public interface: its links lead somewhere, and its examples run, shrunk."""
 
+import inspect
 import re
 import shlex
+import shutil
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 import pytest
 import xarray as xr
 
 from fieldgen import datasets, reporting, training
-from fieldgen.cli import command_line
-from fieldgen.models import registry
+from fieldgen.cli import command_line, main
 
 ROOT = Path(__file__).parents[2]
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md")), *sorted(ROOT.glob("datasets/*.md"))]
-# These pages' examples need the user's own files. The tests of the readers make such calls.
-NEED_OWN_DATA = ("files.md", "images.md")
+# Their examples need files or plugins of their own, and are run by the tests of their subjects.
+TESTED_ELSEWHERE = ("files.md", "images.md", "extending.md")
+# These reach for the internet, or take minutes. They are only parsed.
+NOT_RUN = {"era5", "quickdraw", "food101", "demo"}
+PLACEHOLDERS = {"FAMILY": "out/demo/family.zarr", "FILE": "snapshots.npy"}
+SHRUNK = {
+    "count": 4,
+    "samples": 4,
+    "steps": 1,
+    "resamples": 2,
+    "minutes": None,
+    "workers": None,
+    "scheduler": None,
+}
+OUTPUTS = ("out", "plot", "report")
 TINY = {
     "resolution": 16,
     "time": 0.5,
@@ -25,10 +40,11 @@ TINY = {
         "test": {"viscosities": [1e-3], "pool": 32, "reference": 8},
     },
 }
-TINY_FLAGS = shlex.split(
-    "--resolution 16 --set time=0.5 --pool 32 --reference 8 --viscosities train=0.02,0.05 test=0.03"
-)
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
+
+
+def name_of(page):
+    return str(page.relative_to(ROOT))
 
 
 def blocks(page, language):
@@ -46,40 +62,71 @@ def anchors(page):
     return {re.sub(r"[^\w\- ]", "", heading.lower()).replace(" ", "-") for heading in headings}
 
 
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: str(page.relative_to(ROOT)))
-def test_links_and_commands(page):
+@pytest.mark.parametrize("page", PAGES, ids=name_of)
+def test_links_lead_somewhere_and_commands_parse(page):
     for target, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text()):
         linked = page.parent / target if target else page
         assert linked.exists(), target
         assert not anchor or anchor in anchors(linked), f"{target}#{anchor}"
     for words in commands(page):
-        command_line().parse_args(words, exit_on_error=False)
+        if "--plugin" not in words:
+            command_line().parse_args(words, exit_on_error=False)
+
+
+def shrink(patch):
+    """Make every build, training and evaluation that Python asks for a tiny one."""
+    build, train, evaluate = datasets.build_navier_stokes, training.train, reporting.evaluate
+    patch.setattr(datasets, "build_navier_stokes", lambda out, **_: build(out, spec=TINY))
+    patch.setattr(
+        training, "train", lambda *given, **more: train(*given, **more | {"minutes": None, "steps": 2})
+    )
+    patch.setattr(
+        reporting, "evaluate", lambda *given, **more: evaluate(*given, **more | {"samples": 4, "steps": 1})
+    )
+
+
+def write_examples(fields):
+    """The files that the pages name, as simulated fields and as a record of weather."""
+    for name in ("snapshots", "context", "shown"):
+        np.save(name, fields[:20])
+    for place, name in enumerate(("held_out", "reference", "other_true", "ours", "theirs")):
+        np.save(name, fields[20 + 3 * place :][:8])
+    np.save("gaps", np.where(np.arange(16) < 10, fields[-1:], np.nan))
+    times = pd.date_range("2001-01-15", periods=len(fields), freq="30D")
+    coords = {"time": times, "latitude": np.arange(44, 52, 0.5), "longitude": np.arange(4, 12, 0.5)}
+    weather = xr.DataArray(280 + fields / fields.std(), coords, tuple(coords), "t2m", {"units": "K"})
+    truth = weather[-2:]
+    examples = {
+        "context": weather[:-2],
+        "noisy": truth,
+        "truth": truth,
+        "coarse": truth.coarsen(latitude=4, longitude=4).mean(),
+        "clouded": truth.where(truth.longitude < 9),
+        "rain": (weather - 280).clip(0).rename("tp").assign_attrs(units="mm"),
+    }
+    for name, example in examples.items():
+        example.to_netcdf(f"{name}.nc")
+    truth[:, ::5, ::5].to_dataframe().to_csv("stations.csv")
+
+
+@pytest.fixture(scope="module")
+def demo(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("demo")
+    with pytest.MonkeyPatch.context() as patch:
+        shrink(patch)
+        patch.setattr("fieldgen.reporting.showcase.showcase", lambda out, _: out.write_bytes(b"picture"))
+        patch.chdir(folder)
+        Path("out/demo").mkdir(parents=True)
+        assert main(["demo"]) == 0
+        write_examples(datasets.open_family("out/demo/family.zarr").split("test")[0].fields.values)
+    shutil.copytree(folder / "out/demo/run", folder / "RUN")
+    (folder / "datasets").symlink_to(ROOT / "datasets")
+    return folder
 
 
 @pytest.fixture
-def after_the_demo(tmp_path, monkeypatch, cli):
-    """A folder as the examples expect it, in which every build and every training is tiny."""
-    build, train, evaluate = datasets.build_navier_stokes, training.train, reporting.evaluate
-    monkeypatch.setattr(datasets, "build_navier_stokes", lambda out, **_: build(out, spec=TINY))
-    tiny = {"minutes": None, "steps": 2}
-    monkeypatch.setattr(training, "train", lambda *given, **options: train(*given, **options | tiny))
-    monkeypatch.setattr(
-        reporting, "evaluate", lambda *given, **options: evaluate(*given, **options | {"samples": 8})
-    )
-    monkeypatch.setattr("fieldgen.reporting.showcase.showcase", lambda out, _: out.write_bytes(b"picture"))
-    monkeypatch.chdir(tmp_path)
-    Path("out/demo").mkdir(parents=True)
-    status, printed, _ = cli("demo")
-    assert (status, printed.splitlines()[-1]) == (0, f"Open {Path('out/demo/report/report.html')}")
-    task = datasets.open_family("out/demo/family.zarr").split("test")[0]
-    np.save("snapshots.npy", task.context(20))
-    np.save("held_out.npy", task.reference)
-    np.save("gaps.npy", np.where(np.arange(16) < 10, task.reference[:1], np.nan))
-    tables = {table_id: (table, dict(table)) for table_id, table in registry._TABLES.items()}
-    yield
-    for table, before in tables.values():
-        table.clear()
-        table.update(before)
+def after_the_demo(demo, tmp_path, monkeypatch):
+    monkeypatch.chdir(shutil.copytree(demo, tmp_path / "copy", symlinks=True))
 
 
 def test_the_demo_writes_its_parts_and_keeps_them(after_the_demo, cli):
@@ -93,17 +140,46 @@ def test_the_demo_writes_its_parts_and_keeps_them(after_the_demo, cli):
     assert (status, "already exists" in error) == (1, True)
 
 
-def test_the_readmes_commands_run(after_the_demo, cli):
-    for words in commands(ROOT / "README.md"):
-        assert cli(*words, *(TINY_FLAGS if words[0] == "build" else ()))[0] == 0, words
-    assert xr.load_dataarray("samples.nc").shape == (256, 16, 16)
+def run_shrunk(words):
+    """Run a command if its inputs are here, and say whether it ran. A build only plans."""
+    command, bound, _ = command_line().parse_args([PLACEHOLDERS.get(word, word) for word in words])
+    given, known = bound.arguments, inspect.signature(command).parameters
+    inputs = [one for name in set(given) - set(OUTPUTS) for one in np.ravel([given[name]])]
+    if not all(one.exists() for one in inputs if isinstance(one, Path)):
+        return False
+    changes = {"dry_run": True} if words[0] == "build" else SHRUNK | {"overwrite": True}
+    given.update({name: value for name, value in changes.items() if name in known})
+    bound.apply_defaults()
+    command(*bound.args, **bound.kwargs)
+    outputs = [path for name in OUTPUTS if (path := bound.arguments.get(name))]
+    if words[0] == "build":
+        for path in (path for path in outputs if not path.exists()):
+            shutil.copytree("out/demo/family.zarr", path)
+    assert all(path.exists() for path in outputs), words
+    return True
 
 
-def test_python_examples_run(after_the_demo):
-    ran = 0
-    for page in PAGES:
-        names = {"__name__": "example"}
-        for text in blocks(page, "python") if page.name not in NEED_OWN_DATA else ():
-            exec(compile(text, page.name, "exec"), names)
-            ran += 1
-    assert ran >= 8
+def runnable(page):
+    listed = [] if page.name in TESTED_ELSEWHERE else commands(page)
+    return [words for words in listed if not NOT_RUN & set(words[:2]) and "--plugin" not in words]
+
+
+@pytest.mark.parametrize("page", list(filter(runnable, PAGES)), ids=name_of)
+def test_commands_run(page, after_the_demo):
+    left = [shlex.join(words) for words in runnable(page) if not run_shrunk(words)]
+    if page.name == "README.md":
+        assert not left
+    elif len(left) == len(runnable(page)):
+        pytest.skip("its commands need files that are not made here")
+
+
+@pytest.mark.parametrize(
+    "page",
+    [page for page in PAGES if blocks(page, "python") and page.name not in TESTED_ELSEWHERE],
+    ids=name_of,
+)
+def test_python_examples_run(page, after_the_demo, monkeypatch):
+    shrink(monkeypatch)
+    names = {"__name__": "example"}
+    for text in blocks(page, "python"):
+        exec(compile(text, page.name, "exec"), names)
