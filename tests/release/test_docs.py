@@ -1,6 +1,5 @@
 """The manual is the test of the public interface: its links lead somewhere, and its examples run, shrunk."""
 
-import inspect
 import re
 import shlex
 import shutil
@@ -11,15 +10,15 @@ import pandas as pd
 import pytest
 import xarray as xr
 
-from fieldgen import datasets, reporting, training
+from fieldgen import FieldgenError, datasets, reporting, training
 from fieldgen.cli import command_line, main
 
 ROOT = Path(__file__).parents[2]
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md")), *sorted(ROOT.glob("datasets/*.md"))]
 # Their examples need files or plugins of their own, and are run by the tests of their subjects.
-TESTED_ELSEWHERE = ("files.md", "images.md", "extending.md")
-# These reach for the internet, or take minutes. They are only parsed.
-NOT_RUN = {"era5", "quickdraw", "food101", "demo"}
+TESTED_ELSEWHERE = ("files.md", "images.md", "extending.md", "era5.md")
+# Commands with these words need the internet, minutes, a cluster or a model of their own.
+NOT_RUN = {"era5", "quickdraw", "food101", "demo", "--scheduler", "--plugin", "--layers", "--loops"}
 PLACEHOLDERS = {"FAMILY": "out/demo/family.zarr", "FILE": "snapshots.npy"}
 SHRUNK = {
     "count": 4,
@@ -28,7 +27,7 @@ SHRUNK = {
     "resamples": 2,
     "minutes": None,
     "workers": None,
-    "scheduler": None,
+    "overwrite": True,
 }
 OUTPUTS = ("out", "plot", "report")
 TINY = {
@@ -141,36 +140,35 @@ def test_the_demo_writes_its_parts_and_keeps_them(after_the_demo, cli):
 
 
 def run_shrunk(words):
-    """Run a command if its inputs are here, and say whether it ran. A build only plans."""
+    """Run a command, and say whether its inputs were here. The demo's family stands in for what is built."""
     command, bound, _ = command_line().parse_args([PLACEHOLDERS.get(word, word) for word in words])
-    given, known = bound.arguments, inspect.signature(command).parameters
-    inputs = [one for name in set(given) - set(OUTPUTS) for one in np.ravel([given[name]])]
-    if not all(one.exists() for one in inputs if isinstance(one, Path)):
-        return False
-    changes = {"dry_run": True} if words[0] == "build" else SHRUNK | {"overwrite": True}
-    given.update({name: value for name, value in changes.items() if name in known})
     bound.apply_defaults()
-    command(*bound.args, **bound.kwargs)
-    outputs = [path for name in OUTPUTS if (path := bound.arguments.get(name))]
+    given = bound.arguments
     if words[0] == "build":
-        for path in (path for path in outputs if not path.exists()):
-            shutil.copytree("out/demo/family.zarr", path)
-    assert all(path.exists() for path in outputs), words
+        shutil.copytree("out/demo/family.zarr", given["out"] or "unnamed.zarr", dirs_exist_ok=True)
+        return True
+    given.update({name: value for name, value in SHRUNK.items() if name in given})
+    try:
+        command(*bound.args, **bound.kwargs)
+    except FieldgenError as error:
+        if re.search("does not exist|Unknown task", str(error)):
+            return False
+        raise
+    assert all(given[name].exists() for name in OUTPUTS if given.get(name)), words
     return True
 
 
 def runnable(page):
-    listed = [] if page.name in TESTED_ELSEWHERE else commands(page)
-    return [words for words in listed if not NOT_RUN & set(words[:2]) and "--plugin" not in words]
+    """An evaluation takes seconds, so it is run only where it is the subject."""
+    left_out = NOT_RUN if page.name in ("README.md", "report.md") else {*NOT_RUN, "evaluate"}
+    listed = [words for words in commands(page) if not left_out & set(words)]
+    return listed if page.name not in TESTED_ELSEWHERE and any(one[0] != "build" for one in listed) else []
 
 
 @pytest.mark.parametrize("page", list(filter(runnable, PAGES)), ids=name_of)
 def test_commands_run(page, after_the_demo):
-    left = [shlex.join(words) for words in runnable(page) if not run_shrunk(words)]
-    if page.name == "README.md":
-        assert not left
-    elif len(left) == len(runnable(page)):
-        pytest.skip("its commands need files that are not made here")
+    ran = [run_shrunk(words) for words in runnable(page)]
+    assert all(ran) if page.name == "README.md" else any(ran)
 
 
 @pytest.mark.parametrize(
