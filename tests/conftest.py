@@ -90,8 +90,10 @@ def small_family(make_family):
 
 @pytest.fixture(scope="session")
 def small_run(small_family, tmp_path_factory):
-    """The default model, narrow, after a few seconds of training on `small_family`."""
+    """The model `whitened`, narrow, after a few seconds of training on `small_family`."""
     from fieldgen.training import train
 
     out = tmp_path_factory.mktemp("run") / "run"
-    return train(small_family, out, steps=200, settings={"widths": [16, 16]}, progress=False)
+    return train(
+        small_family, out, model="whitened", steps=200, settings={"widths": [16, 16]}, progress=False
+    )

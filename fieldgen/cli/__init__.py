@@ -5,7 +5,7 @@ import re
 import sys
 import warnings
 from argparse import ArgumentParser
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 
 from cyclopts import App, Parameter
@@ -28,6 +28,9 @@ from fieldgen.core.paths import local_path
 from fieldgen.core.plugins import load_plugin
 from fieldgen.core.text import printable
 
+_SOURCES: dict[str, Callable[..., None]] = {
+    one.__name__: one for one in (era5, files, mixture, quickdraw, food101)
+}
 _NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 _NO_MEMORY = "can't allocate memory|not enough memory|out of memory|bad_alloc"
 
@@ -41,7 +44,7 @@ def _refuse_urls(_: object, value: object) -> None:
 def command_line(equations: bool = True) -> App:
     """The commands, with those that the plugins loaded so far have added.
 
-    To list the `equations` takes seconds of imports, which only a build needs.
+    To list the `equations` takes seconds of imports, which only a simulation needs.
     """
     app = App(
         name="fieldgen",
@@ -54,8 +57,8 @@ def command_line(equations: bool = True) -> App:
     build = App(name="build", help="Build a task family.")
     for name, simulate in build_equations.commands() if equations else ():
         build.command(simulate, name=name)
-    for source in (era5, files, mixture, quickdraw, food101):
-        build.command(source, name=source.__name__)
+    for name, source in _SOURCES.items():
+        build.command(source, name=name)
     for command in (build, info, train, sample, reconstruct, evaluate, score, denoise, demo):
         app.command(command)
     return app
@@ -81,7 +84,8 @@ def main(arguments: Sequence[str] | None = None) -> int:
         with warnings.catch_warnings():
             warnings.showwarning = lambda message, *_, **__: _tell(f"Warning: {message}")
             arguments = _after_plugins(arguments)
-            command_line(equations=arguments[:1] == ["build"])(arguments)
+            may_simulate = arguments[:1] == ["build"] and _SOURCES.keys().isdisjoint(arguments[1:2])
+            command_line(equations=may_simulate)(arguments)
     except FieldgenError as error:
         _tell(f"Error: {error}")
         return 1

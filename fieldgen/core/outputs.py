@@ -110,34 +110,20 @@ class Output:
 
     @property
     def unfinished(self) -> Path:
-        """Where a family or a run grows until it is published. It outlasts a failure, to be resumed."""
-        return beside(self.path, "partial" if self.kind == "family" else "fieldgen-unfinished")
+        """Where a family grows until it is published. It outlasts a failure, to be resumed."""
+        return beside(self.path, "partial")
 
     def publish(self, finished: Path) -> None:
         """Put a finished file or folder in place. An earlier output is whole until then."""
         self.check()  # The user may have put something there meanwhile.
-        if self.kind == "run" and self.path.is_dir():
-            for entry in sorted(finished.iterdir(), key=lambda one: one.name == _FOLDERS["run"].marked_file):
-                publish(entry, self.path / entry.name)
-            finished.rmdir()
-        else:
-            publish(finished, self.path)
+        publish(finished, self.path)
 
 
-def check_separate(*outputs: Output | Path | None) -> None:
+def check_separate(*outputs: Output | None) -> None:
     """Refuse the outputs of one command if one would hold another."""
-    for inner, outer in permutations(
-        [one.path if isinstance(one, Output) else one for one in outputs if one], 2
-    ):
+    for inner, outer in permutations([one.path for one in outputs if one], 2):
         if inner.resolve().is_relative_to(outer.resolve()):
             raise FieldgenError(f"One of {inner} and {outer} would hold the other. Choose another path.")
-
-
-def check_free(
-    path: PathLike, overwrite: bool, kind: Kind = "family", inputs: Iterable[PathLike | None] = ()
-) -> None:
-    """Refuse to write at `path` if that would break the rule, or replace anything unasked."""
-    Output(path, kind, overwrite, inputs)
 
 
 def _check_apart(path: Path, kind: Kind, source: Path) -> None:

@@ -16,7 +16,7 @@ from fieldgen.cli import command_line, main
 ROOT = Path(__file__).parents[2]
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md")), *sorted(ROOT.glob("datasets/*.md"))]
 # Their examples need files or plugins of their own, and are run by the tests of their subjects.
-TESTED_ELSEWHERE = ("files.md", "images.md", "extending.md", "era5.md")
+TESTED_ELSEWHERE = ("files.md", "images.md", "extending.md", "era5.md", "equations.md")
 # Commands with these words need the internet, minutes, a cluster or a model of their own.
 NOT_RUN = {"era5", "quickdraw", "food101", "demo", "--scheduler", "--plugin", "--layers", "--loops"}
 PLACEHOLDERS = {"FAMILY": "out/demo/family.zarr", "FILE": "snapshots.npy"}
@@ -94,14 +94,16 @@ def write_examples(fields):
     times = pd.date_range("2001-01-15", periods=len(fields), freq="30D")
     coords = {"time": times, "latitude": np.arange(44, 52, 0.5), "longitude": np.arange(4, 12, 0.5)}
     weather = xr.DataArray(280 + fields / fields.std(), coords, tuple(coords), "t2m", {"units": "K"})
-    truth = weather[-2:]
+    truth, values = weather[-2:], np.concatenate([np.roll(fields, shift, -1) for shift in range(0, 16, 4)])
+    coords["time"] = pd.date_range("2001-01-15", periods=len(values), freq="30D")
+    rain = xr.DataArray(values, coords, tuple(coords), "tp", {"units": "mm"})
     examples = {
         "context": weather[:-2],
-        "noisy": truth,
+        "noisy": weather[:4],
         "truth": truth,
         "coarse": truth.coarsen(latitude=4, longitude=4).mean(),
         "clouded": truth.where(truth.longitude < 9),
-        "rain": (weather - 280).clip(0).rename("tp").assign_attrs(units="mm"),
+        "rain": rain.clip(0),
     }
     for name, example in examples.items():
         example.to_netcdf(f"{name}.nc")
@@ -141,12 +143,13 @@ def test_the_demo_writes_its_parts_and_keeps_them(after_the_demo, cli):
 
 def run_shrunk(words):
     """Run a command, and say whether its inputs were here. The demo's family stands in for what is built."""
+    if words[0] == "build":
+        if "--out" in words:
+            shutil.copytree("out/demo/family.zarr", words[words.index("--out") + 1], dirs_exist_ok=True)
+        return True
     command, bound, _ = command_line().parse_args([PLACEHOLDERS.get(word, word) for word in words])
     bound.apply_defaults()
     given = bound.arguments
-    if words[0] == "build":
-        shutil.copytree("out/demo/family.zarr", given["out"] or "unnamed.zarr", dirs_exist_ok=True)
-        return True
     given.update({name: value for name, value in SHRUNK.items() if name in given})
     try:
         command(*bound.args, **bound.kwargs)
