@@ -22,6 +22,11 @@ class Extreme(NamedTuple):
     sign: int
     margin: float
 
+    def limit(self, true: np.ndarray, count: int, spread: float, chance: float) -> tuple[float, float]:
+        """`tail_limit` at this end of the true fields' statistics, but at least a margin beyond them."""
+        limit, events = tail_limit(self.sign * true, count, chance)
+        return self.sign * max(limit, (self.sign * true).max() + self.margin * spread), events
+
 
 EXTREMES = {
     "greatest_cell": Extreme("Greatest cell", "field_greatest", 1, 1.0),
@@ -29,7 +34,7 @@ EXTREMES = {
     "greatest_area_mean": Extreme("Greatest area mean", "field_mean", 1, 0.25),
     "least_area_mean": Extreme("Least area mean", "field_mean", -1, 0.25),
 }
-_FALSE_ALARMS = 0.05
+FALSE_ALARMS = 0.05
 """Of all the extremes of a verdict, were their tails as heavy as `tail_limit` allows. Most are lighter."""
 _POWERS = (0.5, 1.3)
 _TRUE_SETS = ("reference", "context")
@@ -43,7 +48,7 @@ def amounts(comparison: Comparison, comparisons: int = 1, *, about_own_mean: boo
     events behind that. With `about_own_mean` the limits move with the bias, as suits another climate.
     """
     channels = comparison.by_channel() if "field_mean" in comparison.maps else {}
-    chance = _FALSE_ALARMS / (len(EXTREMES) * max(len(channels), 1) * comparisons)
+    chance = FALSE_ALARMS / (len(EXTREMES) * max(len(channels), 1) * comparisons)
     rows = [
         (generator, *row, name, channel.scores.attrs["units"])
         for name, channel in channels.items()
@@ -65,13 +70,14 @@ def _of_generator(
     own_spread, spread = maps["spread"].sel(pictured=[generator, "reference"]).values
     moments = {"mean": mean, "mean_true": true_mean, "spread": own_spread, "spread_true": spread}
     yield from ((name, value, np.nan, np.nan) for name, value in moments.items())
-    for name, (_, statistic, sign, margin) in EXTREMES.items():
-        own, true = sign * series(statistic, generator), sign * series(statistic, *_TRUE_SETS)
-        limit, events = tail_limit(true, len(own), chance)
-        limit = max(limit, true.max() + margin * spread) + sign * shifted * (mean - true_mean)
-        overshoot = (own.max() - limit) / (spread or 1)
-        for suffix, value in {"": own.max(), "_true": true.max(), "_limit": limit}.items():
-            yield name + suffix, sign * value, events, overshoot
+    for name, extreme in EXTREMES.items():
+        own, true = series(extreme.statistic, generator), series(extreme.statistic, *_TRUE_SETS)
+        limit, events = extreme.limit(true, len(own), spread, chance)
+        limit += shifted * (mean - true_mean)
+        end = np.max if extreme.sign > 0 else np.min
+        overshoot = extreme.sign * (end(own) - limit) / (spread or 1)
+        for suffix, value in {"": end(own), "_true": end(true), "_limit": limit}.items():
+            yield name + suffix, value, events, overshoot
 
 
 def tail_limit(true: np.ndarray, count: int, chance: float) -> tuple[float, float]:
@@ -105,7 +111,7 @@ def _tail_power(excesses: np.ndarray) -> float:
 
     Their mean² / variance is 1 for an exponential tail, 1.75 for a Gaussian one and less than 1 for rain.
     It is lowered by the factor exp(−2/√n) for its sampling error. That and the bounds were chosen on the
-    kinds of field in evaluation/metrics_verdict.py, for few false alarms with limits that are still tight.
+    kinds of field in evaluation/verdict_extremes.py, for few false alarms with limits that are still tight.
     """
     if len(excesses) < 2 or not excesses.var():
         return _POWERS[0]

@@ -8,7 +8,7 @@ from PIL import Image
 
 from fieldgen import FieldgenError
 from fieldgen.models.run_folder import SHIPPED
-from fieldgen.reporting import evaluate
+from fieldgen.reporting import evaluate, score_run
 
 
 def test_the_shipped_model_and_a_readout_run_share_a_self_contained_report(cli, flows, tmp_path):
@@ -69,3 +69,31 @@ def test_a_folder_with_other_work_is_never_replaced(oracle, flows, tmp_path):
     with pytest.raises(FieldgenError, match=r"holds run\.json, which is no part of a report"):
         evaluate(oracle, flows, tmp_path, overwrite=True)
     assert (tmp_path / "run.json").read_text() == "fieldgen"
+
+
+class Interrupted:
+    """Copies its context with a little noise, and can be stopped at one of its calls."""
+
+    calls, stop_at = 0, None
+
+    def __dask_tokenize__(self):
+        return "interrupted"
+
+    def sample(self, context, n, seed, **_):
+        Interrupted.calls += 1
+        if Interrupted.calls == Interrupted.stop_at:
+            raise KeyboardInterrupt
+        return context.values[:n] + np.random.default_rng(seed).normal(0, 1e-4, (n, *context.shape[1:]))
+
+
+def test_an_evaluation_resumes_to_the_same_scores(flows, tmp_path, monkeypatch):
+    options = {"splits": "ood_high", "context_size": 4, "samples": 4, "resamples": 2}
+    whole = score_run(Interrupted(), flows, **options)
+    monkeypatch.setattr(Interrupted, "calls", 0)
+    monkeypatch.setattr(Interrupted, "stop_at", 3)  # after the task's own and surrogate contexts
+    with pytest.raises(KeyboardInterrupt):
+        evaluate(Interrupted(), flows, tmp_path / "report", **options)
+    pd.testing.assert_frame_equal(evaluate(Interrupted(), flows, tmp_path / "report", **options), whole)
+    assert Interrupted.calls == 4
+    assert "ood_high · ν = 0.021" in (tmp_path / "report" / "report.html").read_text("utf-8")
+    assert [path.name for path in tmp_path.iterdir()] == ["report"]

@@ -14,7 +14,7 @@ def beats_the_baselines(estimates: Estimates, generator: str, _chance: float) ->
         return None
     best = min(baselines, key=lambda name: crps[name].value)
     own, theirs = (shown("crps", crps[name].value) for name in (generator, best))
-    start = f"CRPS is {own}, against {theirs} for the best baseline ({heading(best).lower()})"
+    start = f"CRPS is {own}, against {theirs} for the best baseline ({heading(best)})"
     gain = crps[f"{best}{MINUS}{generator}"]
     if not gain.high > gain.low:
         return Finding("Unclear", "crps", f"{start}, in too few cases to be sure.")
