@@ -1,11 +1,15 @@
 """The generators of the climate benchmark that learn nothing, and the scores that all generators get."""
 
+from functools import partial
+
 import numpy as np
 import pandas as pd
 
 from fieldgen.evaluation import compare
 from fieldgen.evaluation.baselines import gaussian, gaussian_copula, iaaft, in_turn
+from fieldgen.fields import describe
 from fieldgen.sampling.record.dates import Occasion
+from fieldgen.sampling.record.record import Record
 from fieldgen.sampling.record.sampler import RecordSampler
 from fieldgen.sampling.record.survey import Survey
 
@@ -32,13 +36,12 @@ class Baseline:
 def baselines(region, size, count):
     """The fields of every generator but the model, by name."""
     context = region.context(size)
-    values, survey = context.values, Survey(context)
+    fields, about = describe(context, False)
+    values, record = context.values, Record.of(Survey(fields), about)
     drawn = {FLOOR: region.others(count).values, COPIED: values[in_turn(size, count)]}
     for name, method in FITTED.items():
         drawn[name] = method(values, count, region.seed, periodic=False).astype(np.float32)
-        aided = RecordSampler(
-            survey, lambda sets, m=method: [Baseline(m, each) for each in sets], Occasion(), size
-        )
+        aided = RecordSampler(record, partial(Baseline, method), size).samples(Occasion())
         drawn[name + AIDED] = aided.draw(region.seed, range(count)).reshape(drawn[name].shape)
     return drawn
 

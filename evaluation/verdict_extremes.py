@@ -63,12 +63,12 @@ if __name__ == "__main__":
     alarms, reaches = study(TRIALS)
     publish(
         "The check of the extremes",
-        f"Each column draws so many true fields as samples, beside so many consecutive true fields, in {TRIALS} "
-        "trials. The limit's constants were chosen on fields of these kinds, with another seed.",
+        f"Each column takes so many true fields as samples, beside so many consecutive true fields, in "
+        f"{TRIALS} trials. The limit's constants were chosen on fields of these kinds, with another seed.",
         "## False alarms, in percent",
         alarms,
         "## Where the limit lies",
-        "The median limit of the greatest area mean, as a multiple of the greatest true one. Both are measured "
-        "from the true mean. A sample beyond it fails.",
+        "The median limit of the greatest area mean, as a multiple of the greatest true one. Both are "
+        "measured from the true mean. A sample beyond it fails.",
         reaches,
     )

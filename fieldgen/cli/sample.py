@@ -111,13 +111,13 @@ def sample(
     options |= {"tune": tune, "sampler": sampler, "steps": steps, "layers": layers, "loops": loops}
     fit = generator.fit(thinned(part(whole, "context"), context_size), progress=True, **options)
     with cluster(workers, scheduler):
-        if report:
-            tested = fit.fields if context_size or mask_missing else whole
-            test = HeldOutTest.run(generator, tested, count, seed, season=season, period=period, **options)
-            print(test.judgement)
+        if pages:
+            test = HeldOutTest.run(fit, whole, count, seed, season=season, period=period)
         if output:
             fit.write(output, count, seed, season=season, period=period)
             print(f"Wrote {count} fields to {out}")
-    if report:
-        test.save(report, out, inputs, overwrite)
-        print(f"Open {report / 'report.html'}")
+    if pages:
+        print(judgement := test.judgement(output and output.path))
+        with pages.writing() as folder:
+            judgement.write_into(folder)
+        print(f"Open {pages.path / 'report.html'}")

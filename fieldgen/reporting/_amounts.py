@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 import xarray as xr
+from scipy.special import ndtr, ndtri
 
 from fieldgen.evaluation import Comparison
 
@@ -23,9 +24,14 @@ class Extreme(NamedTuple):
     margin: float
 
     def limit(self, true: np.ndarray, count: int, spread: float, chance: float) -> tuple[float, float]:
-        """`tail_limit` at this end of the true fields' statistics, but at least a margin beyond them."""
-        limit, events = tail_limit(self.sign * true, count, chance)
-        return self.sign * max(limit, (self.sign * true).max() + self.margin * spread), events
+        """How far `count` more fields could plausibly go, and the number of events that this rests on.
+
+        It is the farther of the limits of two kinds of tail, and at least a margin beyond the true fields.
+        """
+        values = self.sign * true
+        limit, events = _weibull_limit(values, count, chance)
+        limits = limit, _lognormal_limit(values, count, chance), values.max() + self.margin * spread
+        return self.sign * max(limits), events
 
 
 EXTREMES = {
@@ -35,7 +41,7 @@ EXTREMES = {
     "least_area_mean": Extreme("Least area mean", "field_mean", -1, 0.25),
 }
 FALSE_ALARMS = 0.05
-"""Of all the extremes of a verdict, were their tails as heavy as `tail_limit` allows. Most are lighter."""
+"""Of all the extremes of a verdict, were their tails as heavy as the limits allow. Most are lighter."""
 _POWERS = (0.5, 1.3)
 _TRUE_SETS = ("reference", "context")
 _TYPES = {"generator": str, "score": str, "value": float, "dof": float, "overshoot": float}
@@ -80,7 +86,7 @@ def _of_generator(
             yield name + suffix, value, events, overshoot
 
 
-def tail_limit(true: np.ndarray, count: int, chance: float) -> tuple[float, float]:
+def _weibull_limit(true: np.ndarray, count: int, chance: float) -> tuple[float, float]:
     """What the greatest of `count` more values passes with this chance, and the events that this rests on.
 
     `true` holds m values x in order of time. Above a threshold u, y = (x − median)^p is taken to have an
@@ -117,3 +123,17 @@ def _tail_power(excesses: np.ndarray) -> float:
         return _POWERS[0]
     lightness = min(excesses.mean() ** 2 / excesses.var(), _POWERS[1])
     return max(_POWERS[0], lightness * math.exp(-2 / math.sqrt(len(excesses))))
+
+
+def _lognormal_limit(true: np.ndarray, count: int, chance: float) -> float:
+    """The same for a shifted lognormal, whose far tail is heavier than its body suggests.
+
+    Its quantiles at evenly spaced normal scores grow by a constant ratio r. That is measured between the
+    scores 0, z and 2z, the last being passed by 0.3√m values, and is capped at that of exp(Gaussian).
+    """
+    step = ndtri(1 - 0.3 / math.sqrt(len(true))) / 2
+    low, middle, high = np.quantile(true, ndtr(step * np.arange(3)))
+    if not high - middle > middle - low > 0:
+        return -np.inf
+    ratio = min((high - middle) / (middle - low), math.exp(step))
+    return high + (high - middle) * ratio * (ratio ** (-ndtri(chance / count) / step - 2) - 1) / (ratio - 1)

@@ -2,7 +2,7 @@
 
 import os
 import warnings
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import pandas as pd
@@ -15,6 +15,7 @@ from fieldgen.datasets import Family, open_family
 from fieldgen.reporting._judgement import Judgement
 from fieldgen.reporting._scoring import TaskScorer
 from fieldgen.reporting._table import summarise
+from fieldgen.reporting._trained import without_trained
 from fieldgen.reporting.protocol import (
     RESAMPLES,
     SEEN_SPLITS,
@@ -57,7 +58,8 @@ def evaluate(
         More runs, as a list or by name. Each gets the same contexts and seeds, its own verdict, and its
         paired difference from `run` in every score.
     splits
-        The splits to score. By default, all but train and validation.
+        The splits to score. By default, all but train and validation. A task that a run was trained on
+        is left out of every split but train.
     context_size, samples, contexts
         Each task gets `contexts` random contexts of `context_size` fields, and `samples` fields from each.
     seed
@@ -110,6 +112,8 @@ def _judge_family(
 ) -> Judgement:
     family = family if isinstance(family, Family) else open_family(family)
     tasks, generators = choose_tasks(family, splits), load_generators(run, rivals)
+    runs = [getattr(each, "run", None) for each in generators.values()]
+    tasks, notes = without_trained(tasks, family, [each for each in runs if isinstance(each, Mapping)])
     classifier = None
     if family.attrs.get("kind") == "images":
         from fieldgen.reporting.fid import has_classes, load_classifier
@@ -117,7 +121,7 @@ def _judge_family(
         classifier = load_classifier(family) if has_classes(family) else None
     scorer = TaskScorer(generators, family, tasks, trial, classifier)
     rows, comparisons, shortfalls = scorer.score(checkpoints)
-    notes = [note for split, note in SEEN_SPLITS.items() if any(task.split == split for task in tasks)]
+    notes += [note for split, note in SEEN_SPLITS.items() if any(task.split == split for task in tasks)]
     notes += shortfalls
     for note in notes:
         warnings.warn(note, stacklevel=3)

@@ -1,27 +1,32 @@
-"""Test a generator on the user's own record: hold out blocks of time, sample from the rest, and judge."""
+"""Test a fit on the user's own record: hold out blocks of time, sample from the rest, and judge."""
 
 import warnings
-from collections.abc import Iterable, Iterator
-from dataclasses import dataclass, replace
+from dataclasses import asdict, dataclass, replace
 from pathlib import Path
-from typing import Any, NamedTuple, Self
+from typing import NamedTuple, Self
 
+import dask.array
 import numpy as np
+import pandas as pd
 import xarray as xr
 
 from fieldgen.core.errors import FieldgenError
 from fieldgen.core.progress import progress_bar
 from fieldgen.datasets import open_fields
-from fieldgen.datasets.building.blocks import split_in_time
-from fieldgen.fields import grid_kind
+from fieldgen.datasets.blocks import split_in_time
+from fieldgen.evaluation import compare
+from fieldgen.fields import OwnAxes, as_fields
+from fieldgen.fields.subsets import spread_in_time
+from fieldgen.reporting._amounts import amounts
 from fieldgen.reporting._judgement import Judgement
+from fieldgen.reporting._records import broken_records
 from fieldgen.reporting._sets import judge
-from fieldgen.sampling import Generator
-from fieldgen.sampling.record.dates import Dates, Occasion
-from fieldgen.sampling.record.sampler import most_shown
-from fieldgen.sampling.record.survey import Survey, batches, spread_out
+from fieldgen.reporting._table import as_one_set, rows_of
+from fieldgen.sampling.fitted import FittedContext
+from fieldgen.sampling.record.dates import Dates, Occasion, Period
 
 _FEWEST_FIELDS = 4
+_FEWEST_SCORED = 64  # of the held-out fields, where there are as many
 _SAMPLES = (32, 256)
 _YEAR, _GAP_BETWEEN_YEARS, _FEWEST_YEARS, _FEWEST_YEARS_OF_MONTHS = 365.0, 30.0, 6, 2
 _LONGEST_SHORT_BLOCK, _SHORT_BLOCKS = 15.0, 16
@@ -36,12 +41,7 @@ class Split(NamedTuple):
 
 
 def split(fields: xr.DataArray) -> Split:
-    """Whole years are held out of a long record, and of a short one blocks that fall in every season.
-
-    A family's task has been split already.
-    """
-    if "is_reference" in fields.coords and 0 < (held := fields["is_reference"].values).sum() < len(fields):
-        return Split(fields[~held], fields[held], "its family's pool and reference")
+    """Whole years are held out of a long record, and of a short one blocks that fall in every season."""
     block = gap = None
     if (dates := Dates.of(fields)) is not None:
         times = fields["time"].values
@@ -74,41 +74,55 @@ def _check_count(count: int, what: str) -> None:
 
 @dataclass(frozen=True)
 class HeldOutTest:
-    """The verdict on samples from part of a record, and the notes that a reader needs beside it."""
+    """The verdict on samples from part of a record. `record` has all its fields of the season asked for."""
 
-    judgement: Judgement
-    notes: list[str]
+    found: Judgement
+    fit: FittedContext
     record: xr.DataArray
-    """All the fields of the season that was asked for."""
-    facts: dict[str, Any]
+    occasion: Occasion
 
     @classmethod
-    def run(cls, generator: Generator, fields: xr.DataArray, n: int, seed: int, **options: Any) -> Self:
-        """The fields have one mask, and `options` are for `Generator.sample`."""
-        occasion = Occasion.parse(options.get("season"), options.pop("period", None))
-        occasion.check(Dates.of(fields))
-        pool, reference, description = split(fields)
-        most = most_shown(fields.shape)
-        reference = reference.isel(sample=occasion.fields_in_season(reference))
-        reference = reference.isel(sample=spread_out(len(reference), most)).compute()
-        # With no more fields than the model is shown, the search for copies covers all that it saw.
-        pool = pool.isel(sample=spread_out(len(pool), most)).compute()
-        alike = pool.isel(sample=occasion.fields_in_season(pool))
-        _check_count(min(len(alike), len(reference)), "fields of the season" if occasion.months else "fields")
+    def run(
+        cls,
+        fit: FittedContext,
+        whole: xr.DataArray,
+        n: int,
+        seed: int,
+        *,
+        season: str | None = None,
+        period: Period | None = None,
+    ) -> Self:
+        """Test the fit with every choice that it made, but with its numbers from the pool alone.
+
+        `whole` is what the context was taken from. A family's task has references, which test the fit itself.
+        """
+        occasion = Occasion.parse(season, period)
+        occasion.check(Dates.of(fit.fields))
+        if "is_reference" in whole.coords and 0 < (held := whole["is_reference"].values).sum() < len(whole):
+            pool, reference, description = fit.fields, whole[held], "its family's pool and reference"
+        else:
+            pool, reference, description = split(fit.fields)
+        reference = reference[occasion.fields_in_season(reference)]
+        fewest = min(occasion.fields_in_season(pool).sum(), len(reference))
+        _check_count(fewest, "fields of the season" if occasion.months else "fields")
+        reference = reference[spread_in_time(reference, max(fit.most, _FEWEST_SCORED))].compute()
+        tested, count = fit if pool is fit.fields else fit.refitted(pool), int(np.clip(n, *_SAMPLES))
+        years = (int(pool["time.year"].min()), int(pool["time.year"].max())) if occasion.years else None
         with warnings.catch_warnings(record=True) as caught:
-            count = int(np.clip(n, *_SAMPLES))
-            samples = generator.sample(pool, count, seed, progress=True, **options)
-        periodic = bool(samples.attrs["periodic"])
+            samples = as_fields(tested.sample(count, seed, season=season, period=years))
+        shown = pool[tested.shown(season)]  # So the search for copies covers all that the model saw.
+        shown = shown[occasion.fields_in_season(shown)].compute()
+        grid, quantity = fit.description.grid, fit.options.quantity
         with progress_bar("Scoring", None):
-            judgement = judge(
+            found = judge(
                 samples,
                 reference,
-                alike,
+                shown,
                 seed=seed,
-                periodic=periodic,
-                vorticity=periodic and options.get("quantity") == "vorticity",
-                velocity=options.get("quantity") == "velocity" or None,
-                area_weighted=grid_kind(fields) == "globe",
+                periodic=grid.periodic,
+                vorticity=grid.periodic and quantity == "vorticity",
+                velocity=quantity == "velocity" or None,
+                area_weighted=grid.is_globe,
             )
         notes = [
             f"The test cut the record into {description}. It drew {count} samples from {len(pool)} fields, "
@@ -116,60 +130,47 @@ class HeldOutTest:
             *(["The test covers all the record's years, not the period alone."] if occasion.years else []),
             *filter(None, [samples.attrs.get("processing")]),
             *dict.fromkeys(str(each.message) for each in caught),
-            *extremes(
-                alike, "the test's context", {"its samples": samples, "the held-out fields": reference}
+            *found.notes,
+            *broken_records(
+                shown, "the test's context", {"its samples": samples, "the held-out fields": reference}
             ),
         ]
-        facts = generator.describe() | {name: value for name, value in options.items() if value}
-        facts |= {"data credit": fields.attrs["attribution"]} if "attribution" in fields.attrs else {}
-        return cls(judgement, notes, fields.isel(sample=occasion.fields_in_season(fields)), facts)
+        settings = {
+            **asdict(fit.options),
+            "season": season,
+            "data credit": fit.fields.attrs.get("attribution"),
+        }
+        facts = {"model": fit.run["model"], **{name: value for name, value in settings.items() if value}}
+        record = fit.fields[occasion.fields_in_season(fit.fields)]
+        return cls(replace(found, notes=notes, facts={**facts, **found.facts}), fit, record, occasion)
 
-    def save(self, out: Path, samples: Path | None, inputs: Iterable[Path | None], overwrite: bool) -> None:
-        """Write the report, with the extremes of a file of `samples` drawn from the whole record."""
-        notes = list(self.notes)
-        if samples:
-            is_bare = samples.suffix.lower() == ".npy"
-            drawn = open_fields(samples, axes=list(map(str, self.record.dims)) if is_bare else None)
-            notes += extremes(
-                self.record, "the record", {f"the {len(drawn)} fields in {samples.name}": drawn}
-            )
-        replace(self.judgement, notes=[*notes, *self.judgement.notes]).save(
-            out, inputs=inputs, overwrite=overwrite
-        )
-
-
-def extremes(record: xr.DataArray, called: str, sets: dict[str, xr.DataArray]) -> Iterator[str]:
-    """For each channel and side, a sentence on how often and how far each named set goes beyond a record."""
-    survey = Survey(record)
-    names = record["channel"].values if "channel" in record.dims else [str(record.name or "the field")]
-    units = record["units"].values if "units" in record.coords else record.attrs.get("units", "")
-    for side, sign, ends in (("greatest", 1, survey.high), ("least", -1, survey.low)):
-        found = {name: _Beyond.measure(fields, sign, ends) for name, fields in sets.items()}
-        for channel, (name, unit, _) in enumerate(np.broadcast(names, units, range(len(ends)))):
-            end, unit = sign * np.nanmax(sign * ends[channel]), f" {unit}".rstrip()
-            parts = [f"Of {name}, {each.describe(channel, unit)}." for name, each in found.items()]
-            yield " ".join([f"The {side} value of {name} in {called} is {end:.6g}{unit}.", *parts])
+    def judgement(self, ensemble: Path | None = None) -> Judgement:
+        """The verdict, which also covers the extremes of any `ensemble` that the whole fit has written."""
+        if ensemble is None:
+            return self.found
+        drawn = _read(ensemble, self.record, self.fit.description.file_axes)
+        grid = self.fit.description.grid
+        options = {"periodic": grid.periodic, "area_weighted": grid.is_globe}
+        comparison = compare(drawn, self.record, scores=["tail_error"], resamples=0, **options)  # type: ignore[arg-type]
+        extremes = amounts(comparison, about_own_mean=bool(self.occasion.years)).dropna(subset="overshoot")
+        rows = rows_of(self.found.comparison)
+        passed = (rows["overshoot"] <= 0) & rows["channel"].isin(extremes["channel"])
+        name = f"the {len(drawn)} fields in {ensemble.name}"
+        notes = [
+            f"The extremes are those of {name}, beside the whole record, unless the test's own go too far.",
+            *self.found.notes,
+            *broken_records(self.record, "the record", {name: drawn}),
+        ]
+        return replace(self.found, table=as_one_set(pd.concat([rows[~passed], extremes])), notes=notes)
 
 
-class _Beyond(NamedTuple):
-    """For each channel: the share of fields that pass the record, the most by which one does, and the share
-    of values that pass the record of their own cell."""
-
-    fields: np.ndarray
-    excess: np.ndarray
-    values: np.ndarray
-
-    @classmethod
-    def measure(cls, fields: xr.DataArray, sign: int, ends: np.ndarray) -> Self:
-        peaks, local = [], np.zeros(len(ends))
-        for _, values in batches(fields, "", progress=False):
-            peaks.append(np.nanmax(sign * values, (2, 3)))
-            local += (sign * values > sign * ends).sum((0, 2, 3))
-        excess = np.concatenate(peaks) - np.nanmax(sign * ends, (1, 2))
-        return cls((excess > 0).mean(0), excess.max(0), local / len(fields) / np.isfinite(ends).sum((1, 2)))
-
-    def describe(self, channel: int, unit: str) -> str:
-        share, excess, local = (part[channel] for part in self)
-        most = float(f"{excess:.3g}")
-        whole = f"{100 * share:.3g}% pass it, by at most {most:g}{unit}" if share else "none passes it"
-        return f"{whole}, and {100 * local:.2g}% of the values pass their own cell's record"
+def _read(path: Path, like: xr.DataArray, axes: OwnAxes) -> xr.DataArray:
+    """Written samples, lazily, with the labels of the record."""
+    if path.suffix.lower() == ".npy":
+        stored = np.load(path, mmap_mode="r")
+        lazy = dask.array.from_array(stored, ("auto", *stored.shape[1:]), name=False)
+        values = lazy.map_blocks(axes.orient, chunks=(lazy.chunks[0], *like.shape[1:]), dtype=stored.dtype)
+    else:
+        values = open_fields(path).chunk({"sample": "auto"}).data.reshape(-1, *like.shape[1:])
+    coords = {name: each.variable for name, each in like.coords.items() if "sample" not in each.dims}
+    return xr.DataArray(values, coords, like.dims, like.name, like.attrs)
