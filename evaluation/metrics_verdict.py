@@ -54,7 +54,7 @@ def kinds(trials):
 
 def trial(fields, seed, options):
     own, reference, floor, context = np.split(fields, FIELDS * np.arange(1, 4))
-    options = {"scores": SCORES, "baselines": ["copy"], **options}
+    options = {"scores": SCORES, "baselines": ["copy"], "periodic": True, **options}
     found = judge(own, reference, context, floor=floor, resamples=RESAMPLES, seed=seed, **options)
     checks = [check for each in found.checks.values() for check in each]
     answers = pd.Series([check.answer for check in checks if check.claim != "Keeps extremes in range"])

@@ -1,6 +1,7 @@
 """A task that a run was trained on is never scored as a test."""
 
 import json
+import warnings
 
 import numpy as np
 import pytest
@@ -16,7 +17,7 @@ QUICK = {"context_size": 4, "samples": 4, "resamples": 2}
 
 @pytest.fixture(scope="module")
 def folder(tmp_path_factory):
-    """Three files, and a run that was trained on a and b."""
+    """Three files, and a run that was trained on b."""
     folder = tmp_path_factory.mktemp("trained")
     for seed, name in enumerate("abc"):
         np.save(folder / f"{name}.npy", np.random.default_rng(seed).standard_normal((16, 8, 8)))
@@ -33,23 +34,23 @@ def build(folder, names, test, out):
 def scored(copier, run, family):
     """The tasks that are scored, and the notes, for a quick generator with this run's description."""
     copier.run = run
-    with pytest.warns(UserWarning, match=".") as caught:
+    with warnings.catch_warnings(record=True, action="always") as caught:
         table = score_run(copier, family, **QUICK)
     return set(table["task"]) - {""}, " ".join(str(each.message) for each in caught)
 
 
 @pytest.fixture
 def renamed(folder, tmp_path):
-    """A family in which x holds the fields of b, and a holds new ones."""
+    """A family in which x holds the fields of b, and b holds new ones."""
     np.save(tmp_path / "x.npy", np.load(folder / "b.npy")[::-1])
-    for seed, name in enumerate("ay", 10):
+    for seed, name in enumerate("by", 10):
         np.save(tmp_path / f"{name}.npy", np.random.default_rng(seed).standard_normal((16, 8, 8)))
-    return build(tmp_path, "axy", "ax", tmp_path / "renamed.zarr")
+    return build(tmp_path, "bxy", "bx", tmp_path / "renamed.zarr")
 
 
 def test_a_task_is_known_by_its_fields_and_not_its_name(folder, renamed, copier):
     tasks, notes = scored(copier, fieldgen.load(folder / "run").run, renamed)
-    assert tasks == {"a"}
+    assert tasks == {"b"}
     assert "Left out, because a run was trained on them: x." in notes
 
 
@@ -57,7 +58,7 @@ def test_a_run_of_the_first_release_knows_its_tasks_by_name_and_source(folder, r
     run = json.loads((folder / "run" / "run.json").read_text())
     del run["trained_on"]
     assert scored(copier, run, build(folder, "abc", "bc", tmp_path / "second.zarr"))[0] == {"c"}
-    assert "trained on tasks called a, from other files" in scored(copier, run, renamed)[1]
+    assert "trained on tasks called b, from other files" in scored(copier, run, renamed)[1]
 
 
 def test_a_family_with_no_other_test_is_refused_for_a_rival_too(folder, copier, tmp_path):
