@@ -57,7 +57,7 @@ def test_specifications(stores, tmp_path, name, store, step, steps_a_chunk, side
     counts = Counter(task.split for task in plan.tasks)
     assert tuple(counts[split] for split in ("train", "validation", "test", "ood_south")) == splits
     assert {task.shape[1:] for task in plan.tasks} == {(side, side)}
-    references = int(plan.blocks.is_reference.sum())
+    references = int(plan.tasks[0].is_reference.sum())
     pool = int(plan.wanted.sum()) - references
     card = (ROOT / "datasets/era5.md").read_text()
     assert f"{pool:,} and {references:,}" in card
