@@ -5,12 +5,9 @@ from fieldgen.fields._channels import Channel, describe_channel
 from fieldgen.fields._description import Description, describe
 from fieldgen.fields._edges import edges_repeat, edges_wrap
 from fieldgen.fields._geometry import (
-    GridKind,
     grid_kind,
     grid_mapping,
-    has_lengths,
     is_curvilinear,
-    km_per_unit,
     on_earth,
     spacing_km,
 )
@@ -39,7 +36,6 @@ __all__ = [
     "Channel",
     "Description",
     "Grid",
-    "GridKind",
     "OwnAxes",
     "as_array",
     "as_fields",
@@ -57,14 +53,12 @@ __all__ = [
     "grid_kind",
     "grid_mapping",
     "has_dates",
-    "has_lengths",
     "holds_dates",
     "implied_role",
     "is_curvilinear",
     "is_geographic",
     "is_position",
     "is_rotated",
-    "km_per_unit",
     "label_grid",
     "label_time",
     "name_axes",

@@ -4,6 +4,7 @@ import math
 import re
 from dataclasses import dataclass
 from itertools import permutations
+from typing import Any
 
 import numpy as np
 import xarray as xr
@@ -77,14 +78,15 @@ def describe_channels(fields: xr.DataArray, values: np.ndarray) -> tuple[Channel
     """The channels of canonical fields, of which `values` are some, as (field, channel, y, x)."""
     count = values.shape[1]
 
-    def labels(key: str, default: object) -> list[str]:
+    def labels(key: str, default: Any) -> list[str]:
         found = fields[key].values if key in fields.coords else default
         return [str(label).strip() for label in np.broadcast_to(found, count)]
 
     names = labels("channel", fields.name or "")
     units, *titles = (labels(key, fields.attrs.get(key, "")) for key in CHANNEL_LABELS)
     if (stated := fields.attrs.get("value_range")) is not None:
-        return tuple(Channel(*each, *map(float, stated)) for each in zip(names, units, strict=True))
+        low, high = map(float, stated)
+        return tuple(Channel(name, unit, low, high) for name, unit in zip(names, units, strict=True))
     return tuple(
         describe_channel(values[:, at], names[at], units[at], " ".join(each[at] for each in titles))
         for at in range(count)

@@ -74,11 +74,6 @@ def is_curvilinear(array: xr.DataArray) -> bool:
     return text_of(array, "y", "long_name") == ALONG_GRID
 
 
-def has_lengths(array: xr.DataArray) -> bool:
-    """Whether y and x are given in units of length."""
-    return all(_in_km(text_of(array, dim, "units")) for dim in grid_dims(array) or [None])
-
-
 def km_per_unit(array: xr.DataArray, dim: Hashable) -> float | None:
     """The length of one unit of a projected axis. A geostationary scan angle is taken below the satellite."""
     units, mapping = text_of(array, dim, "units"), grid_mapping(array)

@@ -81,7 +81,9 @@ class OwnAxes:
 
     def restore(self, results: Labelled) -> Labelled:
         """Results with canonical y and x, on these axes. They stay lazy, and y stays before x."""
-        of_grid = [name for name, item in results.coords.items() if {"y", "x"} & set(item.dims)]
+        of_grid: list[Hashable] = [
+            name for name, item in results.coords.items() if {"y", "x"} & set(item.dims)
+        ]
         results = results.drop_vars([*of_grid, "crs"], errors="ignore")
         for dim, order in self.order.items():
             results = take(results, dim, order)

@@ -24,7 +24,7 @@ def conforming(dataset: xr.Dataset, y: Hashable, x: Hashable) -> xr.Dataset:
         dataset.variables[name].attrs |= attrs
     for name, item in dataset.variables.items():
         if name in dataset.coords:
-            item.encoding["_FillValue"] = None
+            item.load().encoding["_FillValue"] = None
         elif mapping is not None and {y, x} <= set(item.dims):
             item.attrs["grid_mapping"] = mapping
         if "units" in item.attrs:

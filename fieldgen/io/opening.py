@@ -64,7 +64,7 @@ def select_fields(
     edges = None if box is None else Box.parse(box)
     levels = parse_levels(level)
     names = choose_variables(arrays, variable)
-    channels = {}
+    channels: dict[str, xr.DataArray] = {}
     levelled, own_axes = False, None
     for name in names:
         parts = [check_named(at_centres(part) if names[1:] else part) for part in parts_of(arrays, name)]

@@ -115,7 +115,7 @@ def test_channels_keep_their_names_and_come_back_in_order(tmp_path):
     given = context("north first")
     variables = {"u/v": given.assign_attrs(long_name="Ratio"), "t": given.assign_attrs(units="K")}
     fields, about = describe(xr.Dataset(variables))
-    write_fields(fields, tmp_path / "out.nc", about.file_axes)
+    write_fields(fields.chunk(), tmp_path / "out.nc", about.file_axes)
     back = open_fields(tmp_path / "out.nc")
     assert_array_equal(back, fields)
     assert (list(back["channel"]), back["long_name"].values[0]) == (["u/v", "t"], "Ratio")
