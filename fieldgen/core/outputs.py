@@ -119,9 +119,10 @@ class Output:
         publish(finished, self.path)
 
 
-def check_separate(*outputs: Output | None) -> None:
+def check_separate(*outputs: Output | Path | None) -> None:
     """Refuse the outputs of one command if one would hold another."""
-    for inner, outer in permutations([one.path for one in outputs if one], 2):
+    paths = [one.path if isinstance(one, Output) else one for one in outputs if one]
+    for inner, outer in permutations(paths, 2):
         if inner.resolve().is_relative_to(outer.resolve()):
             raise FieldgenError(f"One of {inner} and {outer} would hold the other. Choose another path.")
 
