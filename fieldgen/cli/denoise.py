@@ -55,14 +55,18 @@ def denoise(
         Replace an existing output.
     """
     from fieldgen import __version__, models
-    from fieldgen.core.outputs import new_output
+    from fieldgen.core.outputs import Output
     from fieldgen.datasets import open_fields
+    from fieldgen.fields import describe
     from fieldgen.io.paths import expand
-    from fieldgen.io.writing import writer_for
+    from fieldgen.io.writing import check_format, write_fields
 
-    write = writer_for(out)
-    fields = open_fields(files, variable=variable, level=level, box=box, axes=axes)
-    with new_output(out, overwrite, inputs=expand(files)) as partial:
+    check_format(out)
+    opened = open_fields(files, variable=variable, level=level, box=box, axes=axes)
+    fields, about = describe(
+        opened, periodic=False
+    )  # The method compares whole fields, whatever their edges.
+    with Output(out, "file", overwrite, expand(files)).writing() as partial:
         result = models.denoise(
             fields,
             noise=noise,
@@ -76,7 +80,7 @@ def denoise(
         used = f"noise {levels}, bandwidth {result.bandwidth:.3g}, {result.layers} layers"
         cleaned = fields.copy(data=result.fields).rename(fields.name or "fields").drop_encoding()
         cleaned.attrs["comment"] = f"Denoised by fieldgen {__version__}: {used}."
-        write(cleaned.chunk(), partial)
+        write_fields(cleaned.chunk(), partial, about.file_axes, out.suffix)
     print(f"Wrote {len(cleaned)} fields to {out} ({used})")
     if not result.layers:
         print("They are unchanged: no field is near enough to another to clean it. More fields may help.")

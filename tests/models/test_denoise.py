@@ -77,7 +77,7 @@ def test_bad_input_is_refused(change, options, message):
 def test_the_command_keeps_times_and_units(cli, tmp_path, suffix):
     clean, noisy = waves(40)
     times = np.datetime64("2020-01-01", "ns") + np.arange(40) * np.timedelta64(1, "D")
-    coords = {"time": times, "lat": np.arange(12.0), "lon": np.arange(18.0)}
+    coords = {"time": times, "lat": np.arange(12.0)[::-1], "lon": np.arange(18.0)}
     xr.DataArray(noisy, coords, name="t2m", attrs={"units": "K"}).to_netcdf(tmp_path / "noisy.nc")
     out = tmp_path / f"clean{suffix}"
     status, printed, _ = cli("denoise", tmp_path / "noisy.nc", "--out", out, "--noise", 0.5)
@@ -88,4 +88,5 @@ def test_the_command_keeps_times_and_units(cli, tmp_path, suffix):
     if suffix != ".npy":
         assert cleaned.attrs["units"] == "K"
         np.testing.assert_array_equal(cleaned["time"], times)
+        np.testing.assert_array_equal(cleaned["lat"], coords["lat"])
     assert "--overwrite" in cli("denoise", tmp_path / "noisy.nc", "--out", out)[2]

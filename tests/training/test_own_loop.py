@@ -41,14 +41,11 @@ def test_a_loop_of_ones_own_learns_alike_in_one_process_and_in_two(small_family,
     exec(loop.replace("out/own-run", one.as_posix()), {})
     (tmp_path / "loop.py").write_text(loop.replace("out/own-run", two.as_posix()))
     torchrun(tmp_path / "loop.py")
-    episode = Episodes(small_family, "test", episodes=8, context_sizes=[32])[0]
-    untrained = load_model(one)
+    untrained, seen = load_model(one), Episodes(small_family)[19]
     for weight in untrained.parameters():
         torch.nn.init.zeros_(weight)
     with torch.no_grad():
-        before, alone, shared = (
-            model.loss(episode) for model in (untrained, load_model(one), load_model(two))
-        )
+        before, alone, shared = (model.loss(seen) for model in (untrained, load_model(one), load_model(two)))
     assert abs(alone - shared) < 0.05 * (before - alone)
     assert fieldgen.load(two).sample(skewed_fields(8), 2, steps=2).notnull().all()
 
