@@ -65,7 +65,7 @@ def denoise(
     opened = open_fields(files, variable=variable, level=level, box=box, axes=axes)
     fields, about = describe(
         opened, periodic=False
-    )  # The method compares whole fields, whatever their edges.
+    )  # Whole fields are compared, whatever their edges.
     with Output(out, "file", overwrite, expand(files)).writing() as partial:
         result = models.denoise(
             fields,
