@@ -63,9 +63,7 @@ def denoise(
 
     check_format(out)
     opened = open_fields(files, variable=variable, level=level, box=box, axes=axes)
-    fields, about = describe(
-        opened, periodic=False
-    )  # Whole fields are compared, whatever their edges.
+    fields, about = describe(opened, periodic=False)  # Whole fields are compared, whatever their edges.
     with Output(out, "file", overwrite, expand(files)).writing() as partial:
         result = models.denoise(
             fields,
@@ -80,7 +78,7 @@ def denoise(
         used = f"noise {levels}, bandwidth {result.bandwidth:.3g}, {result.layers} layers"
         cleaned = fields.copy(data=result.fields).rename(fields.name or "fields").drop_encoding()
         cleaned.attrs["comment"] = f"Denoised by fieldgen {__version__}: {used}."
-        write_fields(cleaned.chunk(), partial, about.file_axes, out.suffix)
+        write_fields(cleaned, partial, about.file_axes, out.suffix)
     print(f"Wrote {len(cleaned)} fields to {out} ({used})")
     if not result.layers:
         print("They are unchanged: no field is near enough to another to clean it. More fields may help.")

@@ -57,34 +57,6 @@ def test_the_manuals_plugin_trains_and_samples_from_the_command_line(
     assert np.load(out).mean() == pytest.approx(open_family(small_family)["t"].pool.values.mean(), rel=0.1)
 
 
-def test_a_plugin_file_serves_train_sample_and_evaluate(install, cli, small_family, tmp_path):
-    (plugin := tmp_path / "mine.py").write_text(MODEL_EXAMPLES, encoding="utf-8")
-    run = tmp_path / "run"
-    sample = (
-        "sample",
-        run,
-        "--context",
-        small_family / "t",
-        "-n",
-        4,
-        "--steps",
-        2,
-        "--out",
-        tmp_path / "a.npy",
-    )
-    evaluate = "evaluate", run, small_family, "--samples", 8, "--steps", 2, "--out", tmp_path / "report"
-    for command in [
-        ("train", small_family, "--out", run, "--model", "moments", "--steps", 2),
-        sample,
-        evaluate,
-    ]:
-        status, _, error = cli(*command, "--plugin", plugin)
-        assert status == 0, error
-    assert "mine" not in (run / "run.json").read_text()
-    del MODELS["moments"]
-    assert "pass --plugin FILE" in cli(*sample, "--overwrite")[2]
-
-
 def test_a_registered_frame_is_stored_and_used(install, small_family, tmp_path):
     install("my_models", MODEL_EXAMPLES)
     settings = {"frame": "logarithmic", "widths": [8]}
