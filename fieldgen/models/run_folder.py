@@ -111,11 +111,8 @@ class RunFolder:
 
     def describe(self, description: Mapping[str, Any]) -> None:
         """Write the description."""
-        write_whole(self.description, _as_json(description))
-
-    def is_described_by(self, description: Mapping[str, Any]) -> bool:
-        """Whether this very description was written."""
-        return self.description.read_bytes() == _as_json(description)
+        text = json.dumps({"format": FORMAT, "format_version": FORMAT_VERSION, **description}, indent=2)
+        write_whole(self.description, text.encode())
 
     def workplace(self, overwrite: bool) -> "RunFolder":
         """Where to train: here, unless that would cost a run that is here, finished or not."""
@@ -244,10 +241,6 @@ def load_model(run: PathLike | None = None) -> ScoreOperator:
         "trained_on": description.get("trained_on", []),
     }
     return model.train().requires_grad_()
-
-
-def _as_json(description: Mapping[str, Any]) -> bytes:
-    return json.dumps({"format": FORMAT, "format_version": FORMAT_VERSION, **description}, indent=2).encode()
 
 
 def write_whole(path: Path, content: bytes) -> None:

@@ -64,13 +64,14 @@ def plan_run(
         restore(plan.operator, source.state_dict(), "this family and these settings", remedy)
         plan.description["started_from"] = source.started_from
     if overwrite:
-        return replace(plan, resumes=folder.is_unfinished and folder.is_described_by(plan.description))
+        if resumes := folder.is_unfinished and not _changed(folder.read_description(), plan.description):
+            warnings.warn(f"Resuming the same training from {folder.path}.", stacklevel=3)
+        return replace(plan, resumes=resumes)
     if not found:
         return plan
-    if earlier := found.get("started_from"):
-        # The checkpoint has its weights, so --from need not be given again.
-        found["started_from"] = plan.description.setdefault("started_from", earlier) | earlier
-    if changed := [name for name, value in plan.description.items() if found.get(name) != value]:
+    if "started_from" in found:
+        plan.description.setdefault("started_from", found["started_from"])  # The checkpoint has the weights.
+    if changed := _changed(found, plan.description):
         others = _listed(stored, _values(plan.description))
         raise FieldgenError(
             f"{folder.path} holds an unfinished run that differs in its {' and '.join(changed)}"
@@ -80,6 +81,19 @@ def plan_run(
     if kept := _listed(stored, _values(_create(families, model, asked, inherited).description)):
         warnings.warn(f"Resuming {folder.path} with what it was started with: {kept}.", stacklevel=3)
     return replace(plan, resumes=True)
+
+
+def _changed(found: Mapping[str, Any], wanted: Mapping[str, Any]) -> list[str]:
+    """The parts in which two descriptions differ, apart from what is only added when a run finishes."""
+    first, second = (
+        {
+            **one,
+            "family": {**one["family"], "spectral_shapes": None},
+            "started_from": one.get("started_from", {}).get("checksum"),
+        }
+        for one in (found, wanted)
+    )
+    return [name for name in second if first.get(name) != second[name]]
 
 
 def _check_one_layout(families: Sequence[Family], plan: Plan) -> None:
@@ -107,7 +121,6 @@ def _read_unfinished(folder: RunFolder) -> dict[str, Any]:
     if not folder.is_unfinished:
         return {}
     found = folder.read_description()
-    found["family"].pop("spectral_shapes", None)
     operator = folder.untrained(found)
     parts = {
         "settings": operator.settings,

@@ -4,12 +4,14 @@ from collections.abc import Mapping
 from typing import Any
 
 from fieldgen import __version__
+from fieldgen.core.errors import FieldgenError
 from fieldgen.core.outputs import Output
 from fieldgen.core.paths import PathLike
 from fieldgen.datasets import Episodes
 from fieldgen.datasets.episodes.fingerprints import fingerprint
 from fieldgen.models import Layout, ScoreOperator
 from fieldgen.models.frames import spectral_shape
+from fieldgen.models.registry import MODELS
 from fieldgen.models.run_folder import RunFolder
 from fieldgen.training._description import describe_run
 
@@ -18,6 +20,11 @@ def save_run(
     model: ScoreOperator, episodes: Episodes, out: PathLike, *, seconds: float = 0, overwrite: bool = False
 ) -> None:
     """Write a model that your own loop trained on `episodes`, for `seconds`, as a run for every command."""
+    if model.name not in MODELS:
+        raise FieldgenError(
+            f"The model {model.name} has no registered name, so its run could not be loaded. Call "
+            f"`register(NAME, {model.name})`, and set `model.name = NAME`."
+        )
     output = Output(out, "run", overwrite, [family.path for family in episodes.families])
     description = describe_run(model, episodes.families, episodes.settings)
     device = next((weight.device.type for weight in model.parameters()), "cpu")

@@ -137,6 +137,8 @@ def test_a_loaded_model_is_saved_with_its_earlier_training(small_run, small_fami
     earlier, later = (fieldgen.load(run).describe()["training steps"] for run in (small_run, tmp_path))
     assert later == earlier + 3
     torch.testing.assert_close(load_model(tmp_path).state_dict(), model.state_dict())
+    with pytest.raises(FieldgenError, match="no registered name"):
+        save_run(type(model)(model.layout, model.settings), episodes, tmp_path, overwrite=True)
 
 
 def test_two_processes_train_a_plugins_complex_backbone_as_one_does(

@@ -195,6 +195,7 @@ def test_an_earlier_run_survives_an_overwrite_that_fails(small_family, tmp_path,
     assert contents(run) == before
 
 
+@pytest.mark.filterwarnings("ignore:Resuming the same")
 @pytest.mark.parametrize("steps", [20, 2], ids=["the same command", "another"])
 def test_an_interrupted_overwrite_leaves_the_earlier_run_and_resumes(
     small_family, unbroken, tmp_path, monkeypatch, steps

@@ -1,4 +1,4 @@
-"""The default of `train`: a network that diffuses fields whitened by their context.
+"""A network that diffuses fields whitened by their context.
 
 Untrained, it samples the Gaussian fitted to the context. Training is spent on what that lacks.
 """
