@@ -94,7 +94,7 @@ def test_blur_is_not_hidden_by_the_edges_of_a_rotated_grid(netcdf, cli):
     blurred = gaussian_filter(true, (0, 1, 1))
     paths = netcdf(cordex(blurred), "blurred.nc"), netcdf(cordex(true), "true.nc")
     right = melr(blurred, true, periodic=False)
-    assert right > 5 * melr(blurred, true)
+    assert right > 5 * melr(blurred, true, periodic=True)
     assert melr(*map(open_fields, paths)) == pytest.approx(right, rel=1e-3)
     assert melr(*(xr.load_dataset(path)["tas"] for path in paths)) == pytest.approx(right, rel=1e-3)
     _, printed, _ = cli("score", *paths, "--scores", "melr", "--resamples", 0, "--json")

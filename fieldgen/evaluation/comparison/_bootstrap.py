@@ -5,6 +5,7 @@ the score itself, so only its spread is used. t is Student's, for the smaller nu
 """
 
 from collections.abc import Callable
+from functools import cache
 from numbers import Integral
 
 import numpy as np
@@ -27,14 +28,21 @@ def fewest_groups(*sets: FieldSet) -> int:
     return min(int(fields.groups.max()) + 1 for fields in sets)
 
 
-def replicates(
-    score: Callable[[FieldSet, FieldSet], float], sets: tuple[FieldSet, FieldSet], resamples: int, seed: int
-) -> np.ndarray:
-    """A score of resampled sets. One seed resamples the reference alike for every generator, to pair them."""
-    if fewest_groups(*sets) < 2:
-        raise FieldgenError("A set is a single field or block. Give more fields, or a shorter `block`.")
-    first, second = np.random.default_rng(seed).spawn(2)
-    return np.array([score(sets[0].resample(first), sets[1].resample(second)) for _ in range(resamples)])
+class Bootstrap:
+    """Resamples each set once, so that every score meets the same replicates and what they remember.
+
+    The reference is resampled alike for every generator, which pairs them.
+    """
+
+    def __init__(self, resamples: int, seed: int) -> None:
+        self._replicates = cache(lambda fields, stream: fields.replicates(resamples, seed, stream))
+
+    def scores(self, score: Callable[..., float], sets: tuple[FieldSet, FieldSet], most: int) -> np.ndarray:
+        """A score of up to `most` replicates of two sets."""
+        if fewest_groups(*sets) < 2:
+            raise FieldgenError("A set is a single field or block. Give more fields, or a shorter `block`.")
+        first, second = (self._replicates(fields, stream)[:most] for stream, fields in enumerate(sets))
+        return np.array(list(map(score, first, second)))
 
 
 def standard_error(values: np.ndarray, groups: int) -> tuple[float, float]:

@@ -10,7 +10,7 @@ import numpy as np
 import xarray as xr
 
 from fieldgen.core.errors import FieldgenError
-from fieldgen.evaluation.comparison._bootstrap import fewest_groups, half_width, replicates, standard_error
+from fieldgen.evaluation.comparison._bootstrap import Bootstrap, fewest_groups, half_width, standard_error
 from fieldgen.evaluation.comparison._lineup import Pair, halves, line_up
 from fieldgen.evaluation.comparison._pictured import pictured
 from fieldgen.evaluation.inputs import Inputs
@@ -84,7 +84,7 @@ class Scorer:
             "channels": {"channel": channel},
         }
         first, *others = self.candidates
-        scores = {}
+        scores, bootstrap = {}, Bootstrap(self.resamples, self.seed)
         for name in self.names:
             _, function, needs, ceiling, _ = SCORES[name]
             found = dict.fromkeys(pairs, _Estimate())
@@ -92,7 +92,9 @@ class Scorer:
                 if name == "novelty" and generator == "floor":
                     # The reference against itself would score exactly 1, so its halves are compared.
                     pair = halves(pair[1], len(pair[1])) or pair
-                found[generator] = self._estimate(name, partial(function, **options.get(needs, {})), pair)
+                found[generator] = self._estimate(
+                    name, partial(function, **options.get(needs, {})), pair, bootstrap
+                )
             rows = [each.bounds(0, ceiling) for each in found.values()]
             rows += [found[each].less(found[first]).bounds(-np.inf, np.inf) for each in others]
             scores[name] = ("scored", "bound"), rows
@@ -191,7 +193,9 @@ class Scorer:
                 "more. For a fair one, give as `floor` as many true fields as were generated."
             )
 
-    def _estimate(self, name: str, score: Callable[..., float], pair: Pair) -> _Estimate:
+    def _estimate(
+        self, name: str, score: Callable[..., float], pair: Pair, bootstrap: Bootstrap
+    ) -> _Estimate:
         """A score and its replicates, or NaN and a note: one that cannot be had does not cost the others."""
         resamples, value = self.resamples, np.nan
         if name == "w2":
@@ -200,7 +204,7 @@ class Scorer:
         try:
             value = score(*pair)
             if resamples and np.isfinite(value):
-                return _Estimate(value, replicates(score, pair, resamples, self.seed), fewest_groups(*pair))
+                return _Estimate(value, bootstrap.scores(score, pair, resamples), fewest_groups(*pair))
         except FieldgenError as error:
             self.notes.append(
                 f"{name} is missing. {error}" if np.isnan(value) else f"An interval is missing. {error}"

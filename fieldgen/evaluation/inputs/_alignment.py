@@ -59,7 +59,7 @@ def _with_axes(fields: Named, role: str, template: xr.DataArray, lead: str, rank
         "Put both on one grid with the same channels, or name the axes of a bare array with `axes`."
     )
     single = [dim for dim in array.dims[1:-rank] if dim not in kept and array.sizes[dim] == 1]
-    fields = fields.relabelled(array.squeeze(single).drop_vars(single, errors="ignore"))
+    fields = fields.relabelled(array.squeeze(single).drop_vars(single, errors="ignore")) if single else fields
     lacking, names = [dim for dim in kept if dim not in array.dims], list(fields.array.dims)
     for at, dim in enumerate(names[1:-rank], 1):
         if dim not in kept:
@@ -109,6 +109,8 @@ def in_units(fields: Named, target: xr.Variable, subject: str) -> Named:
         rule = np.vectorize(lambda ours, theirs: convert(value, ours, theirs, subject), [float])
         return xr.apply_ufunc(rule, array["units"].variable, target)
 
+    if array["units"].variable.equals(target):
+        return fields
     zero, one = converted(0.0), converted(1.0)
     if (zero == 0).all() and (one == 1).all():
         return fields

@@ -173,6 +173,7 @@ def _could_count(array: xr.DataArray, dim: Hashable) -> bool:
 def _without_repeated_meridian(fields: Named) -> Named:
     """A globe stored from 0° to 360° has one column twice."""
     array = fields.array
-    if not is_geographic(array) or abs(abs(float(array["x"][-1] - array["x"][0])) - 360) > 1e-3:
+    longitudes = array["x"].values.astype(float)
+    if abs(abs(longitudes[-1] - longitudes[0]) - 360) > 1e-3 or not is_geographic(array):
         return fields
     return fields.relabelled(array.isel(x=slice(-1)).assign_attrs(stored_columns=array.sizes["x"]))

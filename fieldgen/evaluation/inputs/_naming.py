@@ -57,6 +57,8 @@ class Named:
 
     def renamed(self, names: Iterable[Hashable]) -> Self:
         new = {old: name for old, name in zip(self.array.dims, names, strict=True) if old != name}
+        if not new:
+            return self
         in_the_way = [name for name in new.values() if name not in self.array.dims]
         return self.relabelled(self.array.drop_vars(in_the_way, errors="ignore").rename(new))
 

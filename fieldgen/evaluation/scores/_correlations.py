@@ -119,9 +119,12 @@ def _correlations(fields: FieldSet, shifts: tuple[Shift, ...]) -> np.ndarray:
         anomalies = np.where(summary.high > summary.low, batch - summary.mean, 0 * batch)
         return _lagged_sums(anomalies.reshape(len(batch), -1, *grid.shape), grid, shifts)
 
-    products, first, second, pairs = fields.total(("correlations", shifts), sums).swapaxes(0, 1)
-    scale = np.sqrt(first) * np.sqrt(second)
-    return np.where(pairs > 0, products / np.where(scale > 0, scale, np.inf), np.nan)
+    def compute() -> np.ndarray:
+        products, first, second, pairs = fields.total(("lagged sums", shifts), sums).swapaxes(0, 1)
+        scale = np.sqrt(first) * np.sqrt(second)
+        return np.where(pairs > 0, products / np.where(scale > 0, scale, np.inf), np.nan)
+
+    return fields.remember(("correlations", shifts), compute)
 
 
 def _lagged_sums(anomalies: np.ndarray, grid: Grid, shifts: tuple[Shift, ...]) -> np.ndarray:

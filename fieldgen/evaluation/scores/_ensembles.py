@@ -143,6 +143,9 @@ def _mean(values: Array) -> Array:
 
 
 def _rank_terms(errors: np.ndarray) -> list[np.ndarray]:
-    below, ties = np.count_nonzero(errors < 0, axis=-1), np.count_nonzero(errors == 0, axis=-1)
-    above, share = below + ties, 1 / (ties + 1)
-    return [((below <= rank) & (rank <= above)) * share for rank in range(errors.shape[-1] + 1)]
+    count = errors.shape[-1]
+    below, not_above = (each @ np.ones(count, np.float32) for each in (errors < 0, errors <= 0))
+    if np.array_equal(below, not_above):
+        return [below == rank for rank in range(count + 1)]
+    shares = 1 / (not_above - below + 1).astype(float)
+    return [((below <= rank) & (rank <= not_above)) * shares for rank in range(count + 1)]

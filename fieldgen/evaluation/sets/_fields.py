@@ -94,10 +94,13 @@ class FieldSet:
 
     def keep(self, key: Hashable, compute: Callable[[], T]) -> T:
         """Compute something once for a set and all its replicates."""
-        kept = self.whole._kept
-        if key not in kept:
-            kept[key] = compute()
-        return kept[key]
+        return self.whole.remember(key, compute)
+
+    def remember(self, key: Hashable, compute: Callable[[], T]) -> T:
+        """Compute something small once for this very set or replicate."""
+        if key not in self._kept:
+            self._kept[key] = compute()
+        return self._kept[key]
 
     @cached_property
     def blocks(self) -> np.ndarray:
@@ -110,21 +113,27 @@ class FieldSet:
         blocks_in_a_group = math.ceil((self.blocks.max() + 1) / _MOST_GROUPS)
         return self.blocks // blocks_in_a_group
 
-    def resample(self, random: np.random.Generator) -> Self:
-        """A bootstrap replicate."""
-        count = self.groups.max() + 1
-        return replace(self, origin=self, draw=np.bincount(random.integers(count, size=count), None, count))
+    def replicates(self, count: int, seed: int, stream: int) -> list[Self]:
+        """Bootstrap replicates, from one of a seed's independent streams."""
+        random, size = np.random.default_rng(seed).spawn(stream + 1)[stream], self.groups.max() + 1
+        draws = (np.bincount(random.integers(size, size=size), None, size) for _ in range(count))
+        return [replace(self, origin=self, draw=draw) for draw in draws]
 
-    @property
+    @cached_property
     def repeats(self) -> np.ndarray:
         """How often each field counts."""
         return np.ones(len(self), int) if self.draw is None else self.draw[self.whole.groups]
 
     def mean(self, statistic: Callable[..., np.ndarray], *options: Hashable) -> Array:
         """The mean over fields of `statistic(batch, grid, *options)`, which has its sample axis first."""
-        grid = self.grid
-        total = self.total((statistic, *options), lambda batch: statistic(batch, grid, *options).sum(axis=0))
-        return total / int(self.repeats.sum())
+        grid, key = self.grid, (statistic, *options)
+
+        def compute() -> Array:
+            return self.total(key, lambda batch: statistic(batch, grid, *options).sum(0)) / int(
+                self.repeats.sum()
+            )
+
+        return self.remember(("mean", key), compute)
 
     def total(self, key: Hashable, function: Step) -> Array:
         """The sum of `function` over the batches, kept under `key`. Memory does not grow with the set."""
@@ -174,11 +183,12 @@ class FieldSet:
         """All the fields, in memory. The array may be the caller's own, so it must not be changed."""
         return _read(self.data, self.role, self.steps).astype(dtype, copy=False)
 
-    @property
+    @cached_property
     def summary(self) -> PixelSummary:
         """Counts, sums and extremes at each pixel."""
-        merge = partial(reduce, PixelSummary.merge)
-        summary = self.keep("summary", lambda: self.whole.reduce(PixelSummary.of, merge))
+        if self.origin is not None:
+            return self.origin.summary
+        summary = self.reduce(PixelSummary.of, partial(reduce, PixelSummary.merge))
         if not summary.present.any():
             raise FieldgenError(f"The {self.role} fields hold only NaN. Check the variable and its mask.")
         return summary
@@ -199,9 +209,8 @@ class FieldSet:
         """Return a statistic, unless missing values have spoilt it."""
         if not np.isnan(on_host(statistic)).any():
             return statistic
-        spoilt = np.flatnonzero(
-            self.reduce(lambda batch: np.isnan(on_host(batch)).any(self.grid.axes), concatenate)
-        )
+        axes = self.grid.axes
+        spoilt = np.flatnonzero(self.reduce(lambda batch: np.isnan(on_host(batch)).any(axes), concatenate))
         if not spoilt.size:
             raise FieldgenError(f"The {self.role} fields are so large that they overflow. Scale them down.")
         raise FieldgenError(
