@@ -7,32 +7,32 @@ over the axes that are kept. Of tensors, a score that has a gradient is a tensor
 
 from fieldgen.evaluation.comparison import Accumulator, Comparison, compare, compare_ensembles
 from fieldgen.evaluation.inputs import Dims, area_weights
-from fieldgen.evaluation.scores._copies import copy_rate
-from fieldgen.evaluation.scores._correlations import correlation_error, cross_correlation_error
-from fieldgen.evaluation.scores._densities import jsd
-from fieldgen.evaluation.scores._ensembles import (
+from fieldgen.evaluation.scores.copies import copy_rate
+from fieldgen.evaluation.scores.correlations import correlation_error, cross_correlation_error
+from fieldgen.evaluation.scores.densities import jsd
+from fieldgen.evaluation.scores.ensembles import (
     crps,
     ensemble_mean_error,
     rank_histogram,
     spread_over_error,
 )
-from fieldgen.evaluation.scores._flux import energy_flux, enstrophy_flux, flux_error
-from fieldgen.evaluation.scores._frechet import frechet_distance
-from fieldgen.evaluation.scores._increments import (
+from fieldgen.evaluation.scores.flux import energy_flux, enstrophy_flux, flux_error
+from fieldgen.evaluation.scores.frechet import frechet_distance
+from fieldgen.evaluation.scores.increments import (
     flatness,
     flatness_error,
     structure_error,
     structure_function,
 )
-from fieldgen.evaluation.scores._maps import mean_map_error, spread_map_error
-from fieldgen.evaluation.scores._patches import patch_copy_rate
-from fieldgen.evaluation.scores._quantiles import marginal_w2, tail_error, tail_quantiles
-from fieldgen.evaluation.scores._rain import dry_fraction_error, heavy_rain_error, wet_area_error
-from fieldgen.evaluation.scores._spectra import energy_spectrum, melr
-from fieldgen.evaluation.scores._texture import texture_error
-from fieldgen.evaluation.scores._transport import sliced_w2, w2
-from fieldgen.evaluation.scores._variety import diversity, novelty
-from fieldgen.evaluation.scores._velocity import divergence_error
+from fieldgen.evaluation.scores.maps import mean_map_error, spread_map_error
+from fieldgen.evaluation.scores.patches import patch_copy_rate
+from fieldgen.evaluation.scores.quantiles import marginal_w2, tail_error, tail_quantiles
+from fieldgen.evaluation.scores.rain import dry_fraction_error, heavy_rain_error, wet_area_error
+from fieldgen.evaluation.scores.spectra import energy_spectrum, melr
+from fieldgen.evaluation.scores.texture import texture_error
+from fieldgen.evaluation.scores.transport import sliced_w2, w2
+from fieldgen.evaluation.scores.variety import diversity, novelty
+from fieldgen.evaluation.scores.velocity import divergence_error
 
 __all__ = [
     "Accumulator",

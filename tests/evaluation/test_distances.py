@@ -17,8 +17,7 @@ from fieldgen.evaluation import (
     tail_quantiles,
     w2,
 )
-from fieldgen.evaluation.scores import _transport
-from fieldgen.evaluation.scores._densities import jensen_shannon
+from fieldgen.evaluation.scores.densities import jensen_shannon
 
 
 def test_jsd_matches_scipy(smooth):
@@ -72,7 +71,10 @@ def test_w2_of_a_translation_is_its_length(smooth, repeats):
 
 
 def test_transport_that_stops_early_is_an_error(smooth, monkeypatch):
-    monkeypatch.setattr(_transport, "_MOST_ITERATIONS", 3)
+    import ot
+
+    emd = ot.emd
+    monkeypatch.setattr(ot, "emd", lambda *given, **options: emd(*given, **options | {"numItermax": 3}))
     with pytest.raises(FieldgenError, match="before it found the optimum"):
         w2(smooth(20), smooth(30, seed=1))
 

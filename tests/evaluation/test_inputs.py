@@ -20,8 +20,6 @@ from fieldgen.evaluation import (
     sliced_w2,
     w2,
 )
-from fieldgen.evaluation.comparison import _scorer
-from fieldgen.evaluation.sets import _fields
 
 SCORES = [melr, jsd, w2, sliced_w2, marginal_w2, partial(flux_error, periodic=True), copy_rate, diversity]
 
@@ -32,10 +30,9 @@ def test_importing_loads_neither_torch_nor_matplotlib():
 
 
 @pytest.mark.parametrize("score", SCORES)
-def test_dask_chunked_along_x_gives_the_numpy_result(smooth, score, monkeypatch):
+def test_dask_chunked_along_x_gives_the_numpy_result(smooth, score):
     first, second = np.concatenate([smooth(17), smooth(3, seed=1)]), smooth(20, seed=1)
     expected = score(first, second)
-    monkeypatch.setattr(_fields, "_TASK_PIXELS", 2 * 12 * 20)
     assert type(expected) is float
     assert score(da.from_array(first, (7, 12, 6)), xr.DataArray(second).chunk(5)) == pytest.approx(expected)
 
@@ -100,26 +97,33 @@ def test_bad_input_names_its_cause(smooth, region, score, spoil, message):
         score(spoil(good), good)
 
 
-def test_a_zarr_store_scores_the_same_on_a_cluster(smooth, tmp_path, monkeypatch):
-    from distributed import Client, LocalCluster
+def test_sets_too_large_to_hold_are_scored_and_resampled_in_pieces(smooth):
+    tiles = da.from_array(smooth(64, shape=(128, 128)).astype(np.float32))
+    many = da.concatenate([2 * tiles] * 33)
+    repeated = xr.DataArray(
+        many, {"block": ("sample", np.arange(len(many)) // (11 * 64))}, ("sample", "y", "x")
+    )
+    found = compare(repeated, tiles, periodic=True, scores="melr", resamples=2)
+    assert found.scores["melr"][0] == pytest.approx(np.log(4))
+    np.testing.assert_allclose(found.intervals["melr"][0], np.log(4), atol=0.1)
 
-    def scores(first, second):
-        table = compare(first, second, scores=["melr", "jsd"], block=6, resamples=5).to_dataframe()
-        return [*energy_spectrum(first).values, *table[["value", "high"]].to_numpy().ravel()]
 
-    fields = xr.DataArray(smooth(48), dims=("sample", "y", "x"), name="fields")
-    fields.chunk(sample=5, x=8).to_zarr(tmp_path / "fields.zarr", consolidated=False)
+def test_a_zarr_store_scores_the_same_on_a_cluster(smooth, tmp_path):
+    distributed = pytest.importorskip("distributed")
+
+    def scores(fields):
+        own, truth = 2 * fields[:4], fields[4:]
+        lazy = melr(own, truth, preserve_dims="lead_time"), evaluation.crps(own, truth[0], preserve_dims="x")
+        return np.concatenate([energy_spectrum(own[:, 0]), *lazy])
+
+    fields = xr.DataArray(
+        smooth(16).reshape(8, 2, 12, 20), dims=("member", "lead_time", "y", "x"), name="fields"
+    )
+    fields.chunk(member=3, x=8).to_zarr(tmp_path / "fields.zarr", consolidated=False)
     stored = xr.open_zarr(tmp_path / "fields.zarr", consolidated=False)["fields"]
-    expected = scores(fields[:24], 2 * fields[24:])
-    monkeypatch.setattr(_scorer, "_MOST_HELD_VALUES", 0)
-    options = {
-        "n_workers": 1,
-        "threads_per_worker": 2,
-        "host": "127.0.0.1",
-        "dashboard_address": "127.0.0.1:0",
-    }
-    with LocalCluster(**options) as cluster, Client(cluster) as client:
-        assert scores(stored[:24], 2 * stored[24:]) == pytest.approx(expected)
+    options = {"n_workers": 1, "threads_per_worker": 1, "host": "127.0.0.1", "dashboard_address": None}
+    with distributed.LocalCluster(**options) as cluster, distributed.Client(cluster) as client:
+        np.testing.assert_allclose(scores(stored), scores(fields))
         assert all(client.run(lambda dask_worker: dask_worker.state.executed_count).values())
 
 

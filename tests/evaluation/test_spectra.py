@@ -129,3 +129,13 @@ def test_anomalies_show_what_a_strong_mean_map_hides(smooth):
     assert energy_spectrum(climate + weather, anomalies=True).sum() == pytest.approx(np.mean(weather**2))
     assert melr(climate + 2 * weather, climate + weather) < 0.01
     assert melr(climate + 2 * weather, climate + weather, anomalies=True) == pytest.approx(np.log(4))
+
+
+def test_a_shell_is_the_radially_averaged_spectrum_of_pysteps_times_its_modes(smooth):
+    """By its definition of `rapsd`: |FFT|² over the number of pixels, averaged over each rounded radius."""
+    field = smooth(1, shape=(32, 32))[0]
+    radii = np.hypot(*np.indices(field.shape) - 16).round()
+    power = abs(np.fft.fftshift(np.fft.fft2(field))) ** 2 / field.size
+    rapsd = [power[radii == k].mean() for k in range(16)]
+    modes = np.bincount(radii.astype(int).ravel())[:16]
+    np.testing.assert_allclose(energy_spectrum(field, periodic=True)[:16], rapsd * modes / field.size)

@@ -9,9 +9,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fieldgen.evaluation.baselines._examples import in_turn
 from fieldgen.evaluation.baselines._gaussians import gaussian, gaussian_blends, gaussian_copula
 from fieldgen.evaluation.baselines._surrogates import copies, iaaft
+from fieldgen.evaluation.baselines.examples import in_turn
 
 __all__ = ["BASELINES", "Baseline", "gaussian", "gaussian_blends", "gaussian_copula", "iaaft", "in_turn"]
 

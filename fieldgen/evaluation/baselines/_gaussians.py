@@ -5,7 +5,7 @@ from numpy.typing import ArrayLike
 from scipy import fft
 from scipy.special import ndtr, ndtri
 
-from fieldgen.evaluation.baselines._examples import read_examples, sits_at_bound
+from fieldgen.evaluation.baselines.examples import read_examples, sits_at_bound
 
 _QUANTILES = 1024
 

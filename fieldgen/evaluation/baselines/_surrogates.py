@@ -6,8 +6,8 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy import fft
 
-from fieldgen.evaluation.baselines._examples import in_turn, read_examples, sits_at_bound
-from fieldgen.evaluation.sets._masks import fill_gaps, steady_map
+from fieldgen.evaluation.baselines.examples import in_turn, read_examples, sits_at_bound
+from fieldgen.evaluation.sets.masks import fill_gaps, steady_map
 
 _IAAFT_ROUNDS = 30  # more rounds bring the spectrum closer, at a cost in proportion
 

@@ -12,7 +12,7 @@ from fieldgen.core.errors import FieldgenError, check_seed
 from fieldgen.evaluation.comparison._compare import compare
 from fieldgen.evaluation.comparison._result import Comparison
 from fieldgen.evaluation.inputs import Fields, read_inputs
-from fieldgen.evaluation.inputs._blocks import BLOCK, TIME
+from fieldgen.evaluation.inputs.blocks import BLOCK, TIME
 
 
 class Accumulator:

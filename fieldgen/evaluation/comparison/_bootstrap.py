@@ -12,7 +12,7 @@ import numpy as np
 from scipy.special import stdtrit
 
 from fieldgen.core.errors import FieldgenError
-from fieldgen.evaluation.sets._fields import FieldSet
+from fieldgen.evaluation.sets.fields import FieldSet
 
 CONFIDENCE = 0.95
 

@@ -18,10 +18,10 @@ from fieldgen.evaluation.comparison._scorer import Scorer
 from fieldgen.evaluation.inputs import Dims, Fields, Inputs, read_inputs
 from fieldgen.evaluation.labels import MINUS, is_free
 from fieldgen.evaluation.scores import SCORES, choose_scores
-from fieldgen.evaluation.scores._transforms import NAMES
-from fieldgen.evaluation.scores._velocity import require_velocity, velocity_channels
-from fieldgen.evaluation.sets._fields import concatenate
-from fieldgen.evaluation.sets._grid import Transform
+from fieldgen.evaluation.scores.transforms import NAMES
+from fieldgen.evaluation.scores.velocity import require_velocity, velocity_channels
+from fieldgen.evaluation.sets.fields import concatenate
+from fieldgen.evaluation.sets.grid import Transform
 
 
 def compare(

@@ -10,9 +10,9 @@ import xarray as xr
 from fieldgen.core.errors import FieldgenError, check_seed
 from fieldgen.evaluation.comparison._bootstrap import check_resamples, half_width
 from fieldgen.evaluation.inputs import Dims, Fields
-from fieldgen.evaluation.inputs._pairing import Paired, pair
+from fieldgen.evaluation.inputs.pairing import Paired, pair
 from fieldgen.evaluation.labels import MINUS
-from fieldgen.evaluation.scores._ensembles import crps_terms, spread_terms
+from fieldgen.evaluation.scores.ensembles import crps_terms, spread_terms
 
 
 def compare_ensembles(

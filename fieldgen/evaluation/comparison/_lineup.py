@@ -9,10 +9,10 @@ from numpy.typing import ArrayLike
 
 from fieldgen.core.errors import unknown
 from fieldgen.evaluation.baselines import BASELINES
-from fieldgen.evaluation.baselines._examples import sits_at_bound
-from fieldgen.evaluation.baselines._prior import with_expected_spectrum
+from fieldgen.evaluation.baselines.examples import sits_at_bound
+from fieldgen.evaluation.baselines.prior import with_expected_spectrum
 from fieldgen.evaluation.inputs import Inputs
-from fieldgen.evaluation.sets._fields import FieldSet
+from fieldgen.evaluation.sets.fields import FieldSet
 
 Pair = tuple[FieldSet, FieldSet]
 

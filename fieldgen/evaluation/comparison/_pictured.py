@@ -8,9 +8,9 @@ import numpy as np
 import xarray as xr
 
 from fieldgen.evaluation.inputs import Inputs
-from fieldgen.evaluation.inputs._alignment import positions
-from fieldgen.evaluation.scores._rain import field_means
-from fieldgen.evaluation.sets._fields import FieldSet, concatenate
+from fieldgen.evaluation.inputs.alignment import positions
+from fieldgen.evaluation.scores.rain import field_means
+from fieldgen.evaluation.sets.fields import FieldSet, concatenate
 from fieldgen.fields import is_geographic
 
 _EXAMPLES = 6

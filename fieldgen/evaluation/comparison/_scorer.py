@@ -16,13 +16,13 @@ from fieldgen.evaluation.comparison._pictured import pictured
 from fieldgen.evaluation.inputs import Inputs
 from fieldgen.evaluation.labels import MINUS
 from fieldgen.evaluation.scores import CURVES, SCORES
-from fieldgen.evaluation.scores._copies import count_leaked
-from fieldgen.evaluation.scores._correlations import channel_correlations
-from fieldgen.evaluation.scores._densities import density_curves
-from fieldgen.evaluation.scores._rain import is_rain
-from fieldgen.evaluation.scores._velocity import components, vorticity_of
-from fieldgen.evaluation.sets._fields import FieldSet
-from fieldgen.evaluation.sets._masks import fill_mask, is_upside_down, remove_mean_map, share_mask
+from fieldgen.evaluation.scores.copies import count_leaked
+from fieldgen.evaluation.scores.correlations import channel_correlations
+from fieldgen.evaluation.scores.densities import density_curves
+from fieldgen.evaluation.scores.rain import is_rain
+from fieldgen.evaluation.scores.velocity import components, vorticity_of
+from fieldgen.evaluation.sets.fields import FieldSet
+from fieldgen.evaluation.sets.masks import fill_mask, is_upside_down, remove_mean_map, share_mask
 
 _MOST_HELD_VALUES = 2**25
 _MOST_RESAMPLED_PAIRS = 10**7

@@ -11,8 +11,6 @@ import xarray as xr
 from numpy.typing import ArrayLike
 
 from fieldgen.core.arrays import Array, is_tensor, namespace
-from fieldgen.evaluation.inputs._alignment import align
-from fieldgen.evaluation.inputs._blocks import block_labels
 from fieldgen.evaluation.inputs._geometry import area_weights, read_grid
 from fieldgen.evaluation.inputs._layout import find_grid, laid_out, named_fields, refuse_other_rank
 from fieldgen.evaluation.inputs._naming import (
@@ -27,8 +25,10 @@ from fieldgen.evaluation.inputs._naming import (
     role,
     score_type,
 )
-from fieldgen.evaluation.sets._fields import FieldSet
-from fieldgen.evaluation.sets._grid import Grid, Transform
+from fieldgen.evaluation.inputs.alignment import align
+from fieldgen.evaluation.inputs.blocks import block_labels
+from fieldgen.evaluation.sets.fields import FieldSet
+from fieldgen.evaluation.sets.grid import Grid, Transform
 from fieldgen.fields import edges_repeat
 
 __all__ = [

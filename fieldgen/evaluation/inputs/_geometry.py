@@ -8,9 +8,9 @@ import xarray as xr
 
 from fieldgen.core.arrays import on_host
 from fieldgen.core.errors import FieldgenError, unknown
-from fieldgen.evaluation.inputs._alignment import positions
 from fieldgen.evaluation.inputs._naming import Named
-from fieldgen.evaluation.sets._grid import Grid, Transform, row_areas
+from fieldgen.evaluation.inputs.alignment import positions
+from fieldgen.evaluation.sets.grid import Grid, Transform, row_areas
 from fieldgen.fields import describe_grid, find_position, grid_kind, is_geographic, on_earth, spacing_km
 
 NO_LATITUDES = "Area weights need latitude and longitude. Pass DataArrays that have them."

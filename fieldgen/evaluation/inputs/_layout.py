@@ -9,7 +9,6 @@ import xarray as xr
 
 from fieldgen.core.arrays import namespace, on_host
 from fieldgen.core.errors import FieldgenError
-from fieldgen.evaluation.inputs._blocks import POOLED, sample_coordinates
 from fieldgen.evaluation.inputs._naming import (
     COUNTING,
     Gradient,
@@ -19,6 +18,7 @@ from fieldgen.evaluation.inputs._naming import (
     role,
     stated_axes,
 )
+from fieldgen.evaluation.inputs.blocks import POOLED, sample_coordinates
 from fieldgen.fields import find_axis, grid_dims, is_geographic, label_grid, label_time, on_earth
 from fieldgen.fields.canonical import positional_dims
 

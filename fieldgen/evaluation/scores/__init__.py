@@ -8,26 +8,26 @@ import numpy as np
 import xarray as xr
 
 from fieldgen.core.errors import FieldgenError, unknown
-from fieldgen.evaluation.scores._copies import share_copied
-from fieldgen.evaluation.scores._correlations import correlation_curve, correlation_distance, link_distance
-from fieldgen.evaluation.scores._densities import divergence
-from fieldgen.evaluation.scores._flux import flux_curve, relative_flux_error
-from fieldgen.evaluation.scores._increments import (
+from fieldgen.evaluation.scores.copies import share_copied
+from fieldgen.evaluation.scores.correlations import correlation_curve, correlation_distance, link_distance
+from fieldgen.evaluation.scores.densities import divergence
+from fieldgen.evaluation.scores.flux import flux_curve, relative_flux_error
+from fieldgen.evaluation.scores.increments import (
     flatness_curve,
     flatness_log_ratio,
     structure_curve,
     structure_log_ratio,
 )
-from fieldgen.evaluation.scores._maps import mean_map_distance, spread_map_distance
-from fieldgen.evaluation.scores._patches import share_pasted
-from fieldgen.evaluation.scores._quantiles import marginal_distance, quantile_curve, relative_tail_error
-from fieldgen.evaluation.scores._rain import dry_distance, heavy_rain_distance, wet_area_distance
-from fieldgen.evaluation.scores._spectra import spectral_log_ratio, spectrum_curve
-from fieldgen.evaluation.scores._texture import texture_distance
-from fieldgen.evaluation.scores._transport import sliced_distance, transport_distance
-from fieldgen.evaluation.scores._variety import blend_ratio, neighbour_ratio
-from fieldgen.evaluation.scores._velocity import divergence_distance
-from fieldgen.evaluation.sets._fields import FieldSet
+from fieldgen.evaluation.scores.maps import mean_map_distance, spread_map_distance
+from fieldgen.evaluation.scores.patches import share_pasted
+from fieldgen.evaluation.scores.quantiles import marginal_distance, quantile_curve, relative_tail_error
+from fieldgen.evaluation.scores.rain import dry_distance, heavy_rain_distance, wet_area_distance
+from fieldgen.evaluation.scores.spectra import spectral_log_ratio, spectrum_curve
+from fieldgen.evaluation.scores.texture import texture_distance
+from fieldgen.evaluation.scores.transport import sliced_distance, transport_distance
+from fieldgen.evaluation.scores.variety import blend_ratio, neighbour_ratio
+from fieldgen.evaluation.scores.velocity import divergence_distance
+from fieldgen.evaluation.sets.fields import FieldSet
 
 Needs = Literal["fields", "no gaps", "context", "rain", "channels", "velocity", "vorticity"]
 

@@ -9,8 +9,8 @@ from numpy.typing import ArrayLike
 from scipy import fft
 
 from fieldgen.core.errors import FieldgenError
-from fieldgen.evaluation.scores._transforms import shell_power
-from fieldgen.evaluation.sets._grid import Grid
+from fieldgen.evaluation.scores.transforms import shell_power
+from fieldgen.evaluation.sets.grid import Grid
 
 _DEPARTURES = np.geomspace(1e-4, 1e2, 13)  # variances of the log spectrum
 _ROUGH_SHARE = 1e-3

@@ -13,8 +13,8 @@ import xarray as xr
 
 from fieldgen.core.errors import FieldgenError
 from fieldgen.evaluation.inputs import Dims, Fields, Score, read_inputs, read_pair
-from fieldgen.evaluation.sets._fields import FieldSet
-from fieldgen.evaluation.sets._grid import Grid
+from fieldgen.evaluation.sets.fields import FieldSet
+from fieldgen.evaluation.sets.grid import Grid
 
 Statistic = Callable[[FieldSet, tuple[int, ...]], np.ndarray]
 

@@ -12,8 +12,8 @@ import xarray as xr
 from scipy.special import entr
 
 from fieldgen.evaluation.inputs import Dims, Fields, Score, read_pair
-from fieldgen.evaluation.scores._histograms import Bins, paired_masses
-from fieldgen.evaluation.sets._fields import FieldSet
+from fieldgen.evaluation.scores.histograms import Bins, paired_masses
+from fieldgen.evaluation.sets.fields import FieldSet
 
 _PLOTTED_POINTS = 256
 

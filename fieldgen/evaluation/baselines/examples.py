@@ -4,7 +4,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from fieldgen.core.errors import FieldgenError
-from fieldgen.evaluation.sets._masks import fill_gaps
+from fieldgen.evaluation.sets.masks import fill_gaps
 from fieldgen.fields import as_fields, describe_grid
 from fieldgen.fields.subsets import spread_out
 
@@ -40,4 +40,5 @@ def sits_at_bound(channel: np.ndarray) -> bool:
 def in_turn(examples: int, count: int) -> np.ndarray:
     """Which example each of `count` fields comes from. A round that is cut short still spans a record."""
     rounds, left = divmod(count, examples)
-    return np.concatenate([np.tile(np.arange(examples), rounds), spread_out(examples, left)])
+    whole = np.tile(np.arange(examples), rounds)
+    return np.concatenate([whole, spread_out(examples, left)]) if left else whole

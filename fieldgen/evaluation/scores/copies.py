@@ -15,10 +15,10 @@ from scipy import fft
 
 from fieldgen.core.errors import FieldgenError
 from fieldgen.evaluation.inputs import Dims, Fields, Score, read_inputs
-from fieldgen.evaluation.scores._distances import amplitudes, best_overlaps, squared_distances, views
-from fieldgen.evaluation.sets._fields import FieldSet, concatenate
-from fieldgen.evaluation.sets._grid import Grid
-from fieldgen.evaluation.sets._masks import shared_pixels
+from fieldgen.evaluation.scores.distances import amplitudes, best_overlaps, squared_distances, views
+from fieldgen.evaluation.sets.fields import FieldSet, concatenate
+from fieldgen.evaluation.sets.grid import Grid
+from fieldgen.evaluation.sets.masks import shared_pixels
 
 _RATIO = 3.0**2  # all distances here are squared
 _IDENTICAL = 1e-10  # of a field's squared norm

@@ -12,9 +12,9 @@ import numpy as np
 
 from fieldgen.core.errors import FieldgenError
 from fieldgen.evaluation.inputs import Dims, Fields, Score, read_pair
-from fieldgen.evaluation.scores._transport import couple_sorted
-from fieldgen.evaluation.sets._fields import FieldSet, concatenate
-from fieldgen.evaluation.sets._masks import share_mask
+from fieldgen.evaluation.scores.transport import couple_sorted
+from fieldgen.evaluation.sets.fields import FieldSet, concatenate
+from fieldgen.evaluation.sets.masks import share_mask
 from fieldgen.fields import describe_channel
 from fieldgen.fields.subsets import spread_out
 

@@ -5,7 +5,7 @@ from scipy.ndimage import distance_transform_edt
 
 from fieldgen.core.arrays import Array, like, namespace, on_host
 from fieldgen.core.errors import FieldgenError
-from fieldgen.evaluation.sets._fields import FieldSet, known
+from fieldgen.evaluation.sets.fields import FieldSet, known
 
 
 def shared_pixels(*sets: FieldSet, complete: bool = False) -> np.ndarray:

@@ -15,11 +15,11 @@ from fieldgen.core.arrays import (
 )
 from fieldgen.core.errors import FieldgenError
 from fieldgen.evaluation.inputs import Dims, Score, read_inputs
-from fieldgen.evaluation.scores._transforms import NAMES, shell_power
-from fieldgen.evaluation.scores._velocity import Flow
-from fieldgen.evaluation.sets._fields import FieldSet
-from fieldgen.evaluation.sets._grid import Grid, Transform
-from fieldgen.evaluation.sets._masks import fill_mask, remove_mean_map
+from fieldgen.evaluation.scores.transforms import NAMES, shell_power
+from fieldgen.evaluation.scores.velocity import Flow
+from fieldgen.evaluation.sets.fields import FieldSet
+from fieldgen.evaluation.sets.grid import Grid, Transform
+from fieldgen.evaluation.sets.masks import fill_mask, remove_mean_map
 
 
 def energy_spectrum(

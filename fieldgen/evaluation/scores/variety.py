@@ -12,11 +12,11 @@ from scipy import fft, linalg
 
 from fieldgen.core.errors import FieldgenError
 from fieldgen.evaluation.inputs import Dims, Fields, Score, read_inputs, read_pair
-from fieldgen.evaluation.scores._distances import amplitudes, best_overlaps, squared_distances, views
-from fieldgen.evaluation.scores._rain import field_means, is_rain
-from fieldgen.evaluation.sets._fields import FieldSet, concatenate
-from fieldgen.evaluation.sets._grid import Grid
-from fieldgen.evaluation.sets._masks import shared_pixels
+from fieldgen.evaluation.scores.distances import amplitudes, best_overlaps, squared_distances, views
+from fieldgen.evaluation.scores.rain import field_means, is_rain
+from fieldgen.evaluation.sets.fields import FieldSet, concatenate
+from fieldgen.evaluation.sets.grid import Grid
+from fieldgen.evaluation.sets.masks import shared_pixels
 from fieldgen.fields.subsets import spread_out
 
 _FIELDS = (16, 256)

@@ -11,8 +11,8 @@ from numpy.lib.stride_tricks import sliding_window_view
 
 from fieldgen.core.errors import FieldgenError
 from fieldgen.evaluation.inputs import Dims, Fields, Score, read_inputs
-from fieldgen.evaluation.scores._distances import views
-from fieldgen.evaluation.sets._fields import FieldSet, concatenate
+from fieldgen.evaluation.scores.distances import views
+from fieldgen.evaluation.sets.fields import FieldSet, concatenate
 
 _SIDE = 5
 _RATIO = 3.0**2  # distances here are squared

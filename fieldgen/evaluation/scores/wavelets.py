@@ -22,8 +22,8 @@ from fieldgen.core.arrays import (
     on_host,
     root,
 )
-from fieldgen.evaluation.sets._grid import Grid
-from fieldgen.evaluation.sets._masks import fill_gaps
+from fieldgen.evaluation.sets.grid import Grid
+from fieldgen.evaluation.sets.masks import fill_gaps
 
 FINEST_WAVELENGTH = 4
 _MOST_SCALES = 6

@@ -14,9 +14,9 @@ from fieldgen.core.arrays import (
 )
 from fieldgen.core.errors import FieldgenError
 from fieldgen.evaluation.inputs import Dims, Fields, Score, read_pair, refuse_gradient
-from fieldgen.evaluation.scores._wavelets import FINEST_WAVELENGTH, Label, scale_count, wavelet_statistics
-from fieldgen.evaluation.sets._fields import FieldSet, concatenate
-from fieldgen.evaluation.sets._masks import shared_pixels, steady_map
+from fieldgen.evaluation.scores.wavelets import FINEST_WAVELENGTH, Label, scale_count, wavelet_statistics
+from fieldgen.evaluation.sets.fields import FieldSet, concatenate
+from fieldgen.evaluation.sets.masks import shared_pixels, steady_map
 
 _FAINT = 1e-3  # of the reference's standard deviation: fainter fields are blank, and fainter scales empty
 _LEAST_SPREAD = 1e-3  # statistics are of order 1, and those of a lattice may not vary at all

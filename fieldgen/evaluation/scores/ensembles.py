@@ -12,7 +12,7 @@ import xarray as xr
 from fieldgen.core.arrays import Array, like, namespace
 from fieldgen.core.errors import FieldgenError
 from fieldgen.evaluation.inputs import Dims, Fields, Score, as_score
-from fieldgen.evaluation.inputs._pairing import Paired, pair
+from fieldgen.evaluation.inputs.pairing import Paired, pair
 
 
 def crps(

@@ -10,7 +10,6 @@ import xarray as xr
 
 from fieldgen.core.arrays import Array, is_tensor, namespace
 from fieldgen.core.errors import FieldgenError
-from fieldgen.evaluation.inputs._alignment import in_units, places_of
 from fieldgen.evaluation.inputs._geometry import area_weights, row_latitudes
 from fieldgen.evaluation.inputs._naming import (
     COUNTING,
@@ -25,6 +24,7 @@ from fieldgen.evaluation.inputs._naming import (
     score_type,
     stated_axes,
 )
+from fieldgen.evaluation.inputs.alignment import in_units, places_of
 from fieldgen.fields import find_axis, grid_dims, role_of
 from fieldgen.fields.canonical import positional_dims
 

@@ -11,9 +11,9 @@ import xarray as xr
 
 from fieldgen.core.errors import FieldgenError
 from fieldgen.evaluation.inputs import Dims, Fields, Score, read_inputs, read_pair
-from fieldgen.evaluation.scores._histograms import Bins, paired_masses
-from fieldgen.evaluation.scores._transport import couple_sorted
-from fieldgen.evaluation.sets._fields import FieldSet
+from fieldgen.evaluation.scores.histograms import Bins, paired_masses
+from fieldgen.evaluation.scores.transport import couple_sorted
+from fieldgen.evaluation.sets.fields import FieldSet
 
 TAILS = (0.001, 0.01, 0.99, 0.999)
 _RARE = np.geomspace(1e-4, 0.1, 19)

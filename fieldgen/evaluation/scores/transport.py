@@ -15,9 +15,9 @@ from fieldgen.core.arrays import (
 )
 from fieldgen.core.errors import FieldgenError, check_seed
 from fieldgen.evaluation.inputs import Dims, Fields, Score, read_pair
-from fieldgen.evaluation.scores._distances import squared_distances
-from fieldgen.evaluation.sets._fields import FieldSet, concatenate
-from fieldgen.evaluation.sets._masks import shared_pixels
+from fieldgen.evaluation.scores.distances import squared_distances
+from fieldgen.evaluation.sets.fields import FieldSet, concatenate
+from fieldgen.evaluation.sets.masks import shared_pixels
 
 _MOST_PAIRS = 5000**2
 _MOST_VALUES = 2**28

@@ -3,7 +3,7 @@
 import numpy as np
 from scipy import fft
 
-from fieldgen.evaluation.sets._grid import Grid
+from fieldgen.evaluation.sets.grid import Grid
 
 
 def squared_distances(first: np.ndarray, second: np.ndarray) -> np.ndarray:

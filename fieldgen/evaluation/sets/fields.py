@@ -12,7 +12,7 @@ from numpy.typing import DTypeLike
 
 from fieldgen.core.arrays import Array, is_tensor, like, namespace, on_host
 from fieldgen.core.errors import FieldgenError
-from fieldgen.evaluation.sets._grid import Grid
+from fieldgen.evaluation.sets.grid import Grid
 
 T = TypeVar("T")
 Step = Callable[[Array], Array]

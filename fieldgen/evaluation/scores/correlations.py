@@ -13,9 +13,9 @@ import xarray as xr
 
 from fieldgen.core.errors import FieldgenError
 from fieldgen.evaluation.inputs import Dims, Fields, Score, read_pair
-from fieldgen.evaluation.sets._fields import FieldSet
-from fieldgen.evaluation.sets._grid import Grid
-from fieldgen.evaluation.sets._masks import share_mask
+from fieldgen.evaluation.sets.fields import FieldSet
+from fieldgen.evaluation.sets.grid import Grid
+from fieldgen.evaluation.sets.masks import share_mask
 
 Shift = tuple[int, int]  # the axis, −2 or −1, and the pixels along it
 

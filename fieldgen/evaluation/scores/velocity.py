@@ -18,9 +18,9 @@ from fieldgen.core.arrays import (
 )
 from fieldgen.core.errors import FieldgenError
 from fieldgen.evaluation.inputs import Dims, Fields, Inputs, Score, read_pair
-from fieldgen.evaluation.sets._fields import FieldSet
-from fieldgen.evaluation.sets._grid import Grid
-from fieldgen.evaluation.sets._masks import share_mask
+from fieldgen.evaluation.sets.fields import FieldSet
+from fieldgen.evaluation.sets.grid import Grid
+from fieldgen.evaluation.sets.masks import share_mask
 
 Flow = Fields | tuple[Fields, Fields]
 

@@ -7,8 +7,8 @@ import numpy as np
 
 from fieldgen.core.errors import FieldgenError
 from fieldgen.evaluation.inputs import Dims, Fields, Score, read_pair
-from fieldgen.evaluation.sets._fields import FieldSet
-from fieldgen.evaluation.sets._masks import shared_pixels
+from fieldgen.evaluation.sets.fields import FieldSet
+from fieldgen.evaluation.sets.masks import shared_pixels
 
 # Replicates keep maps for every block, so on a large grid they use only some pixels.
 _RESAMPLED_PIXELS = 2**13

@@ -24,15 +24,15 @@ from fieldgen.core.arrays import (
 )
 from fieldgen.core.errors import FieldgenError, unknown
 from fieldgen.evaluation.inputs import Dims, Inputs, Score, read_inputs, read_pair
-from fieldgen.evaluation.scores._velocity import (
+from fieldgen.evaluation.scores.velocity import (
     Flow,
     components,
     variable_axes,
     velocity_channels,
     vorticity_of,
 )
-from fieldgen.evaluation.sets._fields import FieldSet
-from fieldgen.evaluation.sets._grid import Grid
+from fieldgen.evaluation.sets.fields import FieldSet
+from fieldgen.evaluation.sets.grid import Grid
 
 Invariant = Literal["enstrophy", "energy"]
 

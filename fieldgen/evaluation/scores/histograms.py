@@ -9,8 +9,8 @@ from functools import cached_property, partial
 import numpy as np
 from scipy import fft
 
-from fieldgen.evaluation.sets._fields import FieldSet
-from fieldgen.evaluation.sets._masks import shared_pixels
+from fieldgen.evaluation.sets.fields import FieldSet
+from fieldgen.evaluation.sets.masks import shared_pixels
 
 _BINS_PER_BANDWIDTH = 16
 _REACH = 6.0  # bandwidths that are kept clear beyond the extreme values

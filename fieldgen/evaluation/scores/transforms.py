@@ -15,7 +15,7 @@ from fieldgen.core.arrays import (
     like,
     sum_by_bin,
 )
-from fieldgen.evaluation.sets._grid import Grid
+from fieldgen.evaluation.sets.grid import Grid
 
 NAMES = {"fft": "FFT", "dct": "DCT-II", "window": "detrended, Hann-windowed FFT", "zonal": "zonal FFT"}
 
