@@ -1,7 +1,7 @@
 """What every model is: a score operator, which reads a context and then denoises."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import partial
 from typing import Any, ClassVar, NamedTuple, Self
@@ -127,6 +127,8 @@ class ScoreOperator(nn.Module, ABC):
     """
 
     settings_type: ClassVar[type[Settings]] = Settings
+    settings_of_older_runs: ClassVar[Mapping[str, Any]] = {}
+    """For a setting that was added with a new default, the value that holds in a run stored without it."""
     serves_any_layout: ClassVar[bool] = False
     """Whether one model can train on families whose channels or periodicity differ."""
     has_idle_weights: ClassVar[bool] = False

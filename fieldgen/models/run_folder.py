@@ -20,7 +20,7 @@ from fieldgen.core.errors import FieldgenError
 from fieldgen.core.outputs import beside, remove
 from fieldgen.core.paths import PathLike, local_path
 from fieldgen.models._base import Layout, ScoreOperator
-from fieldgen.models.registry import create_model
+from fieldgen.models.registry import create_model, find_model
 
 FORMAT = "fieldgen-run"
 FORMAT_VERSION = 1
@@ -216,10 +216,10 @@ class RunFolder:
                 )
 
         try:
+            name, layout = description["model"], Layout.parse(description["layout"])
+            settings = {**find_model(name).operator.settings_of_older_runs, **description["settings"]}
             with register_module_parameter_registration_hook(count):
-                return create_model(
-                    description["model"], Layout.parse(description["layout"]), description["settings"]
-                )
+                return create_model(name, layout, settings)
         except FieldgenError as error:
             raise FieldgenError(f"{self.description} cannot be used. {error}") from None
 

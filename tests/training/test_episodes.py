@@ -106,6 +106,13 @@ def test_larger_fields_come_in_smaller_numbers(tmp_path, side, sizes):
     )
 
 
+@pytest.mark.parametrize(("usual_values", "share"), [(None, 1 / 2), (4, 3 / 4)])
+def test_a_grid_that_comes_in_smaller_numbers_gets_more_steps(tmp_path, usual_values, share):
+    source = family(*(task(np.zeros((3, 1, side, side))) for side in (2, 6)), path=tmp_path)
+    episodes = Episodes(source, steps=300, episodes=1, usual_values=usual_values)
+    assert np.mean([one.queries.shape[-1] == 6 for one in episodes]) == pytest.approx(share, abs=0.07)
+
+
 def test_varied_tasks_are_transposed_cut_and_negated_but_amounts_keep_their_sign(tmp_path):
     values = np.ones((4, 2, 8, 12)) * [[[1]], [[-2]]]
     varied = list(Episodes(family(task(values, periodic=True), path=tmp_path), steps=150, vary_tasks=True))

@@ -16,6 +16,7 @@ import fieldgen
 from fieldgen import FieldgenError
 from fieldgen.core.outputs import Output
 from fieldgen.models.run_folder import RunFolder, read_tensors, write_tensors
+from fieldgen.models.whitened.operator import WhitenedOperator
 from fieldgen.training import train
 from fieldgen.training.learner import Learner
 
@@ -113,6 +114,16 @@ def test_a_run_from_an_earlier_release_resumes_with_its_own_defaults(small_famil
     assert described["result"]["steps"] == 20
 
 
+def test_a_setting_that_a_run_lacks_gets_the_value_of_its_time(unbroken, tmp_path, monkeypatch):
+    folder = RunFolder(shutil.copytree(unbroken, tmp_path / "run"))
+    stored = folder.read_description()
+    del stored["settings"]["guidance"]
+    folder.describe(stored)
+    monkeypatch.setattr(WhitenedOperator, "settings_of_older_runs", {"guidance": 1.05, "depth": 9})
+    assert folder.load()[0].settings.guidance == 1.05
+
+
+@pytest.mark.filterwarnings("ignore:Resuming")
 @pytest.mark.parametrize("number", [signal.SIGTERM, signal.SIGKILL])
 def test_the_same_command_resumes_after_a_signal(small_family, tmp_path, number):
     arguments = ["train", small_family, "--out", tmp_path / "run", "--model", "whitened", "--steps", "30"]

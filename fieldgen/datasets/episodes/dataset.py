@@ -141,6 +141,8 @@ class Episodes(Dataset[Episode]):
         pools = list(itertools.chain(*self._pools))
         self.tasks, self.examples = [pool.task for pool in pools], Examples(pools)
         self._in_memory = sum(pool.size * pool.field_bytes for pool in pools) <= self._room
+        sides = [np.cumsum([math.prod(pool.shape[1:]) ** 0.5 for pool in own]) for own in self._pools]
+        self._cumulative_odds = [each / each[-1] for each in sides]
         self._alike: dict[tuple[object, ...], list[Pool]] = defaultdict(list)
         for number, own in enumerate(self._pools):
             for pool in own:
@@ -199,7 +201,7 @@ class Episodes(Dataset[Episode]):
         shares = np.sqrt([len(pools) for pools in self._pools])
         family = np.random.default_rng([settings.seed, step, 1]).choice(len(shares), p=shares / shares.sum())
         random = np.random.default_rng([settings.seed, step])
-        leader = self._pools[family][random.integers(len(self._pools[family]))]
+        leader = self._pools[family][self._first_task(family, random)]
         alike, (count, queries) = self._alike[family, leader.shape, leader.periodic], self._sizes(leader)
         pools = [alike[index] for index in np.resize(random.permutation(len(alike)), count)]
         queries = min(queries, *(pool.most_queries for pool in pools))
@@ -219,6 +221,12 @@ class Episodes(Dataset[Episode]):
             is_transposed=settings.vary_tasks and random.random() < 0.5,
             is_band=settings.vary_tasks and leader.periodic and random.random() < _BAND_SHARE,
         )
+
+    def _first_task(self, family: int, random: np.random.Generator) -> int:
+        """Large grids that come in smaller numbers get more steps, by the root of their cells."""
+        if self.settings.usual_values:
+            return int(self._cumulative_odds[family].searchsorted(random.random(), "right"))
+        return int(random.integers(len(self._pools[family])))
 
     def _sizes(self, pool: Pool) -> tuple[int, int]:
         """Episodes a step and queries an episode, for fields like this pool's."""
