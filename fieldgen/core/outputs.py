@@ -222,12 +222,3 @@ def publish(finished: Path, path: Path) -> None:
         path.rename(replaced)
     finished.replace(path)
     remove(replaced)
-
-
-@contextmanager
-def new_output(
-    path: PathLike, overwrite: bool = False, kind: Kind = "file", inputs: Iterable[PathLike | None] = ()
-) -> Iterator[Path]:
-    """Yield a temporary path to write a file or folder at, and move it to `path` on success."""
-    with Output(path, kind, overwrite, inputs).writing() as partial:
-        yield partial
