@@ -57,7 +57,7 @@ def test_rain_has_its_wet_season(krige, skewed_fields, dry):
     rain = (np.exp(rain - 280) - dry).clip(0) * (3 + 2 * np.cos(np.pi * (rain.time.dt.month - 1) / 6))
     rain = rain.rename("pr")
     members = krige(rain[[0, 6]] * np.nan, rain, 64)
-    expected = [rain[month::12].mean() for month in (0, 6)]
+    expected = rain.mean().item() * np.array([5, 1]) / 3
     np.testing.assert_allclose(members.mean(["member", "lat", "lon"]), expected, rtol=0.3)
     coarse = rain[[0, 6]].coarsen(lat=2, lon=2).mean()
     means = krige(coarse, rain).coarsen(lat=2, lon=2).mean()

@@ -142,8 +142,10 @@ def _by_position(observed: Grid, context: Grid) -> sparse.csr_array:
     counted = is_inside(places, observed)
     # Across the seam of a global grid, the ring lies on the grid itself.
     counted[ring] &= ~is_inside(indices_of(*context.place(*degrees[:, ring]), context), context)
-    modes = tuple("wrap" if wraps else "clip" for wraps in observed.wraps)
-    rows = np.ravel_multi_index(tuple(np.rint(places[:, counted]).astype(int)), observed.shape, modes)  # type: ignore[arg-type]
+    row, column = np.rint(places[:, counted]).astype(int)
+    height, width = observed.shape
+    column = column % width if observed.wraps[1] else column.clip(0, width - 1)
+    rows = row.clip(0, height - 1) * width + column
     shares, own = 1 / np.bincount(rows)[rows], ~ring[counted]
     return sparse.csr_array(
         (shares[own], (rows[own], cells[counted][own])), (observed.points.size, north.size)

@@ -43,8 +43,8 @@ class Gridded(Observations):
         self._channels = list(zip(channels, map(str, np.broadcast_to(units, len(channels))), strict=True))
         chosen = sparse.eye_array(target.shape[0], format="csr")[channels]
         operator, self._used = target.averaging(sparse.kron(chosen, plane, "csr"))
-        self._operator, errors = operator[self._used], target.errors(0 if noise is None else noise)
-        errors = [target.converted(errors[at], at, units, spread=True) for at, units in self._channels]
+        self._operator, stated = operator[self._used], target.errors(0 if noise is None else noise)
+        errors = [target.converted(stated[at], at, units, spread=True) for at, units in self._channels]
         self._errors = np.repeat(errors, plane.shape[0])[self._used]
         tiles = [np.arange(side) * _TILES_A_SIDE // side for side in fields.shape[-2:]]
         self._groups = np.tile(np.add.outer(tiles[0] * _TILES_A_SIDE, tiles[1]).ravel(), len(channels))

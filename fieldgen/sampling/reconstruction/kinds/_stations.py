@@ -44,6 +44,7 @@ class Stations(Observations):
         found = pd.concat(_readings(table, target, noise), ignore_index=True).dropna(subset="value")
         rows = found["row"].to_numpy()
         found = found.assign(case=cases[rows], y=places[0, rows], x=places[1, rows])
+        _check_one_time_a_case(table, found)
         # Sorted, the rows give one result in whatever order the table has them.
         order = ["case", "channel", "y", "x", "value"]
         found = found.sort_values(order).drop_duplicates(order)
@@ -53,7 +54,6 @@ class Stations(Observations):
         operator, used = target.averaging(weights)
         _tell_of_unused(table, target, found["row"].to_numpy(), inside, used)
         found, self._operator = found[inside & used], operator[inside & used]
-        _check_one_time_a_case(table, found)
         self._values, self._errors = found["value"].to_numpy(), found["error"].to_numpy()
         self._starts = np.searchsorted(found["case"], np.arange(self.count + 1))
         self._groups = found.groupby(["y", "x"]).ngroup().to_numpy()
@@ -162,12 +162,14 @@ def _readings(table: Table, target: Target, noise: Any) -> Iterator[pd.DataFrame
 def _check_one_time_a_case(table: Table, found: pd.DataFrame) -> None:
     """A few stations may share a place. If most do, their rows are of times that were not told apart."""
     place = ["case", "channel", "y", "x"]
-    if len(found) and (repeated := found.duplicated(place, keep=False)).mean() > 0.5:
-        rows = next(iter(found[repeated].groupby(place)["row"]))[1].sort_values()
+    distinct = found[np.isfinite(found["y"])].drop_duplicates([*place, "value"])
+    rivals = distinct[distinct.duplicated(place, keep=False)]
+    if len(rivals) and found.duplicated(place, keep=False).mean() > 0.5:
+        rows = next(iter(rivals.groupby(place)["row"]))[1].sort_values()
         first, second = table.cells.index[rows[:2]]
         raise FieldgenError(
-            f"Lines {first} and {second} of {table.source} give two values for one place and time, as most "
-            f"of its rows do. If one of its columns ({abridged(table.headings)}) tells their times apart, "
+            f"Lines {first} and {second} of {table.source} give two values for one place and time, and most "
+            f"places have several rows. If a column ({abridged(table.headings)}) tells their times apart, "
             "call it time, or hour if it has only the hour. Otherwise keep one row for each place."
         )
 
