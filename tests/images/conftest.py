@@ -72,13 +72,14 @@ def drawings(tmp_path):
 
 @pytest.fixture
 def food(tmp_path):
-    """Three dishes in Food-101's tree: JPEGs with a red top, whose blue tells their number. One is grey."""
+    """Three dishes in Food-101's tree: JPEGs with a red top, green by dish and blue by number. One is grey."""
     root, dishes = tmp_path / "food-101", ["apple_pie", "pizza", "ramen"]
-    for dish in dishes:
+    for green, dish in enumerate(dishes):
         (root / "images" / dish).mkdir(parents=True)
         for number in range(8):
             values = np.zeros((48, 32, 3) if number % 2 else (32, 64, 3), np.uint8)
             values[: len(values) // 2, :, 0], values[..., 2] = 250, 30 * number
+            values[..., 1] = 20 * green
             picture = Image.fromarray(values).convert("L" if number == 5 else "RGB")
             picture.save(root / "images" / dish / f"{number}.jpg", quality=95)
     (root / "meta").mkdir()

@@ -18,7 +18,7 @@ from fieldgen.datasets.sources.simulated.pilot import run_pilot
 from fieldgen.datasets.sources.simulated.plan import PlannedTask, Sampling
 from fieldgen.datasets.sources.simulated.simulation import Simulation
 from fieldgen.datasets.sources.simulated.sweep import Sweep
-from fieldgen.datasets.sources.simulated.systems._flow import Flow
+from fieldgen.datasets.sources.simulated.systems.flow import Flow
 
 _COARSE_GRID = 64
 _STEPS_TIMED = 32

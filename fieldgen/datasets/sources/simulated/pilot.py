@@ -15,7 +15,7 @@ from scipy import fft
 
 from fieldgen.datasets.sources.simulated.plan import GRIDS, PlannedTask
 from fieldgen.datasets.sources.simulated.simulation import Simulation
-from fieldgen.datasets.sources.simulated.systems._flow import ViscousFlow
+from fieldgen.datasets.sources.simulated.systems.flow import ViscousFlow
 
 DECORRELATED = 0.1
 # The share of the variance in the highest fifth of the retained wavenumbers that counts as under-resolved.

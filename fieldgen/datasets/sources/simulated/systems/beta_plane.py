@@ -4,8 +4,8 @@ from typing import ClassVar
 
 from pydantic import PositiveFloat
 
-from fieldgen.datasets.sources.simulated.systems._flow import PeakWavenumber, ViscousFlow
 from fieldgen.datasets.sources.simulated.systems._system import Presets
+from fieldgen.datasets.sources.simulated.systems.flow import PeakWavenumber, ViscousFlow
 from fieldgen.solvers import Equation, equations
 
 # Decaying eddies on a beta plane at 32×32. A larger beta gives narrower and straighter jets.

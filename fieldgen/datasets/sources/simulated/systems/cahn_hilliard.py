@@ -5,8 +5,8 @@ from typing import Annotated, ClassVar
 import numpy as np
 from pydantic import Field, PositiveFloat
 
-from fieldgen.datasets.sources.simulated.systems._pattern import Pattern
 from fieldgen.datasets.sources.simulated.systems._system import Presets
+from fieldgen.datasets.sources.simulated.systems.pattern import Pattern
 from fieldgen.solvers import Equation, equations
 
 # A mixture that has separated, at 32×32: a labyrinth at mean 0, and droplets away from it.

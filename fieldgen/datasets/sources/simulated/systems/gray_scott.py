@@ -6,8 +6,8 @@ import numpy as np
 from pydantic import NonNegativeFloat, PositiveFloat
 from scipy.ndimage import gaussian_filter
 
-from fieldgen.datasets.sources.simulated.systems._pattern import Pattern
 from fieldgen.datasets.sources.simulated.systems._system import Presets
+from fieldgen.datasets.sources.simulated.systems.pattern import Pattern
 from fieldgen.solvers import Equation, equations
 
 # Spots, worms and holes at 32×32. Below a feed of about 0.03, many starts die out on so small a domain.

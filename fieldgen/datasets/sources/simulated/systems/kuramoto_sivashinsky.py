@@ -5,8 +5,8 @@ from typing import ClassVar
 import numpy as np
 from pydantic import NonNegativeFloat, PositiveFloat
 
-from fieldgen.datasets.sources.simulated.systems._pattern import Pattern
 from fieldgen.datasets.sources.simulated.systems._system import Presets
+from fieldgen.datasets.sources.simulated.systems.pattern import Pattern
 from fieldgen.solvers import Equation, equations
 
 # A wrinkled front at 32×32, four and a half of its fastest-growing waves across.

@@ -10,8 +10,8 @@ from pydantic import NonNegativeFloat, model_validator
 from scipy import fft
 
 from fieldgen.core.errors import FieldgenError
-from fieldgen.datasets.sources.simulated.systems._flow import ViscousFlow
 from fieldgen.datasets.sources.simulated.systems._system import Presets, System
+from fieldgen.datasets.sources.simulated.systems.flow import ViscousFlow
 from fieldgen.solvers import Equation, equations
 
 # The viscosity ranges of Xu et al. (arXiv 2610.13690).

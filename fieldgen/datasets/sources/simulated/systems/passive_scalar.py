@@ -6,8 +6,8 @@ import numpy as np
 from pydantic import NonNegativeFloat, PositiveFloat
 
 from fieldgen.core.errors import FieldgenError
-from fieldgen.datasets.sources.simulated.systems._flow import ViscousFlow
 from fieldgen.datasets.sources.simulated.systems._system import Presets
+from fieldgen.datasets.sources.simulated.systems.flow import ViscousFlow
 from fieldgen.solvers import Equation, equations, random_vorticity
 
 # Decaying eddies that stir an even gradient, at 32×32. The Schmidt number is 1/4 to 4 in training.

@@ -6,8 +6,8 @@ import numpy as np
 from pydantic import PositiveFloat
 from scipy import fft
 
-from fieldgen.datasets.sources.simulated.systems._flow import Flow
 from fieldgen.datasets.sources.simulated.systems._system import Presets
+from fieldgen.datasets.sources.simulated.systems.flow import Flow
 from fieldgen.solvers import Equation, equations
 
 # Decaying surface quasi-geostrophic flow at 32×32.

@@ -5,8 +5,8 @@ from typing import ClassVar
 import numpy as np
 from pydantic import PositiveFloat
 
-from fieldgen.datasets.sources.simulated.systems._pattern import Pattern
 from fieldgen.datasets.sources.simulated.systems._system import Presets
+from fieldgen.datasets.sources.simulated.systems.pattern import Pattern
 from fieldgen.solvers import Equation, equations
 
 # Stripes, spots and their mixtures at 32×32, about five wavelengths across.

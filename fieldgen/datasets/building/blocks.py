@@ -1,5 +1,0 @@
-"""Moved."""
-
-from fieldgen.datasets.blocks import months_of, split_in_time
-
-__all__ = ["months_of", "split_in_time"]
