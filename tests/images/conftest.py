@@ -72,7 +72,7 @@ def drawings(tmp_path):
 
 @pytest.fixture
 def food(tmp_path):
-    """Three dishes in Food-101's tree: JPEGs with a red top, green by dish and blue by number. One is grey."""
+    """Three dishes in Food-101's tree: red-topped JPEGs, green by dish and blue by number. One is grey."""
     root, dishes = tmp_path / "food-101", ["apple_pie", "pizza", "ramen"]
     for green, dish in enumerate(dishes):
         (root / "images" / dish).mkdir(parents=True)
