@@ -13,6 +13,8 @@ _MARGIN = 1.5
 """How far a seam may exceed the roughest rows inside. Less would take more periodic fields for regions."""
 _CHANCE_MISMATCH = 0.8
 """Independent Gaussian rows have a mismatch of 0.71, and independent patchy ones nearly 1."""
+_WHITE = 0.85
+"""Where neighbours differ almost as much as distant rows do, as in noise, any seam is like the rest."""
 _QUIET, _ROUND_OFF = 0.02, 1e-5
 """Edges with under this share of the usual variation count as constant."""
 _STRAIGHT = 0.7
@@ -64,7 +66,8 @@ def _seam(fields: np.ndarray) -> Literal["joined", "plausible", "unknown", "brok
     far = np.nanmean([_mismatch(anomalies, len(rows) // part) for part in (2, 3, 4)])
     if seam <= min((2 * near + far) / 3, far - 3 * scatter) or bend[:2].max() < _STRAIGHT * step[0]:
         return "joined"
-    limit = max((near + far) / 2, min(near + 3 * scatter, _CHANCE_MISMATCH))
+    chance = np.inf if near > _WHITE * far else _CHANCE_MISMATCH
+    limit = max((near + far) / 2, min(near + 3 * scatter, chance))
     return "plausible" if seam <= limit else "broken"
 
 

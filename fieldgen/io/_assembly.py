@@ -50,7 +50,8 @@ def _without_repeated_ends(folded: list[xr.DataArray], stored: xr.DataArray) -> 
             "left out.",
             stacklevel=2,
         )
-    return [part.isel(dict.fromkeys(repeated, slice(-1))) for part in folded]
+    marks = {"periodic": 1} if len(repeated) == 2 else {}
+    return [part.isel(dict.fromkeys(repeated, slice(-1))).assign_attrs(marks) for part in folded]
 
 
 def _check_size(sources: Sequence[str], parts: Sequence[xr.DataArray], box: Box | None) -> None:

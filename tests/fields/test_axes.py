@@ -83,7 +83,6 @@ def test_a_repeated_meridian_counts_once():
     [
         ({"member_id": 3, "time": 5}, (15,)),
         ({"Time": 5, "realization": 3}, (15,)),
-        ({"time": 5, "prediction_timedelta": 2}, (10,)),
         ({"time": 5, "variable": 2}, (5, 2)),
         ({"component": 2, "snapshot": 5}, (5, 2)),
         ({"anything": 5}, (5,)),

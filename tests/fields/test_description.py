@@ -53,6 +53,8 @@ def test_constant_edges_are_no_evidence():
 def test_waves_wrap():
     wave = np.sin(2 * np.pi * 3 * np.arange(32) / 32)
     assert wraps(np.tile(wave, (2, 24, 1))) == wraps(np.outer(wave, wave)) == (True, True)
+    short = np.cos(np.pi / 2 * np.arange(32) + np.arange(3)[:, None, None])
+    assert wraps(np.tile(short, (24, 1))) == (True, True)
 
 
 def test_a_statement_outranks_the_attribute_and_that_the_edges():
