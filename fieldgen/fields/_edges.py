@@ -66,7 +66,7 @@ def _seam(fields: np.ndarray) -> Literal["joined", "plausible", "unknown", "brok
     far = np.nanmean([_mismatch(anomalies, len(rows) // part) for part in (2, 3, 4)])
     if seam <= min((2 * near + far) / 3, far - 3 * scatter) or bend[:2].max() < _STRAIGHT * step[0]:
         return "joined"
-    chance = np.inf if near > _WHITE * far else _CHANCE_MISMATCH
+    chance = np.inf if near > _WHITE * far and (anomalies != 0).mean() > 0.5 else _CHANCE_MISMATCH
     limit = max((near + far) / 2, min(near + 3 * scatter, chance))
     return "plausible" if seam <= limit else "broken"
 

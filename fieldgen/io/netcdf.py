@@ -9,10 +9,6 @@ from fieldgen.core.errors import FieldgenError
 
 def write_netcdf(data: xr.Dataset | xr.DataTree, path: Path) -> None:
     """Write `data` to `path`, and say what to do if the library fails."""
-    if isinstance(data, xr.Dataset) and "crs" in data.coords:  # Where map tools look for the projection.
-        data = data.copy()
-        for array in data.data_vars.values():
-            array.attrs["grid_mapping"] = "crs"
     try:
         data.to_netcdf(path, engine="netcdf4")
     except RuntimeError as error:

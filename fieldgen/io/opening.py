@@ -82,6 +82,9 @@ def select_fields(
         fields = side_by_side(_single_channels(channels))
     else:
         fields = channels[label].rename(storable(str(fields.name)))
+    for coordinate in fields.coords.variables.values():
+        if coordinate.ndim < 2:
+            coordinate.load()
     return note_file_axes(fields, own_axes) if own_axes else fields
 
 

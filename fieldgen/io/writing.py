@@ -2,7 +2,6 @@
 
 import re
 import shutil
-from collections.abc import Callable
 from pathlib import Path
 
 import numpy as np
@@ -48,30 +47,12 @@ def as_dataset(samples: xr.DataArray) -> xr.Dataset:
     return dataset.assign_attrs({name: samples.attrs[name] for name in _MARKS if name in samples.attrs})
 
 
-def _write_netcdf(samples: xr.DataArray, path: Path) -> None:
-    write_netcdf(as_dataset(samples), path)
-
-
-def _write_zarr(samples: xr.DataArray, path: Path) -> None:
-    as_dataset(samples).to_zarr(path, zarr_format=2)
-
-
 def _write_numpy(samples: xr.DataArray, path: Path) -> None:
     with path.open("wb") as file:
         header = {"descr": samples.dtype.str, "fortran_order": False, "shape": samples.shape}
         np.lib.format.write_array_header_1_0(file, header)
         for batch in samples.chunk(dict.fromkeys(samples.dims[1:], -1)).data.to_delayed().ravel():
             file.write(batch.compute().tobytes())
-
-
-_WRITERS = {".nc": _write_netcdf, ".zarr": _write_zarr, ".npy": _write_numpy}
-
-
-def writer_for(path: Path) -> Callable[[xr.DataArray, Path], None]:
-    """The function that writes the format that `path` ends in."""
-    if path.suffix.lower() not in _WRITERS:
-        raise FieldgenError(f"Cannot tell the format of {path}. End its name in {', '.join(_WRITERS)}.")
-    return _WRITERS[path.suffix.lower()]
 
 
 def check_format(path: Path) -> None:

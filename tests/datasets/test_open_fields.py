@@ -295,6 +295,12 @@ def test_files_that_disagree_are_refused(weather, save, change, message):
         open_fields([save(weather(), "a.nc"), save(change(weather(start="2021-01-01")), "b.nc")])
 
 
+def test_labels_are_in_memory_though_the_fields_are_lazy(weather, save):
+    fields = open_fields([save(weather(), "a.nc"), save(weather().rename("skt"), "b.nc")], ["t2m", "skt"])
+    assert fields.chunks
+    assert not any(label.chunks for label in fields.coords.values())
+
+
 def test_files_in_other_units_are_converted_if_they_can_be(weather, save):
     first, later = save(weather(), "a.nc"), weather(start="2021-01-01")
     joined = open_fields([first, save((later - 273.15).assign_attrs(units="degC"), "b.nc")])
