@@ -11,7 +11,7 @@ import xarray as xr
 from _results import ROOT
 
 from fieldgen.datasets import open_fields
-from fieldgen.datasets.building.blocks import split_in_time
+from fieldgen.datasets.blocks import split_in_time
 
 BENCHMARK = tomllib.loads((ROOT / "datasets" / "era5_benchmark.toml").read_text("utf-8"))
 VARIABLES = {

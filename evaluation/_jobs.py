@@ -148,6 +148,41 @@ def read(count, peer=False):
     return partial(xr.load_dataarray, path) if peer else lambda: open_fields(path).values
 
 
+def store(tasks, reads=False, peer=False):
+    """Write or read many small tasks, by fieldgen's store or by the zarr library."""
+    import xarray as xr
+    import zarr
+
+    from fieldgen.datasets import open_family
+    from fieldgen.datasets.store.writer import write_family
+
+    coords = {"is_reference": ("sample", np.arange(16) >= 12), "block": ("sample", np.arange(16))}
+    names, task = [f"task{at}" for at in range(tasks)], xr.DataArray(fields(16), coords, ("sample", "y", "x"))
+    arrays = {"fields": task.values, **{name: values for name, (_, values) in coords.items()}}
+
+    def write():
+        with write_family("family.zarr", tasks=names, specification={}, periodic=True) as writer:
+            for name in names:
+                writer.write(name, "train", task, {})
+
+    def write_by_zarr():
+        for name in names:
+            group = zarr.open_group(f"family.zarr/{name}", mode="w", zarr_format=2)
+            for key, values in arrays.items():
+                group.create_array(key, data=values)
+
+    def read_by_zarr():
+        groups = (zarr.open_group(f"family.zarr/{name}", mode="r", use_consolidated=False) for name in names)
+        return [group[key][:].shape for group in groups for key in arrays]
+
+    if not reads:
+        return write_by_zarr if peer else write
+    write()
+    return (
+        read_by_zarr if peer else lambda: [len(one.pool_values()) for one in open_family("family.zarr").tasks]
+    )
+
+
 def train(steps=20, count=64, flags=""):
     return command(f"train {family(count)} --out run --steps {steps} {flags}")
 
@@ -205,6 +240,10 @@ JOBS = {
     "fieldgen build reaction_diffusion": Job(
         partial(simulate, "reaction_diffusion"), 8, "fields in each pool"
     ),
+    "write_family": Job(store, 200, "tasks"),
+    "write_family, by zarr": Job(partial(store, peer=True), 200, "tasks"),
+    "Task.pool_values": Job(partial(store, reads=True), 200, "tasks"),
+    "Task.pool_values, by zarr": Job(partial(store, reads=True, peer=True), 200, "tasks"),
     "fieldgen train": Job(train, 20, "steps"),
     "fieldgen train, streaming": Job(
         lambda n: train(count=n, flags="--set memory_gb=0"), 1000, "fields a task"

@@ -44,7 +44,7 @@ def imitations(fresh, context, random):
         "True fields": fresh,
         "Offset": fresh + fresh.std() / 2,
         "Negated": -fresh,
-        "IAAFT": iaaft(fresh, len(fresh)),
+        "IAAFT": iaaft(fresh, len(fresh), periodic=True),
         "Shuffled channels": fresh,
         "Collage": np.stack([collage() for _ in fresh]),
         "Copies": copies,
@@ -70,12 +70,22 @@ def study(smoke):
     truth = NavierStokes2D(VISCOSITY).solve(initial.astype(np.float32), time=3.0)
     fresh, reference, floor, context = np.split(truth, count * np.arange(1, 4))
     sets = imitations(fresh, context, np.random.default_rng(0))
-    alone = compare(sets, reference, context, floor=floor, baselines=[], vorticity=True, resamples=resamples)
+    alone = compare(
+        sets,
+        reference,
+        context,
+        floor=floor,
+        baselines=[],
+        periodic=True,
+        vorticity=True,
+        resamples=resamples,
+    )
     linked = compare(
         {name: with_stream_function(fields, name == "Shuffled channels") for name, fields in sets.items()},
         with_stream_function(reference),
         floor=with_stream_function(floor),
         scores=["cross_correlation_error"],
+        periodic=True,
         resamples=resamples,
     ).sel(channel=0)
     rows = pd.concat([alone.to_dataframe(), linked.to_dataframe()]).set_index(["generator", "score"])

@@ -91,7 +91,7 @@ def run_of(name: str, seed: int, family, size: Size, work: Path) -> Path:
 def flux_shares(generator, task, trial) -> dict[str, float]:
     """The twin test: the samples' flux as a share of the flow's, from three contexts with one spectrum."""
     context, true = trial.context(task, 0), enstrophy_flux(task.reference).values
-    twins = context, -context, context.copy(data=gaussian(context, len(context)))
+    twins = context, -context, context.copy(data=gaussian(context, len(context), periodic=True))
     samples = (generator.sample(twin, trial.samples, steps=trial.steps) for twin in twins)
     return {
         name: enstrophy_flux(one).values @ true / (true @ true)
