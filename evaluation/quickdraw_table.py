@@ -92,6 +92,7 @@ def recognised(classifier, pictures, label: int) -> float:
 def score(run: Path, family, tasks, trial, classifier) -> pd.DataFrame:
     """Every run gets the same contexts, noise and references. Its first samples are kept for the picture."""
     generator = Watched(run)
+    generator.run = None  # The seen classes are scored on purpose, so they must not be left out.
     table = score_tasks(generator, family, tasks, trial)
     unseen = [task for task in tasks if task.split == "test"]
     np.save(run.with_suffix(".npy"), [generator.samples(trial, task).values[:PICTURED] for task in unseen])

@@ -6,7 +6,7 @@ from _results import publish, study_parser
 from scipy.ndimage import gaussian_filter
 from scipy.signal import lfilter
 
-from fieldgen.reporting._amounts import EXTREMES, FALSE_ALARMS
+from fieldgen.reporting.amounts import EXTREMES, FALSE_ALARMS
 
 FIELDS, TRIALS = 50_000, 400
 SIZES = [(48, 32), (48, 256), (288, 256), (1800, 256), (1800, 10_000)]

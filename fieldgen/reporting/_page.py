@@ -11,7 +11,6 @@ from pandas.io.formats.style import Styler
 
 from fieldgen.evaluation.labels import with_units
 from fieldgen.evaluation.scores import SCORES
-from fieldgen.reporting._amounts import EXTREMES
 from fieldgen.reporting._pictures import Pictures
 from fieldgen.reporting._table import (
     ENSEMBLE_SCORES,
@@ -24,6 +23,7 @@ from fieldgen.reporting._table import (
     shown_amount,
 )
 from fieldgen.reporting._verdict import Checks, all_checks, rivalry, subject, verdict, what_holds
+from fieldgen.reporting.amounts import EXTREMES
 
 Tables = Iterator[tuple[str, str]]
 """Names and HTML."""

@@ -10,7 +10,7 @@ from scipy.special import stdtrit
 from fieldgen.evaluation import Comparison
 from fieldgen.evaluation.baselines import BASELINES
 from fieldgen.evaluation.labels import CONTROLS, MINUS, title
-from fieldgen.reporting._amounts import amounts
+from fieldgen.reporting.amounts import amounts
 
 _KEYS = ["scope", "split", "task", "channel", "generator", "score"]
 _COLUMNS = [*_KEYS, "value", "std", "count", "low", "high", "error", "dof", "units"]

@@ -17,11 +17,11 @@ from fieldgen.datasets.blocks import split_in_time
 from fieldgen.evaluation import compare
 from fieldgen.fields import OwnAxes, as_fields
 from fieldgen.fields.subsets import spread_in_time
-from fieldgen.reporting._amounts import amounts
 from fieldgen.reporting._judgement import Judgement
 from fieldgen.reporting._records import broken_records
 from fieldgen.reporting._sets import judge
 from fieldgen.reporting._table import as_one_set, rows_of
+from fieldgen.reporting.amounts import amounts
 from fieldgen.sampling.fitted import FittedContext
 from fieldgen.sampling.record.dates import Dates, Occasion, Period
 

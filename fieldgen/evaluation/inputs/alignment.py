@@ -107,7 +107,7 @@ def in_units(fields: Named, target: xr.Variable, subject: str) -> Named:
 
     def converted(value: float) -> xr.Variable:
         rule = np.vectorize(lambda ours, theirs: convert(value, ours, theirs, subject), [float])
-        return xr.apply_ufunc(rule, array["units"].variable, target)
+        return xr.apply_ufunc(rule, array["units"].variable.compute(), target.compute())
 
     if array["units"].variable.equals(target):
         return fields

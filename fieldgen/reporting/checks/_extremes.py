@@ -1,8 +1,8 @@
 """Whether any sample's cells or area mean go far beyond those of true fields."""
 
 from fieldgen.evaluation.labels import with_units
-from fieldgen.reporting._amounts import EXTREMES
 from fieldgen.reporting._table import Estimates, shown_amount
+from fieldgen.reporting.amounts import EXTREMES
 from fieldgen.reporting.checks._evidence import Finding
 
 _FEWEST_EVENTS = 4
