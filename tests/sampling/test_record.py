@@ -152,6 +152,14 @@ def test_a_dry_season_is_drier():
         assert float((draw(rain, season=season) == 0).mean()) == pytest.approx(dry, abs=0.04)
 
 
+def test_a_wet_season_that_no_cell_shows_alone_is_found():
+    wetness = 1 + 0.6 * np.cos(2 * np.pi * np.arange(120) / 12)[:, None, None]
+    rain = dated(wetness * np.maximum(noise(120), 0) ** 2, "tp")
+    wet, dry = (float(draw(rain, season=season).mean()) for season in ("January", "July"))
+    assert (wet, dry) == pytest.approx((0.8, 0.2), abs=0.07)
+    assert "a seasonal cycle of 1 harmonic" in sampler(rain).describe()
+
+
 def test_cloud_stays_between_its_piles_and_filled_land_stays_filled():
     cloud = np.clip(0.5 + 0.5 * noise(200), 0, 1)
     cloud[:, 0] = -9

@@ -74,7 +74,7 @@ class Cycle:
         for values, channel in zip(probed, channels, strict=True):
             usual = columns @ regression.weights(self._terms, columns.T @ values)
             sizes = np.abs(values - (channel.least if channel.is_intermittent else usual))
-            chosen.append(regression.choose([sizes], trend=channel.is_intermittent))
+            chosen.append(regression.choose([sizes], trend=channel.is_intermittent, may_share=True))
         return chosen
 
     def _fit(self, terms: list[Terms], change: Callable[[np.ndarray, Dates], np.ndarray]) -> list[np.ndarray]:
@@ -92,7 +92,8 @@ class Cycle:
         usual = np.tensordot(self._regression.columns(terms).mean(0), weights, 1)
         gain, cells = np.zeros(weights.shape, np.float32), varies & (usual > 0)
         gain[0] = 1
-        gain[:, cells] = weights[:, cells] / usual[cells]
+        weights, usual = weights[:, cells], usual[cells]
+        gain[:, cells] = weights.sum(1, keepdims=True) / usual.sum() if terms.shared else weights / usual
         return gain
 
     @property

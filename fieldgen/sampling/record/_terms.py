@@ -28,6 +28,8 @@ class Terms(NamedTuple):
     daily_harmonics: int = 0
     seasonal_days: bool = False
     """Whether the daily cycle changes with the first harmonic of the year."""
+    shared: bool = False
+    """Whether all cells have the same weights, which shows a wet season that is lost in each cell's noise."""
 
 
 class Regression:
@@ -62,25 +64,32 @@ class Regression:
         """The trend's column, which is the last."""
         return (dates.time - self._middle) / max(self._span, 1)
 
-    def choose(self, channels: list[np.ndarray], trend: bool = True) -> Terms:
+    def choose(self, channels: list[np.ndarray], trend: bool = True, may_share: bool = False) -> Terms:
         """The terms that serve these channels, each (date, cell), best together.
 
         The cost is Σ log(held-out squared error) + columns / dates, so a term must gain more than by chance.
+        Shared weights can fit only the area mean, so their chance is less by its share of the variance.
         """
         anomalies = [one - one.mean(0, dtype=float) for one in channels if one.size and np.ptp(one, 0).any()]
+        in_the_mean = max((one.mean(1).var() / one.var() for one in anomalies), default=1)
 
         def cost(terms: Terms) -> float:
             columns = self.columns(terms)
             least = (_FIELDS_A_MONTH if terms.months else _FIELDS_A_TERM) * columns.shape[1]
             if terms != Terms() and least > len(columns):
                 return np.inf
-            errors = [self._held_out_error(columns, values) for values in anomalies]
-            return float(np.log(errors).sum() + columns.shape[1] / len(columns))
+            error = self._shared_error if terms.shared else self._held_out_error
+            errors = [error(columns, values) for values in anomalies]
+            chance = (columns.shape[1] - 1) / len(columns) * (in_the_mean if terms.shared else 1)
+            return float(np.log(errors).sum() + chance)
 
-        best = min(self._years(Terms(), trend), key=cost)
-        if self._dates.has_hours and self._span >= _YEARS_FOR_HOURS:
-            best = min(self._years(min(self._days(best), key=cost), trend), key=cost)
-        return best
+        def search(start: Terms) -> Terms:
+            best = min(self._years(start, trend), key=cost)
+            if self._dates.has_hours and self._span >= _YEARS_FOR_HOURS:
+                best = min(self._years(min(self._days(best), key=cost), trend), key=cost)
+            return Terms() if best == start else best
+
+        return min(map(search, [Terms(), Terms(shared=True)][: 1 + may_share]), key=cost)
 
     def _years(self, terms: Terms, trend: bool) -> Iterator[Terms]:
         most = _HARMONICS if self._span >= _YEARS_FOR_SEVERAL else int(self._span >= _YEARS_FOR_A_HARMONIC)
@@ -105,6 +114,11 @@ class Regression:
         weights = _inverse(grams.sum(0) - grams) @ (sums.sum(0) - sums)
         total = np.vdot(values, values)
         return max(total + (weights * (grams @ weights - 2 * sums)).sum(), _NEGLIGIBLE * total)
+
+    def _shared_error(self, columns: np.ndarray, values: np.ndarray) -> float:
+        means = values.mean(1, keepdims=True)
+        of_means = self._held_out_error(columns, means) * values.shape[1]
+        return of_means + self._held_out_error(columns[:, :1], values - means)
 
     def weights(self, terms: Terms, sums: np.ndarray) -> np.ndarray:
         """The fit, (column, ...), from the sums over the record of each column times the values."""

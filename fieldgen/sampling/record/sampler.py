@@ -77,10 +77,11 @@ class Samples:
                 drawn[own] = season.drawer.draw(seed, places[own].tolist())
         drawn, trend = record.with_cycle(drawn, dates), np.broadcast_to(record.trend(dates), drawn.shape[:2])
         for part in (part for season in self._seasons for part in season.parts):
-            own = np.flatnonzero(np.isin(months, part.months))
+            due = np.flatnonzero(np.isin(months, part.months))
             for channel, (cells, calibration) in part.calibrations.items():
-                where = own[:, None], channel, *np.nonzero(cells)
-                drawn[where] = calibration(drawn[where], trend[own, channel])
+                values = drawn[due, channel]
+                values[:, cells] = calibration(values[:, cells], trend[due, channel])
+                drawn[due, channel] = values
         return record.decode(drawn)
 
     def coordinates(self, count: int) -> dict[str, xr.Variable]:
@@ -180,7 +181,7 @@ class RecordSampler:
             dates = record.dates[members[(turns * GOLDEN % 1 * len(members)).astype(int)]]
             pilot = record.with_cycle(pilot[turns % len(pilot)], dates)
         calibrations = {}
-        for at in np.flatnonzero(survey.varies.any((1, 2))):
+        for at in np.flatnonzero(survey.varies.any((1, 2))).tolist():
             channel, cells, varies = record.channels[at], free[at], survey.varies[at]
             summaries = []
             if (self._is_mapped[at] or not self._periodic) and not channel.period:
@@ -192,7 +193,7 @@ class RecordSampler:
             calibration = Calibration(channel, (survey.ends[0][at], survey.ends[1][at]), summaries)
             if self._is_mapped[at] and pilot is not None and (true := survey.noted(at, cells, members)).size:
                 calibration.fit_maps(pilot[:, at, cells], true, summaries[0][:, 1])
-            calibrations[int(at)] = cells, calibration
+            calibrations[at] = cells, calibration
         return _Part(months, calibrations)
 
     def describe(self) -> str:
