@@ -111,7 +111,7 @@ def side_by_side(channels: Mapping[str, xr.DataArray]) -> xr.DataArray:
         if name not in moving and _is_steady(fields) and moving:
             aligned[name] = _along_trajectories(name, fields, model)
     data = [np.broadcast_to(fields.data, model.shape) for fields in aligned.values()]
-    coords = dict(model.coords, channel=list(channels), **channel_coordinates(channels.values()))
+    coords: dict = {**model.coords, "channel": list(channels), **channel_coordinates(channels.values())}
     joined = xr.DataArray(np.stack(data, axis=1), coords, ("sample", "channel", "y", "x"), name="fields")
     shared = {"periodic": model.attrs["periodic"]} if "periodic" in model.attrs else {}
     return (
