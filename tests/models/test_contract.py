@@ -1,5 +1,7 @@
 """One contract for every model."""
 
+import gc
+import pickle
 import warnings
 from dataclasses import replace
 
@@ -130,6 +132,12 @@ def test_the_shipped_model_denoises_better_than_its_contexts_gaussian(small_fami
     noisy = model.add_noise(clean, episode.noise, angle, reading)
     gaussian = model.add_noise(noisy, 0 * noisy, angle, reading)
     assert (model.denoise(noisy, angle, reading) - clean).norm() < 0.98 * (gaussian - clean).norm()
+
+
+def test_a_served_model_can_be_sent_to_a_worker_once_its_original_is_gone():
+    served = load_model().serving(REGION, (False, True))
+    gc.collect()
+    assert pickle.loads(pickle.dumps(served)).wraps == (False, True)
 
 
 @pytest.mark.parametrize("backbone", BACKBONES)

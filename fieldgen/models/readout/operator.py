@@ -5,7 +5,7 @@ from collections.abc import Callable
 from typing import Any, Self
 
 import torch
-from torch import Tensor, nn
+from torch import Tensor
 
 from fieldgen.datasets import Episode
 from fieldgen.diffusion.process import Noise
@@ -17,12 +17,6 @@ from fieldgen.models.readout.reading import ContextReading
 from fieldgen.models.readout.tuning import tune
 
 _STOCHASTIC_STEPS = 64
-
-
-def _rename_stored_keys(_: nn.Module, state: dict[str, Tensor], prefix: str, *__: Any) -> None:
-    """Runs of release 0.1 hold the network under the name `denoise`."""
-    for name in [name for name in state if name.startswith(f"{prefix}denoise.")]:
-        state[name.replace(f"{prefix}denoise.", f"{prefix}denoiser_network.", 1)] = state.pop(name)
 
 
 class ReadoutOperator(ScoreOperator):
@@ -37,7 +31,12 @@ class ReadoutOperator(ScoreOperator):
         super().__init__(layout, settings)
         self.denoiser_network = ReadoutDenoiser(settings)
         self.wraps: Wraps = (layout.periodic, layout.periodic)
-        self.register_load_state_dict_pre_hook(_rename_stored_keys)
+
+    def _load_from_state_dict(self, state: dict[str, Tensor], prefix: str, *others: Any) -> None:  # type: ignore[override]
+        """Runs of release 0.1 hold the network under the name `denoise`."""
+        for name in [name for name in state if name.startswith(f"{prefix}denoise.")]:
+            state[name.replace(f"{prefix}denoise.", f"{prefix}denoiser_network.", 1)] = state.pop(name)
+        super()._load_from_state_dict(state, prefix, *others)
 
     def serving(self, layout: Layout, wraps: Wraps) -> Self:
         """The same weights, for fields of another layout that wrap, or not, along y and along x."""
