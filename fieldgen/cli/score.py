@@ -1,5 +1,6 @@
 """`fieldgen score`: compare two sets of fields in any files, with no run."""
 
+import os
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Literal
 
@@ -115,6 +116,7 @@ def score(
     from fieldgen.io.paths import expand
     from fieldgen.reporting import Judgement, judge
 
+    os.environ.setdefault("POT_BACKEND_DISABLE_PYTORCH", "1")  # Or exact W2 would spend seconds importing it.
     if context_size is not None and not context:
         raise FieldgenError("--context-size chooses among the fields of --context. Give that too.")
     check_separate(out, plot, report)
