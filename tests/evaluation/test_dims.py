@@ -1,6 +1,9 @@
 """Axes by name: what is pooled, what is kept apart, and fields of one or three dimensions."""
 
+import tracemalloc
+
 import dask
+import dask.array as da
 import numpy as np
 import pandas as pd
 import pytest
@@ -37,6 +40,7 @@ def test_lead_times_are_kept_apart_unless_they_are_reduced(forecast):
         np.testing.assert_allclose(scores, np.log([4, 1, 4]), atol=1e-12)
         assert scores["lead_time"].equals(own["lead_time"])
     assert ev.melr(own, truth, reduce_dims="all") == pytest.approx(np.log(5.25 / 3))
+    assert ev.melr(own, own.rename(lead_time="step"), preserve_dims="lead_time").max() == 0
     assert ev.melr(own, truth, reduce_dims=["time"]).equals(ev.melr(own, truth, preserve_dims="lead_time"))
     assert ev.melr(own[:, :1], truth[:, :1], preserve_dims="lead_time").shape == (1,)
     each = ev.melr(own, truth, preserve_dims="all")
@@ -155,6 +159,7 @@ def test_a_volume_may_be_scored_plane_by_plane_and_has_three_components():
         (lambda good: good.values[:, 0], {}, "batch of 1-D fields, or one 2-D field"),
         (lambda good: good.values[:, :, 0][:12], {}, "batch of 1-D fields, or one 2-D field"),
         (lambda good: np.stack([good.values[:12, :, :12]] * 2), {}, "could be z.*or count channels"),
+        (lambda good: xr.DataArray(good.values[:, 0], dims=("batch", "place")), {}, "batch of 1-D fields"),
         (lambda good: good.rename(time="thing"), {}, "thing, which could count samples.*or be one of levels"),
         (lambda good: good.rename(time="step"), {}, "step, which could count samples"),
         (lambda good: good, {"preserve_dims": ["tiem"]}, "Did you mean 'time'"),
@@ -167,6 +172,30 @@ def test_an_axis_in_doubt_is_an_error(smooth, region, spoil, options, message):
     fields = spoil(region(smooth(24, scale=2)))
     with pytest.raises(FieldgenError, match=message):
         ev.melr(fields, fields, **options)
+
+
+def test_a_keyword_of_another_score_is_not_ignored(smooth):
+    with pytest.raises(TypeError, match="area_weighted"):
+        ev.texture_error(smooth(4), smooth(4), area_weighted=True)
+
+
+def test_lines_on_the_earth_keep_their_levels_apart(smooth):
+    lines = xr.DataArray(
+        smooth(6)[:, :2], {"level": [850, 500], "lon": 18 * np.arange(20)}, ("time", "level", "lon")
+    )
+    np.testing.assert_allclose(ev.melr(lines * [[2], [1]], lines), [np.log(4), 0], atol=1e-12)
+
+
+def test_an_ensemble_in_chunks_of_time_is_never_whole_in_memory():
+    values = da.random.default_rng(0).random((256, 8, 128, 128), chunks=(8, -1, -1, -1), dtype=np.float32)
+    fields = xr.DataArray(values, dims=("time", "member", "y", "x"))
+    with dask.config.set(scheduler="synchronous"):
+        tracemalloc.start()
+        power = ev.energy_spectrum(fields, periodic=False).sum()
+        peak = tracemalloc.get_traced_memory()[1]
+        tracemalloc.stop()
+    assert power == pytest.approx(1 / 3, rel=1e-3)
+    assert peak < fields.nbytes / 2
 
 
 def test_a_score_of_images_refuses_lines():

@@ -180,6 +180,10 @@ def test_stations_are_places(forecast):
         each[0, :, 0].stack(station=["lat", "lon"]).reset_index("station") for each in forecast
     )
     assert crps(ensemble, truth) == pytest.approx(crps(ensemble.values, truth.values))
+    both = (
+        each.drop_vars(["lat", "lon"]).expand_dims(site=["a", "b"], axis=-2) for each in (ensemble, truth)
+    )
+    assert crps(*both).dims == ("site",)
 
 
 def test_the_axis_of_the_members_must_be_plain(forecast):

@@ -94,7 +94,9 @@ class _Reservoir:
     def read(self, batch: Fields) -> xr.DataArray:
         """A batch in the order of axes and labels of the first one."""
         earlier = {} if self.first is None else {"earlier": self.first}
-        return read_inputs(earlier | {self.role: batch}, gradient="dropped", axes=self.axes).arrays[self.role]
+        return read_inputs(earlier | {self.role: batch}, gradient="dropped", dims={"axes": self.axes}).arrays[
+            self.role
+        ]
 
     def add(self, batch: xr.DataArray) -> None:
         if self.first is None:

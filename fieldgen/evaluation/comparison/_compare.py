@@ -97,7 +97,12 @@ def compare(
     sets |= {"reference": reference, "context": context, "floor": floor}
     sets = {role: each for role, each in sets.items() if each is not None}
     inputs = read_inputs(
-        sets, gradient="dropped", periodic=periodic, transform=transform, area_weighted=area_weighted, **dims
+        sets,
+        gradient="dropped",
+        periodic=periodic,
+        transform=transform,
+        area_weighted=area_weighted,
+        dims=dims,
     )
     inputs, notes = _without_empty_fields(inputs.in_blocks(block))
     notes += _notes(inputs, candidates)

@@ -40,12 +40,12 @@ def compare_ensembles(
     check_seed(seed)
     first, *others = given
     pairs = {
-        name: pair(each, truth, where, area_weighted, gradient="dropped", **dims)
+        name: pair(each, truth, where, area_weighted, gradient="dropped", dims=dims)
         for name, each in given.items()
     }
     if context is not None:
         pairs["climatology"] = pair(
-            context, truth, where, area_weighted, gradient="dropped", every_case=True, **dims
+            context, truth, where, area_weighted, gradient="dropped", every_case=True, dims=dims
         )
     totals = {name: _resampled_sums(each, resamples, seed) for name, each in pairs.items()}
     found = {name: _scores(*each) for name, each in totals.items()}

@@ -69,7 +69,7 @@ def map_coordinates(inputs: Inputs) -> dict[str, xr.Variable]:
     return coords
 
 
-def _step(shape: tuple[int, int]) -> int:
+def _step(shape: tuple[int, ...]) -> int:
     return math.ceil(max(shape) / _LONGEST_SIDE)
 
 

@@ -12,18 +12,24 @@ from numpy.typing import ArrayLike
 
 from fieldgen.core.arrays import Array, is_tensor, namespace
 from fieldgen.evaluation.inputs._geometry import area_weights, read_grid
-from fieldgen.evaluation.inputs._layout import find_grid, laid_out, named_fields, refuse_other_rank
+from fieldgen.evaluation.inputs._layout import (
+    find_grid,
+    is_of_unstated_rank,
+    laid_out,
+    named_fields,
+    refuse_other_rank,
+)
 from fieldgen.evaluation.inputs._naming import (
     COUNTING,
     Dims,
     Gradient,
-    Names,
     listed,
     on_one_device,
     preserved,
     refuse_gradient,
     role,
     score_type,
+    unpacked,
 )
 from fieldgen.evaluation.inputs.alignment import align
 from fieldgen.evaluation.inputs.blocks import block_labels
@@ -161,7 +167,7 @@ def as_score(scores: Any, is_chosen: bool) -> Score:
     return scores.reshape(()) if is_tensor(scores) else float(np.asarray(scores).item())
 
 
-def read_pair(generated: Fields, reference: Fields, **options: Any) -> Inputs:
+def read_pair(generated: Any, reference: Any, **options: Any) -> Inputs:
     """`read_inputs` of the two sets that most scores take."""
     return read_inputs({"generated": generated, "reference": reference}, **options)
 
@@ -174,23 +180,24 @@ def read_inputs(
     periodic: bool | None = False,
     transform: Transform | None = None,
     area_weighted: bool | None = None,
-    axes: str | Sequence[str] | None = None,
-    reduce_dims: Names = None,
-    preserve_dims: Names = None,
+    dims: Dims | None = None,
 ) -> Inputs:
     """Check and align sets of fields, by role. An array without coordinates takes those of the others.
 
     A score that `takes` values pools them, so that it is all one to it how they are split into fields.
     One that does not look across the edges leaves `periodic` false, and then they are not inspected.
     """
+    axes, reduce_dims, preserve_dims = unpacked(dims)
     subjects = {name: f"The {name} fields" for name in given}
     truth = next((name for name in given if name.startswith(("reference", "context"))), next(iter(given)))
     sets = {name: named_fields(each, subjects[name], axes, gradient) for name, each in given.items()}
-    if takes != "values" and all(each.is_bare for each in sets.values()):
+    if takes != "values" and axes is None and all(map(is_of_unstated_rank, sets.values())):
         refuse_other_rank(max(sets[truth], *sets.values(), key=lambda each: each.array.ndim), subjects[truth])
 
-    dims = [dim for each in sets.values() for dim in each.array.dims]
-    chosen, apart = preserved(dims, reduce_dims, preserve_dims), listed(preserve_dims)
+    names = [dim for each in sets.values() for dim in each.array.dims]
+    chosen, apart = preserved(names, reduce_dims, preserve_dims), listed(preserve_dims)
+    if chosen and preserve_dims is not None:
+        chosen |= _namesakes([each.array for each in sets.values()], chosen)
     grids = {
         name: find_grid(each.array, subjects[name], takes != "2-D fields", apart)
         for name, each in sets.items()
@@ -224,3 +231,15 @@ def read_inputs(
             stacklevel=4,
         )
     return inputs
+
+
+def _namesakes(arrays: list[xr.DataArray], chosen: set[Hashable]) -> set[Hashable]:
+    """What other sets call a chosen axis of times or lead times, such as `step` for `lead_time`."""
+    own = [{role(array, dim) for dim in chosen if dim in array.dims} for array in arrays]
+    wanted = set().union(*own) & {"lead", "time"}
+    return {
+        dim
+        for array, has in zip(arrays, own, strict=True)
+        for dim in array.dims
+        if role(array, dim) in wanted - has
+    }

@@ -55,6 +55,24 @@ def _as_channels(u: Named, v: Named) -> Named:
     return replace(both, tensor=namespace(u.tensor).stack([u.tensor, v.tensor], axis=axis))
 
 
+def is_of_unstated_rank(fields: Named) -> bool:
+    """Whether nothing says that the fields are 2-D: the array is bare, or its first of two axes is no y."""
+    array = fields.array
+    return fields.is_bare or (
+        array.ndim == 2
+        and array.dims == grid_dims(array)
+        and not find_axis(array, "y")
+        and not _is_line(array)
+    )
+
+
+def _is_line(array: xr.DataArray, apart: Collection[Hashable] = ()) -> bool:
+    """Whether there is one axis of a grid, and no other that could be a second."""
+    found = [dim for dim in (find_axis(array, "y"), find_axis(array, "x")) if dim is not None]
+    roles = {role(array, dim) for dim in array.dims if dim not in (*found, *apart)}
+    return len(found) == 1 and (roles <= {*COUNTING, "lead", "channel"} or grid_dims(array) is None)
+
+
 def refuse_other_rank(fields: Named, subject: str) -> None:
     """Stop at a bare array that is as likely to hold 1-D or 3-D fields as 2-D ones."""
     array = fields.array
@@ -63,12 +81,13 @@ def refuse_other_rank(fields: Named, subject: str) -> None:
             f"{subject} have shape {array.shape}, whose second axis could be z, of 3-D fields, or count "
             "channels. Pass axes='sample,z,y,x' or axes='sample,channel,y,x'."
         )
-    if "sample" not in array.dims:
+    if array.ndim == 2 or "sample" not in array.dims:
         values = array.values if fields.tensor is None else on_host(fields.tensor.double())
         if _rows_could_be_samples(values.reshape(*array.shape[:2], -1)[..., 0].astype(float)):
             raise FieldgenError(
                 f"{subject} have shape {array.shape}, and the rows have little to do with one another. They "
-                "could be a batch of 1-D fields, or one 2-D field. Pass axes='sample,x' or axes='y,x'."
+                "could be a batch of 1-D fields, or one 2-D field. Name the axes: pass axes='sample,x' or "
+                "axes='y,x', or rename a DataArray's."
             )
 
 
@@ -92,18 +111,16 @@ def find_grid(
     array: xr.DataArray, subject: str, any_rank: bool, apart: Collection[Hashable]
 ) -> list[Hashable]:
     """The one, two or three axes of a field. The user has asked to keep those in `apart`."""
-    found = [dim for dim in (find_axis(array, "y"), find_axis(array, "x")) if dim is not None]
-    beside = [dim for dim in array.dims if dim not in (*found, *apart)]
-    if len(found) == 1 and all(role(array, dim) in (*COUNTING, "lead", "channel") for dim in beside):
+    if _is_line(array, apart):
         if not any_rank:
             raise FieldgenError(
                 f"{subject} have dimensions {array.dims}, so they are 1-D, and this needs fields with y and "
                 "x. Spectra, MELR, JSD, the quantiles and each W2 take 1-D fields."
             )
-        grid = found
+        grid = [find_axis(array, "x") or find_axis(array, "y")]
     elif not (grid := list(grid_dims(array) or ())):
-        raise FieldgenError(f"{subject} have dimensions {array.dims}. Name the grid's axes y and x.")
-    elif any_rank and "z" in beside and "z" not in grid and not on_earth(array):
+        raise FieldgenError(f"{subject} have dimensions {array.dims}. Name the grid's axes [[z,] y,] x.")
+    elif any_rank and "z" in array.dims and "z" not in (*grid, *apart) and not on_earth(array):
         is_volume = array.sizes["z"] >= min(_FEWEST_PLANES, *(array.sizes[dim] for dim in grid))
         grid = ["z", *grid] if is_volume else grid
     if within := [dim for dim in grid if dim in apart]:
@@ -128,7 +145,11 @@ def laid_out(fields: Named, subject: str, grid: list[Hashable], chosen: Collecti
     pooled = [dim for dim in pooled if dim in array.dims]
     rest = array.dims[len(pooled) :]
     data = array.variable
-    if len(pooled) != 1:
+    if len(pooled) > 1 and data.chunks:  # Merging chunks could gather a whole record in one.
+        is_split = any(len(chunks) > 1 for chunks in data.chunks[1 : len(pooled)])
+        shape = (-1, *data.shape[len(pooled) :])
+        data = xr.Variable((POOLED, *rest), data.data.reshape(shape, merge_chunks=not is_split))
+    elif len(pooled) != 1:
         data = data.stack(_folded=pooled) if pooled else data.set_dims(("_folded", *rest))
         data = data.transpose("_folded", ...)
     data = data.copy(deep=False)
@@ -161,7 +182,8 @@ def _pooled(
             pooled[1:] or roles[pooled[0]] or on_earth(array) or array[pooled[0]].attrs.get("units")
         ):
             raise doubtful_axis(subject, pooled[0])
-    return sorted(pooled, key=lambda dim: roles[dim] in ("time", "lead"))
+    chunks = array.variable.chunksizes  # A dask array folds for nothing if the axis of its chunks is first.
+    return sorted(pooled, key=lambda dim: (len(chunks.get(dim, ())) < 2, roles[dim] in ("time", "lead")))
 
 
 def _could_count(array: xr.DataArray, dim: Hashable) -> bool:

@@ -37,6 +37,14 @@ class Dims(TypedDict, total=False):
     preserve_dims: Names
 
 
+def unpacked(dims: Dims | None) -> tuple[str | Sequence[str] | None, Names, Names]:
+    """`axes`, `reduce_dims` and `preserve_dims`. No other keyword may have come along with them."""
+    dims = dims or {}
+    if others := set(dims) - set(Dims.__annotations__):
+        raise TypeError(f"This score got an unexpected keyword argument {others.pop()!r}")
+    return dims.get("axes"), dims.get("reduce_dims"), dims.get("preserve_dims")
+
+
 @dataclass(frozen=True)
 class Named:
     """Values under named axes. xarray cannot hold a `tensor`, so for one `array` has only the labels.
@@ -95,7 +103,8 @@ def read(given: Any, subject: str, gradient: Gradient) -> Named:
     if not array.size:
         raise FieldgenError(f"{subject} are empty, with shape {array.shape}. Pass at least one.")
     made = [dim for dim in array.dims if isinstance(given, xr.Dataset) and dim not in given.dims]
-    return Named(array, tensor, array.dims == tuple(f"dim_{at}" for at in range(array.ndim)), *made)
+    is_bare = array.ndim > 0 and array.dims == tuple(f"dim_{at}" for at in range(array.ndim))
+    return Named(array, tensor, is_bare, *made)
 
 
 def refuse_gradient(given: Any, reason: str) -> None:

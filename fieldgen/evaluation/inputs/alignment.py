@@ -55,8 +55,9 @@ def _with_axes(fields: Named, role: str, template: xr.DataArray, lead: str, rank
     """The set on the template's axes. One that lacks an axis such as lead time serves for all along it."""
     array, kept = fields.array, template.dims[1:-rank]
     mismatch = FieldgenError(
-        f"Each {role} field has shape {array.shape[1:]}, but each {lead} field {template.shape[1:]}. "
-        "Put both on one grid with the same channels, or name the axes of a bare array with `axes`."
+        f"Each {role} field has shape {array.shape[1:]} along {array.dims[1:]}, but each {lead} field "
+        f"{template.shape[1:]} along {template.dims[1:]}. Put both on one grid with the same channels, or "
+        "name the axes of a bare array with `axes`."
     )
     single = [dim for dim in array.dims[1:-rank] if dim not in kept and array.sizes[dim] == 1]
     fields = fields.relabelled(array.squeeze(single).drop_vars(single, errors="ignore")) if single else fields

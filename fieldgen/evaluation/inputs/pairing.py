@@ -13,9 +13,9 @@ from fieldgen.core.errors import FieldgenError
 from fieldgen.evaluation.inputs._geometry import area_weights, row_latitudes
 from fieldgen.evaluation.inputs._naming import (
     COUNTING,
+    Dims,
     Gradient,
     Named,
-    Names,
     doubtful_axis,
     on_one_device,
     preserved,
@@ -23,6 +23,7 @@ from fieldgen.evaluation.inputs._naming import (
     role,
     score_type,
     stated_axes,
+    unpacked,
 )
 from fieldgen.evaluation.inputs.alignment import in_units, places_of
 from fieldgen.fields import find_axis, grid_dims, role_of
@@ -144,11 +145,10 @@ def pair(
     *,
     gradient: Gradient = "refused",
     every_case: bool = False,
-    axes: str | Sequence[str] | None = None,
-    reduce_dims: Names = None,
-    preserve_dims: Names = None,
+    dims: Dims | None = None,
 ) -> Paired:
     """Check and align. With `every_case`, the ensemble is one set of fields that serves each case."""
+    axes, reduce_dims, preserve_dims = unpacked(dims)
     is_dask = any(getattr(each, "chunks", None) for each in (ensemble, truth))
     members, true = _named(
         read(ensemble, "The members", gradient), read(truth, "The true values", gradient), axes, every_case
@@ -157,21 +157,21 @@ def pair(
     sizes = {dim: size for dim, size in members.array.sizes.items() if dim != _MEMBER}
     for dim, size in true.array.sizes.items():
         members = members if dim in sizes else members.repeated(dim, size)
-    dims = [*(dim for dim in sizes if dim not in true.array.dims), *true.array.dims]
-    members = _in_order_of(members, true.array, "The members").transposed([*dims, _MEMBER])
+    order = [*(dim for dim in sizes if dim not in true.array.dims), *true.array.dims]
+    members = _in_order_of(members, true.array, "The members").transposed([*order, _MEMBER])
     if all((units := _with_units(true).array["units"].variable).values.flat):
         members = in_units(_with_units(members), units, "The members")
     coords = {name: item.variable for each in (members, true) for name, item in each.array.coords.items()}
     coords = {name: item for name, item in coords.items() if _MEMBER not in item.dims and name != "units"}
-    labels = xr.DataArray(np.broadcast_to(0, members.array.shape[:-1]), coords, dims)
+    labels = xr.DataArray(np.broadcast_to(0, members.array.shape[:-1]), coords, order)
 
     is_weighted = row_latitudes(labels) is not None if area_weighted is None else area_weighted
     areas = Named(area_weights(labels) if is_weighted else xr.DataArray(1.0))
-    sets = [members, *(_along(each, dims) for each in (true, _mask(where, labels, true.array), areas))]
+    sets = [members, *(_along(each, order) for each in (true, _mask(where, labels, true.array), areas))]
     values = on_one_device(sets) or [each.array.variable for each in sets]
-    chosen = preserved(dims, reduce_dims, preserve_dims)
+    chosen = preserved(order, reduce_dims, preserve_dims)
     cases, kept = _cases_and_kept(labels, is_settled=chosen is not None or true.is_bare)
-    kept = kept if chosen is None else [dim for dim in dims if dim in (*chosen, true.variables)]
+    kept = kept if chosen is None else [dim for dim in order if dim in (*chosen, true.variables)]
     return Paired(
         members=values[0],
         others=(values[1], values[2], values[3]),
@@ -206,8 +206,8 @@ def _named(
         rest = positional_dims(shapes[1])[1:] if rank in (3, 4) else ("x",) * (rank == 2)
         true = true.renamed(["case", *(rest if rank < 5 else (*true.array.dims[1:-2], "y", "x"))])
     if members.is_bare or (true.is_bare and every_case):
-        first, *rest = true.array.dims
-        members = members.renamed([*[first] * (not every_case), "member", *rest])
+        first, *others = true.array.dims
+        members = members.renamed([*[first] * (not every_case), "member", *others])
     return members, true
 
 
@@ -298,7 +298,8 @@ def _cases_and_kept(labels: xr.DataArray, is_settled: bool) -> tuple[list[Hashab
     grid = [find_axis(labels, "y"), find_axis(labels, "x")]
     if None in grid:  # Stations, or a grid with nameless axes.
         last = grid_dims(labels) or labels.dims[1:][-1:]
-        grid += [dim for dim in last if role_of(labels, dim) not in ("level", "channel", "lead")]
+        roles = {dim: (role_of if dim == labels.dims[-1] else role)(labels, dim) for dim in last}
+        grid += [dim for dim in last if roles[dim] not in ("level", "channel", "lead")]
     cases = [dim for dim in labels.dims if role(labels, dim) in COUNTING]
     nameless = [dim for dim in labels.dims if dim not in grid and role(labels, dim) is None]
     if not cases and nameless[1:] and not is_settled:

@@ -41,7 +41,7 @@ def copy_rate(
     >>> copy_rate(fields, fields[:2])
     0.25
     """
-    inputs = read_inputs({"generated": generated, "context": context}, periodic=periodic, **dims)
+    inputs = read_inputs({"generated": generated, "context": context}, periodic=periodic, dims=dims)
     return inputs.score(share_copied)
 
 

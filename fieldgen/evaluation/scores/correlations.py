@@ -38,7 +38,7 @@ def correlation_error(
     >>> round(correlation_error(fields + 100 * fields[:, :1, :1], fields), 1)
     1.0
     """
-    inputs = read_pair(generated, reference, periodic=periodic, **dims)
+    inputs = read_pair(generated, reference, periodic=periodic, dims=dims)
     return inputs.score(lambda *sets: correlation_distance(*share_mask(*sets)))
 
 
@@ -58,8 +58,13 @@ def cross_correlation_error(
     >>> round(cross_correlation_error((fields, -fields), (fields, fields)), 3)
     2.0
     """
-    inputs = read_pair(generated, reference, periodic=periodic, **dims)
-    return inputs.score(lambda *sets: link_distance(*share_mask(*sets)), inputs.linked)
+    inputs = read_pair(generated, reference, periodic=periodic, dims=dims)
+
+    def score(*sets: FieldSet) -> float:
+        own, truth = share_mask(*sets)
+        return link_distance(own, truth)
+
+    return inputs.score(score, inputs.linked)
 
 
 def correlation_distance(generated: FieldSet, reference: FieldSet) -> float:

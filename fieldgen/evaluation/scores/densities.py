@@ -33,7 +33,7 @@ def jsd(
     >>> round(jsd(fields + 1000, fields), 2)
     0.69
     """
-    return read_pair(generated, reference, takes="values", area_weighted=area_weighted, **dims).score(
+    return read_pair(generated, reference, takes="values", area_weighted=area_weighted, dims=dims).score(
         divergence
     )
 

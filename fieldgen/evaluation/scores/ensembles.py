@@ -41,7 +41,7 @@ def crps(
     >>> round(crps([[0.0, 2.0, 5.0]], [1.0]), 3)
     0.333
     """
-    paired = pair(ensemble, truth, where, area_weighted, gradient="kept", **dims)
+    paired = pair(ensemble, truth, where, area_weighted, gradient="kept", dims=dims)
     weight, miss, gap = paired.sums(crps_terms)
     return _finished(paired, (miss - gap) / weight)
 
@@ -63,7 +63,7 @@ def ensemble_mean_error(
     >>> ensemble_mean_error([[2.0, 4.0]], [1.0])
     2.0
     """
-    paired = pair(ensemble, truth, where, area_weighted, **dims)
+    paired = pair(ensemble, truth, where, area_weighted, dims=dims)
     weight, squared_error = paired.sums(lambda errors: [_mean(errors) ** 2])
     return _finished(paired, np.sqrt(squared_error / weight))
 
@@ -85,7 +85,7 @@ def spread_over_error(
     >>> round(spread_over_error([[2.0, 4.0]], [1.0]), 3)  # √(1.5 × 2 / 4)
     0.866
     """
-    paired = pair(ensemble, truth, where, area_weighted, **dims)
+    paired = pair(ensemble, truth, where, area_weighted, dims=dims)
     if paired.members.shape[-1] < 2:
         raise FieldgenError("A spread needs at least 2 members, and 1 was given.")
     _, squared_error, variance = paired.sums(spread_terms)
@@ -113,7 +113,7 @@ def rank_histogram(
     >>> rank_histogram([[0.0, 0.0, 5.0], [1.0, 2.0, 3.0]], [0.0, 4.0]).values.round(2)
     array([0.17, 0.17, 0.17, 0.5 ])
     """
-    paired = pair(ensemble, truth, where, area_weighted, **dims)
+    paired = pair(ensemble, truth, where, area_weighted, dims=dims)
     sums = paired.sums(_rank_terms)
     shares = paired.labelled(sums[1:] / sums[0], "rank")
     return shares.assign_coords(rank=np.arange(1, len(sums))).rename("share")
@@ -147,5 +147,5 @@ def _rank_terms(errors: np.ndarray) -> list[np.ndarray]:
     below, not_above = (each @ np.ones(count, np.float32) for each in (errors < 0, errors <= 0))
     if np.array_equal(below, not_above):
         return [below == rank for rank in range(count + 1)]
-    shares = 1 / (not_above - below + 1).astype(float)
+    shares = np.divide(1, not_above - below + 1, dtype=float)
     return [((below <= rank) & (rank <= not_above)) * shares for rank in range(count + 1)]

@@ -49,7 +49,7 @@ def enstrophy_flux(fields: Flow, *, periodic: bool | None = None, **dims: Unpack
     >>> round(enstrophy_flux(triad).sel(k=1).item(), 3)
     0.025
     """
-    inputs = read_inputs({"given": fields}, gradient="kept", periodic=periodic, **dims)
+    inputs = read_inputs({"given": fields}, gradient="kept", periodic=periodic, dims=dims)
     return inputs.map(*_of_vorticity(flux_curve, inputs))
 
 
@@ -65,7 +65,7 @@ def energy_flux(fields: Flow, *, periodic: bool | None = None, **dims: Unpack[Di
     >>> round(energy_flux(triad).sel(k=2).item(), 3)
     -0.075
     """
-    inputs = read_inputs({"given": fields}, gradient="kept", periodic=periodic, **dims)
+    inputs = read_inputs({"given": fields}, gradient="kept", periodic=periodic, dims=dims)
     return inputs.map(*_of_vorticity(partial(flux_curve, of="energy"), inputs))
 
 
@@ -93,7 +93,7 @@ def flux_error(
     """
     if of not in get_args(Invariant):
         raise unknown("flux", of, get_args(Invariant))
-    inputs = read_pair(generated, reference, gradient="kept", periodic=periodic, **dims)
+    inputs = read_pair(generated, reference, gradient="kept", periodic=periodic, dims=dims)
     return inputs.score(*_of_vorticity(partial(relative_flux_error, of=of), inputs))
 
 

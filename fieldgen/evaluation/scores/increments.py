@@ -39,7 +39,7 @@ def flatness(
     >>> flatness(fields).values.round()
     array([3., 3., 3., 3.])
     """
-    inputs = read_inputs({"given": fields}, periodic=periodic, **dims)
+    inputs = read_inputs({"given": fields}, periodic=periodic, dims=dims)
     return inputs.map(partial(flatness_curve, separations=separations))
 
 
@@ -63,7 +63,7 @@ def structure_function(
     """
     if not 0 < order < np.inf:
         raise FieldgenError(f"order is {order}. Give a number above 0, such as 2.")
-    inputs = read_inputs({"given": fields}, periodic=periodic, **dims)
+    inputs = read_inputs({"given": fields}, periodic=periodic, dims=dims)
     return inputs.map(partial(structure_curve, order=order, separations=separations))
 
 
@@ -80,7 +80,7 @@ def flatness_error(
     >>> round(flatness_error(2 * fields, fields), 3)
     0.0
     """
-    return read_pair(generated, reference, periodic=periodic, **dims).score(flatness_log_ratio)
+    return read_pair(generated, reference, periodic=periodic, dims=dims).score(flatness_log_ratio)
 
 
 def structure_error(
@@ -96,7 +96,7 @@ def structure_error(
     >>> round(structure_error(2 * fields, fields), 3)  # ln 4
     1.386
     """
-    return read_pair(generated, reference, periodic=periodic, **dims).score(structure_log_ratio)
+    return read_pair(generated, reference, periodic=periodic, dims=dims).score(structure_log_ratio)
 
 
 def _increment_sums(batch: np.ndarray, grid: Grid, steps: tuple[int, ...], order: float) -> np.ndarray:

@@ -27,7 +27,7 @@ def mean_map_error(
     >>> round(mean_map_error(fields + 2, fields), 1)
     2.0
     """
-    return read_pair(generated, reference, area_weighted=area_weighted, **dims).score(mean_map_distance)
+    return read_pair(generated, reference, area_weighted=area_weighted, dims=dims).score(mean_map_distance)
 
 
 def spread_map_error(
@@ -43,7 +43,7 @@ def spread_map_error(
     >>> round(spread_map_error(1.3 * fields, fields), 3)
     0.3
     """
-    return read_pair(generated, reference, area_weighted=area_weighted, **dims).score(spread_map_distance)
+    return read_pair(generated, reference, area_weighted=area_weighted, dims=dims).score(spread_map_distance)
 
 
 def _map_distance(generated: FieldSet, reference: FieldSet, of_spread: bool) -> float:

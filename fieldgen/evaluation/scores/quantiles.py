@@ -40,7 +40,7 @@ def tail_quantiles(
     levels = np.atleast_1d(quantiles)
     if not levels.size or not ((levels > 0) & (levels < 1)).all():
         raise FieldgenError(f"The quantiles are {quantiles}. Give shares between 0 and 1, such as 0.99.")
-    inputs = read_inputs({"given": fields}, takes="values", area_weighted=area_weighted, **dims)
+    inputs = read_inputs({"given": fields}, takes="values", area_weighted=area_weighted, dims=dims)
     return inputs.map(lambda given: quantile_curve(given, levels).rename(probability="quantile"))
 
 
@@ -63,7 +63,7 @@ def tail_error(
     >>> round(tail_error(fields + 2, fields), 1)
     2.0
     """
-    return read_pair(generated, reference, takes="values", area_weighted=area_weighted, **dims).score(
+    return read_pair(generated, reference, takes="values", area_weighted=area_weighted, dims=dims).score(
         relative_tail_error
     )
 
@@ -81,7 +81,7 @@ def marginal_w2(
     >>> round(marginal_w2(fields + 2, fields), 2)
     2.0
     """
-    return read_pair(generated, reference, takes="values", area_weighted=area_weighted, **dims).score(
+    return read_pair(generated, reference, takes="values", area_weighted=area_weighted, dims=dims).score(
         marginal_distance
     )
 

@@ -84,7 +84,7 @@ def heavy_rain_error(
 def _score(
     score: Callable[..., float], generated: Fields, reference: Fields, area_weighted: bool | None, dims: Dims
 ) -> Score:
-    inputs = read_pair(generated, reference, area_weighted=area_weighted, **dims)
+    inputs = read_pair(generated, reference, area_weighted=area_weighted, dims=dims)
     return inputs.score(lambda *sets: score(*share_mask(*sets)))
 
 

@@ -70,7 +70,7 @@ def energy_spectrum(
         gradient="kept",
         periodic=periodic,
         transform=transform,
-        **dims,
+        dims=dims,
     )
 
     def labelled(*sets: FieldSet) -> Array:
@@ -117,11 +117,14 @@ def melr(
     """
     flows = _components({"generated": generated, "reference": reference}, kinetic)
     inputs = read_inputs(
-        flows, takes="any fields", gradient="kept", periodic=periodic, transform=transform, **dims
+        flows, takes="any fields", gradient="kept", periodic=periodic, transform=transform, dims=dims
     )
-    return inputs.score(
-        lambda *sets: _log_ratio(sets[-1], *_spectra(sets, 2, kinetic, anomalies, fill), weighted, shells)
-    )
+
+    def score(*sets: FieldSet) -> Array:
+        power, truth = _spectra(sets, 2, kinetic, anomalies, fill)
+        return _log_ratio(sets[-1], power, truth, weighted, shells)
+
+    return inputs.score(score)
 
 
 def _components(flows: dict[str, Any], kinetic: bool) -> dict[str, Any]:

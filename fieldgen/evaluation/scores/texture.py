@@ -51,7 +51,7 @@ def texture_error(
     True
     """
     refuse_gradient(reference, "The texture error has no gradient with respect to the reference")
-    inputs = read_pair(generated, reference, gradient="kept", periodic=periodic, **dims)
+    inputs = read_pair(generated, reference, gradient="kept", periodic=periodic, dims=dims)
     return inputs.score(texture_distance)
 
 

@@ -48,7 +48,7 @@ def w2(
     >>> round(w2(fields + 1, fields), 1)  # √(16 × 24)
     19.6
     """
-    return read_pair(generated, reference, takes="any fields", area_weighted=area_weighted, **dims).score(
+    return read_pair(generated, reference, takes="any fields", area_weighted=area_weighted, dims=dims).score(
         transport_distance
     )
 
@@ -74,7 +74,7 @@ def sliced_w2(
     2
     """
     inputs = read_pair(
-        generated, reference, takes="any fields", gradient="kept", area_weighted=area_weighted, **dims
+        generated, reference, takes="any fields", gradient="kept", area_weighted=area_weighted, dims=dims
     )
     return inputs.score(partial(sliced_distance, seed=check_seed(seed)))
 

@@ -41,7 +41,7 @@ def diversity(
     >>> diversity(fields[[0, 0, 1, 1]], fields)
     0.0
     """
-    return read_pair(generated, reference, periodic=periodic, **dims).in_blocks().score(neighbour_ratio)
+    return read_pair(generated, reference, periodic=periodic, dims=dims).in_blocks().score(neighbour_ratio)
 
 
 def novelty(generated: Fields, reference: Fields, *, context: Fields, **dims: Unpack[Dims]) -> Score:
@@ -58,7 +58,7 @@ def novelty(generated: Fields, reference: Fields, *, context: Fields, **dims: Un
     0.0
     """
     sets = {"generated": generated, "reference": reference, "context": context}
-    return read_inputs(sets, **dims).score(blend_ratio)
+    return read_inputs(sets, dims=dims).score(blend_ratio)
 
 
 def neighbour_ratio(generated: FieldSet, reference: FieldSet) -> float:

@@ -49,7 +49,7 @@ def divergence_error(
     >>> round(divergence_error((wave, 0 * wave), (0 * wave, wave), periodic=True), 3)
     1.0
     """
-    inputs = read_pair(generated, reference, periodic=periodic, **dims)
+    inputs = read_pair(generated, reference, periodic=periodic, dims=dims)
     together = variable_axes(inputs)
     channels = require_velocity(inputs.names(together))
     return inputs.score(

@@ -50,7 +50,7 @@ class _Scale(NamedTuple):
     axis: Array  # g² / |g|, less its mean: the direction of the slope, whichever way it falls
 
 
-def scale_count(shape: tuple[int, int]) -> int:
+def scale_count(shape: tuple[int, ...]) -> int:
     """How many of the wavelengths 4, 8, 16, ... fit twice into the shorter side."""
     return min((min(shape) // (2 * FINEST_WAVELENGTH)).bit_length(), _MOST_SCALES)
 
