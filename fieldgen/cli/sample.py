@@ -117,7 +117,7 @@ def sample(
             fit.write(output, count, seed, season=season, period=period)
             print(f"Wrote {count} fields to {out}")
     if pages:
-        print(judgement := test.judgement(output and output.path))
+        print(judgement := test.judgement(output.path if output else None))
         with pages.writing() as folder:
             judgement.write_into(folder)
         print(f"Open {pages.path / 'report.html'}")

@@ -7,6 +7,7 @@ import pandas as pd
 import xarray as xr
 
 from fieldgen.core.errors import FieldgenError
+from fieldgen.core.text import abridged
 from fieldgen.evaluation import Comparison, compare
 from fieldgen.evaluation.inputs import Fields
 from fieldgen.reporting._controls import surrogate_of, texture_change
@@ -55,10 +56,11 @@ def judge(
     attrs = comparison.scores.attrs
     counts = [f"{attrs['generated_fields']} samples", f"{attrs['reference_fields']} true fields"]
     counts += [f"a context of {attrs['context_fields']}"] if "context_fields" in attrs else []
-    is_unnamed = attrs["quantity"] in ("value", "fields")
+    names = [name for name in map(str, rows["channel"].unique()) if name and not name.isdecimal()]
+    named = abridged(names) if attrs["quantity"] in ("value", "fields") else attrs["quantity"]
     return Judgement(
         as_one_set(rows),
-        title=f"Fields of {attrs['grid'].partition(',')[0]}" if is_unnamed else attrs["quantity"],
+        title=named or f"Fields of {attrs['grid'].partition(',')[0]}",
         outline=" · ".join(counts),
         notes=comparison.notes,
         facts={name: value for name, value in attrs.items() if value != ""},

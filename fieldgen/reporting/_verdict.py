@@ -59,8 +59,8 @@ def what_holds(found: Checks) -> list[str]:
     """A sentence for each claim that is met everywhere, and one on those that cannot be judged."""
     doubted = {check.claim for each in found.values() for check in each if check.answer != "Yes"}
     sentences = [CLAIMS[claim].if_met for claim in _places(found, "Yes") if claim not in doubted]
-    if unclear := [f"“{claim}”{places}" for claim, places in _places(found, "Unclear").items()]:
-        sentences.append(f"These fields cannot settle {'; '.join(unclear)}.")
+    if unclear := ", ".join(f"“{claim}”" for claim in _places(found, "Unclear")):
+        sentences.append(f"These fields cannot {'everywhere ' * (len(found) > 1)}settle {unclear}.")
     return sentences
 
 
