@@ -177,9 +177,12 @@ def test_samples_keep_their_grid_and_are_scored_on_it(netcdf, cli, tmp_path, nam
     )
     assert status == 0, errors
     samples, context = open_fields(out), open_fields(path, name)
-    xr.testing.assert_identical(
-        *(f.isel(sample=0, drop=True).coords.to_dataset() for f in (samples, context))
-    )
+    ours, theirs = (f.isel(sample=0, drop=True).coords.to_dataset() for f in (samples, context))
+    xr.testing.assert_equal(ours, theirs)
+    for label in theirs.coords:  # The file may gain attributes that CF asks for.
+        np.testing.assert_equal(
+            {key: ours[label].attrs[key] for key in theirs[label].attrs}, theirs[label].attrs
+        )
     assert (grid_kind(samples), spacing_km(samples)) == ("region", spacing_km(context))
     status, printed, _ = cli("score", out, path, "--variable", name, "--scores", "melr", "--resamples", 0)
     assert (status, "not periodic; DCT" in printed) == (0, True)
