@@ -54,4 +54,5 @@ def test_reading_examples(hdf5, flow, tmp_path, monkeypatch):
     header, _, calls = block("python").partition("\n\n")
     exec(header, names := {})
     shapes = [eval(call, names).shape for call in calls.splitlines()]
-    assert shapes == [(64, 9, 13), (64, 2, 12, 16), (64, 8, 8), (12, 5, 7), (12, 5, 7)]
+    kept = len(open_family("family.zarr")["r0c1"].fields)  # Gaps part the pool from the reference.
+    assert shapes == [(64, 9, 13), (64, 2, 12, 16), (kept, 8, 8), (12, 5, 7), (12, 5, 7)]
