@@ -32,6 +32,8 @@ def _command(name: str, summary: str, presets: Sequence[str]) -> Callable[..., N
         resolution: int | None = None,
         pool: int | None = None,
         reference: int | None = None,
+        interval: float | None = None,
+        snapshots: int | None = None,
         seed: int | None = None,
         changes: Annotated[list[str] | None, Parameter(name="--set")] = None,
         device: str | None = None,
@@ -56,6 +58,10 @@ def _command(name: str, summary: str, presets: Sequence[str]) -> Callable[..., N
             Fields in each task for contexts and training.
         reference
             Held-out fields in each task outside the train split.
+        interval
+            Store trajectories, with this time between their snapshots.
+        snapshots
+            The fields in each trajectory. By default 16.
         seed
             The seed of the initial conditions. By default 0.
         changes
@@ -72,6 +78,7 @@ def _command(name: str, summary: str, presets: Sequence[str]) -> Callable[..., N
         from fieldgen.datasets.summary import print_family
 
         flags = {"equation": equation, "resolution": resolution, "seed": seed}
+        flags |= {"interval": interval, "snapshots": snapshots}
         given = parse_assignments(changes or []) | {k: v for k, v in flags.items() if v is not None}
         tasks = _read_viscosities(viscosities) if viscosities else None
         sweep = plan_sweep(name, preset, options.spec, given, tasks=tasks, pool=pool, reference=reference)

@@ -21,6 +21,7 @@ def era5(
     box: Annotated[tuple[float, float, float, float] | None, Parameter(allow_leading_hyphen=True)] = None,
     regions: Annotated[list[str] | None, Parameter(name="--region")] = None,
     tile: int | None = None,
+    snapshots: int | None = None,
     test: list[str] | None = None,
     resolution: float | None = None,
     url: str | None = None,
@@ -58,6 +59,8 @@ def era5(
         A named box, as NAME=NORTH,WEST,SOUTH,EAST. Repeat it for more.
     tile
         The side of the square tiles, in grid points.
+    snapshots
+        Store trajectories of this many consecutive fields, each parted from the next by a gap.
     test
         A region to hold out for testing, such as r0c1 or 'r0*'. Repeat it for more. By default a tenth are.
     resolution

@@ -15,6 +15,7 @@ def files(
     axes: str | None = None,
     task_by: list[str] | None = None,
     tile: int | None = None,
+    snapshots: int | None = None,
     crop: tuple[int, int, int, int] | None = None,
     size: str | None = None,
     periodic: Annotated[bool | None, Parameter(negative="--no-periodic")] = None,
@@ -43,6 +44,8 @@ def files(
         file (the default), folder, group, or an attribute or coordinate such as viscosity. May be repeated.
     tile
         Make a task of each square tile with this side, in grid points.
+    snapshots
+        Store trajectories of this many consecutive fields, each parted from the next by a gap.
     crop
         Keep the rows and columns Y0 Y1 X0 X1, as Python's slices count them.
     size

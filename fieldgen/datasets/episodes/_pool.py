@@ -9,6 +9,7 @@ from fieldgen.datasets.store.masks import ONE_MASK
 from fieldgen.datasets.store.task import Task
 
 _SMALLEST_CONTEXT = 2
+_GAP = -1
 
 
 class Pool:
@@ -34,7 +35,9 @@ class Pool:
     @cached_property
     def _blocks(self) -> np.ndarray:
         blocks = self._whole[1] if self.in_memory else self.task.pool["block"].values
-        return np.unique(blocks, return_inverse=True)[1]
+        blocks = np.unique(blocks, return_inverse=True)[1]
+        # A single run is drawn from its first and last thirds, which the middle one parts.
+        return blocks if blocks.any() else np.array([0, _GAP, 1])[3 * np.arange(self.size) // self.size]
 
     def take(self, indices: np.ndarray) -> np.ndarray:
         """Fields as (field, channel, y, x)."""
@@ -53,9 +56,14 @@ class Pool:
     def draw_apart(self, queries: int, random: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
         """Indices of queries, and in random order those of all the fields that may be their context.
 
-        These lie in different blocks, or a model would learn to copy a query's neighbour in time.
+        These lie in different blocks, or a model would learn to copy a query's neighbour in time. Queries
+        are repeated if the blocks that the context can spare hold too few.
         """
         blocks, order = self._blocks, random.permutation(self.size)
-        chosen = order[np.argsort(random.permutation(self.size)[blocks[order]], kind="stable")][:queries]
-        apart = order[~np.isin(blocks[order], blocks[chosen])]
-        return chosen, apart if len(apart) >= _SMALLEST_CONTEXT else order[~np.isin(order, chosen)]
+        usable = order[blocks[order] != _GAP]
+        by_block = usable[np.argsort(random.permutation(self.size)[blocks[usable]], kind="stable")]
+        for queue in (by_block, by_block[::-1]):
+            if len(spare := queue[~np.isin(blocks[queue], blocks[queue[-_SMALLEST_CONTEXT:]])]):
+                chosen = np.resize(spare, queries)
+                return chosen, usable[~np.isin(blocks[usable], blocks[chosen])]
+        return order[:queries], order[queries:]  # One run of three fields cannot be parted.

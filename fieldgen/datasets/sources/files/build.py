@@ -46,6 +46,7 @@ def build_files(
     axes: Axes = None,
     task_by: str | Sequence[str] | None = None,
     tile: int | None = None,
+    snapshots: int | None = None,
     crop: Sequence[int] | None = None,
     size: int | Sequence[int] | None = None,
     periodic: bool | None = None,
@@ -71,6 +72,8 @@ def build_files(
         "file" (the default), "folder", an HDF5 "group", or the names of attributes or coordinates.
     tile
         Make a task of each square tile with this side, in grid points.
+    snapshots
+        Store trajectories of this many consecutive fields, each parted from the next by a gap.
     crop
         Keep the rows and columns (y0, y1, x0, x1), as Python's slices count them.
     size
@@ -97,7 +100,7 @@ def build_files(
     """
     reading = {"variable": variable, "level": level, "box": box, "axes": axes, "crop": crop, "size": size}
     declared = {"periodic": periodic, "symmetries": symmetries, "quantity": quantity, "mirror": mirror}
-    tasks = {"task_by": task_by, "tile": tile, "test": test}
+    tasks = {"task_by": task_by, "tile": tile, "snapshots": snapshots, "test": test}
     settings = OwnDataSpecification.resolve(spec, {"paths": paths or None, **tasks, **reading, **declared})
     files = expand(settings.paths)
     output, plan = Output(out, "family", overwrite, files), plan_files(settings)
@@ -195,6 +198,7 @@ def _family_attrs(
     attrs = {"quantity": quantity, "value_range": _common_attribute(arrays, "value_range")}
     attrs["mirror"] = settings.mirror or _MIRRORS.get(str(quantity))
     if not settings.by_region:
+        attrs["snapshots"] = settings.snapshots
         attrs["kind"] = "images" if are_pictures and attrs["value_range"] else "files"
         attrs["credit"] = fields.attrs.get("attribution")
     return {name: value for name, value in attrs.items() if value}

@@ -14,7 +14,7 @@ import xarray as xr
 
 from fieldgen.core.errors import FieldgenError
 from fieldgen.core.text import abridged
-from fieldgen.datasets.blocks import Blocks, in_season, split_in_time
+from fieldgen.datasets.blocks import Blocks, in_season
 from fieldgen.datasets.sources.files._regions import Region, assign_splits, find_regions
 from fieldgen.datasets.sources.files._staging import Stage, first_chunks
 from fieldgen.datasets.sources.files.plan import FilesPlan, PlannedTask
@@ -77,15 +77,13 @@ class _Cutter:
         region, valid = self.regions[place], stage.valid_cells(place)
         chosen = period[self.wanted] & (valid > 0)
         samples = np.flatnonzero(self.wanted)[chosen]
-        is_reference, block = self.blocks.is_reference[samples], self.blocks.block[samples]
-        if not _has_pool_and_reference(is_reference):
+        if not _has_pool_and_reference(self.blocks.is_reference[samples]):
             return None
         if np.ptp(valid[chosen]):
             warn_of_moving_mask()
         # Only the labels are wanted here, and indexing the source's own graph would cost time and memory.
         labels = self.fields.copy(deep=False, data=dask.array.empty(self.fields.shape, chunks=-1))
         fields = region.grid(labels).isel(sample=samples).copy(data=stage.values(place, chosen))
-        fields = fields.assign_coords(is_reference=("sample", is_reference), block=("sample", block))
         found = {
             "valid_fraction": float(valid[chosen].mean() / np.prod(region.shape)),
             "empty_fields": int(period.sum() - len(samples)),
@@ -103,9 +101,7 @@ def plan_regions(
     """
     fields = fields.chunk(dict.fromkeys(fields.dims[1:], -1))
     candidates = find_regions(fields, specification)
-    blocks = split_in_time(
-        fields, specification.block_days, specification.gap_days, specification.pool_blocks
-    )
+    blocks = specification.blocks(fields)
     periods = _periods(fields, blocks, specification)
     wanted = np.logical_or.reduce(list(periods.values()))
     probed = first_chunks(fields, wanted) if probe else {}
@@ -137,7 +133,8 @@ def plan_regions(
     credit = attribution(fields.attrs, {"attribution": specification.credit})
     attrs: dict[str, Any] = {"kind": "regions", "separation": blocks.description, "masked_regions": masked}
     attrs |= {"credit": credit["attribution"]} if credit else {}
-    fields = fields.assign_attrs(credit)
+    attrs |= {"snapshots": specification.snapshots} if specification.snapshots else {}
+    fields = blocks.label(fields).assign_attrs(credit)
     make = _Cutter(tasks, fields, blocks, regions, periods, wanted, probed, read_bytes).make
     names = [task.name for task in tasks]
     return RegionalPlan(names, make, settings, attrs=attrs, tasks=tasks, fields=fields, wanted=wanted)

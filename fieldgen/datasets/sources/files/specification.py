@@ -5,6 +5,7 @@ from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
+import xarray as xr
 from pydantic import (
     BeforeValidator,
     Field,
@@ -17,7 +18,7 @@ from pydantic import (
 
 from fieldgen.core.errors import FieldgenError
 from fieldgen.core.settings import Settings, Spec
-from fieldgen.datasets.blocks import months_of
+from fieldgen.datasets.blocks import Blocks, months_of, split_in_time
 from fieldgen.datasets.store.splits import by_split
 from fieldgen.datasets.store.symmetries import check_symmetries
 from fieldgen.io.formats.unnamed import parse_axes
@@ -48,11 +49,22 @@ class RegionalSpecification(Settings):
     regions: dict[str, Edges] = Field(default_factory=dict)
     splits: Annotated[dict[str, Names], BeforeValidator(by_split)] = Field(default_factory=dict)
     seasons: Words = ()
+    snapshots: Annotated[int, Field(ge=2)] | None = None
     block_days: PositiveFloat | None = None
     gap_days: NonNegativeFloat | None = None
     pool_blocks: PositiveInt | None = None
     min_valid: float = Field(default=0.25, gt=0, le=1)
     credit: str | None = None
+
+    @model_validator(mode="after")
+    def _check_blocks(self) -> Self:
+        if self.snapshots and self.block_days:
+            raise FieldgenError("snapshots and block_days both set the length of a block. Give one of them.")
+        return self
+
+    def blocks(self, fields: xr.DataArray) -> Blocks:
+        """The fields' pool and reference."""
+        return split_in_time(fields, self.block_days, self.gap_days, self.pool_blocks, self.snapshots)
 
     @field_validator("regions")
     @classmethod

@@ -8,7 +8,6 @@ import xarray as xr
 
 from fieldgen.core.errors import FieldgenError
 from fieldgen.core.text import abridged
-from fieldgen.datasets.blocks import split_in_time
 from fieldgen.datasets.sources.files.grouping import Group
 from fieldgen.datasets.sources.files.plan import FilesPlan, PlannedTask
 from fieldgen.datasets.sources.files.specification import RegionalSpecification
@@ -80,16 +79,11 @@ def _check_channels(groups: Sequence[Group]) -> None:
 
 def _with_blocks(group: Group, specification: RegionalSpecification) -> tuple[xr.DataArray, str]:
     try:
-        blocks = split_in_time(
-            group.fields, specification.block_days, specification.gap_days, specification.pool_blocks
-        )
+        blocks = specification.blocks(group.fields)
     except FieldgenError as error:
         hint = " If the files are snapshots of one run, give --task-by folder." * (len(group.fields) == 1)
         raise FieldgenError(f"Task {group.name}: {error}{hint}") from None
-    fields = group.fields.assign_coords(
-        is_reference=("sample", blocks.is_reference), block=("sample", blocks.block)
-    )
-    return take(fields, "sample", np.flatnonzero(blocks.kept)), blocks.description
+    return take(blocks.label(group.fields), "sample", np.flatnonzero(blocks.kept)), blocks.description
 
 
 def _refuse_unusable(values: np.ndarray, task: str, periodic: bool) -> np.ndarray:

@@ -6,12 +6,11 @@ from collections.abc import Mapping
 from fieldgen.datasets.sources.simulated.pilot import LARGEST_TAIL, Pilot
 from fieldgen.datasets.sources.simulated.plan import PlannedTask, Sampling
 
-_ONE_EACH = "Each field is taken from a trajectory of its own"
 _DRIVE = "Damp it less, as by a lower viscosity"
 _REGIMES = {
-    "steady": f"is steady, so its fields may differ by a shift at most. {_ONE_EACH}. {_DRIVE}.",
-    "periodic": f"repeats itself and never decorrelates. {_ONE_EACH}. {_DRIVE}.",
-    "unsettled": f"was still drifting or correlated when its pilot ended. {_ONE_EACH}. Raise time.",
+    "steady": f"is steady, so its fields may differ by a shift at most. {_DRIVE}.",
+    "periodic": f"repeats itself and never decorrelates. {_DRIVE}.",
+    "unsettled": "was still drifting or correlated when its pilot ended. Raise time.",
     "faded": "fades to a uniform field, from some starts or from all. Change its parameters or lower time.",
 }
 

@@ -37,6 +37,8 @@ def build_simulated(
     preset: str | None = None,
     spec: Spec = None,
     seed: int | None = None,
+    interval: float | None = None,
+    snapshots: int | None = None,
     workers: int | None = None,
     scheduler: str | None = None,
     device: str | None = None,
@@ -57,6 +59,8 @@ def build_simulated(
         A TOML file or a mapping, whose settings replace the preset's.
     seed
         Replaces the seed of the preset and of `spec`.
+    interval, snapshots
+        Store trajectories of `snapshots` fields (by default 16), with this time between them.
     workers
         Threads to simulate on; by default, one a core or one a GPU. The fields do not depend on it.
     scheduler
@@ -68,7 +72,7 @@ def build_simulated(
     progress
         Show a progress bar.
     """
-    sweep = plan_sweep(equation, preset, spec, {"seed": seed})
+    sweep = plan_sweep(equation, preset, spec, {"seed": seed, "interval": interval, "snapshots": snapshots})
     return write_sweep(sweep, Output(out, "family", overwrite), workers, scheduler, device, progress)
 
 
@@ -93,6 +97,8 @@ def write_sweep(
     attrs: dict[str, Any] = {"kind": sweep.kind, "seed": sweep.sampling.seed}
     if first.equation().channels == {"vorticity": "pseudoscalar"}:
         attrs["quantity"] = "vorticity"
+    if sweep.sampling.interval:
+        attrs["snapshots"] = sweep.sampling.snapshots
     # The workers only simulate, and the store is written here, so a cluster needs no shared file system.
     with start_workers(workers, scheduler), dask.config.set(scheduler="synchronous"):
         names, make = [task.name for task in sweep.tasks], partial(_make, sweep, gpus_to_use(device) > 0)
@@ -124,7 +130,7 @@ def _blocks(simulation: Simulation, pilot: Pilot) -> list[partial[np.ndarray]]:
     """The calls that each simulate a few of a task's trajectories."""
     points = _POINTS_PER_GPU_BATCH if simulation.on_gpu else _POINTS_PER_BLOCK // pilot.snapshots
     size, lengths = max(1, points // simulation.task.grid**2), pilot.lengths(simulation.task)
-    times = pilot.time, pilot.decorrelation_time
+    times = pilot.time, pilot.interval
     return [
         partial(simulation.snapshots, first, lengths[first : first + size], *times)
         for first in range(0, len(lengths), size)
@@ -148,6 +154,9 @@ def _labelled(simulation: Simulation, pilot: Pilot, values: da.Array) -> Task:
         "is_reference": ("sample", np.arange(task.count) >= task.pool),
         "block": ("sample", np.repeat(np.arange(len(lengths)), lengths)),
     }
+    if simulation.sampling.interval:
+        times = pilot.time + pilot.interval * np.concatenate([np.arange(length) for length in lengths])
+        coords |= {"time": ("sample", times, _NONDIMENSIONAL), "trajectory": coords["block"]}
     if len(names) > 1:
         fields = xr.DataArray(values, coords | {"channel": names}, ("sample", "channel", "y", "x"), "state")
     else:

@@ -40,7 +40,10 @@ Regime = Literal["transient", "chaotic", "periodic", "steady", "unsettled", "fad
 
 @dataclass(frozen=True)
 class Pilot:
-    """`time` is when a trajectory gives its first field, and `watched` is how long the pilot ran."""
+    """`time` is when a trajectory gives its first field, and `watched` is how long the pilot ran.
+
+    A trajectory gives up to `snapshots` fields, `interval` apart.
+    """
 
     regime: Regime
     time: float
@@ -50,6 +53,7 @@ class Pilot:
     tail_name: str
     decorrelation_time: float = 0.0
     snapshots: int = 1
+    interval: float = 0.0
 
     def lengths(self, task: PlannedTask) -> list[int]:
         """The number of fields from each trajectory. The pool and the reference share no trajectory."""
@@ -61,7 +65,7 @@ class Pilot:
 
     def duration(self, task: PlannedTask) -> float:
         """The simulated time that the task takes in all, with its pilot."""
-        fields = sum(self.time + (length - 1) * self.decorrelation_time for length in self.lengths(task))
+        fields = sum(self.time + (length - 1) * self.interval for length in self.lengths(task))
         return fields + _TRAJECTORIES * self.watched
 
     def parameters(self) -> dict[str, Any]:
@@ -88,6 +92,13 @@ def resolved_pilot(simulation: Simulation) -> tuple[Simulation, Pilot]:
 
 def run_pilot(simulation: Simulation) -> Pilot:
     """Study a task on its own first trajectories."""
+    pilot, sampling = _spin_up(simulation), simulation.sampling
+    if sampling.interval:
+        return replace(pilot, snapshots=sampling.snapshots, interval=sampling.interval)
+    return replace(pilot, interval=pilot.decorrelation_time)
+
+
+def _spin_up(simulation: Simulation) -> Pilot:
     system, stationary = simulation.task.system, simulation.sampling.stationary
     first = max(system.time, system.relaxation()) if stationary else system.time
     fields = simulation.advance(simulation.start(range(_TRAJECTORIES)), first)

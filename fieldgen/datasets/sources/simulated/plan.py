@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import Annotated, Any, Self
 
-from pydantic import Field, NonNegativeInt, PositiveInt, model_validator
+from pydantic import Field, NonNegativeInt, PositiveFloat, PositiveInt, model_validator
 
 from fieldgen.core.errors import FieldgenError
 from fieldgen.core.settings import Settings
@@ -13,6 +13,7 @@ from fieldgen.datasets.sources.simulated.systems import System
 GRIDS = sorted(base * 2**power for base in (48, 64) for power in range(7))
 _LARGEST_SIDE = 8192
 _MOST_FIELDS = 1_000_000
+_SNAPSHOTS = 16
 
 
 class Counts(Settings):
@@ -61,12 +62,16 @@ def label(system: System, keys: tuple[str, ...]) -> str:
 
 
 class Sampling(Settings):
-    """How fields are taken from the trajectories of any system."""
+    """How fields are taken from the trajectories of any system.
+
+    With `interval`, a trajectory gives `snapshots` fields that far apart. Otherwise fields are independent.
+    """
 
     resolution: Annotated[int, Field(ge=8, le=_LARGEST_SIDE)] = 32
     grid: Annotated[int, Field(le=_LARGEST_SIDE)] | None = None
     stationary: bool = False
-    snapshots: PositiveInt = 16
+    snapshots: PositiveInt = _SNAPSHOTS
+    interval: PositiveFloat | None = None
     seed: NonNegativeInt = 0
 
     @model_validator(mode="after")
@@ -75,8 +80,13 @@ class Sampling(Settings):
             raise FieldgenError(
                 f"grid is {self.grid}. It must be at least the resolution, {self.resolution}."
             )
-        if not self.stationary and self.snapshots != Sampling.model_fields["snapshots"].default:
-            raise FieldgenError("snapshots has no effect unless stationary is true. Leave it out.")
+        if not (self.stationary or self.interval) and self.snapshots != _SNAPSHOTS:
+            raise FieldgenError(
+                "snapshots has no effect unless interval is given or stationary is true. For trajectories, "
+                "give the time between their snapshots with --interval."
+            )
+        if self.interval and self.snapshots < 2:
+            raise FieldgenError("A trajectory needs 2 snapshots or more. Raise snapshots.")
         return self
 
     def task(
