@@ -53,6 +53,5 @@ def test_no_query_has_its_neighbour_in_time_among_its_context(count, queries, sa
         path = build_files(save(days), tmp_path / "a.zarr", snapshots=10, periodic=False, progress=False)
     episodes = Episodes(open_family(path), queries=queries, context_sizes=[4])
     for episode in (episodes[index] for index in range(20)):
-        assert (
-            abs(episode.context[..., 0, 0, 0].ravel() - episode.queries[..., 0, 0].ravel()[:, None]).min() > 2
-        )
+        context, queries = episode.context[:, :, 0, 0, 0], episode.queries[:, :, 0, 0, 0]
+        assert abs(context[:, None] - queries[:, :, None]).min() > 2
