@@ -21,7 +21,7 @@ class Specification(Settings):
     """How many tasks to draw, and how many fields each has. Tasks from 128² scenes have `large_fields`."""
 
     seed: int = Field(0, ge=0)
-    train_tasks: int = Field(5100, ge=1)
+    train_tasks: int = Field(9000, ge=1)
     validation_tasks: int = Field(120, ge=0)
     fields: int = Field(16, ge=4, le=256)
     large_fields: int = Field(10, ge=4, le=256)
@@ -50,6 +50,8 @@ class Draw:
     side: int
     fields: int
     views: tuple[View, ...]
+    magnification: float = 1.0
+    """How many times larger than usual the features are."""
 
     @property
     def names(self) -> list[str]:
@@ -57,7 +59,7 @@ class Draw:
 
     @property
     def zoom(self) -> float:
-        return self.side / min(view.side for view in self.views)
+        return self.magnification * self.side / min(view.side for view in self.views)
 
     def rng(self, *stream: int) -> np.random.Generator:
         return _rng(self.seed, self.split, self.index, *stream)
@@ -68,25 +70,27 @@ _RECTANGLES = {_SMALL: (24, 32), _MEDIUM: (48, 64)}
 # The side of a scene and the views of it, with their odds.
 _LAYOUTS: dict[Group, dict[tuple[int, tuple[View, ...]], float]] = {
     "flow": {
-        (64, (View(64), View(32), View(32), View(64, _SMALL), View(48, _SMALL))): 5,
-        (96, (View(64), View(32), View(32), View(96, _MEDIUM), View(64, _SMALL))): 2,
-        (128, (View(128), View(128), View(64), View(32), View(32), View(128, _MEDIUM))): 1.6,
+        (64, (View(64), View(64), View(32), View(32), View(64, _SMALL))): 5,
+        (96, (View(64), View(64), View(32), View(96, _MEDIUM), View(64, _SMALL))): 2,
+        (128, (View(128), View(128), View(64), View(32), View(128, _MEDIUM))): 2.5,
     },
     "pattern": {
-        (32, (View(32),)): 14,
+        (32, (View(32),)): 20,
         (48, (View(32), View(32), View(48, _SMALL))): 13,
-        (64, (View(64), View(64, _SMALL))): 15,
-        (128, (View(128), View(128, _MEDIUM), View(128, _MEDIUM))): 3.5,
+        (64, (View(64), View(64), View(64, _SMALL))): 17,
+        (128, (View(128), View(128, _MEDIUM), View(128, _MEDIUM))): 2,
     },
     "texture": {
-        (32, (View(32),)): 40,
-        (48, (View(48, _SMALL),)): 30,
-        (64, (View(64),)): 14,
-        (80, (View(80, _MEDIUM),)): 11,
-        (128, (View(128),)): 5,
+        (32, (View(32),)): 27,
+        (48, (View(48, _SMALL),)): 17,
+        (64, (View(64),)): 36,
+        (80, (View(80, _MEDIUM),)): 16,
+        (128, (View(128),)): 4,
     },
 }
-_CHANNELS = {1: 70, 2: 16, 3: 8, 4: 6}
+_CHANNELS = {1: 80, 2: 13, 3: 4, 4: 3}
+_MAGNIFICATIONS = {1.0: 5, 1.4: 3, 2.0: 2}
+"""For scenes of 64 cells or more. A flow has large features already."""
 _TWINS = {None: 92, "phase_randomised": 3.5, "gaussian": 3.5, "negated": 1}
 
 
@@ -113,7 +117,8 @@ def plan_draw(specification: Specification, split: str, index: int) -> Draw:
         if split == "train" and (twin := dice.pick(_TWINS)):
             views.append(replace(views[-1], twin=twin))
     fields = specification.large_fields if side == 128 else specification.fields
-    return Draw(specification.seed, split, index, kind.name, side, fields, tuple(views))
+    magnification = dice.pick(_MAGNIFICATIONS) if side >= 64 else 1.0
+    return Draw(specification.seed, split, index, kind.name, side, fields, tuple(views), magnification)
 
 
 def _rng(seed: int, split: str, *stream: int) -> np.random.Generator:

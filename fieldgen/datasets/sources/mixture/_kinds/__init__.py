@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 from fieldgen.datasets.sources.mixture._canvas import Canvas, Scene
-from fieldgen.datasets.sources.mixture._kinds import flows, objects, patterns, reactions, textures
+from fieldgen.datasets.sources.mixture._kinds import flows, motifs, objects, patterns, reactions, textures
 
 Group = Literal["flow", "pattern", "texture"]
 
@@ -28,7 +28,7 @@ class Kind:
 KINDS = {
     kind.name: kind
     for kind in (
-        Kind(flows.decaying_turbulence, "flow", 14),
+        Kind(flows.decaying_turbulence, "flow", 18),
         Kind(flows.vortices, "flow", 2),
         Kind(flows.forced_turbulence, "flow", 3.5),
         Kind(flows.kolmogorov_flow, "flow", 2.5),
@@ -57,6 +57,11 @@ KINDS = {
         Kind(objects.dead_leaves, "texture", 2.5),
         Kind(objects.cells, "texture", 3),
         Kind(objects.droplets, "texture", 2),
+        Kind(motifs.sprites, "texture", 10),
+        Kind(motifs.storms, "texture", 2),
+        Kind(motifs.bands, "texture", 4),
+        Kind(motifs.grains, "texture", 3),
+        Kind(motifs.random_rule, "texture", 9),
         Kind(flows.shear_layers, "flow", 1, "validation"),
         Kind(reactions.brusselator, "pattern", 1, "validation"),
         Kind(reactions.ginzburg_landau, "pattern", 1, "validation"),
