@@ -1,11 +1,23 @@
 """Ways to take one part away from the readout model. Each is a context manager to sample in."""
 
-from functools import partial
 from unittest.mock import patch
 
 import torch
 
-from fieldgen.models.readout import denoiser, operator, reading
+from fieldgen.models.readout import denoiser, pilot
+from fieldgen.models.readout.reading import ContextReading
+
+
+def no_attention():
+    """Every patch of the context gets the same weight."""
+    remembering = ContextReading.remembering
+
+    def blind(reading, patches):
+        reading = remembering(reading, patches)
+        reading.memory[:] = [one._replace(keys=0 * one.keys) for one in reading.memory]
+        return reading
+
+    return patch.object(ContextReading, "remembering", blind)
 
 
 def no_regression():
@@ -18,19 +30,8 @@ def no_regression():
     return patch.object(denoiser, "regress", keep_guess)
 
 
-def no_description():
-    """The network is told of a Gaussian with the context's spectrum."""
-    portrait = reading.Portrait
-
-    def of_a_gaussian(frame, examples):
-        noise = torch.randn(examples.shape, generator=torch.Generator().manual_seed(0))
-        return portrait(frame, noise * frame.live)
-
-    return patch.object(reading, "Portrait", of_a_gaussian)
-
-
-def no_feedback():
-    return patch.object(operator, "Course", partial(operator.Course, feedback=0))
+def no_nudge():
+    return patch.object(pilot, "FEEDBACK", 0)
 
 
 def untrained():
@@ -39,8 +40,8 @@ def untrained():
 
 
 ABLATIONS = {
+    "With attention off": no_attention,
     "Without the regressions on the context": no_regression,
-    "Without the description of the context": no_description,
-    "Without the pilot's feedback": no_feedback,
+    "Without the pilot's nudge": no_nudge,
     "With the network untrained": untrained,
 }

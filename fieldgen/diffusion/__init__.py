@@ -9,7 +9,18 @@ probability flow. So any sampler here drives any model, whatever schedule it was
 """
 
 from fieldgen.diffusion._recipes import RECIPES, Recipe
-from fieldgen.diffusion._samplers import SAMPLERS, euler_maruyama, multistep
+from fieldgen.diffusion._samplers import SAMPLERS, Path, euler_maruyama, integrate, multistep
 from fieldgen.diffusion.process import Denoiser, Noise, diffuse
 
-__all__ = ["RECIPES", "SAMPLERS", "Denoiser", "Noise", "Recipe", "diffuse", "euler_maruyama", "multistep"]
+__all__ = [
+    "RECIPES",
+    "SAMPLERS",
+    "Denoiser",
+    "Noise",
+    "Path",
+    "Recipe",
+    "diffuse",
+    "euler_maruyama",
+    "integrate",
+    "multistep",
+]

@@ -1,8 +1,9 @@
 """Samplers. Each takes a denoiser and a source of noise, and calls the denoiser once a step."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from itertools import pairwise
+from typing import NamedTuple
 
 import torch
 from torch import Tensor
@@ -13,16 +14,47 @@ from fieldgen.diffusion.process import Denoiser, Noise, SubVP
 _FIRST_ANGLE = float(SubVP.angle(torch.tensor(1.0, dtype=torch.float64)))
 
 
-def multistep(denoiser: Denoiser, noise: Noise, steps: int = 16) -> Tensor:
-    """Integrate the probability flow dz/dθ = v by second-order Adams–Bashforth, in equal steps of θ."""
-    fields = noise()
-    step = _FIRST_ANGLE / steps
-    previous = None
-    for index in range(steps):
-        velocity = denoiser(fields, _FIRST_ANGLE - index * step)
-        slope = velocity if previous is None else 1.5 * velocity - 0.5 * previous
-        fields, previous = fields - step * slope, velocity
+class Path(NamedTuple):
+    """The times at which a denoiser is called, and then the last one. They fall in equal steps."""
+
+    times: Sequence[float]
+    angle: Callable[[float], Tensor] = torch.tensor
+    """The angle at a time. It may differ between latents, and by default it is the time itself."""
+    churn: float = 0.0
+    """At 0 the path follows the probability flow, and at 1 the reverse diffusion."""
+
+    @classmethod
+    def even(cls, steps: int) -> "Path":
+        return cls([_FIRST_ANGLE * (1 - index / steps) for index in range(steps + 1)])
+
+
+def integrate(denoiser: Denoiser, noise: Noise, path: Path) -> Tensor:
+    """Solve dz = (η z tan θ + (1 + η) v) dθ + √(2 η tan θ) dW, where η is the churn.
+
+    The linear part and the noise are exact, so a Gaussian stays one in any number of steps. With no churn the
+    velocity is extrapolated to the middle of each step, which is second-order Adams–Bashforth. Fresh noise
+    would make that unstable. The last step adds no noise.
+    """
+    fields, before = noise(), None
+    for time, next_time in pairwise(path.times):
+        slope = velocity = denoiser(fields, time)
+        if before is not None and not path.churn:
+            slope = velocity + (velocity - before) / 2
+        before, angle, next_angle = velocity, path.angle(time), path.angle(next_time)
+        move = (angle - next_angle) * slope
+        if path.churn and next_time != path.times[-1]:
+            kept, half = (
+                (one.cos() / next_angle.cos()) ** path.churn for one in (angle, angle.lerp(next_angle, 0.5))
+            )
+            fields = kept * fields + (1 - kept.square()).clamp_min(0).sqrt() * noise()
+            move = (1 + path.churn) * half * move
+        fields = fields - move
     return fields
+
+
+def multistep(denoiser: Denoiser, noise: Noise, steps: int = 16) -> Tensor:
+    """Integrate the probability flow dz/dθ = v, in equal steps of θ."""
+    return integrate(denoiser, noise, Path.even(steps))
 
 
 def euler_maruyama(denoiser: Denoiser, noise: Noise, steps: int = 1000) -> Tensor:

@@ -12,32 +12,14 @@ from torch import Tensor, nn
 from fieldgen.core.devices import mixed_precision
 from fieldgen.datasets import Episode
 from fieldgen.models import ScoreOperator
+from fieldgen.models.optimisers import move_average, optimisers_for, take_step
 from fieldgen.models.run_folder import restore
 from fieldgen.training._gradients import SharedGradients
-from fieldgen.training._muon import Muon
 from fieldgen.training.settings import TrainingSettings
 
 # The average weights step s by s to this power (Karras et al. 2024), so it spans about the last
 # twentieth of a run, however long the run is.
 _AVERAGE_POWER = 16
-_LEAST_MUON_SIDE = 16
-
-
-def _optimisers(model: nn.Module, settings: TrainingSettings) -> list[torch.optim.Optimizer]:
-    """Muon takes the real matrices of linear and convolution layers, if it is chosen; Adam takes the rest."""
-    layers = [layer for layer in model.modules() if isinstance(layer, nn.Linear | nn.Conv2d)]
-    real = [layer.weight for layer in layers if not layer.weight.is_complex()]
-    matrices = [weight for weight in real if min(weight.flatten(1).shape) >= _LEAST_MUON_SIDE]
-    fused = not any(weight.is_complex() for weight in model.parameters())
-    if settings.optimiser == "adam":
-        return [torch.optim.Adam(model.parameters(), settings.learning_rate, fused=fused)]
-    others = [weight for weight in model.parameters() if not any(weight is matrix for matrix in matrices)]
-    optimisers: list[torch.optim.Optimizer] = []
-    if others:
-        optimisers.append(torch.optim.Adam(others, settings.learning_rate, (0.9, 0.99), fused=fused))
-    if matrices:
-        optimisers.append(Muon(matrices, settings.learning_rate, settings.weight_decay))
-    return optimisers
 
 
 class Learner:
@@ -48,7 +30,7 @@ class Learner:
         self.average = copy.deepcopy(model).eval().requires_grad_(False)
         self.best = copy.deepcopy(self.average)
         self.best_loss = float("inf")
-        self.optimisers = _optimisers(model, settings)
+        self.optimisers = optimisers_for(model, settings.optimiser == "muon", settings.weight_decay)
         self.step, self.seconds = 0, 0.0
         if settings.compile:
             model.compile_network()
@@ -80,15 +62,9 @@ class Learner:
         return loss.detach()
 
     def _update(self, rate: float) -> None:
-        nn.utils.clip_grad_norm_(self.model.parameters(), 1.0, foreach=True)
-        for optimiser in self.optimisers:
-            optimiser.param_groups[0]["lr"] = rate
-            optimiser.step()
-            optimiser.zero_grad()
+        take_step(self.model, self.optimisers, rate)
         self.step += 1
-        with torch.no_grad():
-            share = 1 - (1 - 1 / self.step) ** (_AVERAGE_POWER + 1)
-            torch._foreach_lerp_(list(self.average.parameters()), list(self.model.parameters()), share)
+        move_average(self.average, self.model, 1 - (1 - 1 / self.step) ** (_AVERAGE_POWER + 1))
 
     def keep_if_best(self, validation_loss: float) -> None:
         """Remember the averaged weights if they have the lowest validation loss so far."""

@@ -3,7 +3,7 @@ import math
 import pytest
 import torch
 
-from fieldgen.diffusion import RECIPES, diffuse, euler_maruyama, multistep
+from fieldgen.diffusion import RECIPES, Path, diffuse, euler_maruyama, integrate, multistep
 from fieldgen.diffusion.process import SubVP
 
 
@@ -18,12 +18,16 @@ def gaussian(mean, std):
     return denoiser
 
 
+def stochastic(denoiser, noise):
+    return integrate(denoiser, noise, Path.even(64)._replace(churn=1.0))
+
+
 def normal(count):
     generator = torch.Generator().manual_seed(0)
     return lambda: torch.randn(count, generator=generator, dtype=torch.float64)
 
 
-@pytest.mark.parametrize("sampler", [multistep, euler_maruyama])
+@pytest.mark.parametrize("sampler", [multistep, stochastic, euler_maruyama])
 @pytest.mark.parametrize(("mean", "std"), [(0.0, 1.0), (0.7, 0.5), (-1.0, 1.5)])
 def test_samples_a_known_gaussian(sampler, mean, std):
     samples = sampler(gaussian(mean, std), normal(20_000))
@@ -31,7 +35,7 @@ def test_samples_a_known_gaussian(sampler, mean, std):
     assert samples.std() == pytest.approx(std, rel=0.03)
 
 
-@pytest.mark.parametrize("sampler", [multistep, euler_maruyama])
+@pytest.mark.parametrize("sampler", [multistep, stochastic, euler_maruyama])
 def test_finds_both_modes_in_their_shares(sampler):
     def two_points(noisy, angle):
         cos, sin = math.cos(angle), math.sin(angle)

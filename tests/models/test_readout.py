@@ -1,6 +1,7 @@
 """The readout model's parts, against known answers."""
 
 import math
+from dataclasses import replace
 from itertools import product
 
 import numpy as np
@@ -11,7 +12,9 @@ from scipy.ndimage import gaussian_filter
 from fieldgen.models.readout._couplings import couplings
 from fieldgen.models.readout._regression import predict, regress
 from fieldgen.models.readout.basis import Basis
+from fieldgen.models.readout.denoiser import ReadoutDenoiser, ReadoutSettings, RegressionTargets
 from fieldgen.models.readout.frame import FittedFrame
+from fieldgen.models.readout.reading import ContextReading, importance
 from fieldgen.models.readout.schedule import Schedule
 
 every_edge = pytest.mark.parametrize("wraps", list(product([True, False], repeat=2)), ids=str)
@@ -157,3 +160,91 @@ def test_a_coupling_sees_whether_fine_waves_line_up_with_coarse_ones(sign):
     fine = frame.scales.basis.wavenumber > 0.25
     links = (couplings(modes, torch.zeros(1), frame) * modes[:, :, :, None] * fine).mean(-1)
     assert (sign * links[0, :, 0, -1] > 0.3).all()
+
+
+def test_patterns_that_vary_apart_in_each_valley_are_kept_there():
+    """Each of 16 tiles has one shape with its own strength. 12 fields span a tile, but not the grid."""
+    random = torch.Generator().manual_seed(0)
+    shapes = torch.randn(4, 8, 4, 8, generator=random)
+
+    def draw(count):
+        strengths = torch.randn(count, 4, 1, 4, 1, generator=random)
+        noise = 0.2 * torch.randn(count, 4, 8, 4, 8, generator=random)
+        return (strengths * shapes + noise).view(1, count, 1, 32, 32)
+
+    def share_along_the_shapes(fields):
+        along = (fields.reshape(-1, 4, 8, 4, 8) * shapes).sum((2, 4)).square() / shapes.square().sum((1, 3))
+        return float(along.sum() / fields.square().sum())
+
+    context = draw(12)
+    drawn = gaussian_of(context, (False, False), 128)
+    span = torch.linalg.qr(context.flatten(2)[0].T).Q
+    assert share_along_the_shapes(drawn) > 0.75
+    assert (drawn.flatten(1) @ span).square().sum() < 0.85 * drawn.square().sum()
+
+
+def stamped(count, seed):
+    """One random object, at three random places in each field."""
+    stamp = np.zeros((32, 32))
+    stamp[:7, :7] = np.random.default_rng(0).standard_normal((7, 7))
+    stamp, places = (
+        gaussian_filter(stamp, 0.7, mode="wrap"),
+        np.random.default_rng(seed).integers(32, size=(count, 3, 2)),
+    )
+    fields = [sum(np.roll(stamp, place, (0, 1)) for place in three) for three in places]
+    return torch.tensor(np.array(fields), dtype=torch.float32)[None, :, None]
+
+
+@pytest.fixture(scope="module")
+def untrained():
+    """What an untrained denoiser reads in fields of one object."""
+    torch.manual_seed(0)
+    denoiser = ReadoutDenoiser(ReadoutSettings(widths=(8, 8), depths=(1,), embedding=8)).requires_grad_(False)
+    return ContextReading.of(stamped(8, 1), (True, True), denoiser).remembering(8192)
+
+
+def error_of(reading, fields, time=0.8):
+    """The denoising error on new fields, as a share of their velocity."""
+    angle, random = reading.schedule(torch.tensor([time]))[0], torch.Generator().manual_seed(0)
+    fits = reading.fit(angle, random)[0]
+    clean = reading.frame.scales.basis.to_modes(reading.frame.encode(fields))
+    noisy, velocity = reading.noised(clean, torch.randn(clean.shape, generator=random), angle)
+    found = reading.denoise(noisy, angle, *fits).velocity
+    return float((found - velocity).square().mean() / velocity.square().mean())
+
+
+def test_attention_finds_the_contexts_object_with_no_training(untrained):
+    blind = replace(untrained, memory=[one._replace(keys=0 * one.keys) for one in untrained.memory])
+    assert error_of(untrained, stamped(16, 2)) < 0.9 * error_of(blind, stamped(16, 2))
+
+
+def test_a_field_never_attends_to_itself(untrained):
+    angle, random = untrained.schedule(torch.tensor([0.8]))[0], torch.Generator().manual_seed(0)
+    first = untrained.fit(angle, random)[0][0]
+    clean = untrained.frame.examples[:, :2]
+    noisy, velocity = untrained.noised(clean, torch.randn(clean.shape, generator=random), angle)
+    spoilt = [one._replace(values=one.values + 5 * (one.sources == 0)[..., None]) for one in untrained.memory]
+    before, after = (
+        torch.cat(
+            reading.denoise(
+                noisy, angle, first, RegressionTargets(velocity, 1, torch.tensor([[0, 1]]))
+            ).features,
+            -1,
+        )[0, :, 0, -1]
+        for reading in (untrained, replace(untrained, memory=spoilt))
+    )
+    # The features are rescaled shell by shell, which keeps their signs.
+    same = (before.sign() == after.sign()).float().mean(1)
+    assert same[0] > 0.999
+    assert same[1] < 0.99
+
+
+def test_the_loss_has_no_sight_of_the_true_velocities():
+    """On Gaussian fields nothing can be learned, so only a leak of the truth could lower the error."""
+    torch.manual_seed(0)
+    denoiser = ReadoutDenoiser(ReadoutSettings(widths=(8,), depths=(1,), embedding=8)).requires_grad_(False)
+    reading = ContextReading.of(torch.randn(1, 12, 1, 16, 16), (True, True), denoiser, 6)
+    clean, noise = reading.frame.examples[:, 6:], torch.randn(1, 6, 1, 256)
+    errors = reading.losses(clean, noise, torch.tensor([0.5])).mean()
+    angle, rate = reading.schedule(torch.tensor([0.5**0.85 * math.pi / 2]))
+    assert errors > (reading.noised(clean, noise, angle)[1].square() * importance(reading.frame, rate)).mean()

@@ -141,14 +141,17 @@ def test_a_family_of_format_2_opens(frozen_2, tmp_path):
     np.testing.assert_array_equal(large.fields, pattern("large/fields", (6, 128, 128)))
 
 
-def test_a_readout_run_loads_whole_and_denoises_as_it_did(frozen_2, tmp_path):
+def test_a_readout_run_loads_whole_and_denoises_much_as_it_did(frozen_2, tmp_path):
+    """Its weights mean what they did. The frame and the regressions, which have none, may improve."""
     from fieldgen.models.run_folder import RunFolder  # Not at the top, which freeze.py runs on older code.
 
     run = frozen_2["runs"]["readout"]
     stored = thaw_run(run, tmp_path)
     model = RunFolder(tmp_path).load()[0].requires_grad_()
     velocity = readout_velocity(model)
-    np.testing.assert_allclose(velocity[0, 0, :, 2].detach(), run["velocity"], atol=0.01)
+    found, frozen = velocity[0, 0, :, 2].detach().numpy().ravel(), np.ravel(run["velocity"])
+    assert np.corrcoef(found, frozen)[0, 1] > 0.75
+    assert found.std() == pytest.approx(frozen.std(), rel=0.2)
     velocity.square().sum().backward()
     used = [weight.detach().numpy() for weight in model.parameters() if is_reached(weight)]
     assert [name for name in stored if not any(np.array_equal(stored[name], one) for one in used)] == []

@@ -12,8 +12,8 @@ from fieldgen.models.frames import PeriodicFrame
 from fieldgen.models.frames._roots import square_roots
 from fieldgen.models.frames.masks import nearest_free
 from fieldgen.models.frames.shells import cosine_shells, fourier_shells
+from fieldgen.models.optimisers import orthogonalise
 from fieldgen.training._gradients import SharedGradients
-from fieldgen.training._muon import orthogonalise
 from fieldgen.training.learner import Learner
 from fieldgen.training.settings import TrainingSettings
 

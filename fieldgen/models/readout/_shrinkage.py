@@ -7,7 +7,7 @@ from fieldgen.models.readout.scales import Groups, Scales
 
 _STANDS_OUT = 25.0
 """One mode is believed on its own where its square is this many times what chance would give it."""
-_LEAST_SPREAD = 0.05
+_LEAST_ROOT = 0.2
 
 
 def believed_mean(values: Tensor, groups: Groups, doubt: float = 2.0) -> Tensor:
@@ -26,9 +26,13 @@ def believed_mean(values: Tensor, groups: Groups, doubt: float = 2.0) -> Tensor:
 
 
 def believed_spread(modes: Tensor, scales: Scales) -> tuple[Tensor, Tensor]:
-    """The map of the fields' size over its mean, as (episode, 1, channel, y, x), and which maps are flat."""
+    """The map of the fields' size over its mean, as (episode, 1, channel, y, x), and which maps are flat.
+
+    It is the size's root that is shrunk. A shrunk size itself would ring, and dip to zero beside a coast.
+    """
     basis = scales.basis
-    sizes = basis.to_cells(modes).abs()
-    sizes = sizes / sizes.mean((1, 3, 4), keepdim=True).clamp_min(1e-30)
-    departure = believed_mean(basis.to_modes(sizes - 1), scales.bands)
-    return (1 + basis.to_cells(departure)).clamp_min(_LEAST_SPREAD), (departure == 0).all(-1, keepdim=True)
+    roots = basis.to_cells(modes).abs().sqrt()
+    roots = roots / roots.mean((1, 3, 4), keepdim=True).clamp_min(1e-30)
+    departure = believed_mean(basis.to_modes(roots - 1), scales.bands)
+    sizes = (1 + basis.to_cells(departure)).clamp_min(_LEAST_ROOT).square()
+    return sizes / sizes.mean((3, 4), keepdim=True), (departure == 0).all(-1, keepdim=True)

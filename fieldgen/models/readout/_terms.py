@@ -63,4 +63,4 @@ def whiten(terms: Tensor, gains: Tensor, scales: Scales, live: Tensor) -> Tensor
     """A term that is far stronger in one field than in the context is held back, so that none runs away."""
     terms = terms * scales.shells.spread(gains).mul_(live[:, :, :, None])
     power = torch.linalg.vector_norm(terms, dim=-1, keepdim=True).square() / terms.shape[-1]
-    return terms * (1 + (power / 4).square()) ** -0.25
+    return terms * (1 + (power / 4).square()).sqrt().rsqrt()

@@ -1,12 +1,12 @@
-"""A denoiser whose last layer is fitted to the context, in closed form, at every noise level.
+"""A denoiser whose first and last layers are fitted to the context, in closed form, at every noise level.
 
-A first regression, on simple nonlinear terms, gives a rough estimate of the clean field. A network turns
-that into feature maps, and a second regression combines those. Training teaches the network which features
-are worth offering, and what weights to expect before the context has been seen.
+A first regression, on simple nonlinear terms, gives a rough estimate of the clean field. A backbone improves
+it and offers feature maps, and a second regression combines those. Training teaches the backbone which
+features are worth offering, and what weights to expect before the context has been seen.
 """
 
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import Annotated, Literal, NamedTuple
 
 import torch
 from pydantic import Field, PositiveInt
@@ -14,49 +14,61 @@ from torch import Tensor, nn
 
 from fieldgen.core.settings import Settings
 from fieldgen.models.backbones.layers import zeroed
-from fieldgen.models.readout._network import OctaveNetwork
+from fieldgen.models.readout._backbone import Memory, Seen
+from fieldgen.models.readout._octaves import OctaveNetwork
 from fieldgen.models.readout._regression import MOST_NEIGHBOURS, predict, regress, with_neighbours
+from fieldgen.models.readout._statistics import DESCRIPTION, ContextStatistics
 from fieldgen.models.readout._terms import SHARED_TERMS, TERMS, nonlinear_terms, whiten, whitening
-from fieldgen.models.readout._views import DESCRIPTION, VIEWS, Portrait
+from fieldgen.models.readout._unet import AttentiveUNet
 from fieldgen.models.readout.basis import full_precision
 from fieldgen.models.readout.scales import FINEST_BANDS
 
+_BACKBONES = {"attentive-unet": AttentiveUNet, "octaves": OctaveNetwork}
 _FIRST_PRECISION, _USUAL_PRECISION = 80.0, 300.0
+"""The ridge of each regression: its prior counts for as much as this many values. The second is learned."""
 _SHARED_MAPS = 4
-"""A channel's regression also takes this many maps of other channels, their latent and their first guess."""
+"""A channel's regression also takes this many maps of other channels, their latent and their guess."""
+_Sizes = Annotated[tuple[PositiveInt, ...], Field(min_length=1, max_length=8)]
 
 
 class ReadoutSettings(Settings):
-    """Pairs are for the finest octave, and for the stage that all coarser octaves share."""
-
-    widths: tuple[PositiveInt, PositiveInt] = (40, 64)
-    depths: tuple[PositiveInt, PositiveInt] = (3, 3)
-    embedding: PositiveInt = 96
-    maps: int = Field(12, ge=6)
-    """The feature maps that the network offers to the regression."""
+    backbone: Literal["attentive-unet", "octaves"] = "attentive-unet"
+    widths: _Sizes = (48, 64, 96, 96)
+    """The features at each level, from the finest."""
+    depths: _Sizes = (2, 4, 3, 2)
+    """The blocks at each level. The last serves any further levels."""
+    embedding: PositiveInt = 128
+    maps: int = Field(8, ge=6)
+    """The feature maps that the backbone offers to the regression."""
+    patches: PositiveInt = 4096
+    """How many of the context's patches are attended to at each scale."""
     ordering: float = Field(1.0, ge=0, le=2)
     """How far strong scales lead weak ones. At 0 all scales have one noise level."""
 
 
 class Fit(NamedTuple):
-    """One regression: the gain of each nonlinear term in each shell, and the weights in each band."""
+    """One regression: the gain of each term in each shell, and the weights in each band."""
 
     gains: Tensor
     weights: Tensor
 
 
-class Lesson(NamedTuple):
+class RegressionTargets(NamedTuple):
     """The true velocities of noisy fields, which are `draws` runs through the same clean ones."""
 
     velocity: Tensor
     draws: int = 1
+    sources: Tensor | None = None
+    """If the clean fields are examples, their numbers, so that none attends to itself."""
 
 
 class Denoised(NamedTuple):
     velocity: Tensor
     features: Sequence[Tensor]
     """What the last regression combined, for each band: (episode, field, channel, feature, mode)."""
-    fits: Sequence[Fit]
+    fit: Fit
+    guess: Tensor
+    """The velocity before the last regression."""
 
 
 class ReadoutDenoiser(nn.Module):
@@ -66,12 +78,12 @@ class ReadoutDenoiser(nn.Module):
 
     def __init__(self, settings: ReadoutSettings) -> None:
         super().__init__()
-        width, self._maps = settings.embedding, settings.maps
+        self.settings, width = settings, settings.embedding
         self.embed = nn.Sequential(
             nn.Linear(DESCRIPTION, 2 * width), nn.SiLU(), nn.Linear(2 * width, width), nn.SiLU()
         )
-        self.network = OctaveNetwork(VIEWS, settings.maps, settings.widths, settings.depths, width)
-        self._own = settings.maps + 2 + TERMS
+        self.network = _BACKBONES[settings.backbone](settings.maps, settings.widths, settings.depths, width)
+        self._own = settings.maps + 2 + TERMS + self.network.scales_attended
         self._features = self._own + _SHARED_MAPS + 2
         self.priors = nn.ModuleList(
             zeroed(nn.Linear(width, bands * 2 * self._features)) for bands in (FINEST_BANDS, 2)
@@ -80,84 +92,73 @@ class ReadoutDenoiser(nn.Module):
         start[0], start[settings.maps] = 0.1, 0.8
         self.register_buffer("_start", start, persistent=False)
 
-    def forward(
-        self, portrait: Portrait, noisy: Tensor, angle: Tensor, given: Lesson | Sequence[Fit]
-    ) -> Denoised:
-        """Denoise with fits that were made before, or make them from a lesson.
+    @torch.no_grad()
+    def fit_terms(
+        self, statistics: ContextStatistics, noisy: Tensor, angle: Tensor, targets: RegressionTargets
+    ) -> Fit:
+        """The first regression. It must be fitted on other noise than the last one is.
 
-        In a lesson, each field's velocity is predicted by weights that were fitted to the other fields.
+        Otherwise its guesses carry a trace of the true velocities, even if each field is left out of its own
+        fit. The last regression finds that trace and relies on it, and new fields do not have it.
         """
-        mixed = torch.is_autocast_enabled(noisy.device.type)
         with full_precision(noisy):
-            return self._denoise(portrait, noisy * portrait.frame.live, angle, given, mixed)
+            features, gains = _first_features(statistics, noisy, angle, None)
+            velocity = statistics.frame.scales.split(targets.velocity)
+            prior = noisy.new_zeros(()), noisy.new_full((), _FIRST_PRECISION)
+            return Fit(gains, regress(features, velocity, *prior, targets.draws)[0])
 
-    def _denoise(
-        self, portrait: Portrait, noisy: Tensor, angle: Tensor, given: Lesson | Sequence[Fit], mixed: bool
+    def forward(
+        self,
+        statistics: ContextStatistics,
+        memory: Memory,
+        noisy: Tensor,
+        angle: Tensor,
+        first: Fit,
+        last: Fit | RegressionTargets,
     ) -> Denoised:
-        """Only the network may run in `mixed` precision. The regressions and transforms need float32."""
-        scales, live = portrait.frame.scales, portrait.frame.live
-        fits: list[Fit] = []
+        """Denoise with a last regression that was fitted before, or fit it to targets.
 
-        def terms_of(estimate: Tensor) -> tuple[Tensor, Tensor]:
-            terms = nonlinear_terms(estimate, scales, portrait.limits)
-            gains = whitening(terms, scales, live) if isinstance(given, Lesson) else given[len(fits)].gains
-            return whiten(terms, gains, scales, live), gains
+        With targets, each field's velocity is predicted by weights that were fitted to the other fields.
+        """
+        scales, live = statistics.frame.scales, statistics.frame.live
+        mixed, is_fitted = torch.is_autocast_enabled(noisy.device.type), isinstance(last, Fit)
+        with full_precision(noisy):
+            noisy = noisy * live
 
-        def read_out(features: Sequence[Tensor], gains: Tensor, guess: Tensor, precision: Tensor) -> Tensor:
-            if isinstance(given, Lesson):
-                targets = scales.split(given.velocity * live)
-                fitted, weights = regress(features, targets, guess, precision, given.draws)
+            def estimate(velocity: Tensor) -> Tensor:
+                return statistics.texture(angle.cos() * noisy - angle.sin() * velocity)
+
+            guess = predict(_first_features(statistics, noisy, angle, first.gains)[0], first.weights) * live
+            embeddings = self.embed(statistics.describe(angle))
+            sources = None if isinstance(last, Fit) else last.sources
+            seen = Seen(statistics, noisy, angle, guess, estimate(guess), embeddings, sources, mixed)
+            maps, guess, matches = self.network(seen, memory)
+            # Gradients through the terms would cost a third of a training step.
+            terms = nonlinear_terms(
+                estimate(guess if is_fitted else guess.detach()), scales, statistics.limits
+            )
+            both = terms, matches
+            gains = (
+                last.gains
+                if isinstance(last, Fit)
+                else torch.cat([whitening(part.detach(), scales, live) for part in both], 3)
+            )
+            each = zip(both, gains.split([TERMS, matches.shape[3]], 3), strict=True)
+            known = torch.stack([guess, noisy], 3)
+            own = torch.cat([maps, known, *(whiten(*pair, scales, live) for pair in each)], 3)
+            del terms, both, each
+            features = scales.split(with_neighbours(own, torch.cat([maps[:, :, :, :_SHARED_MAPS], known], 3)))
+            if isinstance(last, Fit):
+                fitted = weights = last.weights
             else:
-                fitted = weights = given[len(fits)].weights
-            fits.append(Fit(gains, fitted))
-            return predict(features, weights) * live
+                prior = self._prior(embeddings, statistics)
+                fitted, weights = regress(features, scales.split(last.velocity), *prior, last.draws)
+            return Denoised(predict(features, weights) * live, features, Fit(gains, fitted), guess)
 
-        fixed, gains = terms_of(portrait.texture(angle.cos() * noisy))
-        fixed = torch.cat([noisy[:, :, :, None], fixed], 3)
-        fixed = with_neighbours(fixed, fixed[:, :, :, : 1 + SHARED_TERMS])
-        first = read_out(
-            scales.split(fixed), gains, noisy.new_zeros(()), noisy.new_full((), _FIRST_PRECISION)
-        )
-        del fixed
-        estimate = portrait.texture(angle.cos() * noisy - angle.sin() * first)
-        views = [portrait.views(octave, noisy, first, estimate, angle) for octave in scales.octaves]
-        embeddings = self.embed(portrait.describe(angle))
-        with torch.autocast(noisy.device.type, torch.bfloat16, enabled=mixed):
-            maps = self.network(views, embeddings, scales.basis.wraps)
-        maps = self._by_band(maps, portrait)
-        del views
-        terms, gains = terms_of(estimate)
-        features = []
-        for band, modes in zip(maps, scales.slices, strict=True):
-            known = [first[:, :, :, None, modes], noisy[:, :, :, None, modes]]
-            own = torch.cat([band, *known, terms[..., modes]], 3)
-            if noisy.shape[2] > 1:
-                own = with_neighbours(own, torch.cat([band[:, :, :, :_SHARED_MAPS], *known], 3))
-            features.append(own)
-        del maps, terms
-        return Denoised(read_out(features, gains, *self._prior(embeddings, portrait)), features, fits)
-
-    def _by_band(self, outputs: Sequence[Tensor], portrait: Portrait) -> list[Tensor]:
-        """The maps' modes in each band. Every third map follows the spectrum within its band."""
-        frame, scales = portrait.frame, portrait.frame.scales
-        shape = frame.amplitude * scales.bands.average(frame.amplitude.square()).clamp_min(1e-30).rsqrt()
-        coloured = (torch.arange(self._maps, device=shape.device) % 3 == 2)[:, None]
-        shapes = scales.split(torch.where(coloured, shape[:, :, :, None], frame.live[:, :, :, None]))
-        bands: list[Tensor] = []
-        for octave, maps in zip(scales.octaves, outputs, strict=False):
-            slices = [scales.slices[band] for band in reversed(octave.bands)]
-            sizes = [
-                slices[0].start,
-                *(one.stop - one.start for one in slices),
-                octave.basis.size - slices[-1].stop,
-            ]
-            bands += octave.basis.to_modes(maps).split(sizes, -1)[-2:0:-1]
-        return [band * shape for band, shape in zip(bands, shapes, strict=True)]
-
-    def _prior(self, embeddings: Tensor, portrait: Portrait) -> tuple[Tensor, Tensor]:
+    def _prior(self, embeddings: Tensor, statistics: ContextStatistics) -> tuple[Tensor, Tensor]:
         """The mean and the precision of the last regression's weights, before it has seen a field."""
         priors = []
-        for index, octave in enumerate(portrait.frame.scales.octaves[:-1]):
+        for index, octave in enumerate(statistics.frame.scales.octaves[:-1]):
             prior = self.priors[min(index, 1)](embeddings[:, :, :, index]).float()
             priors.append(prior.unflatten(-1, (-1, 2, self._features))[:, :, :, : len(octave.bands)])
         guess, precision = torch.cat(priors, 3).unbind(4)
@@ -165,3 +166,14 @@ class ReadoutDenoiser(nn.Module):
         guess = torch.cat([0.2 * guess[..., :own] + self._start, *[0 * guess[..., own:]] * neighbours], -1)
         precision = torch.cat([precision[..., :own], *[precision[..., own:]] * neighbours], -1)
         return guess, _USUAL_PRECISION * torch.exp(6 * torch.tanh(precision / 3))
+
+
+def _first_features(
+    statistics: ContextStatistics, noisy: Tensor, angle: Tensor, gains: Tensor | None
+) -> tuple[list[Tensor], Tensor]:
+    """The latent and the terms of its Gaussian estimate, in each band, and the gains that whiten those."""
+    scales, live = statistics.frame.scales, statistics.frame.live
+    terms = nonlinear_terms(statistics.texture(angle.cos() * noisy), scales, statistics.limits)
+    gains = whitening(terms, scales, live) if gains is None else gains
+    own = torch.cat([noisy[:, :, :, None], whiten(terms, gains, scales, live)], 3)
+    return scales.split(with_neighbours(own, own[:, :, :, : 1 + SHARED_TERMS])), gains

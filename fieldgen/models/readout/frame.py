@@ -3,9 +3,9 @@
     field = mean map + G (spread map × A R^½ F C^½ z)
 
 A is each mode's amplitude, and R the correlation between channels by scale and direction. F says where fine
-structure lies, and C holds the patterns that are tied to places. G restores the spectrum, which the maps
-blur. All are estimated from the context alone, and shrunk where it is unsure.
-So turbulence gets flat maps and no patterns, and weather over mountains gets both.
+structure lies, and C holds the patterns that are tied to places, over the whole grid and within tiles of it.
+G restores the spectrum, which the maps blur. All are estimated from the context alone, and shrunk where it
+is unsure. So turbulence gets flat maps and no patterns, and weather over mountains gets both.
 """
 
 from functools import cached_property
@@ -15,7 +15,8 @@ from torch import Tensor
 
 from fieldgen.models._base import Frame, FrameSizes, Layout
 from fieldgen.models.readout._cells import Cells
-from fieldgen.models.readout._places import Patterns, Roughness
+from fieldgen.models.readout._patterns import fit_patterns
+from fieldgen.models.readout._roughness import Roughness
 from fieldgen.models.readout._shrinkage import believed_mean, believed_spread
 from fieldgen.models.readout.basis import Wraps, full_precision
 from fieldgen.models.readout.scales import scales_of
@@ -57,10 +58,7 @@ class FittedFrame(Frame):
         self._roughness = Roughness(white, self.live, scales)
         self._even = (self._flat & self._roughness.flat).all(2, keepdim=True)
         self._is_even = bool(self._even.all())
-        self._patterns = Patterns(self._roughness.undo(white), self.live, scales)
-        examples = self._patterns.held_out * self.live
-        power = scales.shells.average(examples.square().mean(1, keepdim=True), self.live)
-        self.examples = examples * power.clamp_min(1e-2).rsqrt()
+        self._patterns, self.examples = fit_patterns(self._roughness.undo(white), self.live, scales)
 
     def _fit_spread(self, anomalies: Tensor) -> Tensor:
         basis = self.scales.basis
@@ -134,7 +132,10 @@ class FittedFrame(Frame):
         modes = (basis.to_modes(self.cells.standardise(fields)) - self._mean) / self._correction
         anomalies = basis.to_cells(modes) / self._spread
         white = self._link(basis.to_modes(anomalies) * self._gain, self._unmixing)
-        return basis.to_cells(self._patterns.undo(self._roughness.undo(white)))
+        white = self._roughness.undo(white)
+        for patterns in self._patterns:
+            white = patterns.undo(white)
+        return basis.to_cells(white)
 
     def colour(self, latents: Tensor) -> Tensor:
         """The linear part of `decode`: the standardised anomalies that latents stand for."""
@@ -143,22 +144,32 @@ class FittedFrame(Frame):
         return fields if self._is_even else basis.to_cells(basis.to_modes(fields) * self._correction)
 
     def _placed(self, latents: Tensor) -> Tensor:
-        modes = self._roughness.apply(self._patterns.apply(latents * self.live))
+        modes = latents * self.live
+        for patterns in reversed(self._patterns):
+            modes = patterns.apply(modes)
+        modes = self._roughness.apply(modes)
         return self.scales.basis.to_cells(self.texture(modes)) * self._spread
 
     @cached_property
     def _correction(self) -> Tensor:
-        """G, for each mode. It is measured on fixed draws, and a shell with few values is corrected less."""
+        """G, for each mode. It is measured on fixed draws."""
         if self._is_even:
             return self.live.new_ones(())
-        shells, values = self.scales.shells, self.live.shape[2:]
+        values = self.live.shape[2:]
         count = min(max(_PROBE_VALUES // values.numel(), _FEWEST_PROBES), _MOST_PROBES)
         signs = torch.randn(1, count, *values, generator=torch.Generator().manual_seed(0)).sign()
         with full_precision(self.live):
-            drawn = self.scales.basis.to_modes(self._placed(signs.to(self.live.device)))
-        ratio = self._power / shells.mean(drawn.square().mean(1, keepdim=True)).clamp_min(1e-30)
-        trust = ~self._even / (1 + 16 / (count * shells.sizes))
-        return shells.spread(ratio.clamp(0.01, 10) ** (trust / 2))
+            return self.gain_for(self._placed(signs.to(self.live.device))).where(~self._even, 1)
+
+    def gain_for(self, anomalies: Tensor) -> Tensor:
+        """What each mode of these fields would be multiplied by, to give them the context's spectrum.
+
+        A shell with few values has its power by chance, and is corrected less.
+        """
+        shells = self.scales.shells
+        power = shells.mean(self.scales.basis.to_modes(anomalies).square().mean(1, keepdim=True))
+        trust = 1 / (1 + 16 / (anomalies.shape[1] * shells.sizes))
+        return shells.spread((self._power / power.clamp_min(1e-30)).clamp(0.01, 10) ** (trust / 2))
 
     def decode(self, latents: Tensor) -> Tensor:
         return self.cells.restore(self.scales.basis.to_cells(self._mean) + self.colour(latents))

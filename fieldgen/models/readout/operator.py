@@ -2,7 +2,7 @@
 
 import copy
 from collections.abc import Callable
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 import torch
 from torch import Tensor
@@ -11,8 +11,8 @@ from fieldgen.datasets import Episode
 from fieldgen.diffusion.process import Noise
 from fieldgen.models._base import Layout, Reading, ScoreOperator
 from fieldgen.models.readout.basis import Basis, Wraps
-from fieldgen.models.readout.course import QUIET_START, STEPS, Course
 from fieldgen.models.readout.denoiser import ReadoutDenoiser, ReadoutSettings
+from fieldgen.models.readout.pilot import STEPS, SamplingPlan
 from fieldgen.models.readout.reading import ContextReading
 from fieldgen.models.readout.tuning import tune
 
@@ -24,7 +24,9 @@ class ReadoutOperator(ScoreOperator):
 
     settings_type = ReadoutSettings
     serves_any_layout = True
+    settings_of_older_runs: ClassVar = {"backbone": "octaves"}
     has_idle_weights = True
+    trains_in_cpu_bfloat16 = True
     settings: ReadoutSettings
 
     def __init__(self, layout: Layout, settings: ReadoutSettings) -> None:
@@ -45,7 +47,9 @@ class ReadoutOperator(ScoreOperator):
         return other
 
     def read(self, context: Tensor) -> ContextReading:
-        return ContextReading.of(context, self.wraps, self.settings.ordering)
+        return ContextReading.of(context, self.wraps, self.denoiser_network).remembering(
+            self.settings.patches
+        )
 
     def velocity(self, noisy: Tensor, angle: Tensor, reading: Reading) -> Tensor:
         """The change of the latents with time. All the fields of an episode take its first time."""
@@ -73,27 +77,28 @@ class ReadoutOperator(ScoreOperator):
     def _mode_velocity(self, modes: Tensor, angles: Tensor, reading: Reading) -> Tensor:
         """The change of each mode with its own angle."""
         assert isinstance(reading, ContextReading)
-        fits = reading.learn(self.denoiser_network, angles, torch.Generator().manual_seed(0))[1].fits
-        return self.denoiser_network(reading.portrait, modes, angles, fits).velocity
+        return reading.denoise(
+            modes, angles, *reading.fit(angles, torch.Generator().manual_seed(0))[0]
+        ).velocity
 
     def sampler(self, reading: Reading, name: str, steps: int | None) -> Callable[[Noise], Tensor]:
         assert isinstance(reading, ContextReading)
         if name == "multistep":
-            return Course(self.denoiser_network, reading, steps or STEPS, skipped=QUIET_START)
-        return Course(self.denoiser_network, reading, steps or _STOCHASTIC_STEPS, stochastic=True)
+            return SamplingPlan(reading, steps or STEPS)
+        return SamplingPlan(reading, steps or _STOCHASTIC_STEPS, churn=1.0)
 
     def tuned(self, context: Tensor, steps: int, advance: Callable[[], None]) -> Self:
         other = copy.deepcopy(self)
-        tune(other.denoiser_network, context, self.wraps, self.settings.ordering, steps, advance)
+        tune(other.denoiser_network, context, self.wraps, steps, advance)
         return other
 
     def loss(self, episode: Episode) -> Tensor:
         """All the queries of an episode take its first noise level."""
         context, queries, noise, quantile, wraps = episode
         count, fields = context.shape[1], torch.cat([context, queries], 1)
-        reading = ContextReading.of(fields, wraps, self.settings.ordering, count)
+        reading = ContextReading.of(fields, wraps, self.denoiser_network, count)
         clean = reading.frame.examples[:, count:]
-        return reading.losses(self.denoiser_network, clean, noise.flatten(-2), quantile[:, 0]).mean()
+        return reading.for_training().losses(clean, noise.flatten(-2), quantile[:, 0]).mean()
 
 
 def _schedule(reading: Reading, time: Tensor) -> tuple[Basis, Tensor, Tensor]:

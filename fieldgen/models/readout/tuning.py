@@ -3,72 +3,79 @@
 import copy
 import math
 from collections.abc import Callable
+from dataclasses import replace
 
 import torch
 from torch import Tensor
 
+from fieldgen.core.devices import mixed_precision
+from fieldgen.models.optimisers import move_average, optimisers_for, take_step
 from fieldgen.models.readout.basis import Wraps
 from fieldgen.models.readout.denoiser import ReadoutDenoiser
 from fieldgen.models.readout.reading import ContextReading
 
-LEARNING_RATE = 3e-4
+LEARNING_RATE = 2e-3
 _HELD_OUT_SHARE, _MOST_HELD_OUT = 1 / 8, 4
-_QUERIES, _VALUES_A_STEP = 6, 12 * 32 * 32
+_QUERIES, _VALUES_A_STEP = 4, 24 * 32 * 32
 _LARGEST_WHOLE, _CROP, _CROPS = 128, 64, 48
 """A grid with a longer side than the first is tuned on crops."""
-_CHECKS, _LEVELS_CHECKED, _PATIENCE = 10, 4, 3
+_CHECKS, _LEVELS_CHECKED, _PATIENCE = 8, 8, 2
+_STEPS_AVERAGED = 20
 _GOLDEN = (math.sqrt(5) - 1) / 2
 
 
 def tune(
-    denoiser: ReadoutDenoiser,
-    context: Tensor,
-    wraps: Wraps,
-    ordering: float,
-    steps: int,
-    advance: Callable[[], None],
+    denoiser: ReadoutDenoiser, context: Tensor, wraps: Wraps, steps: int, advance: Callable[[], None]
 ) -> None:
     """Change the weights in place. The last few fields of `context` are held out."""
-    random = torch.Generator().manual_seed(0)
+    random, device = torch.Generator().manual_seed(0), context.device
     held = min(_MOST_HELD_OUT, math.ceil(context.shape[1] * _HELD_OUT_SHARE))
     if max(context.shape[-2:]) > _LARGEST_WHOLE:
         parts = _crops(context[:, :-held], _CROPS, random), _crops(context[:, -held:], _MOST_HELD_OUT, random)
         context, held, wraps = torch.cat(parts, 1), _MOST_HELD_OUT, (False, False)
     values, count = context.shape[2:].numel(), context.shape[1] - held
-    queries = min(_QUERIES, count, max(3, _VALUES_A_STEP // values))
-    episodes = max(1, min(4, _VALUES_A_STEP // (queries * values)))
-    reading = ContextReading.of(context.expand(episodes, -1, -1, -1, -1), wraps, ordering)
+    queries = min(_QUERIES, count, max(2, _VALUES_A_STEP // values))
+    episodes = max(1, min(4, round(_VALUES_A_STEP / (queries * values))))
+    learner, average = copy.deepcopy(denoiser).requires_grad_(True), copy.deepcopy(denoiser)
+    reading = ContextReading.of(context.expand(episodes, -1, -1, -1, -1), wraps, learner)
+    basis = reading.frame.scales.basis
+    examples = basis.to_cells(reading.frame.examples[0])
 
-    def losses(fields: Tensor, quantile: Tensor, source: torch.Generator) -> Tensor:
-        clean = reading.frame.examples[0, fields.to(context.device)]
-        noise = torch.randn(clean.shape, generator=source).to(clean.device)
-        return reading.losses(denoiser, clean, noise, quantile.to(clean.device))
+    def losses(model: ReadoutDenoiser, fields: Tensor, quantile: Tensor, source: torch.Generator) -> Tensor:
+        """Fields are shifted along any axis that wraps, so that objects are learned, and not places."""
+        shifts = torch.randint(max(basis.shape), (fields.numel(), 2), generator=source) * torch.tensor(wraps)
+        pairs = zip(fields.flatten().tolist(), shifts.tolist(), strict=True)
+        moved = torch.stack([examples[field].roll(shift, (1, 2)) for field, shift in pairs])
+        clean = basis.to_modes(moved).unflatten(0, fields.shape)
+        noise = torch.randn(clean.shape, generator=source).to(device)
+        with mixed_precision(device, on_cpu=True):
+            own = replace(reading, denoiser=model).for_training()
+            return own.losses(clean, noise, quantile.to(device), fields.to(device))
 
     @torch.no_grad()
     def held_out_loss() -> float:
-        fields = torch.arange(count - queries, count + held).expand(episodes, -1)
-        levels = (torch.arange(_LEVELS_CHECKED * episodes) + 0.5) / (_LEVELS_CHECKED * episodes)
+        fields = torch.arange(count - queries + 1, count + held).expand(episodes, -1)
+        rounds = math.ceil(_LEVELS_CHECKED / episodes)
+        levels = ((torch.arange(rounds * episodes) + 0.5) / (rounds * episodes)).split(episodes)
         same = torch.Generator().manual_seed(1)
-        return sum(float(losses(fields, some, same)[:, queries:].sum()) for some in levels.split(episodes))
+        return sum(float(losses(average, fields, some, same)[:, -held:].sum()) for some in levels)
 
-    optimiser = torch.optim.Adam(denoiser.requires_grad_(True).parameters(), betas=(0.9, 0.98), fused=True)
-    least, best, failures = held_out_loss(), copy.deepcopy(denoiser.state_dict()), 0
+    optimisers = optimisers_for(learner)
+    least, failures = held_out_loss(), 0
     for step in range(1, steps + 1):
         fields = torch.rand(episodes, count, generator=random).argsort()[:, :queries]
-        quantile = (step * _GOLDEN + torch.arange(episodes) / episodes) % 1
         with torch.enable_grad():
-            losses(fields, quantile, random).mean().backward()
-        torch.nn.utils.clip_grad_norm_(denoiser.parameters(), 1.0)
-        optimiser.param_groups[0]["lr"] = LEARNING_RATE * min(1, step / 10, 2 * (steps + 1 - step) / steps)
-        optimiser.step()
-        optimiser.zero_grad()
+            quantile = (step * _GOLDEN + torch.arange(episodes) / episodes) % 1
+            losses(learner, fields, quantile, random).mean().backward()
+        take_step(learner, optimisers, LEARNING_RATE * min(1, step / 10, (steps + 1 - step) / steps / 0.7))
+        move_average(average, learner, max(1 / _STEPS_AVERAGED, 1 / step))
         advance()
         if step % max(10, steps // _CHECKS) == 0 or step == steps:
             if (loss := held_out_loss()) < least:
-                least, best, failures = loss, copy.deepcopy(denoiser.state_dict()), 0
+                least, failures = loss, 0
+                denoiser.load_state_dict(average.state_dict())
             elif (failures := failures + 1) > _PATIENCE:
                 break
-    denoiser.requires_grad_(False).load_state_dict(best)
 
 
 def _crops(fields: Tensor, count: int, random: torch.Generator) -> Tensor:

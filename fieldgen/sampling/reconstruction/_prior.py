@@ -7,21 +7,20 @@ own, except in a channel like rain, where they are the cube root of its excess o
 import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable
-from functools import cached_property, lru_cache, partial
-from itertools import count
+from functools import cached_property, lru_cache
 
 import numpy as np
 import torch
 from torch import Tensor
 
 from fieldgen.core.errors import FieldgenError
-from fieldgen.diffusion import Denoiser, multistep
+from fieldgen.diffusion import Denoiser, Path, integrate
 from fieldgen.models import Frame, ScoreOperator
 from fieldgen.models.frames import RegionalFrame
 from fieldgen.models.frames.regional import find_intermittent
 from fieldgen.models.frames.shells import WhiteningFrame
-from fieldgen.models.readout.course import STEPS, Course, Step
 from fieldgen.models.readout.operator import ReadoutOperator
+from fieldgen.models.readout.pilot import STEPS, SamplingPlan
 
 Steer = Callable[[int, Tensor, Tensor, Tensor], Tensor]
 """From a step's number, the noisy latents, each one's angle and the model's velocity, to the one to take.
@@ -47,17 +46,39 @@ class Prior(ABC):
         """A record of operations cannot be sent to another process, which makes its own."""
         return {name: value for name, value in vars(self).items() if name != "_traced"}
 
-    @abstractmethod
     def prepare(self) -> object:
         """Do now the work that all of the model's members share."""
+        return self._flow
+
+    @cached_property
+    def _flow(self) -> tuple[Denoiser, Path]:
+        return self._plan()
+
+    @abstractmethod
+    def _plan(self) -> tuple[Denoiser, Path]:
+        """The model's denoiser, and the path to drive it along."""
+
+    @abstractmethod
+    def _shaped(self, latents: Tensor) -> Tensor:
+        """Latents with the axes that the denoiser takes."""
 
     @abstractmethod
     def _colour(self, latents: Tensor) -> Tensor:
         """L z, as (episode, field, channel, y, x)."""
 
-    @abstractmethod
     def integrate(self, noise: Tensor, steer: Steer | None) -> Tensor:
         """Follow the probability flow from noise to clean latents. Unsteered, they are ordinary samples."""
+        denoiser, path = self._flow
+
+        def steered(latents: Tensor, time: float) -> Tensor:
+            assert steer is not None
+            with torch.enable_grad():
+                noisy = latents.detach().flatten(2)[0].requires_grad_()
+                own = denoiser(self._shaped(noisy), time).reshape(len(noisy), -1)
+            angle = path.angle(time).to(self.device).expand_as(latents[:, :1]).flatten()
+            return self._shaped(steer(path.times.index(time), noisy, angle, own))
+
+        return integrate(steered if steer else denoiser, lambda: self._shaped(noise), path).flatten(2)[0]
 
     def working(self, values: np.ndarray, cells: np.ndarray | slice = slice(None)) -> np.ndarray:
         """Values of these cells, in working units."""
@@ -111,53 +132,20 @@ class _Readout(Prior):
     """Its latents are modes, each with its own angle."""
 
     def __init__(self, model: ReadoutOperator, context: Tensor, steps: int | None) -> None:
-        self._model, self._steps, self._reading = model, steps or STEPS, model.read(context)
+        self._steps, self._reading = steps or STEPS, model.read(context)
         cells = self._reading.frame.cells
         super().__init__(self._reading.frame, context, cells.rooted, cells.least, ~cells.fixed)
 
-    def _modes(self, latents: Tensor) -> Tensor:
-        return latents.reshape(1, len(latents), self.shape[0], -1)
+    def _shaped(self, latents: Tensor) -> Tensor:
+        return latents.reshape(1, len(latents), self.shape[0], -1) * self._reading.frame.live
 
     def _colour(self, latents: Tensor) -> Tensor:
         frame = self._reading.frame
-        return frame.colour(frame.scales.basis.to_cells(self._modes(latents))) * frame.cells.scale
+        return frame.colour(frame.scales.basis.to_cells(self._shaped(latents))) * frame.cells.scale
 
-    def prepare(self) -> Course:
-        return self._course
-
-    @cached_property
-    def _course(self) -> Course:
-        return Course(self._model.denoiser_network, self._reading, self._steps)
-
-    def integrate(self, noise: Tensor, steer: Steer | None) -> Tensor:
-        latents, previous = noise * self._reading.frame.live.flatten(), None
-        for number, step in enumerate(self._course.steps):
-            latents, previous = self._step(number, step, latents, previous, steer)
-        return latents
-
-    def _step(
-        self, number: int, step: Step, latents: Tensor, previous: Tensor | None, steer: Steer | None
-    ) -> tuple[Tensor, Tensor]:
-        angle = self._reading.schedule(step.time)[0].expand_as(self._reading.frame.live).flatten()
-        with torch.set_grad_enabled(steer is not None):
-            noisy = latents.detach().requires_grad_()
-            denoised = self._course.denoise(step, self._modes(noisy))
-            own = denoised.velocity.reshape(len(noisy), -1)
-        steered = denoised._replace(velocity=self._modes(steer(number, noisy, angle, own) if steer else own))
-        advance = partial(
-            self._course.advance,
-            noisy=self._modes(latents),
-            denoised=steered,
-            previous=previous,
-            noise=lambda: latents,  # Never called: this course is not stochastic.
-        )
-        modes = advance(step)
-        if steer:
-            # The pilot's corrections fade as a mode settles. After that they would only move it off the
-            # observations, and the finer modes would have to make up for it.
-            plain = advance(step._replace(nudge=0 * step.nudge, gain=torch.ones_like(step.gain)))
-            modes = plain.lerp(modes, self._reading.schedule(step.next_time)[0].sin().square())
-        return modes.reshape(len(latents), -1), steered.velocity
+    def _plan(self) -> tuple[Denoiser, Path]:
+        plan = SamplingPlan(self._reading, self._steps, free=False)
+        return plan.denoiser, plan.path
 
 
 class _Whitened(Prior):
@@ -175,26 +163,14 @@ class _Whitened(Prior):
         rooted &= isinstance(frame, RegionalFrame) and model.layout.value_range is None
         super().__init__(frame, context, rooted, least, ~context[:, :1].isnan())
 
+    def _shaped(self, latents: Tensor) -> Tensor:
+        return latents.reshape(1, -1, *self.shape)
+
     def _colour(self, latents: Tensor) -> Tensor:
-        return self._frame.colour(latents.reshape(1, -1, *self.shape))
+        return self._frame.colour(self._shaped(latents))
 
-    def prepare(self) -> Denoiser:
-        return self._denoiser
-
-    @cached_property
-    def _denoiser(self) -> Denoiser:
-        return self._model.denoiser(self._reading)
-
-    def integrate(self, noise: Tensor, steer: Steer | None) -> Tensor:
-        denoiser, numbers = self._denoiser, count()
-
-        def steered(latents: Tensor, angle: float) -> Tensor:
-            with torch.set_grad_enabled(steer is not None):
-                noisy = latents.detach().requires_grad_()
-                own = denoiser(noisy.view(1, -1, *self.shape), angle).reshape(len(noisy), -1)
-            return steer(next(numbers), noisy, noisy.new_tensor(angle), own) if steer else own
-
-        return multistep(steered, lambda: noise, self._steps)
+    def _plan(self) -> tuple[Denoiser, Path]:
+        return self._model.denoiser(self._reading), Path.even(self._steps)
 
 
 @torch.no_grad()

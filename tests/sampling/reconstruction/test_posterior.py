@@ -3,13 +3,11 @@
 import numpy as np
 import pandas as pd
 import pytest
-import torch
 import xarray as xr
 
 import fieldgen
 from fieldgen import FieldgenError
-from fieldgen.models.readout.course import Course, Step
-from fieldgen.models.readout.denoiser import Denoised
+from fieldgen.models.readout.pilot import SamplingPlan
 from fieldgen.sampling.reconstruction import Reconstructor
 from fieldgen.training import train
 
@@ -20,19 +18,8 @@ KNOWN = np.random.default_rng(0).random(SHAPE) < 0.3
 
 @pytest.fixture
 def no_network(monkeypatch):
-    """The readout model with no velocity, and so with nothing for a pilot to correct."""
-
-    def start(course, denoiser, reading, steps):
-        course.reading, course._stochastic = reading, False
-        times, scales = torch.linspace(torch.pi / 2, 0, steps + 1)[:, None], reading.frame.scales
-        nudge, gain = torch.zeros(1, 1, 1, len(scales.slices), 1), torch.ones(len(scales.shells.sizes))
-        course.steps = [Step(times[at], times[at + 1], (), nudge, gain) for at in range(steps)]
-
-    def denoise(course, step, noisy):
-        return Denoised(0 * noisy, course.reading.frame.scales.split(noisy[:, :, :, None]), ())
-
-    monkeypatch.setattr(Course, "__init__", start)
-    monkeypatch.setattr(Course, "denoise", denoise)
+    """The readout model with no velocity."""
+    monkeypatch.setattr(SamplingPlan, "denoiser", lambda _, noisy, time: 0 * noisy)
 
 
 def fitted(model, context, periodic=None, steps=None):
@@ -100,14 +87,13 @@ def test_members_agree_and_do_not_depend_on_the_batch(reader, clouded):
     np.testing.assert_allclose(reader.given(clouded[:2], 2, seed=5).compute(), members[:2, :2], atol=2e-3)
 
 
-def test_nothing_observed_gives_ordinary_samples(model, clouded, skewed_fields, monkeypatch):
-    # Observations pull from the very start, so a reconstruction skips none of the time.
-    monkeypatch.setattr("fieldgen.models.readout.operator.QUIET_START", 0)
+def test_nothing_observed_gives_ordinary_samples(model, clouded, skewed_fields):
     context = np.log(skewed_fields(8))
-    samples = model.sample(context, 2, seed=5, periodic=True, steps=3)
-    members = model.reconstruct(clouded[[0, 0]], context, 2, seed=5, periodic=True, steps=3)
-    np.testing.assert_allclose(members[0], samples, atol=1e-3)
-    assert abs(members[1] - members[0]).mean() > 0.1
+    samples = model.sample(context, 2, seed=5, periodic=True, steps=8).values
+    members = model.reconstruct(clouded[[0, 0]], context, 2, seed=5, periodic=True, steps=8).values
+    # Their steps differ a little, since observations pull from the very start.
+    assert (members[0] - samples).std() < 0.25 * samples.std()
+    assert (members[1] - members[0]).std() > samples.std()
 
 
 def test_members_stay_finite_around_a_value_far_beyond_the_context(reader, skewed_fields):

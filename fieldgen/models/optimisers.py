@@ -1,5 +1,6 @@
-"""Muon (Jordan et al. 2024): momentum whose singular values are pushed to one before each step.
+"""How weights are changed, in training and in tuning: by Muon and Adam, with an average beside them.
 
+Muon (Jordan et al. 2024) is momentum whose singular values are pushed to one before each step.
 torch's own version takes only matrices, one at a time, and computes in bfloat16, which most CPUs emulate.
 """
 
@@ -8,10 +9,45 @@ from collections.abc import Iterable, Sequence
 from functools import reduce
 
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 
 _MOMENTUM = 0.95
 _QUINTIC = (3.4445, -4.7750, 2.0315)
+_LEAST_MUON_SIDE = 16
+
+
+def optimisers_for(
+    model: nn.Module, muon: bool = True, weight_decay: float = 0
+) -> list[torch.optim.Optimizer]:
+    """Muon takes the real matrices of linear and convolution layers, if it is chosen; Adam takes the rest."""
+    layers = [layer for layer in model.modules() if isinstance(layer, nn.Linear | nn.Conv2d)]
+    real = [layer.weight for layer in layers if not layer.weight.is_complex()]
+    matrices = [weight for weight in real if min(weight.flatten(1).shape) >= _LEAST_MUON_SIDE]
+    fused = not any(weight.is_complex() for weight in model.parameters())
+    if not muon:
+        return [torch.optim.Adam(model.parameters(), fused=fused)]
+    others = [weight for weight in model.parameters() if not any(weight is matrix for matrix in matrices)]
+    optimisers: list[torch.optim.Optimizer] = []
+    if others:
+        optimisers.append(torch.optim.Adam(others, betas=(0.9, 0.99), fused=fused))
+    if matrices:
+        optimisers.append(Muon(matrices, 0, weight_decay))
+    return optimisers
+
+
+def take_step(model: nn.Module, optimisers: Sequence[torch.optim.Optimizer], rate: float) -> None:
+    """Follow the gradients, cut down to unit length, and clear them."""
+    nn.utils.clip_grad_norm_(model.parameters(), 1.0, foreach=True)
+    for optimiser in optimisers:
+        optimiser.param_groups[0]["lr"] = rate
+        optimiser.step()
+        optimiser.zero_grad()
+
+
+@torch.no_grad()
+def move_average(average: nn.Module, model: nn.Module, share: float) -> None:
+    """Move the averaged weights this share of the way to the model's."""
+    torch._foreach_lerp_(list(average.parameters()), list(model.parameters()), share)
 
 
 def orthogonalise(matrices: Sequence[Tensor]) -> list[Tensor]:

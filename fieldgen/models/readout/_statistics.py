@@ -15,11 +15,13 @@ _MOST_VALUES = 2**16
 DESCRIPTION = _BANDS_SEEN * (TERMS + 7) + len(_QUANTILES) + 4
 
 
-class Portrait:
+class ContextStatistics:
     """Statistics of a context's clean latents, (episode, field, channel, mode), that hold at every step."""
 
-    def __init__(self, frame: FittedFrame, examples: Tensor) -> None:
-        self.frame, scales = frame, frame.scales
+    def __init__(self, frame: FittedFrame, shown: Tensor) -> None:
+        """`shown` has the numbers of the frame's examples that the network may see, (episode, field)."""
+        self.frame, self.shown, scales = frame, shown, frame.scales
+        self.examples = examples = frame.examples.take_along_dim(shown[..., None, None], 1)
         self._size = frame.amplitude.square().mean(-1, keepdim=True).sqrt().clamp_min(1e-20)
         texture = self.texture(examples)
         values = scales.basis.to_cells(texture).transpose(1, 2).flatten(2)
@@ -46,6 +48,12 @@ class Portrait:
     def texture(self, latents: Tensor) -> Tensor:
         """The modes of the field that latents stand for, at unit variance."""
         return self.frame.texture(latents) / self._size
+
+    def half_whitened(self, texture: Tensor) -> Tensor:
+        """A texture's modes over the root of their amplitude, at unit variance, so that details show too."""
+        amplitude = self.frame.amplitude / self._size
+        gain = amplitude.clamp_min(1e-4).rsqrt()
+        return texture * gain * (amplitude * gain).square().mean(-1, keepdim=True).clamp_min(1e-20).rsqrt()
 
     def describe(self, angle: Tensor) -> Tensor:
         """For each octave, the bands around it and their noise: (episode, 1, channel, octave, feature)."""
@@ -86,4 +94,9 @@ class Portrait:
         sloped = [filtered(gain, 4.4 * wavenumber) for gain in (torch.ones_like(squares), 1 / (squares + 1))]
         slopes = basis.derivatives(whole(torch.stack(sloped, 3)), (1, 0), (0, 1))
         views = torch.cat([basis.to_cells(whole(torch.stack(plain, 3))), *slopes], 3)
-        return views * (1 + views.square() / 36) ** -0.25
+        return softened(views)
+
+
+def softened(values: Tensor) -> Tensor:
+    """Values of about unit size, with those beyond 6 drawn in to grow only as their root."""
+    return values * (1 + values.square() / 36).sqrt().rsqrt()

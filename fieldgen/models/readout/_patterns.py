@@ -1,0 +1,195 @@
+"""The patterns that recur in whitened fields: a localised sample covariance, as a product of stages.
+
+Each stage is ρ + √(1 − ρ) Ĉ √(1 − ρ), where Ĉ is a sample covariance and the remainder ρ is whichever makes
+held-out fields most likely. The first stage spans the grid. Each later one takes what is left, within smaller
+tiles. A few fields span little of a whole grid but much of a tile: a valley's wind has few ways to vary.
+
+A covariance fits its own fields far too well, so each field is whitened by a fit to the others before the
+next stage, or the network, sees it. Modes have axes (episode, field, channel, mode).
+"""
+
+import math
+from typing import NamedTuple
+
+import torch
+from torch import Tensor
+from torch.nn import functional
+
+from fieldgen.models.readout.basis import Basis
+from fieldgen.models.readout.scales import Scales
+
+_TILE_SIDES = (16, 8, 4)
+"""On eight validation records, these lowered the Gaussian's texture error by a quarter, and one side alone
+by a sixth."""
+_MOST_TILES = 4096
+"""Each costs a few small eigenproblems, so large grids go without the smallest tiles."""
+_PROBE_VALUES, _MOST_PROBES = 2**16, 32
+_FOLDS, _ENOUGH_HELD_OUT, _FEWEST_FIELDS = 8, 32, 4
+_REMAINDERS = (1, 0.98, 0.95, 0.9, 0.8, 0.7, 0.6, 0.5, 0.4, 0.3, 0.2, 0.15, 0.1, 0.05, 0.02)
+
+
+class _Components(NamedTuple):
+    """Orthonormal directions, (..., component, value), and the variances along them, (..., 1, component)."""
+
+    directions: Tensor
+    variances: Tensor
+
+    def power(self, vectors: Tensor, exponent: float) -> Tensor:
+        """Multiply vectors by a power of the identity plus this covariance."""
+        along = vectors @ self.directions.mT
+        return vectors + along * ((1 + self.variances) ** exponent - 1) @ self.directions
+
+
+class _Tiles(NamedTuple):
+    """The tiles' edges do not show in a field, since its spectrum is applied afterwards."""
+
+    basis: Basis
+    live: Tensor
+    rows: int
+    columns: int
+
+    def cut(self, modes: Tensor) -> Tensor:
+        """From modes to (episode, tile, field, value)."""
+        return self._cut_cells(self.basis.to_cells(modes))
+
+    def join(self, tiles: Tensor) -> Tensor:
+        height, width = self.basis.shape
+        cells = tiles.unflatten(-1, (self.live.shape[2], math.ceil(height / self.rows), -1))
+        cells = cells.unflatten(1, (self.rows, self.columns)).permute(0, 3, 4, 1, 5, 2, 6)
+        return self.basis.to_modes(cells.flatten(5).flatten(3, 4)[..., :height, :width]) * self.live
+
+    def dimensions(self) -> Tensor:
+        """How many of the live modes fall to each tile, as (episode, tile)."""
+        shares = self.live.mean(-1)[..., None, None].expand(-1, -1, -1, *self.basis.shape)
+        return self._cut_cells(shares).sum((2, 3))
+
+    def _cut_cells(self, cells: Tensor) -> Tensor:
+        height, width = self.basis.shape
+        cells = functional.pad(cells, (0, -width % self.columns, 0, -height % self.rows))
+        cells = cells.unflatten(-1, (self.columns, -1)).unflatten(-3, (self.rows, -1))
+        return cells.permute(0, 3, 5, 1, 2, 4, 6).flatten(4).flatten(1, 2)
+
+
+class _Whole(NamedTuple):
+    """The whole grid as one tile, which needs no transform."""
+
+    channels: int
+
+    def cut(self, modes: Tensor) -> Tensor:
+        return modes.flatten(2)[:, None]
+
+    def join(self, tiles: Tensor) -> Tensor:
+        return tiles[:, 0].unflatten(2, (self.channels, -1))
+
+
+class Patterns(NamedTuple):
+    """One stage. `size` is that of the fields' modes before it, and `root` the root of its remainder."""
+
+    tiles: _Tiles | _Whole
+    size: Tensor
+    root: Tensor
+    components: _Components
+
+    def apply(self, modes: Tensor) -> Tensor:
+        """Multiply by a square root of the covariance."""
+        return self.size * self.tiles.join(self.root * self.components.power(self.tiles.cut(modes), 0.5))
+
+    def undo(self, modes: Tensor) -> Tensor:
+        return self.tiles.join(self.components.power(self.tiles.cut(modes / self.size) / self.root, -0.5))
+
+
+def fit_patterns(white: Tensor, live: Tensor, scales: Scales) -> tuple[list[Patterns], Tensor]:
+    """The stages, from the widest, and the held-out fields that they leave, at unit power in each shell.
+
+    Fields with no pattern over the whole grid are taken to have none in its tiles.
+    """
+    counts = [[max(1, round(length / side)) for length in scales.basis.shape] for side in _TILE_SIDES]
+    tilings = [_Tiles(scales.basis, live, *count) for count in counts if 1 < math.prod(count) <= _MOST_TILES]
+    stages: list[Patterns] = []
+    white, size = _with_unit_power(white, live, scales)
+    for tiles in (_Whole(white.shape[2]), *tilings):
+        vectors = tiles.cut(white)
+        if isinstance(tiles, _Tiles):
+            remainder = _likeliest_remainder(vectors, tiles.dimensions())[..., None, None]
+        elif (found := _likeliest_remainder(vectors, live.sum((2, 3))) < 1).any():
+            remainder = tiles.cut(_remainder_by_band(white, live, scales).where(found[..., None, None], 1))
+        else:
+            break
+        if (remainder < 1).any():
+            weighted, vectors = vectors * (1 / remainder - 1).sqrt(), vectors / remainder.sqrt()
+            stages.append(Patterns(tiles, size, remainder.sqrt(), _components(weighted)))
+            left = [
+                _components(_without(weighted, fold)).power(vectors[..., fold, :], -0.5)
+                for fold in _folds(white.shape[1])
+            ]
+            white, size = _with_unit_power(tiles.join(torch.cat(left, -2)), live, scales)
+    return _counted_once(stages, live), white
+
+
+def _counted_once(stages: list[Patterns], live: Tensor) -> list[Patterns]:
+    """Later stages are made of the same fields, so they too put variance along a stage's components.
+
+    That stage would multiply it. So it is measured on fixed draws, and the stage adds only its own.
+    """
+    count = min(max(_PROBE_VALUES // live[0].numel(), 2), _MOST_PROBES)
+    signs = torch.randn(count, *live.shape[2:], generator=torch.Generator().manual_seed(0)).sign()
+    draws, settled = signs.to(live.device) * live, stages[-1:]
+    for stage in stages[-2::-1]:
+        draws, (directions, variances) = settled[0].apply(draws), stage.components
+        along = (stage.tiles.cut(draws) @ directions.mT).square().mean(-2, keepdim=True)
+        usual = (along * variances).sum(-1, keepdim=True) / variances.sum(-1, keepdim=True).clamp_min(1e-30)
+        settled.insert(0, stage._replace(components=_Components(directions, variances / usual.clamp_min(1))))
+    return settled
+
+
+def _with_unit_power(modes: Tensor, live: Tensor, scales: Scales) -> tuple[Tensor, Tensor]:
+    """The modes over their root mean square in each shell, and that."""
+    size = scales.shells.average(modes.square().mean(1, keepdim=True), live).clamp_min(1e-2).sqrt()
+    return modes * live / size, size
+
+
+def _remainder_by_band(white: Tensor, live: Tensor, scales: Scales) -> Tensor:
+    """Each band of each channel has its own, which is given for each mode."""
+    bands = zip(scales.split(white), scales.bands.sum(live)[:, 0].unbind(-1), strict=True)
+    found = [_likeliest_remainder(band.transpose(1, 2), dimensions) for band, dimensions in bands]
+    return scales.bands.spread(torch.stack(found, -1)[:, None])
+
+
+def _folds(count: int) -> list[slice]:
+    """Neighbours share a fold, since they may be correlated."""
+    folds = min(count, _FOLDS)
+    return [slice(math.ceil(at * count / folds), math.ceil((at + 1) * count / folds)) for at in range(folds)]
+
+
+def _without(vectors: Tensor, fold: slice) -> Tensor:
+    return torch.cat([vectors[..., : fold.start, :], vectors[..., fold.stop :, :]], -2)
+
+
+def _likeliest_remainder(vectors: Tensor, dimensions: Tensor) -> Tensor:
+    """The ρ for which ρ I + (1 − ρ) Ĉ best predicts held-out vectors, of those in (..., vector, value)."""
+    count = vectors.shape[-2]
+    if count < _FEWEST_FIELDS:
+        return torch.ones_like(dimensions)
+    options = torch.tensor(_REMAINDERS, dtype=torch.float64).to(vectors.device).view(-1, *[1] * vectors.ndim)
+    cost = options.new_zeros(())
+    for fold in _folds(count)[: math.ceil(_ENOUGH_HELD_OUT * _FOLDS / count)]:
+        (directions, variances), left = _components(_without(vectors, fold)), vectors[..., fold, :]
+        along, squares = options + (1 - options) * variances, (left @ directions.mT).square()
+        inside = (squares * (1 / along - 1 / options) + (along / options).log()).sum(-1, keepdim=True)
+        outside = left.square().sum(-1, keepdim=True) / options + dimensions[..., None, None] * options.log()
+        cost = cost + (inside + outside).sum((-2, -1))
+    return options.flatten()[cost.argmin(0)].float()
+
+
+def _components(vectors: Tensor) -> _Components:
+    """The principal components, from whichever of the two matrices of products is the smaller."""
+    count, values = vectors.shape[-2:]
+    centred = (vectors - vectors.mean(-2, keepdim=True)) / math.sqrt(count - 1)
+    products = centred @ centred.mT if count < values else centred.mT @ centred
+    variances, axes = (part.float() for part in torch.linalg.eigh(products.double()))
+    real = variances > 1e-5 * variances[..., -1:] + 1e-20
+    gains = torch.where(real, variances.rsqrt() if count < values else 1, 0)
+    directions = (axes * gains[..., None, :]).mT
+    return _Components(
+        directions @ centred if count < values else directions, (variances * real)[..., None, :]
+    )

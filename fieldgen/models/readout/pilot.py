@@ -1,0 +1,151 @@
+"""The way from noise to fields for one context, worked out once on a pilot and then followed by every sample.
+
+At each step the regressions are fitted to the noised context. A denoiser's errors add up over the steps, so a
+pilot of a few samples goes first and is compared with that noised context. The velocity is then nudged along
+the denoiser's features φ, so that their correlations with the latent z move towards the context's:
+
+    z gains κ φᵀ (⟨φ φᵀ⟩ + ridge)⁻¹ (⟨φ z⟩ of the context − ⟨φ z⟩ of the pilot)        in each band of scales
+
+A last gain gives each shell of wavenumber the context's power. All of this is recorded,
+so a sample depends only on its own noise.
+"""
+
+import math
+from collections.abc import Sequence
+from functools import partial
+from typing import NamedTuple
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from fieldgen.diffusion import Noise, Path, integrate
+from fieldgen.models.readout._couplings import couplings, sizes
+from fieldgen.models.readout._regression import predict
+from fieldgen.models.readout.basis import full_precision
+from fieldgen.models.readout.denoiser import Denoised
+from fieldgen.models.readout.reading import ContextReading, Fits, fields_that_fit
+
+STEPS = 12
+FEEDBACK, _MOST_FEEDBACK = 4.8, 0.35
+"""κ is the first over the number of steps, and at most the second, beyond which a step overshoots."""
+_PILOT_VALUES, _FEWEST_IN_PILOT, _MOST_IN_PILOT = 2**16, 8, 32
+_CONTEXT_RIDGE = 100.0
+"""A gap that is measured on this many of the context's values is half believed."""
+_PILOT_RIDGE = 4.0
+"""The same for the pilot's values, for each feature. A nudge that fits their chance errors is unstable."""
+_LEAST_TURN = 0.3
+"""Over the number of steps, the change of angle below which a mode is taken to be at rest, and not nudged."""
+GUIDE = 1.0
+
+
+class _Step(NamedTuple):
+    fits: Fits
+    nudge: Tensor
+    """Weights of the last regression's features and of the couplings."""
+    reach: Tensor
+    """For each mode, about one over its change of angle. It turns a move into a velocity."""
+
+
+class SamplingPlan:
+    """Call it with a source of noise, to get latents (episode, field, channel, y, x).
+
+    Or drive `denoiser`, whose latents are modes, along `path` with a wrapper of your own.
+    """
+
+    @torch.no_grad()
+    def __init__(
+        self, reading: ContextReading, steps: int = STEPS, churn: float = 0.0, free: bool = True
+    ) -> None:
+        """A `free` sample's velocity grows from zero, so its first half step is left out.
+
+        Observations pull from the very start.
+        """
+        self.reading, self._random = reading, torch.Generator().manual_seed(0)
+        examples, live = reading.frame.examples, reading.frame.live
+        times = np.arange(steps, -1, -1) * math.pi / 2 / (steps + free / 2)
+        self.path = Path(times.tolist(), partial(_angle, reading), churn)
+        self._steps: dict[float, _Step] = {}
+        wanted = min(max(_PILOT_VALUES // examples.shape[2:].numel(), _FEWEST_IN_PILOT), _MOST_IN_PILOT)
+        shape = (len(examples), fields_that_fit(examples, wanted), *examples.shape[2:])
+
+        def noise() -> Tensor:
+            values = torch.randn(shape, generator=self._random).to(live.device) * live
+            return values * reading.frame.scales.shells.spread(self._power(values).clamp_min(1e-12).rsqrt())
+
+        integrate(self._record, noise, self.path)
+        # The nudge also cancels the pilot's own chance errors, which weakens the pilot and no other sample.
+        others = integrate(self.denoiser, noise, self.path)
+        with full_precision(others):
+            self._gain = reading.frame.gain_for(
+                reading.frame.colour(reading.frame.scales.basis.to_cells(others))
+            )
+
+    def __call__(self, noise: Noise) -> Tensor:
+        frame = self.reading.frame
+        modes = integrate(self.denoiser, lambda: noise().flatten(-2) * frame.live, self.path)
+        return frame.scales.basis.to_cells(modes * self._gain)
+
+    def denoiser(self, noisy: Tensor, time: float) -> Tensor:
+        """The nudged velocity, at one of the path's times."""
+        step, angle = self._steps[time], self.path.angle(time)
+        denoised = self.reading.denoise(noisy, angle, *step.fits)
+        return _nudged(denoised.velocity, step, self._features(denoised, noisy, angle))
+
+    def _record(self, pilot: Tensor, time: float) -> Tensor:
+        """The pilot's denoiser, which works each step out as it comes to it."""
+        frame, times, angle = self.reading.frame, self.path.times, self.path.angle(time)
+        fits, noisy, denoised = self.reading.fit(angle, self._random)
+        wanted = self._correlations(self._features(denoised, noisy, angle), noisy)
+        fields = min(noisy.shape[1], frame.examples.shape[1])
+        denoised = self.reading.denoise(pilot, angle, *fits)
+        features = self._features(denoised, pilot, angle)
+        with full_precision(pilot):
+            gram = torch.stack([band @ band.mT / band.shape[-1] for band in features], 3).mean(
+                1, keepdim=True
+            )
+            powers, modes = (
+                gram.diagonal(0, -2, -1),
+                frame.scales.bands.sum(frame.live).clamp_min(1)[..., None],
+            )
+            ridge = _CONTEXT_RIDGE / (fields * modes) + 0.01 * powers
+            ridge = ridge + _PILOT_RIDGE * powers.shape[-1] / (pilot.shape[1] * modes) * (powers + 1)
+            gap = wanted - self._correlations(features, pilot)
+            nudge = torch.linalg.solve_ex(gram + torch.diag_embed(ridge), gap).result
+        turn, steps = angle - self.path.angle(times[times.index(time) + 1]), len(times) - 1
+        reach = turn / (turn.square() + (_LEAST_TURN / steps) ** 2)
+        step = self._steps[time] = _Step(fits, min(FEEDBACK / steps, _MOST_FEEDBACK) * nudge, reach)
+        return _nudged(denoised.velocity, step, features)
+
+    def _features(self, denoised: Denoised, noisy: Tensor, angle: Tensor) -> list[Tensor]:
+        """The last regression's, and those that only the nudge uses, each held to a bounded size.
+
+        Some grow as the square of a field. Unbounded, a nudge along them would feed on itself, and the
+        strongest sample would run away.
+        """
+        frame = self.reading.frame
+        with full_precision(noisy):
+            own = torch.cat([couplings(noisy, angle, frame), sizes(noisy, angle, frame)], 3)
+        bands = [torch.cat(pair, 3) for pair in zip(denoised.features, frame.scales.split(own), strict=True)]
+        return [band * (0.5 + 0.5 * band.square().mean(-1, keepdim=True)).rsqrt() for band in bands]
+
+    def _correlations(self, features: Sequence[Tensor], noisy: Tensor) -> Tensor:
+        """⟨φ z⟩, as (episode, 1, channel, band, feature)."""
+        bands = zip(features, self.reading.frame.scales.split(noisy), strict=True)
+        with full_precision(noisy):
+            means = [(band @ modes[..., None])[..., 0] / modes.shape[-1] for band, modes in bands]
+        return torch.stack(means, 3).mean(1, keepdim=True)
+
+    def _power(self, modes: Tensor) -> Tensor:
+        frame = self.reading.frame
+        return frame.scales.shells.mean(modes.square().mean(1, keepdim=True), frame.live)
+
+
+def _nudged(velocity: Tensor, step: _Step, features: Sequence[Tensor]) -> Tensor:
+    with full_precision(velocity):
+        return GUIDE * velocity - step.reach * predict(features, step.nudge)
+
+
+def _angle(reading: ContextReading, time: float) -> Tensor:
+    live = reading.frame.live
+    return reading.schedule(live.new_full((len(live),), time))[0]
