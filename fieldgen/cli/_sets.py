@@ -56,6 +56,20 @@ def _only_variable(
         raise refusal from None
 
 
+def open_start(
+    names: list[str],
+    variable: list[str] | None,
+    level: float | None,
+    box: Sequence[float] | None,
+    axes: str | None,
+) -> xr.DataArray:
+    """The context's flags apply where they can, since a start may hold only that variable, or one field."""
+    try:
+        return open_fields(names, variable, level, box, axes=axes)
+    except FieldgenError as error:
+        return _only_variable(names, box, None, error)
+
+
 def part(fields: xr.DataArray, role: str) -> xr.DataArray:
     """Of a family's task, the reference is its held-out fields and all else its pool."""
     if "is_reference" not in fields.coords:
@@ -64,11 +78,11 @@ def part(fields: xr.DataArray, role: str) -> xr.DataArray:
     return fields.isel(sample=chosen) if chosen.any() else fields
 
 
-def thinned(context: xr.DataArray, size: int | None) -> xr.DataArray:
-    """The fields that --context-size chooses, from all seasons and hours."""
+def thinned(context: xr.DataArray, size: int | None, in_a_row: bool = False) -> xr.DataArray:
+    """The fields that --context-size chooses, from all seasons and hours, or else the last `in_a_row`."""
     held = context.sizes["sample"]
     if size is None:
         return context
     if not 2 <= size <= held:
         raise FieldgenError(f"--context-size is {size}. Give from 2 to the {held} fields found.")
-    return context.isel(sample=spread_in_time(context, size))
+    return context.isel(sample=slice(-size, None) if in_a_row else spread_in_time(context, size))

@@ -18,6 +18,8 @@ def sample(
     count: Annotated[int, Parameter(name=["-n", "--count"])] = 256,
     season: str | None = None,
     period: str | None = None,
+    length: int | None = None,
+    start: Annotated[list[str] | None, Parameter(consume_multiple=True)] = None,
     report: Path | None = None,
     variable: list[str] | None = None,
     level: float | None = None,
@@ -49,11 +51,15 @@ def sample(
     out
         The file to write: .nc, .zarr or .npy. Needed unless you want only a --report.
     count
-        How many fields to generate, up to 10,000,000.
+        How many fields or sequences to generate, up to 10,000,000.
     season
         Draw only these months of a dated context: initials in a row, such as JJA, or one month.
     period
         Draw the climate of these years, such as 1991-2020, by the context's trend.
+    length
+        Draw sequences of this many steps in time, at the context's own step. They begin with the --season.
+    start
+        Continue from the last fields of these files, as an ensemble forecast of --length steps.
     report
         First test the model on blocks of time that are held out, and write the verdict into this folder.
     variable
@@ -65,7 +71,8 @@ def sample(
     axes
         The context's stored axes in order, such as trajectory,time,x,y, where its file does not name them.
     context_size
-        Use only this many of the context's fields, spread over its seasons and hours. By default all.
+        Use only this many of the context's fields, spread over its seasons and hours, or with --length
+        its last ones. By default all.
     mask_missing
         Mask every cell that is ever missing, and leave out blank fields.
     seed
@@ -90,7 +97,7 @@ def sample(
         Replace an existing output or report.
     """
     from fieldgen import cluster, load
-    from fieldgen.cli._sets import part, thinned
+    from fieldgen.cli._sets import open_start, part, thinned
     from fieldgen.core.outputs import Output, check_separate
     from fieldgen.datasets import open_fields
     from fieldgen.io.paths import expand
@@ -99,7 +106,7 @@ def sample(
 
     if out is None and report is None:
         raise FieldgenError("There is nothing to write. Give --out FILE, --report FOLDER, or both.")
-    inputs = [run, *expand(context)]
+    inputs = [run, *expand([*context, *(start or [])])]
     pages = Output(report, "report", overwrite, inputs) if report else None
     output = Output(out, "file", overwrite, inputs) if out else None
     check_separate(output, pages)
@@ -107,15 +114,18 @@ def sample(
         check_format(output.path)
     generator = load(run, device=device)
     whole = open_fields(context, variable=variable, level=level, box=box, axes=axes)
+    past = open_start(start, variable, level, box, axes) if start else None
     options: dict[str, Any] = {"periodic": periodic, "mask_missing": mask_missing, "quantity": quantity}
     options |= {"tune": tune, "sampler": sampler, "steps": steps, "layers": layers, "loops": loops}
-    fit = generator.fit(thinned(part(whole, "context"), context_size), progress=True, **options)
+    fit = generator.fit(
+        thinned(part(whole, "context"), context_size, length is not None), progress=True, **options
+    )
     with cluster(workers, scheduler):
         if pages:
             test = HeldOutTest.run(fit, whole, count, seed, season=season, period=period)
         if output:
-            fit.write(output, count, seed, season=season, period=period)
-            print(f"Wrote {count} fields to {out}")
+            fit.write(output, count, seed, season=season, period=period, length=length, start=past)
+            print(f"Wrote {count} {f'sequences of {length} ' if length else ''}fields to {out}")
     if pages:
         print(judgement := test.judgement(output.path if output else None))
         with pages.writing() as folder:

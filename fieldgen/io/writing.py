@@ -51,7 +51,9 @@ def _write_numpy(samples: xr.DataArray, path: Path) -> None:
     with path.open("wb") as file:
         header = {"descr": samples.dtype.str, "fortran_order": False, "shape": samples.shape}
         np.lib.format.write_array_header_1_0(file, header)
-        for batch in samples.chunk(dict.fromkeys(samples.dims[1:], -1)).data.to_delayed().ravel():
+        # Only single sequences are cut in time, so the blocks are in the file's order.
+        whole = {dim: -1 for dim in samples.dims[1:] if dim != "time"}
+        for batch in samples.chunk(whole).data.to_delayed().ravel():
             file.write(batch.compute().tobytes())
 
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from contextlib import ExitStack
+from functools import cached_property
 from itertools import product
 from numbers import Integral
 
@@ -14,6 +15,7 @@ from fieldgen.core.errors import FieldgenError, unknown
 from fieldgen.core.progress import progress_bar
 from fieldgen.diffusion import SAMPLERS
 from fieldgen.models import ScoreOperator
+from fieldgen.models.readout.frame import FittedFrame
 
 _SAMPLE_STREAM, _PILOT_STREAM = 0, 1
 
@@ -36,6 +38,7 @@ class Ensemble:
         if steps is not None and (not isinstance(steps, Integral) or steps < 1):
             raise FieldgenError(f"steps is {steps!r}. Give a whole number, 1 or more.")
         self._device, self._shape = context.device, context.shape[2:]
+        self._fitted_to = context, (model.layout.periodic, model.layout.periodic)
         self.batch_size = fields_at_once(context)
         self._pilot_pairs = int(np.clip(2**19 // self._shape[-2:].numel(), 32, 512))
         if model.serves_any_layout:
@@ -54,6 +57,48 @@ class Ensemble:
     def draw(self, seed: int, indices: Sequence[int]) -> np.ndarray:
         """The samples at `indices`, as (field, channel, y, x)."""
         return self._run([_SAMPLE_STREAM, seed], indices)
+
+    @cached_property
+    def gaussian(self) -> FittedFrame:
+        """The Gaussian that best fits the context, which is the shipped model's own frame."""
+        frame = self._reading.frame
+        return frame if isinstance(frame, FittedFrame) else FittedFrame(*self._fitted_to)
+
+    @torch.no_grad()
+    def whiten(self, fields: np.ndarray) -> np.ndarray:
+        """The latents of fields (field, channel, y, x) under that Gaussian."""
+        return self.gaussian.encode(self._sent(fields))[0].cpu().numpy()
+
+    @torch.no_grad()
+    def from_noise(self, noise: np.ndarray, shift: np.ndarray | None = None) -> np.ndarray:
+        """The samples that this noise on the grid gives, with any `shift` added to their latents."""
+        latents = self._flow(noise) + (0 if shift is None else self._sent(shift))
+        return self._reading.frame.decode(latents)[0].cpu().numpy()
+
+    @torch.no_grad()
+    def lacking(self, fields: np.ndarray) -> np.ndarray:
+        """The shift with which `from_noise` gives these very fields from their whitened selves."""
+        latents = self._reading.frame.encode(self._sent(fields))
+        return (latents - self._flow(self.whiten(fields)))[0].cpu().numpy()
+
+    def _flow(self, noise: np.ndarray) -> Tensor:
+        if self.sampler != "multistep":
+            raise FieldgenError(
+                f"A sequence carries its past in the sampler's first noise, which {self.sampler} forgets. "
+                "Pass --sampler multistep."
+            )
+        values = self._sent(noise)
+        if self.gaussian is self._reading.frame:  # Its sampler takes its noise as modes.
+            values = self.gaussian.scales.basis.to_modes(values).view(values.shape)
+        with mixed_precision(self._device):
+            batches = values.split(self.batch_size, 1)
+            latents = torch.cat([self._integrate(batch.clone) for batch in batches], 1)
+        if not latents.isfinite().all():
+            raise FieldgenError("The samples grew without bound. Take more steps.")
+        return latents
+
+    def _sent(self, fields: np.ndarray) -> Tensor:
+        return send(torch.from_numpy(fields)[None], self._device)
 
     def pilot(self) -> np.ndarray:
         """Samples for calibration, in pairs with opposite noise, which steadies their statistics."""

@@ -86,15 +86,20 @@ class Generator:
         *,
         season: str | None = None,
         period: Period | None = None,
+        length: int | None = None,
+        start: ArrayLike | None = None,
         **options: Any,
     ) -> xr.DataArray:
         """Draw `n` fields from the distribution that `context` comes from, in its units and on its own grid.
 
         Samples from dated fields follow their cycles and trend, and have the coordinate `month`.
         `season`, such as "JJA" or "July", and `period`, such as (1991, 2020), choose their months and years.
+        With a `length` they are sequences, (sample, time, [channel,] y, x), at the context's step in time.
+        They begin with the season, or continue from the last fields of `start`.
         The context and the `options` are those of `fit`.
         """
-        return self.fit(context, **options).sample(n, seed, season=season, period=period)
+        fit = self.fit(context, **options)
+        return fit.sample(n, seed, season=season, period=period, length=length, start=start)
 
     def save(
         self,
@@ -108,9 +113,10 @@ class Generator:
         **options: Any,
     ) -> Path:
         """Write what `sample` would return for the `options` to a .nc, .zarr or .npy file, in flat memory."""
-        output = Output(out, overwrite=overwrite, inputs=[getattr(context, "encoding", {}).get("source")])
+        inputs = [getattr(each, "encoding", {}).get("source") for each in (context, options.get("start"))]
+        output = Output(out, overwrite=overwrite, inputs=inputs)
         check_format(output.path)
-        occasion = {name: options.pop(name, None) for name in ("season", "period")}
+        occasion = {name: options.pop(name, None) for name in ("season", "period", "length", "start")}
         return self.fit(context, progress=progress, **options).write(output, n, seed, **occasion)
 
     def reconstruct(

@@ -1,6 +1,7 @@
 """Have a model read the anomalies of a record."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import cached_property
 from typing import NamedTuple
 
@@ -32,6 +33,29 @@ class ModelDrawer(NamedTuple):
     def draw(self, seed: int, indices: Sequence[int]) -> np.ndarray:
         drawn = self.ensemble.draw(seed, indices)
         return self.flow.velocity(drawn, seed, indices) if self.flow else drawn
+
+    def whiten(self, anomalies: np.ndarray) -> np.ndarray:
+        """The latents of the context's Gaussian, which are near the noise that gives these fields."""
+        return self.ensemble.whiten(self.flow.vorticity(anomalies) if self.flow else anomalies)
+
+    def lacking(self, anomalies: np.ndarray) -> np.ndarray:
+        """The shift with which `from_noise` gives these very fields from their whitened selves."""
+        return self.ensemble.lacking(self.flow.vorticity(anomalies) if self.flow else anomalies)
+
+    def from_noise(
+        self,
+        noise: np.ndarray,
+        shift: np.ndarray | None,
+        seed: int,
+        numbers: Sequence[int],
+        last: np.ndarray | None,
+    ) -> np.ndarray:
+        """Fields of the sequences with these `numbers`. Each keeps one mean flow, that of any `last`."""
+        drawn = self.ensemble.from_noise(noise, shift)
+        if self.flow is None:
+            return drawn
+        flow = self.flow if last is None else replace(self.flow, means=np.tile(last.mean((1, 2)), (2, 1)))
+        return flow.velocity(drawn, seed, numbers)
 
     def pilot(self) -> np.ndarray:
         parts, size = [self.ensemble.pilot()], self.ensemble.batch_size

@@ -2,10 +2,11 @@
 
 import copy
 import math
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import replace
 from functools import partial
+from itertools import accumulate, pairwise, product
 from numbers import Integral
 from pathlib import Path
 from typing import Any, Self, cast
@@ -32,9 +33,11 @@ from fieldgen.sampling.context import Context
 from fieldgen.sampling.options import Options
 from fieldgen.sampling.record.dates import Occasion, Period
 from fieldgen.sampling.record.record import Record
-from fieldgen.sampling.record.sampler import RecordSampler, Samples
+from fieldgen.sampling.record.sampler import RecordSampler
 from fieldgen.sampling.record.survey import Survey, fingerprint
+from fieldgen.sampling.sequences import Sequencer
 
+_CONTINUED = "Synthetic fields that continue from given ones, by a step that was fitted to the context."
 _MOST_FIELDS_WATCHED = 32
 _VALUES_A_CHUNK, _FEWEST_CHUNKS = 2**18, 32
 
@@ -59,6 +62,7 @@ class FittedContext:
         self.fields, self.description, self.survey, self.model, self.most, _ = self._context = context
         self.options, self.run, self.device, self.token, self.progress = options, run, device, token, progress
         self._whole, self._samplers, self._cellwise = whole, dict[bool, RecordSampler](), list[Record]()
+        self._sequencer = Sequencer(self.survey)
 
     def given_as(self, description: Description, progress: bool) -> Self:
         """This fit and all its work, for the same fields that came on the axes of another `description`."""
@@ -100,10 +104,17 @@ class FittedContext:
         return self._sampler(occasion).shown(occasion)
 
     def sample(
-        self, n: int = 256, seed: int = 0, *, season: str | None = None, period: Period | None = None
+        self,
+        n: int = 256,
+        seed: int = 0,
+        *,
+        season: str | None = None,
+        period: Period | None = None,
+        length: int | None = None,
+        start: Any = None,
     ) -> xr.DataArray:
-        """Draw `n` fields, on the context's own grid. The arguments are those of `Generator.sample`."""
-        with self._lazily(n, seed, Occasion.parse(season, period)) as samples:
+        """Draw `n` fields or sequences, on the context's own grid, as `Generator.sample` does."""
+        with self._lazily(n, seed, Occasion.parse(season, period), length, start) as samples:
             return self.description.axes.restore(samples.compute())
 
     def write(
@@ -114,12 +125,14 @@ class FittedContext:
         *,
         season: str | None = None,
         period: Period | None = None,
+        length: int | None = None,
+        start: Any = None,
     ) -> Path:
         """Write what `sample` would return, in flat memory. Interrupted work is resumed."""
         with (
             output.writing() as path,
             checkpoints_for(output) as checkpoints,
-            self._lazily(n, seed, Occasion.parse(season, period), checkpoints) as samples,
+            self._lazily(n, seed, Occasion.parse(season, period), length, start, checkpoints) as samples,
         ):
             check_room(samples, path, checkpoints)
             write_fields(samples, path, self.description.file_axes, output.path.suffix)
@@ -163,46 +176,61 @@ class FittedContext:
 
     @contextmanager
     def _lazily(
-        self, n: int, seed: int, occasion: Occasion, checkpoints: Checkpoints | None = None
+        self,
+        n: int,
+        seed: int,
+        occasion: Occasion,
+        length: int | None,
+        start: Any,
+        checkpoints: Checkpoints | None = None,
     ) -> Iterator[xr.DataArray]:
         """Yield canonical samples as a dask array, whose chunks are drawn in order when first read."""
-        if not isinstance(n, Integral) or not 1 <= n <= MOST_SAMPLES:
-            raise FieldgenError(f"n is {n!r}. Ask for a whole number of samples, from 1 to {MOST_SAMPLES:,}.")
+        _check_counts(n, length, start)
         check_seed(seed)
-        sampler = self._sampler(occasion)
-        samples, misfit, shape = sampler.samples(occasion), self._misfit(occasion), self.fields.shape[1:]
-        ensemble = cast(ModelDrawer, samples.drawer).ensemble
-
-        # Many chunks, so that workers can share them, of whole batches, so that no sample depends on that.
+        sampler, shape = self._sampler(occasion), self.fields.shape[1:]
+        job: tuple[Any, ...] = self.token, repr(occasion), seed
+        if length is None:
+            samples = sampler.samples(occasion)
+            draw, coords = samples.draw, samples.coordinates(n)
+        else:
+            arguments = sampler, self.description, occasion, length, start, self.progress
+            sequences, times = self._sequencer.sequences(*arguments)
+            samples, draw, coords = sequences.samples, sequences.draw, {"time": times.variable}
+            job += (tokenize(times.values, sequences.start),)
+        ensemble, misfit = cast(ModelDrawer, samples.drawer).ensemble, self._misfit(occasion)
         size, values = ensemble.batch_size, math.prod(shape)
-        chunk = size * max(1, min(_VALUES_A_CHUNK // (size * values), n // (size * _FEWEST_CHUNKS)))
-        ranges = [range(start, min(start + chunk, n)) for start in range(0, n, chunk)]
-        checkpoints = (
-            checkpoints.for_job(self.token, repr(occasion), seed) if checkpoints and ranges[1:] else None
-        )
+        chunks, ranges = _pieces(n, length, size, values)
+        checkpoints = checkpoints.for_job(*job) if checkpoints and ranges[1:] else None
 
         def seen(drawn: np.ndarray) -> None:
             if misfit:
                 misfit.watch(drawn)
             advance(len(drawn))
 
+        def block(block_id: tuple[int, ...]) -> np.ndarray:
+            place = block_id[: len(chunks)]
+            drawn = piece(int(np.ravel_multi_index(place, list(map(len, chunks)))))
+            return drawn.reshape(*(sizes[at] for sizes, at in zip(chunks, place, strict=True)), *shape)
+
         with (
-            progress_bar("Sampling", n, self.progress) as advance,
+            progress_bar("Sampling", ranges[-1].stop, self.progress) as advance,
             dask.config.set(scheduler="synchronous"),
             side_by_side(self.device, len(ranges), values) as threads,
-            map_by_number(partial(_draw, samples, size, seed), ranges, checkpoints, threads, seen) as piece,
+            map_by_number(partial(_draw, draw, size, seed), ranges, checkpoints, threads, seen) as piece,
         ):
             lazy = dask.array.map_blocks(
-                lambda block_id: piece(block_id[0]).reshape(-1, *shape),
-                chunks=dask.array.core.normalize_chunks((chunk, *shape), (n, *shape)),
-                meta=np.empty((0,) * self.fields.ndim, sampler.record.dtype),
+                block,
+                chunks=(*chunks, *((side,) for side in shape)),
+                meta=np.empty((0,) * (len(chunks) + len(shape)), sampler.record.dtype),
                 name="samples",
             )
             labelled = self._labelled(lazy, f"{ensemble.sampler}, seed {seed}", sampler.describe())
-            yield labelled.assign_coords(samples.coordinates(n))
+            yield labelled.assign_coords(coords).assign_attrs(
+                {} if start is None else {"comment": _CONTINUED}
+            )
 
     def _labelled(self, values: dask.array.Array, how: str, processing: str) -> xr.DataArray:
-        """Give samples the context's grid and units. They are snapshots, so they have no times."""
+        """Give samples, or sequences if they have an axis more, the context's grid and units."""
         fields, options = self.fields, self.options
         coords = {name: value.variable for name, value in fields.coords.items() if "sample" not in value.dims}
         model = self.run["model"] + (f" tuned for {options.tune} steps" if options.tune else "")
@@ -217,10 +245,37 @@ class FittedContext:
             key: text for key, text in (("quantity", options.quantity), ("processing", processing)) if text
         }
         name = self.run["family"]["variable"] if fields.name in (None, "fields") else fields.name
-        return xr.DataArray(values, coords, fields.dims, name, attrs).drop_encoding()
+        dims = ("sample", *["time"] * (values.ndim - fields.ndim), *fields.dims[1:])
+        return xr.DataArray(values, coords, dims, name, attrs).drop_encoding()
 
 
-def _draw(samples: Samples, size: int, seed: int, indices: range) -> np.ndarray:
-    return np.concatenate(
-        [samples.draw(seed, indices[at : at + size]) for at in range(0, len(indices), size)]
-    )
+def _check_counts(n: int, length: int | None, start: Any) -> None:
+    if not isinstance(n, Integral) or not 1 <= n <= MOST_SAMPLES:
+        raise FieldgenError(f"n is {n!r}. Ask for a whole number of samples, from 1 to {MOST_SAMPLES:,}.")
+    if length is not None and (not isinstance(length, Integral) or not 1 <= length <= MOST_SAMPLES):
+        raise FieldgenError(
+            f"length is {length!r}. Give a whole number of steps, from 1 to {MOST_SAMPLES:,}."
+        )
+    if start is not None and length is None:
+        raise FieldgenError(
+            "A start needs a number of steps to follow it. Give --length (in Python, length=)."
+        )
+
+
+def _pieces(
+    n: int, length: int | None, size: int, values: int
+) -> tuple[tuple[tuple[int, ...], ...], list[range]]:
+    """The chunks along `sample` and any `time`, and the numbers of the fields in each.
+
+    There are many, so that workers can share them. Each holds whole sequences, or a part of one.
+    """
+    total = n * (length or 1)
+    most = size * max(1, min(_VALUES_A_CHUNK // (size * values), total // (size * _FEWEST_CHUNKS)))
+    sizes, shape = ((most,), (n,)) if length is None else ((max(1, most // length), most), (n, length))
+    chunks = dask.array.core.normalize_chunks(sizes, shape)
+    ends = accumulate(map(math.prod, product(*chunks)), initial=0)
+    return chunks, [range(*pair) for pair in pairwise(ends)]
+
+
+def _draw(draw: Callable[[int, range], np.ndarray], size: int, seed: int, indices: range) -> np.ndarray:
+    return np.concatenate([draw(seed, indices[at : at + size]) for at in range(0, len(indices), size)])

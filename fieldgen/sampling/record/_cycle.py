@@ -138,6 +138,11 @@ class Cycle:
         fields[:, self.rooted] **= 3
         return fields
 
+    def remove(self, fields: np.ndarray, dates: Dates | None) -> np.ndarray:
+        """The inverse of `restore`."""
+        offset, gain = self.affine(dates)
+        return ((self._compress(fields.copy()) - offset) / gain).astype(np.float32)
+
     def affine(self, dates: Dates | None) -> tuple[np.ndarray, np.ndarray]:
         """A field, or its cube root where `rooted`, is offset + gain × what a generator draws."""
         if dates is None:

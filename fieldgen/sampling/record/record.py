@@ -79,6 +79,14 @@ class Record:
         """A generator's samples, given the cycles and the trend of their dates."""
         return self.cycle.restore(anomalies, self._covered(dates)) if self.cycle else anomalies
 
+    def without_cycle(self, fields: np.ndarray, dates: Dates | None) -> np.ndarray:
+        """The inverse of `with_cycle`."""
+        return self.cycle.remove(fields, self._covered(dates)) if self.cycle else fields
+
+    def encode(self, fields: np.ndarray) -> np.ndarray:
+        """From the variables to the generator's channels."""
+        return self._recoding.encode(fields)
+
     def decode(self, drawn: np.ndarray) -> np.ndarray:
         """From the generator's channels to the variables, within their bounds."""
         return self.bounds(self._recoding.decode(drawn)).astype(self.dtype)

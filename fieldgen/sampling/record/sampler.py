@@ -9,7 +9,7 @@ import xarray as xr
 
 from fieldgen.fields.subsets import GOLDEN
 from fieldgen.sampling.record._calibration import Calibration
-from fieldgen.sampling.record.dates import Occasion, Timetable
+from fieldgen.sampling.record.dates import Dates, Occasion, Timetable
 from fieldgen.sampling.record.record import Record
 from fieldgen.sampling.record.survey import VALUES_AT_ONCE
 
@@ -57,7 +57,7 @@ class _Season(NamedTuple):
 class Samples:
     """The endless sequence of an occasion's fields, for any seed. It can be sent to another process."""
 
-    _record: Record
+    record: Record
     _timetable: Timetable | None
     _seasons: list[_Season]
 
@@ -66,15 +66,38 @@ class Samples:
         """One of the generators."""
         return self._seasons[0].drawer
 
+    def drawer_of(self, month: int) -> Drawer:
+        return next(season.drawer for season in self._seasons if month in season.months)
+
+    @property
+    def months(self) -> Months:
+        """Those that the generators serve."""
+        return sum((season.months for season in self._seasons), ())
+
     def draw(self, seed: int, indices: Sequence[int]) -> np.ndarray:
         """The samples at `indices`, as (field, channel, y, x)."""
-        record, places = self._record, np.asarray(indices)
+        places = np.asarray(indices)
         dates = self._timetable(places) if self._timetable else None
-        months = np.zeros_like(places) if dates is None else dates.month
-        drawn = np.empty((len(places), *record.survey.low.shape), np.float32)
-        for season in self._seasons:
-            if (own := np.isin(months, season.months)).any():
-                drawn[own] = season.drawer.draw(seed, places[own].tolist())
+        return self.finish(
+            self.by_season(dates, places, lambda drawer, own: drawer.draw(seed, own.tolist())), dates
+        )
+
+    def by_season(
+        self, dates: Dates | None, items: np.ndarray, work: Callable[[Drawer, np.ndarray], np.ndarray]
+    ) -> np.ndarray:
+        """Have each generator `work` on the items of its months, and join the results in the items' order."""
+        months = np.zeros(len(items), int) if dates is None else dates.month
+        places = [np.flatnonzero(np.isin(months, season.months)) for season in self._seasons]
+        found = [
+            work(season.drawer, items[own])
+            for season, own in zip(self._seasons, places, strict=True)
+            if own.size
+        ]
+        return np.concatenate(found, dtype=np.float32)[np.concatenate(places).argsort()]
+
+    def finish(self, drawn: np.ndarray, dates: Dates | None) -> np.ndarray:
+        """Give what the generators drew the cycles of its dates, and the record's values and bounds."""
+        record, months = self.record, np.zeros(len(drawn), int) if dates is None else dates.month
         drawn, trend = record.with_cycle(drawn, dates), np.broadcast_to(record.trend(dates), drawn.shape[:2])
         for part in (part for season in self._seasons for part in season.parts):
             due = np.flatnonzero(np.isin(months, part.months))
