@@ -15,11 +15,12 @@ from fieldgen.fields import describe
 from fieldgen.io.stations import TableFormat
 from fieldgen.io.writing import check_format
 from fieldgen.models.run_folder import find_run
-from fieldgen.sampling.context import check_context
+from fieldgen.sampling.context import check_context, check_memory
 from fieldgen.sampling.fitted import FittedContext
 from fieldgen.sampling.options import Options
 from fieldgen.sampling.reconstruction import Reconstructor
 from fieldgen.sampling.record.dates import Period
+from fieldgen.sampling.record.sampler import most_shown
 from fieldgen.sampling.record.survey import fingerprint
 
 
@@ -68,6 +69,7 @@ class Generator:
         """
         chosen = Options(**options)
         fields, description = describe(context, chosen.periodic)
+        check_memory(fields[: most_shown(fields.shape)].shape)  # The fingerprint reads every field.
         token = tokenize(self._token, repr(chosen), fingerprint(fields))
         fit = self._last_fit
         if fit is None or fit.token != token:

@@ -62,7 +62,7 @@ class FittedContext:
         self.fields, self.description, self.survey, self.model, self.most, _ = self._context = context
         self.options, self.run, self.device, self.token, self.progress = options, run, device, token, progress
         self._whole, self._samplers, self._cellwise = whole, dict[bool, RecordSampler](), list[Record]()
-        self._sequencer = Sequencer(self.survey)
+        self._sequencers: dict[RecordSampler, Sequencer] = {}
 
     def given_as(self, description: Description, progress: bool) -> Self:
         """This fit and all its work, for the same fields that came on the axes of another `description`."""
@@ -193,8 +193,10 @@ class FittedContext:
             samples = sampler.samples(occasion)
             draw, coords = samples.draw, samples.coordinates(n)
         else:
-            arguments = sampler, self.description, occasion, length, start, self.progress
-            sequences, times = self._sequencer.sequences(*arguments)
+            if sampler not in self._sequencers:
+                self._sequencers[sampler] = Sequencer(self.survey, sampler)
+            arguments = self.description, occasion, length, start, self.progress
+            sequences, times = self._sequencers[sampler].sequences(*arguments)
             samples, draw, coords = sequences.samples, sequences.draw, {"time": times.variable}
             job += (tokenize(times.values, sequences.start),)
         ensemble, misfit = cast(ModelDrawer, samples.drawer).ensemble, self._misfit(occasion)

@@ -9,8 +9,9 @@ from scipy.signal import lfilter
 import fieldgen
 from fieldgen import FieldgenError
 from fieldgen.core import devices
+from fieldgen.fields.cadence import Cadence
 from fieldgen.models.readout.frame import FittedFrame
-from fieldgen.sampling.sequences import Cadence, Step
+from fieldgen.sampling.sequences import Step
 
 pytestmark = pytest.mark.filterwarnings("ignore:The model does not serve", "ignore:The context.*edges")
 GRID = {"lat": np.linspace(46, 43.5, 6), "lon": np.linspace(2, 5.5, 8)}
@@ -58,7 +59,7 @@ def spring():
 def test_a_long_run_is_standard_normal_noise_with_the_records_memory():
     step, frame = step_of(persistent(800)[None], (False, False))
     noise = run(step, 3650, np.random.default_rng(0))
-    for part in (noise[:1800], noise[1800:]):
+    for part in (noise[:1800], noise[-1800:]):
         assert part.mean() == pytest.approx(0, abs=0.05)
         np.testing.assert_allclose(np.cov(part.reshape(1800, -1).T), np.eye(48), atol=0.25)
         assert part.var() == pytest.approx(1, abs=0.05)

@@ -147,6 +147,14 @@ class RecordSampler:
         )
         return other
 
+    def showing(self, count: int) -> Self:
+        """One that shows its generators only `count` fields, if that is far fewer."""
+        if 2 * count > self._most:
+            return self
+        other = self.refitted(self.record, self._make)
+        other._most = count
+        return other
+
     def samples(self, occasion: Occasion) -> Samples:
         record, timetable = self.record, None
         occasion.check(record.dates)

@@ -1,5 +1,6 @@
 """Fit the step to a record's anomalies, and calibrate it on a pilot of the model."""
 
+import math
 from typing import cast
 
 import numpy as np
@@ -7,28 +8,63 @@ import torch
 
 from fieldgen.core.errors import FieldgenError
 from fieldgen.core.progress import progress_bar
+from fieldgen.fields.cadence import Cadence, check_pairs
 from fieldgen.models.readout.frame import FittedFrame
 from fieldgen.sampling._reader import ModelDrawer
+from fieldgen.sampling.record.record import Record
 from fieldgen.sampling.record.sampler import Samples
 from fieldgen.sampling.record.survey import VALUES_AT_ONCE
-from fieldgen.sampling.sequences.cadence import Cadence, check_pairs
 from fieldgen.sampling.sequences.step import Step
 
 _MOST_VALUES, _FEWEST_FIELDS = 2**23, 16
 """The step is fitted to the record's last fields, up to this many values."""
 _PILOT_VALUES, _FEWEST_IN_PILOT, _MOST_IN_PILOT, _PILOT_RUN = 2**17, 2, 256, 8
 _MOST_SLOWING = 2.0
+_MOST_COMPARED, _UNLIKE = 256, 0.3
+"""Fields are unlike if their anomalies have a lower correlation than this."""
 _LEAST_LIKENESS = 0.1
 """The correlation that neighbours need, for fields with no times to be taken as in order."""
 _PILOT_SEED = 0
+
+
+def independent_fields(record: Record, cadence: Cadence) -> int:
+    """How many fields of the record lie far enough apart to be unlike each other.
+
+    A model that is shown more takes their likeness for fixed patterns, and its sequences replay the record.
+    Fields with no times whose neighbours are unlike are refused, since nothing says that they are in order.
+    """
+    fields, (order, labels) = record.survey.fields, _in_order(cadence)
+    count = int(np.clip(VALUES_AT_ONCE // record.survey.low.size, _FEWEST_FIELDS, _MOST_COMPARED))
+    order, labels = order[-count:], labels[-count:]
+    values = record.without_cycle(record.survey.read(order), record.dates and record.dates[order])
+    values = np.nan_to_num(values - values.mean(0, dtype=float))
+    values /= np.sqrt(np.square(values).sum((0, 2, 3), keepdims=True)) + 1e-30
+    products = np.tensordot(values, values, ((1, 2, 3), (1, 2, 3)))
+    sizes = products.diagonal()
+    likeness = 1 - (sizes[:, None] + sizes - 2 * products) * (len(sizes) - 1) / (2 * sizes.sum() + 1e-30)
+    by_lag = [likeness.diagonal(lag)[labels[lag:] == labels[:-lag]] for lag in range(1, len(sizes))]
+    means = [each.mean() for each in by_lag if each.size]
+    if "time" not in fields.coords and means[0] < max(_LEAST_LIKENESS, len(by_lag[0]) ** -0.5):
+        raise FieldgenError(
+            "The context has no order in time: it has no times, and neighbouring fields are hardly more "
+            f"alike than any others (a correlation of {means[0]:.2f}). Give consecutive fields, or a time "
+            "coordinate."
+        )
+    apart = 1 + int(np.argmax(np.append(means, 0) < _UNLIKE))
+    return max(2, sum(math.ceil(len(run) / apart) for run in cadence.runs))
+
+
+def _in_order(cadence: Cadence) -> tuple[np.ndarray, np.ndarray]:
+    """The places of the fields that have a neighbour, and the number of each one's run."""
+    runs = [run for run in cadence.runs if len(run) > 1]
+    return np.concatenate(runs), np.repeat(np.arange(len(runs)), [len(run) for run in runs])
 
 
 def fit_step(samples: Samples, cadence: Cadence, progress: bool) -> Step:
     """The step of the record's fields in the months that these samples' generators serve."""
     record, fields = samples.record, samples.record.survey.fields
     months = record.dates.month if record.dates else np.zeros(len(fields), int)
-    order = np.concatenate(cadence.runs)
-    labels = np.repeat(np.arange(len(cadence.runs)), [len(run) for run in cadence.runs])
+    order, labels = _in_order(cadence)
     places = np.flatnonzero(np.isin(months[order], samples.months))
     places = places[-max(_MOST_VALUES // record.survey.low.size, _FEWEST_FIELDS) :]
     breaks = np.flatnonzero((np.diff(places) > 1) | (np.diff(labels[places]) > 0)) + 1
@@ -45,8 +81,6 @@ def fit_step(samples: Samples, cadence: Cadence, progress: bool) -> Step:
             )
             advance(len(chosen))
     runs, drawer = np.split(np.concatenate(parts), breaks), of_model(samples.drawer)
-    if "time" not in fields.coords:
-        _check_order(drawer.ensemble.gaussian, runs)
     return _calibrated(Step(drawer.ensemble.gaussian, runs), drawer)
 
 
@@ -62,19 +96,6 @@ def _coloured(frame: FittedFrame, latents: np.ndarray) -> np.ndarray:
         .cpu()
         .numpy()
     )
-
-
-def _check_order(frame: FittedFrame, runs: list[np.ndarray]) -> None:
-    """Only the fields themselves can tell whether an array with no times is a sequence."""
-    fields = [_coloured(frame, run[:_MOST_IN_PILOT]) for run in runs if len(run) > 1]
-    changes = np.concatenate([np.square(np.diff(run, axis=0)).mean((1, 2, 3)) for run in fields])
-    likeness = 1 - changes.mean() / (2 * np.concatenate(fields).var(0, ddof=1).mean())
-    if likeness < max(_LEAST_LIKENESS, 1 / np.sqrt(len(changes))):
-        raise FieldgenError(
-            "The context has no order in time: it has no times, and neighbouring fields are hardly more "
-            f"alike than any others (a correlation of {likeness:.2f}). Give consecutive fields, or a time "
-            "coordinate."
-        )
 
 
 def _calibrated(step: Step, drawer: ModelDrawer) -> Step:

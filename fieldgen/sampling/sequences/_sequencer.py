@@ -1,44 +1,34 @@
 """From what a user asks for to sequences that are ready to draw."""
 
-from functools import cached_property
 from typing import Any
 
 import xarray as xr
 
 from fieldgen.core.errors import FieldgenError
 from fieldgen.fields import Description
+from fieldgen.fields.cadence import Cadence
 from fieldgen.sampling.record.dates import Dates, Occasion
 from fieldgen.sampling.record.sampler import Months, RecordSampler
 from fieldgen.sampling.record.survey import Survey
 from fieldgen.sampling.sequences._drawing import Sequences, Start
-from fieldgen.sampling.sequences._fitting import fit_step, of_model
+from fieldgen.sampling.sequences._fitting import fit_step, independent_fields, of_model
 from fieldgen.sampling.sequences._start import read_start
 from fieldgen.sampling.sequences._times import covered_dates, time_axis
-from fieldgen.sampling.sequences.cadence import Cadence
 from fieldgen.sampling.sequences.step import Step
 
 
 class Sequencer:
     """The sequences of one record. A step is fitted to the seasons that they pass through, and then kept."""
 
-    def __init__(self, survey: Survey) -> None:
-        self._survey, self._steps = survey, dict[Months, Step]()
-
-    @cached_property
-    def cadence(self) -> Cadence:
-        return Cadence.of(self._survey.fields)
+    def __init__(self, survey: Survey, sampler: RecordSampler) -> None:
+        self._survey, self._cadence, self._steps = survey, Cadence.of(survey.fields), dict[Months, Step]()
+        self._sampler = sampler.showing(independent_fields(sampler.record, self._cadence))
 
     def sequences(
-        self,
-        sampler: RecordSampler,
-        description: Description,
-        occasion: Occasion,
-        length: int,
-        start: Any,
-        progress: bool,
+        self, description: Description, occasion: Occasion, length: int, start: Any, progress: bool
     ) -> tuple[Sequences, xr.DataArray]:
         """They come with their times."""
-        record, cadence, dates = sampler.record, self.cadence, None
+        record, cadence, dates = self._sampler.record, self._cadence, None
         occasion.check(record.dates)
         past, last = (None, None) if start is None else read_start(start, self._survey, description, cadence)
         times = time_axis(self._survey.fields, cadence, length, occasion, last)
@@ -52,7 +42,7 @@ class Sequencer:
             dates = covered_dates(times, record.dates, terms.trend)
             if occasion.months or terms.harmonics or terms.months:
                 occasion = Occasion(tuple(sorted(set(dates.month.tolist()))), occasion.years)
-        samples = sampler.samples(occasion)
+        samples = self._sampler.samples(occasion)
         if samples.months not in self._steps:
             self._steps[samples.months] = fit_step(samples, cadence, progress)
         if past is not None:

@@ -8,10 +8,10 @@ import xarray as xr
 
 from fieldgen.core.errors import FieldgenError
 from fieldgen.fields import Description, as_fields, has_dates, refuse_outliers
+from fieldgen.fields.cadence import Cadence, trajectories
 from fieldgen.fields.own_axes import file_axes
 from fieldgen.fields.units import convert
 from fieldgen.sampling.record.survey import Survey, read
-from fieldgen.sampling.sequences.cadence import Cadence, trajectories
 
 _MOST_VALUES, _FEWEST_KEPT, _MOST_KEPT = 2**18, 4, 128
 _OFF_BY = 0.05

@@ -8,8 +8,8 @@ import xarray as xr
 
 from fieldgen.core.errors import FieldgenError
 from fieldgen.fields import has_dates
+from fieldgen.fields.cadence import Cadence, months_later
 from fieldgen.sampling.record.dates import Dates, Occasion, month_names
-from fieldgen.sampling.sequences.cadence import Cadence, months_later
 
 _SECONDS_A_YEAR = 365.25 * 86400
 
