@@ -143,7 +143,7 @@ def test_files_hold_the_same_sequences_whatever_the_batch(generator, spring, cli
     flags = ["--context", tmp_path / "context.nc", "--start", tmp_path / "start.nc", "--steps", 2]
     assert cli("sample", *flags, "--length", 7, "-n", 2, "--out", tmp_path / "out.nc")[0] == 0
     with xr.open_dataarray(tmp_path / "out.nc") as written:
-        assert written.attrs["units"] == "degC" and xr.infer_freq(written.time) == "D"
+        assert (written.attrs["units"], xr.infer_freq(written.time)) == ("degC", "D")
         xr.testing.assert_allclose(written, expected, atol=1e-3)
     monkeypatch.setitem(devices._CELLS_AT_ONCE, "cpu", 3 * 48)
     fieldgen.load().save(spring, tmp_path / "out.npy", 2, length=7, start=spring[10], **FAST)
