@@ -2,11 +2,13 @@
 
 import math
 import sys
+from collections.abc import Iterable
 from numbers import Real
 from typing import Any
 
 import numpy as np
 
+from fieldgen.core.arrays import is_tensor
 from fieldgen.core.errors import FieldgenError
 
 # A numpy array or a torch tensor. torch is imported only when it is needed, as that takes seconds.
@@ -20,10 +22,19 @@ def library_of(fields: Fields) -> Any:
 
 
 def is_tracked(tensor: Fields) -> bool:
-    """Whether autograd follows a tensor, backwards or forwards."""
-    torch = library_of(tensor)
+    """Whether it is a tensor that autograd follows, backwards or forwards."""
+    if (torch := library_of(tensor)) is np:
+        return False
     backwards = tensor.requires_grad and torch.is_grad_enabled()
     return backwards or torch.autograd.forward_ad.unpack_dual(tensor).tangent is not None
+
+
+def tracking(fields: Fields, parameters: Iterable[Any]) -> Fields:
+    """The fields, which become a tensor if autograd follows one of the parameters."""
+    tracked = next(filter(is_tracked, parameters), None)
+    if tracked is None or is_tensor(fields):
+        return fields
+    return library_of(tracked).as_tensor(fields.copy(), device=tracked.device)
 
 
 def norm(fields: Fields) -> Fields:
@@ -51,6 +62,18 @@ def as_fields(given: Fields, noun: str) -> Fields:
     return fields.astype(dtype, copy=False) if library is np else fields.to(dtype)
 
 
+def as_number(value: Any) -> Any:
+    """The number in a tensor that has no axes. All else is left as it is."""
+    return value.detach().item() if is_tensor(value) and value.ndim == 0 else value
+
+
+def check_constant(**numbers: Any) -> None:
+    """Refuse, by name, any that is a tensor."""
+    for name, value in numbers.items():
+        if any(map(is_tensor, value if isinstance(value, list | tuple) else [value])):
+            raise FieldgenError(f"{name} is a tensor, but no gradient reaches it. Give a plain number.")
+
+
 def check_finite(**numbers: Any) -> None:
     """Refuse, by name, any that is not a finite number."""
     _check(numbers, "", lambda value: True)
@@ -67,13 +90,15 @@ def check_not_negative(**numbers: Any) -> None:
 
 
 def _check(numbers: dict[str, Any], bound: str, holds: Any) -> None:
-    for name, value in numbers.items():
+    for name, given in numbers.items():
+        value = as_number(given)
         if not (isinstance(value, Real) and math.isfinite(value) and holds(value)):
             raise FieldgenError(f"{name} is {value!r}. It must be a finite number{bound}.")
 
 
 def as_sides(length: Any) -> tuple[float, float]:
     """A domain's sides (y, x), from one or two."""
+    check_constant(length=length)
     if np.shape(length) not in ((), (2,)):
         raise FieldgenError(f"length is {length}. Give one side, or two in the order (y, x).")
     sides = np.ravel(length).tolist()

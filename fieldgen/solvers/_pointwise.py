@@ -1,7 +1,7 @@
 """Record a pointwise function as a list of operations, which each back end then runs in its own way.
 
-The function is called once, with `Term`s in place of fields. Its numbers are kept apart from its operations,
-so functions that differ only in their numbers share one piece of compiled code.
+The function is called with `Term`s in place of fields. Its numbers are kept apart from its operations, so
+functions that differ only in their numbers share one piece of compiled code.
 """
 
 from collections.abc import Callable, Sequence
@@ -12,12 +12,15 @@ from typing import Any
 import numpy as np
 
 from fieldgen.core.errors import FieldgenError
+from fieldgen.solvers._arrays import as_number
+from fieldgen.solvers._parameters import USE_TORCH
 
 # The numpy functions that a pointwise function may call, besides its arithmetic.
 FUNCTIONS = ("absolute", "sqrt", "exp", "log", "sin", "cos", "tanh", "minimum", "maximum", "power")
 OPERATIONS = ("add", "subtract", "multiply", "divide", "negative", *FUNCTIONS)
 _LARGEST_UNROLLED_POWER = 16
-_ALLOWED = f"Use arithmetic, real numbers and numpy's {', '.join(FUNCTIONS)}."
+_NOISE = "For noise, give the equation forcing=RandomForcing(...)."
+_ALLOWED = f"Use arithmetic, real numbers and numpy's {', '.join(FUNCTIONS)}. {_NOISE}"
 
 
 @dataclass(frozen=True)
@@ -42,24 +45,41 @@ class Program:
         return [values[index] for index in self.results]
 
 
-def record(function: Callable[..., Any], inputs: int) -> tuple[Program, tuple[float, ...]]:
-    """The operations and the numbers of a function of `inputs` fields."""
+def apply(library: Any, name: str, *arguments: Any) -> Any:
+    """Carry out one operation in numpy or torch."""
+    return getattr(library, "pow" if name == "power" else name)(*arguments)
+
+
+def record(function: Callable[..., Any], inputs: int) -> tuple[Program, list[Any]]:
+    """The operations and the numbers, which may be tensors, of a function of `inputs` fields."""
+    (program, constants), (again, others) = _record(function, inputs), _record(function, inputs)
+    if program != again or list(map(as_number, constants)) != list(map(as_number, others)):
+        raise FieldgenError(
+            "pointwise gives another result each time it is called, but it is recorded before the first "
+            f"step, so what it draws or counts would stay frozen. {_NOISE}"
+        )
+    return program, constants
+
+
+def _record(function: Callable[..., Any], inputs: int) -> tuple[Program, list[Any]]:
     tape = _Tape(inputs)
     try:
         returned = function(*(Term(tape, index) for index in range(inputs)))
     except (TypeError, AttributeError) as error:
         raise FieldgenError(f"pointwise failed on {inputs} field(s): {error}. {_ALLOWED}") from error
+    except RuntimeError as error:
+        raise FieldgenError(f"pointwise failed: {error} {USE_TORCH}") from error
     results = tuple(map(tape.index, returned if isinstance(returned, list | tuple) else [returned]))
     if not results:
         raise FieldgenError("pointwise returned nothing. Return at least one field.")
-    return Program(inputs, tuple(tape.operations), results), tuple(tape.constants)
+    return Program(inputs, tuple(tape.operations), results), tape.constants
 
 
 class _Tape:
     def __init__(self, inputs: int) -> None:
         self.inputs = inputs
         self.operations: list[tuple[str, tuple[int, ...]]] = []
-        self.constants: list[float] = []
+        self.constants: list[Any] = []
 
     def add(self, name: str, *arguments: Any) -> "Term":
         self.operations.append((name, tuple(map(self.index, arguments))))
@@ -70,10 +90,10 @@ class _Tape:
             return value.index
         if isinstance(value, np.ndarray) and value.ndim == 0:
             value = value.item()
-        if not (isinstance(value, Real) and np.isfinite(float(value))):
+        if not (isinstance(number := as_number(value), Real) and np.isfinite(float(number))):
             found = repr(value) if np.isscalar(value) else f"a value of type {type(value).__name__}"
             raise FieldgenError(f"pointwise uses {found}, which is no finite real number. {_ALLOWED}")
-        self.constants.append(float(value))
+        self.constants.append(value)
         return self.add("constant").index
 
 

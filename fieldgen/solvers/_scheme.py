@@ -6,19 +6,21 @@ Matthews, J. Comput. Phys. 176, 2002) integrates L exactly. With h the step and 
     a = E ŝ + Q N(ŝ),    b = E ŝ + Q N(a),    c = E a + Q (2 N(b) − N(ŝ)),    E = exp(z/2),  Q = h φ₁(z/2) / 2
     ŝ ← E² ŝ + h (φ₁ − 3 φ₂ + 4 φ₃) N(ŝ) + h (2 φ₂ − 4 φ₃) (N(a) + N(b)) + h (4 φ₃ − φ₂) N(c)
 
+A forcing that varies is taken at the start of the step for ŝ, half way for a and b, and at the end for c.
 Every field chooses its own step, once a leg of `LEG` steps, so its result does not depend on its batch.
 The functions here use arithmetic alone: they run on tensors, and compile for vectors.
 """
 
 import math
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Any, TypeVar
+from typing import Any, Self, TypeVar
 
 import numpy as np
 from scipy import fft
 
+from fieldgen.core.arrays import Array, is_tensor, on_host
 from fieldgen.solvers._grid import Grid
 from fieldgen.solvers._pointwise import Program
 
@@ -43,13 +45,14 @@ class Problem:
     linear: np.ndarray  # L: (channel, ky, kx), and real where it can be.
     to_fields: np.ndarray  # (field, channel, ky, kx), dealiased.
     program: Program
-    constants: tuple[float, ...]
+    constants: np.ndarray
     to_terms: np.ndarray  # (channel, result, ky, kx), dealiased.
-    forcing: np.ndarray  # (channel, y, x)
+    forcing: np.ndarray  # (time, channel, y, x): one time if steady, and else every half step of the run.
     advects: bool
     cfl: float
     longest_step: float
     dt: float | None
+    tensors: dict[str, Any]  # Those of the arrays that were made from tensors, with their gradients.
     _latest: dict[Any, tuple[Any, Any]] = field(default_factory=dict, init=False, repr=False)
 
     def keep(self, function: Callable[..., T], *arguments: Any) -> T:
@@ -58,6 +61,20 @@ class Problem:
         if latest is None or latest[0] != arguments:
             latest = self._latest[function] = arguments, function(self, *arguments)
         return latest[1]
+
+    def with_gradient(self, name: str) -> Array:
+        """One of the arrays, as a tensor if it was made from one."""
+        return self.tensors.get(name, getattr(self, name))
+
+    def with_forcing(self, forcing: Array) -> Self:
+        """The same problem under a forcing that varies."""
+        tensors = self.tensors | ({"forcing": forcing} if is_tensor(forcing) else {})
+        return replace(self, forcing=on_host(forcing), tensors=tensors)
+
+    @property
+    def forced_steps(self) -> int:
+        """The number of steps that a varying forcing spans, or 0 if it is steady."""
+        return len(self.forcing) // 2
 
     @property
     def equal_step(self) -> float | None:
@@ -79,7 +96,7 @@ class Problem:
         """How fast the forcing alone can raise the advection rate."""
         if not (self.advects and self.forcing.any()):
             return 0.0
-        u, v = fft.irfft2((self.to_fields[:2] * self.forcing_hat).sum(axis=1), self.grid.shape)
+        u, v = fft.irfft2((self.to_fields[:2] * self.forcing_hat[0]).sum(axis=1), self.grid.shape)
         last_ky, last_kx = self.grid.last_wavenumbers
         return float((abs(u) * last_kx + abs(v) * last_ky).max())
 
@@ -114,6 +131,15 @@ def phi_doubled(phi: Phi) -> Phi:
         first * first * 0.25 + second * 0.5,
         third * mean * 0.25 + second * 0.125 + first * 0.0625,
     )
+
+
+def weights_for(linear: Any, step: Any, largest: float) -> tuple[Any, Any, Any, Any, Any]:
+    """The `step_weights` of arrays or tensors, where no |z| exceeds `largest`."""
+    count = halvings(largest)
+    phi = phi_by_series(linear * (step * 0.5**count))
+    for _ in range(count - 1):
+        phi = phi_doubled(phi)
+    return step_weights(step, phi)
 
 
 def step_weights(step: Any, at_half: Phi) -> tuple[Any, Any, Any, Any, Any]:

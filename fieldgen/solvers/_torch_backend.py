@@ -13,10 +13,8 @@ import torch
 from torch import Tensor
 
 from fieldgen.solvers import _scheme
-from fieldgen.solvers._pointwise import OPERATIONS
+from fieldgen.solvers._pointwise import apply
 from fieldgen.solvers._scheme import Problem
-
-_FUNCTIONS = {name: getattr(torch, "pow" if name == "power" else name) for name in OPERATIONS}
 
 
 def advance(problem: Problem, fields: Tensor, time: float) -> Tensor:
@@ -31,12 +29,14 @@ def advance(problem: Problem, fields: Tensor, time: float) -> Tensor:
 
 
 def _equal_steps(stepper: "_Stepper", state: Tensor, time: float, dt: float) -> Tensor:
-    count = max(1, math.ceil(time / dt * _scheme.SLACK))
+    varies = stepper.problem.forced_steps
+    count = varies or max(1, math.ceil(time / dt * _scheme.SLACK))
     weights = stepper.weights(
         torch.tensor(time / count, dtype=torch.float64, device=state.device), time / count
     )
     for index in range(1, count + 1):
-        state = stepper.step(state if index % _scheme.LEG else stepper.kept_real(state), weights)
+        forcings = stepper.forcings[2 * index - 2 : 2 * index + 1] if varies else stepper.forcings * 3
+        state = stepper.step(state if index % _scheme.LEG else stepper.kept_real(state), weights, forcings)
     return state
 
 
@@ -50,7 +50,7 @@ def _adaptive_steps(stepper: "_Stepper", state: Tensor, time: float) -> Tensor:
             return torch.where(counts < _scheme.MOST_STEPS, state, math.nan)
         weights = stepper.weights(step, longest)
         for index in range(min(int(most), _scheme.LEG)):
-            stepped = stepper.step(state, weights)
+            stepped = stepper.step(state, weights, stepper.forcings * 3)
             state = stepped if index < fewest else torch.where(index < counts, stepped, state)
         if most <= _scheme.LEG:
             return state
@@ -74,14 +74,20 @@ class _Stepper:
     def __init__(self, problem: Problem, like: Tensor) -> None:
         self.problem = problem
         self.convert = partial(torch.as_tensor, dtype=like.dtype.to_complex(), device=like.device)
-        self.to_fields, self.to_terms = self._sparse(problem.to_fields), self._sparse(problem.to_terms)
-        self.constants = torch.tensor(problem.constants, dtype=like.dtype, device=like.device).unbind()
-        self.forcing_hat = self.convert(problem.forcing_hat)
+        self.to_fields, self.to_terms = self._sparse("to_fields"), self._sparse("to_terms")
+        self.constants = torch.as_tensor(problem.with_gradient("constants")).to(like).unbind()
+        forcing = problem.tensors.get("forcing")
+        self.forcings = self.convert(
+            problem.forcing_hat if forcing is None else torch.fft.rfft2(forcing)
+        ).unbind()
         self.grows = bool((problem.linear.real > 0).any())
-        self.linear = torch.as_tensor(problem.linear, device=like.device)
+        self.linear = torch.as_tensor(problem.with_gradient("linear"), device=like.device)
 
-    def _sparse(self, matrix: np.ndarray) -> list[dict[int, Tensor]]:
-        """For each row, its multipliers that are not zero, or else its first."""
+    def _sparse(self, name: str) -> list[dict[int, Tensor]]:
+        """For each row of a matrix, its multipliers that are not zero, or else its first."""
+        matrix = self.problem.with_gradient(name)
+        if isinstance(matrix, Tensor):  # A multiplier that is zero may still have a gradient.
+            return [dict(enumerate(row)) for row in self.convert(matrix)]
         used = [np.flatnonzero(row.any(axis=(1, 2))).tolist() or [0] for row in matrix]
         return [{j: self.convert(row[j]) for j in columns} for row, columns in zip(matrix, used, strict=True)]
 
@@ -89,11 +95,11 @@ class _Stepper:
         spectra = _multiply(self.to_fields[:count], state.unbind(1))
         return [torch.fft.irfft2(spectrum, self.problem.grid.shape) for spectrum in spectra]
 
-    def nonlinear(self, state: Tensor) -> Tensor:
+    def nonlinear(self, state: Tensor, forcing: Tensor) -> Tensor:
         fields = self.fields(state)
-        results = self.problem.program.run(fields, self.constants, lambda name, *of: _FUNCTIONS[name](*of))
+        results = self.problem.program.run(fields, self.constants, partial(apply, torch))
         terms = _multiply(self.to_terms, [torch.fft.rfft2(result.expand_as(fields[0])) for result in results])
-        return self.forcing_hat + (torch.stack(terms, 1) if len(terms) > 1 else terms[0][:, None])
+        return forcing + (torch.stack(terms, 1) if len(terms) > 1 else terms[0][:, None])
 
     def frequency(self, state: Tensor) -> Tensor:
         """The steps per unit time that each field needs, or NaN once it has blown up."""
@@ -106,22 +112,20 @@ class _Stepper:
         )
 
     def weights(self, step: Tensor, longest: float) -> list[Tensor]:
-        halvings = _scheme.halvings(longest * self.problem.stiffness)
-        phi = _scheme.phi_by_series(self.linear * (step * 0.5**halvings))
-        for _ in range(halvings - 1):
-            phi = _scheme.phi_doubled(phi)
-        return [self.convert(weight) for weight in _scheme.step_weights(step, phi)]
+        weights = _scheme.weights_for(self.linear, step, longest * self.problem.stiffness)
+        return [self.convert(weight) for weight in weights]
 
     def kept_real(self, state: Tensor) -> Tensor:
         """Round-off gives a field an imaginary part, which no nonlinear term sees and so none keeps small."""
         return torch.fft.rfft2(torch.fft.irfft2(state, self.problem.grid.shape)) if self.grows else state
 
-    def step(self, state: Tensor, weights: list[Tensor]) -> Tensor:
+    def step(self, state: Tensor, weights: list[Tensor], forcings: Sequence[Tensor]) -> Tensor:
         half, gain, opening, middle, closing = weights
+        early, halfway, late = forcings
         decayed = half * state
-        at_start = self.nonlinear(state)
+        at_start = self.nonlinear(state, early)
         a = decayed.addcmul(gain, at_start)
-        at_a = self.nonlinear(a)
-        at_b = self.nonlinear(decayed.addcmul(gain, at_a))
-        at_c = self.nonlinear((half * a).addcmul(gain, 2 * at_b - at_start))
+        at_a = self.nonlinear(a, halfway)
+        at_b = self.nonlinear(decayed.addcmul(gain, at_a), halfway)
+        at_c = self.nonlinear((half * a).addcmul(gain, 2 * at_b - at_start), late)
         return (half * decayed).addcmul(opening, at_start).addcmul(middle, at_a + at_b).addcmul(closing, at_c)

@@ -7,11 +7,11 @@ import math
 from collections.abc import Callable, Iterable
 from dataclasses import KW_ONLY, dataclass
 
-import numpy as np
 from numpy.typing import ArrayLike
 
 from fieldgen.solvers._arrays import Fields, as_fields, as_sides, library_of
 from fieldgen.solvers._equation import Equation
+from fieldgen.solvers._forcing import RandomForcing, Seed
 from fieldgen.solvers._grid import Grid
 from fieldgen.solvers.equations import navier_stokes
 
@@ -22,6 +22,7 @@ class NavierStokes2D:
 
     Fields have axes (..., y, x). An array gives an array and a tensor gives a tensor, on the same device.
     float32 stays float32, half precision becomes float32, and all else is solved in float64.
+    `viscosity`, `drag`, `beta` and the forcing may be tensors, and gradients then reach them.
 
     Parameters
     ----------
@@ -30,7 +31,8 @@ class NavierStokes2D:
     drag
         The rate of linear drag.
     forcing
-        The steady source of vorticity f: an array (y, x), or a function of the arrays `x` and `y`.
+        The source of vorticity f: an array (y, x), a function of the arrays `x` and `y`, a function of those
+        and the time `t`, or a `RandomForcing`.
     length
         The side of the domain, or its two sides (y, x).
     cfl
@@ -41,7 +43,7 @@ class NavierStokes2D:
 
     viscosity: float = 1e-2
     drag: float = 0.0
-    forcing: ArrayLike | Callable[[np.ndarray, np.ndarray], ArrayLike] | None = None
+    forcing: ArrayLike | Callable[..., ArrayLike] | RandomForcing | None = None
     _: KW_ONLY
     length: float | tuple[float, float] = 2 * math.pi
     cfl: float = 2.0
@@ -50,16 +52,32 @@ class NavierStokes2D:
     def __post_init__(self) -> None:
         self._equation()  # It refuses bad settings.
 
-    def solve(self, vorticity: Fields, time: float, dt: float | None = None) -> Fields:
-        """The vorticity after `time`.
+    def solve(
+        self,
+        vorticity: Fields,
+        time: float,
+        dt: float | None = None,
+        *,
+        start: float = 0.0,
+        seed: Seed = None,
+    ) -> Fields:
+        """The vorticity after `time`. The arguments are those of `Equation.solve`.
 
         Each field takes the steps that `cfl` allows it, or else equal steps no longer than `dt`.
         """
-        return self._equation().solve(vorticity, time, dt)
+        return self._equation().solve(vorticity, time, dt, start=start, seed=seed)
 
-    def trajectory(self, vorticity: Fields, times: Iterable[float], dt: float | None = None) -> Fields:
-        """The vorticity at each of `times`, which count from the start, with axes (..., time, y, x)."""
-        return self._equation().trajectory(vorticity, times, dt)
+    def trajectory(
+        self,
+        vorticity: Fields,
+        times: Iterable[float],
+        dt: float | None = None,
+        *,
+        start: float = 0.0,
+        seed: Seed = None,
+    ) -> Fields:
+        """The vorticity at each of `times` after `start`, with axes (..., time, y, x)."""
+        return self._equation().trajectory(vorticity, times, dt, start=start, seed=seed)
 
     def velocity(self, vorticity: Fields) -> tuple[Fields, Fields]:
         """The velocity (u, v) along x and y, with no mean flow."""

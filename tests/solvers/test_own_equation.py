@@ -9,6 +9,7 @@ from fieldgen import FieldgenError, solvers
 from fieldgen.solvers import Equation, NavierStokes2D, _kernel, equations, random_vorticity
 
 FLOW = random_vorticity((16, 24), seed=0)
+RANDOM = np.random.default_rng(0)
 HEAT = {"linear": lambda k: -k.squared, "pointwise": lambda u: u * u, "longest_step": 0.1}
 
 
@@ -35,6 +36,8 @@ def test_every_allowed_function_gives_what_numpy_gives(solve):
         ({"pointwise": lambda u: np.arctan(u)}, "np.arctan is not available"),
         ({"pointwise": lambda u: u if u else 0}, "cannot decide an `if`"),
         ({"pointwise": lambda u: 1j * u}, "no finite real number"),
+        ({"pointwise": lambda u: u * RANDOM.normal()}, "would stay frozen. For noise"),
+        ({"pointwise": lambda u: u + RANDOM.normal(size=FLOW.shape)}, "RandomForcing"),
         ({"channels": {"u": "vector"}}, "Map each name to one of scalar"),
         ({"advects": True}, "must begin with the velocity"),
         ({"longest_step": None}, "Nothing sets the step"),

@@ -70,10 +70,18 @@ def _linear_solution(problem: Problem, time: float, dtype: np.dtype) -> tuple[np
     """Dealiased modes feel no nonlinear term, so each ends at `decay` times its start, plus `driven`."""
     z = problem.linear * (time * ~problem.grid.retained)
     decay = np.exp(z).astype(dtype)
+    if problem.forced_steps:
+        step, driven, forcing = time / problem.forced_steps, 0, problem.forcing_hat
+        half, _, opening, middle, closing = _scheme.weights_for(
+            problem.linear, step, step * problem.stiffness
+        )
+        for gain in opening * forcing[:-1:2] + 2 * middle * forcing[1::2] + closing * forcing[2::2]:
+            driven = half * half * driven + gain
+        return decay, (np.asarray(driven) / math.prod(problem.grid.shape)).astype(dtype)
     if not problem.forcing.any():
         return decay, 0.0
     phi = np.divide(np.expm1(z), z, out=np.ones_like(z), where=z != 0)
-    return decay, (phi * problem.forcing_hat * (time / math.prod(problem.grid.shape))).astype(dtype)
+    return decay, (phi * problem.forcing_hat[0] * (time / math.prod(problem.grid.shape))).astype(dtype)
 
 
 class _Stepper:
@@ -85,6 +93,7 @@ class _Stepper:
         self.address, self.step = self.arrays["step"].ctypes.data, 0.0
         points = math.prod(problem.grid.shape)
         self.leg = max(1, _POINTS_PER_CALL // points) if problem.equal_step else LEG
+        self.forcing = kernel.layout.forcing(problem) if problem.forced_steps else None
 
     def call(self, name: str, argument: int) -> None:
         self.functions[name](self.address, argument)
@@ -92,6 +101,9 @@ class _Stepper:
     def advance(self, start: np.ndarray, end: np.ndarray, remaining: float) -> None:
         """Advance the retained modes of the spectra `start`, and write them into `end`."""
         self.call("load", start.ctypes.data)
+        if self.forcing is not None:
+            self._follow(self.forcing, remaining)
+            remaining = 0
         while remaining > 0:
             self.call("at_points", not self.problem.equal_step)
             needed = remaining * self._frequency() * SLACK
@@ -103,6 +115,14 @@ class _Stepper:
             self.call("take_steps", min(count, self.leg))
             remaining = self.step * max(0, count - self.leg)
         self.call("store", end.ctypes.data)
+
+    def _follow(self, forcing: np.ndarray, time: float) -> None:
+        """Take the steps that a varying forcing spans, one by one."""
+        self._set_step(time / self.problem.forced_steps)
+        for first in range(0, len(forcing) - 1, 2):
+            self.arrays["forcing"][:] = forcing[first : first + 3]
+            self.call("at_points", 0)
+            self.call("take_steps", 1)
 
     def _frequency(self) -> float:
         problem = self.problem

@@ -42,7 +42,7 @@ class Layout:
     to_terms: tuple[Entry, ...]
     parts: int  # 1 if L is real, and 2 if it is complex.
     even: bool  # Whether L is the same at ky and −ky, which then share their weights.
-    forced: bool
+    forcings: int  # 0, 1 if the forcing is steady, or 3: at the start, the middle and the end of a step.
     advects: bool
 
     @classmethod
@@ -58,7 +58,7 @@ class Layout:
             to_terms=_entries(problem.to_terms),
             parts=1 + np.iscomplexobj(linear),
             even=np.array_equal(linear[:, 1:], linear[:, :0:-1]),
-            forced=bool(problem.forcing.any()),
+            forcings=3 if problem.forced_steps else int(problem.forcing.any()),
             advects=problem.advects,
         )
 
@@ -107,7 +107,7 @@ class Layout:
             "planes": (planes, self.pairs, self.pair_length, 2, LANES),
             "to_fields": (self.strips, self.rows, len(self.to_fields), LANES),
             "to_terms": (self.strips, self.rows, len(self.to_terms), LANES),
-            "forcing": spectral if self.forced else (0,),
+            "forcing": (self.forcings, *spectral),
             "linear": weight,
             "weights": (WEIGHTS, *weight),
             "state": spectral,  # Within a step, what is known so far of its result.
@@ -140,12 +140,16 @@ class Layout:
         # The transforms leave each result's spectrum doubled, and not divided by the number of points.
         arrays["to_terms"] /= 2 * points
         linear = self._strips(problem.linear)[:, :, : self.levels]
-        for part, take in enumerate((np.real, np.imag)):
-            if part < self.parts:
-                arrays["linear"][..., part, :] = take(linear)
-            if self.forced:
-                arrays["forcing"][..., part, :] = self._strips(take(problem.forcing_hat)) / points
+        for part, take in enumerate((np.real, np.imag)[: self.parts]):
+            arrays["linear"][..., part, :] = take(linear)
+        if self.forcings == 1:
+            arrays["forcing"][:] = self.forcing(problem)
         return arrays
+
+    def forcing(self, problem: Problem) -> np.ndarray:
+        """The forcing at each of its times, as the kernel reads it."""
+        strips = self._strips(problem.forcing_hat)
+        return np.stack([strips.real, strips.imag], -2) / math.prod(self.shape)
 
     def _strips(self, spectra: np.ndarray) -> np.ndarray:
         """(..., ky, kx) as (..., strip, row, lane)."""

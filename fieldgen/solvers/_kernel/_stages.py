@@ -131,7 +131,7 @@ def in_fourier_space(work: Work, stage: Value) -> None:
         for number, apply in enumerate((_first, _second, _third, _fourth, None)):
             with when(stage, "==", number):
                 for row in work.loop(work.layout.rows):
-                    _update(work, strip, row, apply)
+                    _update(work, strip, row, apply, (number + 1) // 2)
         for field in work.loop(program.inputs):
             _spread(work, field, strip)
 
@@ -178,9 +178,10 @@ def _parted(here: Pack, opposite: Pack, side: int) -> Pack:
     return Pack(here.imag + opposite.imag, opposite.real - here.real) if side else here + opposite.conjugate()
 
 
-def _update(work: Work, strip: Value, row: Value, apply: Callable[..., Pack] | None) -> None:
-    """Take one mode from the results' spectra to those of the next stage's fields."""
+def _update(work: Work, strip: Value, row: Value, apply: Callable[..., Pack] | None, half_steps: int) -> None:
+    """Take one mode from the results' spectra, `half_steps` into the step, to the next stage's fields."""
     layout, spectra = work.layout, work["spectra"].skip(row)
+    moment = half_steps if layout.forcings > 1 else 0
     mode = strip * layout.rows + row
     places = [mode + channel * layout.strips * layout.rows for channel in range(layout.channels)]
     if apply is None:
@@ -191,7 +192,8 @@ def _update(work: Work, strip: Value, row: Value, apply: Callable[..., Pack] | N
         channels = []
         for channel, place in enumerate(places):
             term = _product(work, "to_terms", mode, channel, results)
-            term = term + work["forcing"][place] if layout.forced else term
+            if layout.forcings:
+                term += work["forcing"].skip(moment * layout.channels * layout.strips * layout.rows)[place]
             weight = partial(work.weight, place=(strip + channel * layout.strips) * layout.levels + level)
             channels.append(apply(work, place, term, weight))
     for field in range(layout.program.inputs):

@@ -1,6 +1,6 @@
 """The separation of a mixture into two phases."""
 
-from fieldgen.solvers._arrays import check_positive
+from fieldgen.solvers._arrays import as_number, check_positive
 from fieldgen.solvers._equation import Equation, Length
 
 
@@ -14,7 +14,7 @@ def cahn_hilliard(
     """
     check_positive(mobility=mobility, width=width)
     return Equation(
-        name=f"the Cahn–Hilliard equation at width {width:g}",
+        name=f"the Cahn–Hilliard equation at width {as_number(width):g}",
         channels={"concentration": "scalar"},
         # c³ − c is split as c + (c³ − 2c). The first part is stiff inside the phases, and is then exact.
         linear=lambda k: -mobility * k.squared * (1 + width**2 * k.squared),

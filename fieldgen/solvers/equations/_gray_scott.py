@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from fieldgen.solvers._arrays import check_not_negative
+from fieldgen.solvers._arrays import as_number, check_not_negative
 from fieldgen.solvers._equation import Equation, Length
 
 
@@ -27,7 +27,7 @@ def gray_scott(
         return [feed * (1 - u) - rate, rate - (feed + kill) * v]
 
     return Equation(
-        name=f"the Gray–Scott reaction at feed {feed:g} and kill {kill:g}",
+        name=f"the Gray–Scott reaction at feed {as_number(feed):g} and kill {as_number(kill):g}",
         channels={"substrate": "scalar", "activator": "scalar"},
         linear=lambda k: [-diffusivity_u * k.squared, -diffusivity_v * k.squared],
         pointwise=reaction,

@@ -1,6 +1,6 @@
 """The wrinkling of a flame front."""
 
-from fieldgen.solvers._arrays import check_not_negative
+from fieldgen.solvers._arrays import as_number, check_not_negative
 from fieldgen.solvers._equation import Equation, Length
 
 
@@ -13,7 +13,7 @@ def kuramoto_sivashinsky(
     """
     check_not_negative(damping=damping)
     return Equation(
-        name=f"the Kuramoto–Sivashinsky equation at damping {damping:g}",
+        name=f"the Kuramoto–Sivashinsky equation at damping {as_number(damping):g}",
         channels={"height": "scalar"},
         linear=lambda k: k.squared - k.squared**2 - damping,
         inputs=lambda k, height: [1j * k.x * height, 1j * k.y * height],

@@ -8,7 +8,7 @@ In Basdevant's form (J. Comput. Phys. 50, 1983) the advection term needs only tw
 import math
 from typing import Any
 
-from fieldgen.solvers._arrays import as_sides, check_finite, check_not_negative
+from fieldgen.solvers._arrays import as_number, as_sides, check_finite, check_not_negative
 from fieldgen.solvers._equation import Equation, Length
 from fieldgen.solvers._grid import Wavenumbers
 
@@ -28,7 +28,7 @@ def navier_stokes(
     # No Rossby wave turns faster than β over the lowest wavenumber along x.
     fastest_wave = abs(beta) * as_sides(length)[1] / (2 * math.pi)
     return Equation(
-        name=f"Navier–Stokes flow at viscosity {viscosity:g}",
+        name=f"Navier–Stokes flow at viscosity {as_number(viscosity):g}",
         channels={"vorticity": "pseudoscalar"},
         linear=lambda k: -viscosity * k.squared - drag + 1j * beta * k.x * k.inverse_squared,
         inputs=velocity,

@@ -4,7 +4,7 @@ import math
 from dataclasses import replace
 from typing import Any
 
-from fieldgen.solvers._arrays import check_finite, check_not_negative
+from fieldgen.solvers._arrays import as_number, check_finite, check_not_negative
 from fieldgen.solvers._equation import Equation, Length
 from fieldgen.solvers.equations._navier_stokes import advection, navier_stokes, stresses, velocity
 
@@ -30,7 +30,8 @@ def passive_scalar(
     flow = navier_stokes(viscosity, drag, forcing, beta=beta, length=length, cfl=cfl)
     return replace(
         flow,
-        name=f"a passive scalar at viscosity {viscosity:g} and diffusivity {diffusivity:g}",
+        name=f"a passive scalar at viscosity {as_number(viscosity):g} "
+        f"and diffusivity {as_number(diffusivity):g}",
         # A mirror that turns the background over also changes the sign of the departure from it.
         channels={"vorticity": "pseudoscalar", "scalar": "y" if gradient else "scalar"},
         linear=lambda k: [flow.linear(k), -diffusivity * k.squared],

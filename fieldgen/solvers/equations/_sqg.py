@@ -3,7 +3,7 @@
 import math
 from typing import Any
 
-from fieldgen.solvers._arrays import check_not_negative
+from fieldgen.solvers._arrays import as_number, check_not_negative
 from fieldgen.solvers._equation import Equation, Length
 from fieldgen.solvers.equations._navier_stokes import velocity
 
@@ -23,7 +23,7 @@ def sqg(
     """
     check_not_negative(diffusivity=diffusivity, drag=drag, hyperdiffusivity=hyperdiffusivity)
     return Equation(
-        name=f"SQG flow at diffusivity {diffusivity:g}",
+        name=f"SQG flow at diffusivity {as_number(diffusivity):g}",
         channels={"buoyancy": "pseudoscalar"},
         linear=lambda k: -diffusivity * k.squared - hyperdiffusivity * k.squared**2 - drag,
         inputs=lambda k, buoyancy: [*velocity(k, k.norm * buoyancy), buoyancy],

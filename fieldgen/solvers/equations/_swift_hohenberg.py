@@ -2,7 +2,7 @@
 
 import math
 
-from fieldgen.solvers._arrays import check_finite, check_positive
+from fieldgen.solvers._arrays import as_number, check_finite, check_positive
 from fieldgen.solvers._equation import Equation, Length
 
 
@@ -22,7 +22,7 @@ def swift_hohenberg(
     check_finite(growth=growth, quadratic=quadratic)
     check_positive(wavenumber=wavenumber)
     return Equation(
-        name=f"the Swift–Hohenberg equation at growth {growth:g}",
+        name=f"the Swift–Hohenberg equation at growth {as_number(growth):g}",
         channels={"amplitude": "scalar"},
         linear=lambda k: growth - (wavenumber**2 - k.squared) ** 2,
         pointwise=lambda u: u * u * (quadratic - u),
