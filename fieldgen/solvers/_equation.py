@@ -217,7 +217,7 @@ class Equation:
         if dt is None and self.advects and self.unsteady:
             raise FieldgenError(
                 "The forcing varies in time, and cfl cannot tell how fast. Give a dt that resolves both the "
-                "forcing and the flow."
+                "forcing and the flow: to solve, or from a System's fixed_step."
             )
         if dt is not None:
             check_positive(dt=dt)

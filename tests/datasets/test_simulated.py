@@ -8,12 +8,13 @@ import pytest
 from distributed import LocalCluster
 
 from fieldgen import FieldgenError
-from fieldgen.datasets import build_simulated, open_family
+from fieldgen.datasets import System, build_simulated, open_family
 from fieldgen.datasets.sources.simulated.simulation import Simulation
 from fieldgen.datasets.sources.simulated.sweep import plan_sweep
 from fieldgen.datasets.sources.simulated.systems import SYSTEMS
 from fieldgen.datasets.store.symmetries import reflect
 from fieldgen.datasets.store.writer import FamilyWriter
+from fieldgen.solvers import Equation, RandomForcing
 
 GUIDE = Path(__file__).parents[2] / "docs" / "equations.md"
 OTHERS = [name for name in SYSTEMS if name != "navier_stokes"]
@@ -102,6 +103,66 @@ def test_a_system_claims_exactly_the_reflections_of_its_equation(name):
         return np.allclose(reflect(first, mirror, **{move: True}), second, atol=1e-4)
 
     assert list(filter(commutes, ["flip_x", "flip_y", "transpose"])) == list(system.symmetries()[2:])
+
+
+class Heat(System):
+    """Claims every symmetry, and has them all unless a parameter is set."""
+
+    wind: float = 0.0
+    stripes: float = 0.0
+    blob: float = 0.0
+    mirror: str = "scalar"
+
+    def equation(self):
+        return Equation(
+            linear=lambda k: -k.squared + 1j * self.wind * k.x,
+            pointwise=lambda u: u * u / 1000,
+            channels={"u": self.mirror},
+            forcing=lambda x, y, t: self.stripes * np.sin(t) * np.cos(4 * y),
+            longest_step=0.25,
+        )
+
+    def initial(self, rng):
+        return rng.standard_normal((16, 16)) + self.blob * (np.arange(16) < 8)
+
+    def symmetries(self):
+        return "shift_x", "shift_y", "flip_x", "flip_y", "transpose"
+
+
+@pytest.mark.parametrize(
+    ("parameters", "message"),
+    [
+        ({"wind": 0.01}, "claims flip_x, transpose, which would change its equation"),
+        ({"stripes": 0.01}, "claims shift_y, flip_y, transpose, which would change its equation"),
+        ({"wind": 0, "mirror": "pseudoscalar"}, "claims flip_x, flip_y, transpose, .* 'pseudoscalar'"),
+        ({"blob": 3}, "claims shift_x, flip_x, transpose, which would change its starts at blob 3"),
+    ],
+)
+def test_a_false_symmetry_is_refused_before_anything_is_written(tmp_path, parameters, message):
+    with pytest.raises(FieldgenError, match=message):
+        build(Heat, tmp_path / "a.zarr", one_task(**parameters))
+    assert not list(tmp_path.iterdir())
+
+
+class Stirred(System):
+    """The mean follows sin t, and all else is noise."""
+
+    rate: float = 1.0
+
+    def equation(self):
+        forcing = RandomForcing(self.rate, (1, 3), interval=0.25, mean=lambda x, y, t: np.cos(t))
+        return Equation(linear=lambda k: 0, pointwise=lambda u: 0, forcing=forcing, longest_step=0.1)
+
+    def initial(self, rng):
+        return np.zeros((8, 8))
+
+
+def test_time_and_noise_run_on_along_each_trajectory_of_a_build(tmp_path):
+    spec = one_task(rate=1.0, pool=6) | {"interval": 0.5, "snapshots": 3, "resolution": 16}
+    fields = values(build(Stirred, tmp_path / "a.zarr", spec)).reshape(2, 3, -1)
+    np.testing.assert_allclose(fields.mean(axis=-1), [np.sin([1, 1.5, 2])] * 2, atol=1e-5)
+    correlations = np.corrcoef(np.diff(fields, axis=1).reshape(4, -1))
+    assert abs(correlations - np.eye(4)).max() < 0.7
 
 
 def test_a_pattern_that_dies_out_is_warned_of(tmp_path):

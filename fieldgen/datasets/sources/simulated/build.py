@@ -15,6 +15,7 @@ from fieldgen.core.outputs import Output
 from fieldgen.core.paths import PathLike
 from fieldgen.core.settings import Spec
 from fieldgen.core.workers import map_in_order, start_workers
+from fieldgen.datasets.sources.simulated._symmetry import check_claims
 from fieldgen.datasets.sources.simulated._warnings import warn_of_grids, warn_of_regimes
 from fieldgen.datasets.sources.simulated.gpus import gpus_to_use
 from fieldgen.datasets.sources.simulated.pilot import Pilot, resolved_pilot
@@ -94,6 +95,8 @@ def write_sweep(
         workers = gpus_to_use(device) or None
     first, *others = (task.system for task in sweep.tasks)
     symmetries = [name for name in first.symmetries() if all(name in each.symmetries() for each in others)]
+    for task in sweep.tasks:
+        check_claims(Simulation(sweep.sampling, task), symmetries)
     attrs: dict[str, Any] = {"kind": sweep.kind, "seed": sweep.sampling.seed}
     if first.equation().channels == {"vorticity": "pseudoscalar"}:
         attrs["quantity"] = "vorticity"

@@ -122,8 +122,8 @@ def autocorrelation(frames: np.ndarray) -> np.ndarray:
 
 def _watch(simulation: Simulation, fields: np.ndarray, spin_up: float) -> tuple[np.ndarray, Pilot]:
     interval, frames, measures = 2 * spin_up / _FRAMES, [], []
-    for _ in range(_FRAMES):
-        fields = simulation.advance(fields, interval)
+    for frame in range(_FRAMES):
+        fields = simulation.advance(fields, interval, spin_up + frame * interval)
         frames.append(simulation.stored(fields))
         measures.append(_measure(fields))
     series, movie = np.stack(measures, axis=1), np.stack(frames, axis=1)

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 
@@ -9,6 +10,9 @@ from fieldgen.core.errors import FieldgenError
 from fieldgen.datasets.sources.simulated import gpus
 from fieldgen.datasets.sources.simulated.plan import PlannedTask, Sampling
 from fieldgen.solvers import Equation, resample
+
+# Sets the stream of a trajectory's random forcing apart from that of its start.
+_NOISE = 1
 
 
 @dataclass(frozen=True)
@@ -36,13 +40,20 @@ class Simulation:
             )
         return fields
 
-    def advance(self, fields: np.ndarray, time: float) -> np.ndarray:
-        """The fields after `time`."""
+    def advance(self, fields: np.ndarray, time: float, start: float = 0.0, first: int = 0) -> np.ndarray:
+        """The fields, `time` after `start`, of the trajectories from `first` on."""
+        keys = ((*self.task.stream, first + index, _NOISE) for index in range(len(fields)))
+        seeds = [
+            np.random.SeedSequence(self.sampling.seed, spawn_key=key).generate_state(1, np.uint64)
+            for key in keys
+        ]
+        dt = self.task.system.fixed_step()
+        solve = partial(self.solver.solve, time=time, dt=dt, start=start, seed=np.concatenate(seeds))
         if not self.on_gpu:
-            return self.solver.solve(fields, time)
+            return solve(fields)
         import torch
 
-        return self.solver.solve(torch.as_tensor(fields, device=gpus.own_device()), time).cpu().numpy()
+        return solve(torch.as_tensor(fields, device=gpus.own_device())).cpu().numpy()
 
     def stored(self, fields: np.ndarray) -> np.ndarray:
         """The fields at the family's resolution."""
@@ -52,6 +63,7 @@ class Simulation:
         """Stored fields of consecutive trajectories, `lengths` from each, with time running fastest."""
         fields, frames = self.start(range(first, first + len(lengths))), []
         for index in range(max(lengths)):
-            fields = self.advance(fields, spacing if index else spin_up)
+            time, start = (spacing, spin_up + (index - 1) * spacing) if index else (spin_up, 0.0)
+            fields = self.advance(fields, time, start, first)
             frames.append(self.stored(fields))
         return np.stack(frames, 1)[np.arange(len(frames)) < np.array(lengths)[:, None]]

@@ -44,8 +44,15 @@ class System(Settings):
         return 0
 
     def symmetries(self) -> tuple[str, ...]:
-        """Which of shift_x, shift_y, flip_x, flip_y and transpose leave the distribution unchanged."""
+        """Which of shift_x, shift_y, flip_x, flip_y and transpose leave the distribution unchanged.
+
+        A build tests them before it simulates.
+        """
         return ()
+
+    def fixed_step(self) -> float | None:
+        """The solver's `dt`, which a flow needs if its forcing is a function of time."""
+        return None
 
     def relaxation(self) -> float:
         """The least spin-up that a stationary task needs, whatever `time` is."""
