@@ -82,63 +82,78 @@ class _Whole(NamedTuple):
         return tiles[:, 0].unflatten(2, (self.channels, -1))
 
 
-class Patterns(NamedTuple):
-    """One stage. `size` is that of the fields' modes before it, and `root` the root of its remainder."""
+class _Stage(NamedTuple):
+    """`root` is the root of its remainder, and `size` that of the held-out modes that it leaves."""
 
     tiles: _Tiles | _Whole
-    size: Tensor
     root: Tensor
     components: _Components
+    size: Tensor
+
+    def apply(self, modes: Tensor) -> Tensor:
+        return self.tiles.join(self.root * self.components.power(self.tiles.cut(modes * self.size), 0.5))
+
+    def undo(self, modes: Tensor) -> Tensor:
+        return self.tiles.join(self.components.power(self.tiles.cut(modes) / self.root, -0.5)) / self.size
+
+
+class Patterns:
+    """Fields with no pattern over the whole grid are taken to have none in its tiles."""
+
+    held_out: Tensor
+    """What the stages leave of each field, at unit power in each shell."""
+
+    def __init__(self, white: Tensor, live: Tensor, scales: Scales) -> None:
+        counts = [[max(1, round(length / side)) for length in scales.basis.shape] for side in _TILE_SIDES]
+        tilings = [_Tiles(scales.basis, live, *each) for each in counts if 1 < math.prod(each) <= _MOST_TILES]
+        white, self._size = _with_unit_power(white, live, scales)
+        whole, stages = _Whole(white.shape[2]), []
+        found = _likeliest_remainder(whole.cut(white), live.sum((2, 3)))[..., None, None] < 1
+        for tiles in (whole, *tilings) if found.any() else ():
+            vectors = tiles.cut(white)
+            if isinstance(tiles, _Tiles):
+                remainder = _likeliest_remainder(vectors, tiles.dimensions())[..., None, None].where(found, 1)
+            else:
+                remainder = tiles.cut(_remainder_by_band(white, live, scales)).where(found, 1)
+            if (remainder < 1).any():
+                weighted, vectors = vectors * (1 / remainder - 1).sqrt(), vectors / remainder.sqrt()
+                left = [
+                    _components(_without(weighted, fold)).power(vectors[..., fold, :], -0.5)
+                    for fold in _folds(white.shape[1])
+                ]
+                white, size = _with_unit_power(tiles.join(torch.cat(left, -2)), live, scales)
+                stages.append(_Stage(tiles, remainder.sqrt(), _components(weighted), size))
+        self._stages, self.held_out = _counted_once(stages, live), white
 
     def apply(self, modes: Tensor) -> Tensor:
         """Multiply by a square root of the covariance."""
-        return self.size * self.tiles.join(self.root * self.components.power(self.tiles.cut(modes), 0.5))
+        for stage in reversed(self._stages):
+            modes = stage.apply(modes)
+        return modes * self._size
 
     def undo(self, modes: Tensor) -> Tensor:
-        return self.tiles.join(self.components.power(self.tiles.cut(modes / self.size) / self.root, -0.5))
+        modes = modes / self._size
+        for stage in self._stages:
+            modes = stage.undo(modes)
+        return modes
 
 
-def fit_patterns(white: Tensor, live: Tensor, scales: Scales) -> tuple[list[Patterns], Tensor]:
-    """The stages, from the widest, and the held-out fields that they leave, at unit power in each shell.
-
-    Fields with no pattern over the whole grid are taken to have none in its tiles.
-    """
-    counts = [[max(1, round(length / side)) for length in scales.basis.shape] for side in _TILE_SIDES]
-    tilings = [_Tiles(scales.basis, live, *count) for count in counts if 1 < math.prod(count) <= _MOST_TILES]
-    stages: list[Patterns] = []
-    white, size = _with_unit_power(white, live, scales)
-    for tiles in (_Whole(white.shape[2]), *tilings):
-        vectors = tiles.cut(white)
-        if isinstance(tiles, _Tiles):
-            remainder = _likeliest_remainder(vectors, tiles.dimensions())[..., None, None]
-        elif (found := _likeliest_remainder(vectors, live.sum((2, 3))) < 1).any():
-            remainder = tiles.cut(_remainder_by_band(white, live, scales).where(found[..., None, None], 1))
-        else:
-            break
-        if (remainder < 1).any():
-            weighted, vectors = vectors * (1 / remainder - 1).sqrt(), vectors / remainder.sqrt()
-            stages.append(Patterns(tiles, size, remainder.sqrt(), _components(weighted)))
-            left = [
-                _components(_without(weighted, fold)).power(vectors[..., fold, :], -0.5)
-                for fold in _folds(white.shape[1])
-            ]
-            white, size = _with_unit_power(tiles.join(torch.cat(left, -2)), live, scales)
-    return _counted_once(stages, live), white
-
-
-def _counted_once(stages: list[Patterns], live: Tensor) -> list[Patterns]:
+def _counted_once(stages: list[_Stage], live: Tensor) -> list[_Stage]:
     """Later stages are made of the same fields, so they too put variance along a stage's components.
 
     That stage would multiply it. So it is measured on fixed draws, and the stage adds only its own.
     """
+    if not stages:
+        return stages
     count = min(max(_PROBE_VALUES // live[0].numel(), 2), _MOST_PROBES)
     signs = torch.randn(count, *live.shape[2:], generator=torch.Generator().manual_seed(0)).sign()
-    draws, settled = signs.to(live.device) * live, stages[-1:]
-    for stage in stages[-2::-1]:
-        draws, (directions, variances) = settled[0].apply(draws), stage.components
-        along = (stage.tiles.cut(draws) @ directions.mT).square().mean(-2, keepdim=True)
+    draws, settled = signs.to(live.device) * live, list[_Stage]()
+    for stage in reversed(stages):
+        directions, variances = stage.components
+        along = (stage.tiles.cut(draws * stage.size) @ directions.mT).square().mean(-2, keepdim=True)
         usual = (along * variances).sum(-1, keepdim=True) / variances.sum(-1, keepdim=True).clamp_min(1e-30)
         settled.insert(0, stage._replace(components=_Components(directions, variances / usual.clamp_min(1))))
+        draws = settled[0].apply(draws)
     return settled
 
 

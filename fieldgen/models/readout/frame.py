@@ -15,7 +15,7 @@ from torch import Tensor
 
 from fieldgen.models._base import Frame, FrameSizes, Layout
 from fieldgen.models.readout._cells import Cells
-from fieldgen.models.readout._patterns import fit_patterns
+from fieldgen.models.readout._patterns import Patterns
 from fieldgen.models.readout._roughness import Roughness
 from fieldgen.models.readout._shrinkage import believed_mean, believed_spread
 from fieldgen.models.readout.basis import Wraps, full_precision
@@ -58,7 +58,8 @@ class FittedFrame(Frame):
         self._roughness = Roughness(white, self.live, scales)
         self._even = (self._flat & self._roughness.flat).all(2, keepdim=True)
         self._is_even = bool(self._even.all())
-        self._patterns, self.examples = fit_patterns(self._roughness.undo(white), self.live, scales)
+        self._patterns = Patterns(self._roughness.undo(white), self.live, scales)
+        self.examples = self._patterns.held_out
 
     def _fit_spread(self, anomalies: Tensor) -> Tensor:
         basis = self.scales.basis
@@ -132,10 +133,7 @@ class FittedFrame(Frame):
         modes = (basis.to_modes(self.cells.standardise(fields)) - self._mean) / self._correction
         anomalies = basis.to_cells(modes) / self._spread
         white = self._link(basis.to_modes(anomalies) * self._gain, self._unmixing)
-        white = self._roughness.undo(white)
-        for patterns in self._patterns:
-            white = patterns.undo(white)
-        return basis.to_cells(white)
+        return basis.to_cells(self._patterns.undo(self._roughness.undo(white)))
 
     def colour(self, latents: Tensor) -> Tensor:
         """The linear part of `decode`: the standardised anomalies that latents stand for."""
@@ -144,10 +142,7 @@ class FittedFrame(Frame):
         return fields if self._is_even else basis.to_cells(basis.to_modes(fields) * self._correction)
 
     def _placed(self, latents: Tensor) -> Tensor:
-        modes = latents * self.live
-        for patterns in reversed(self._patterns):
-            modes = patterns.apply(modes)
-        modes = self._roughness.apply(modes)
+        modes = self._roughness.apply(self._patterns.apply(latents * self.live))
         return self.scales.basis.to_cells(self.texture(modes)) * self._spread
 
     @cached_property
