@@ -30,13 +30,12 @@ STEPS = 12
 FEEDBACK, _MOST_FEEDBACK = 4.8, 0.35
 """κ is the first over the number of steps, and at most the second, beyond which a step overshoots."""
 _PILOT_VALUES, _FEWEST_IN_PILOT, _MOST_IN_PILOT = 2**16, 8, 32
-_CONTEXT_RIDGE = 100.0
+_CONTEXT_RIDGE = 30.0
 """A gap that is measured on this many of the context's values is half believed."""
 _PILOT_RIDGE = 4.0
 """The same for the pilot's values, for each feature. A nudge that fits their chance errors is unstable."""
 _LEAST_TURN = 0.3
 """Over the number of steps, the change of angle below which a mode is taken to be at rest, and not nudged."""
-GUIDE = 1.0
 
 
 class _Step(NamedTuple):
@@ -143,7 +142,7 @@ class SamplingPlan:
 
 def _nudged(velocity: Tensor, step: _Step, features: Sequence[Tensor]) -> Tensor:
     with full_precision(velocity):
-        return GUIDE * velocity - step.reach * predict(features, step.nudge)
+        return velocity - step.reach * predict(features, step.nudge)
 
 
 def _angle(reading: ContextReading, time: float) -> Tensor:
