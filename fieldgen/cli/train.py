@@ -31,7 +31,7 @@ def train(
     out
         The folder for the run.
     model
-        The model to train. By default whitened.
+        The model to train. By default readout, which is the shipped model's design.
     start_from
         A finished run to start from, or shipped. It gives the model, its settings and its weights.
     minutes

@@ -19,7 +19,7 @@ from fieldgen.models.readers import READERS
 from fieldgen.models.readout.operator import ReadoutOperator
 from fieldgen.models.whitened.operator import WhitenedOperator
 
-DEFAULT_MODEL = "whitened"
+DEFAULT_MODEL = "readout"
 
 
 @dataclass(frozen=True)

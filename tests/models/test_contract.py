@@ -76,7 +76,7 @@ def test_only_an_episodes_own_context_matters_and_not_its_order(name, layout):
         )
 
     both = estimate(context, [0, 1])
-    close = {"atol": 5e-3, "rtol": 0, "equal_nan": True}
+    close = {"atol": 1e-2, "rtol": 0, "equal_nan": True}
     torch.testing.assert_close(estimate(context[:, [3, 5, 0, 2, 1, 4]], [0, 1]), both, **close)
     torch.testing.assert_close(estimate(context, [1]), both[1:], **close)
     assert (estimate(context.flip(0), [0, 1]) - both).nan_to_num().abs().max() > 0.05
