@@ -18,9 +18,9 @@ from _results import publish, study_parser
 import fieldgen
 from fieldgen.datasets import build_navier_stokes, open_family
 
-WANTED, CONTEXT, FEW_STEPS, LARGEST = 256, 8, 4, 1024
-DRAWN = {32: 256, 128: 17, 256: 5}
-"""The samples that are really drawn on each grid."""
+CONTEXT, FEW_STEPS, LARGEST = 8, 4, 1024
+DRAWN = {32: 128, 128: 16}
+"""The samples that are drawn on each grid."""
 VISCOSITY = 2.5e-3
 
 
@@ -46,20 +46,20 @@ def solve(side):
 
 
 def seconds_a_field(context, steps):
-    """The cost of `WANTED` samples, with the reading of the context, from the costs of one and of several."""
+    """The cost of reading the context, and then that of each field."""
     model, drawn, costs = fieldgen.load(), DRAWN[context.shape[-1]], []
     model.sample(context[:, :16, :16], 1, periodic=True, steps=1)
     for count in (1, drawn):
         started = process_time()
         model.sample(context, count, periodic=True, steps=steps)
         costs.append(process_time() - started)
-    return (costs[0] + (costs[1] - costs[0]) * (WANTED - 1) / (drawn - 1)) / WANTED
+    return costs[0] - costs[1] / drawn, costs[1] / drawn
 
 
 def peak_gigabytes(context):
-    """Memory does not grow with the steps or the samples, so a few of each show its peak."""
+    """Memory does not grow with the steps or the samples, so one of each shows its peak."""
     fields = torch.fft.irfft2(torch.fft.rfft2(torch.tensor(context)), (LARGEST, LARGEST)).numpy()
-    fieldgen.load().sample(fields, 2, periodic=True, steps=2)
+    fieldgen.load().sample(fields, 1, periodic=True, steps=1)
     return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024 / 1e9
 
 
@@ -72,18 +72,18 @@ def main():
         rows.append(
             {
                 "Grid": f"{side}²",
-                "Model (ms)": 1e3 * usual,
-                "Model, a cell (µs)": 1e6 * usual / side**2,
-                f"--steps {FEW_STEPS} (ms)": 1e3 * few,
+                "Reading the context (s)": usual[0],
+                "A field (ms)": 1e3 * usual[1],
+                f"Reading, --steps {FEW_STEPS} (s)": few[0],
+                f"A field, --steps {FEW_STEPS} (ms)": 1e3 * few[1],
                 "Solver (ms)": 1e3 * solver,
             }
         )
     publish(
         "The cost of a field",
-        f"CPU time on one core, for each of {WANTED} samples from {CONTEXT} fields, with the reading of the "
-        f"context. At 32² all {WANTED} are drawn. On the larger grids the cost is extended in a straight "
-        f"line from those of 1 sample and of {DRAWN[128]} (128²) or {DRAWN[256]} (256²). The solver's is "
-        f"that of one independent field of decaying turbulence, at viscosity {VISCOSITY}.",
+        f"CPU time on one core. A context of {CONTEXT} fields is read once, and then serves any number of "
+        "samples. The solver's time is that of one independent field of decaying turbulence, at viscosity "
+        f"{VISCOSITY}.",
         pd.DataFrame(rows),
         f"At {LARGEST:,}², from {CONTEXT} fields, the whole process peaks at "
         f"{apart(peak_gigabytes, context):.2f} GB.",

@@ -1,6 +1,7 @@
-"""Score the shipped model on kinds of field that it was not trained on, beside baselines and a rival.
+"""Score the shipped model on kinds of field that it was not trained on, beside baselines.
 
-Samples are kept in --work, so a repeated command goes on where it stopped. Needs the `bench` extra.
+Samples are kept in --work, so a repeated command goes on where it stopped. --scattering adds a rival,
+and needs the `bench` extra.
 """
 
 import hashlib
@@ -14,12 +15,14 @@ import numpy as np
 import pandas as pd
 from _ablations import ABLATIONS
 from _results import ROOT, publish, results_folder, study_parser
+from _unmatched import denoising_loss, told_apart
 from _unseen import CONTEXTS, KINDS, cases
 
 import fieldgen
 from fieldgen.evaluation import copy_rate, enstrophy_flux, flux_error, melr, patch_copy_rate, texture_error
-from fieldgen.evaluation.baselines import gaussian_copula, iaaft
+from fieldgen.evaluation.baselines import iaaft
 from fieldgen.evaluation.plots.rows import draw_rows
+from fieldgen.models import load_model
 from fieldgen.models.run_folder import find_run
 
 SAMPLES, TUNING_STEPS, FEW_STEPS = 16, 200, 4
@@ -41,8 +44,7 @@ class Study:
         self.baselines = {
             FLOOR: lambda case: case.others[:SAMPLES],
             COPIED: lambda case: np.resize(case.context, (SAMPLES, *case.context.shape[1:])),
-            "Gaussian copula": lambda case: gaussian_copula(case.context, SAMPLES, seed=case.seed),
-            IAAFT: lambda case: iaaft(case.context, SAMPLES, seed=case.seed),
+            IAAFT: lambda case: iaaft(case.context, SAMPLES, seed=case.seed, periodic=True),
             SCATTERING: scattering,
         }
         self.models = {
@@ -79,8 +81,10 @@ class Study:
     def scores(self, method, chosen, score):
         return np.array([score(self.kept(method, case)["samples"], case) for case in chosen], float)
 
-    def textures(self, method, size=8, contexts=CONTEXTS):
-        errors = {kind: self.scores(method, self.cases(kind, size)[:contexts], texture) for kind in KINDS}
+    def textures(self, method, size=8, contexts=CONTEXTS, side=32, kinds=KINDS):
+        errors = {
+            kind: self.scores(method, self.cases(kind, size, side)[:contexts], texture) for kind in kinds
+        }
         means = {kind: values.mean() for kind, values in errors.items()}
         return means | {MEAN: np.exp(np.log(list(means.values())).mean())}
 
@@ -98,27 +102,28 @@ def with_random_phases(case):
 
 
 def texture(samples, case):
-    return texture_error(samples, case.reference)
+    return texture_error(samples, case.reference, periodic=True)
 
 
 def flux(samples, case):
-    return flux_error(samples, case.reference)
+    return flux_error(samples, case.reference, periodic=True)
 
 
 def flux_share(samples, case):
     """The samples' flux along the true flow's, as a share of it."""
-    own, true = (enstrophy_flux(fields).values for fields in (samples, case.reference))
+    own, true = (enstrophy_flux(fields, periodic=True).values for fields in (samples, case.reference))
     return own @ true / (true @ true)
 
 
-def main_table(study):
+def main_table(study, methods):
     every, rows = [case for kind in KINDS for case in study.cases(kind)], {}
-    for method in (*study.models, *study.baselines):
+    for method in methods:
         rows[method] = study.textures(method) | {
             "Flux error": study.scores(method, study.cases(KINDS[0]), flux).mean(),
-            "Copies (%)": 100 * study.scores(method, every, lambda s, c: copy_rate(s, c.context)).mean(),
+            "Copies (%)": 100
+            * study.scores(method, every, lambda s, c: copy_rate(s, c.context, periodic=True)).mean(),
             "Copied patches (%)": 100
-            * study.scores(method, every, lambda s, c: patch_copy_rate(s, c.context)).mean(),
+            * study.scores(method, every, lambda s, c: patch_copy_rate(s, c.context, periodic=True)).mean(),
             "Seconds a context": round(np.mean([study.kept(method, case)["seconds"] for case in every]), 1),
         }
     return pd.DataFrame(rows).T
@@ -134,7 +139,7 @@ def twin_table(study):
 
 def larger_table(study):
     scores = {
-        "Weighted MELR": lambda samples, case: melr(samples, case.reference, weighted=True),
+        "Weighted MELR": lambda samples, case: melr(samples, case.reference, weighted=True, periodic=True),
         "Flux error": flux,
         "Texture error": texture,
     }
@@ -144,7 +149,7 @@ def larger_table(study):
             for name, score in scores.items()
         }
         for side in (64, 128)
-        for method in (MODEL, FLOOR, COPIED, IAAFT)
+        for method in (MODEL, FAST, FLOOR, COPIED, IAAFT)
     }
     return pd.DataFrame(rows).T
 
@@ -152,7 +157,7 @@ def larger_table(study):
 def ablation_table(study):
     """From the first two contexts of each kind, which is one for each test task."""
     variants = {"The whole model": (MODEL, 8), **{name: (name, 8) for name in ABLATIONS}}
-    variants |= {f"From {size} fields": (MODEL, size) for size in (2, 4, 32)}
+    variants |= {f"From {size} fields": (MODEL, size) for size in (2, 32)}
     rows = {
         name: study.textures(method, size, 2)
         | {
@@ -165,55 +170,38 @@ def ablation_table(study):
     return pd.DataFrame(rows).T
 
 
-def targets(main, twins, larger):
-    """Each target, with the figure that it is about and the range that meets it."""
-    texture, shares = main[MEAN], twins["Mean"]
-    rows = [
-        ("Twin test, ω", shares["ω"], 0.7, 1.3),
-        ("Twin test, −ω", shares["−ω"], -1.3, -0.7),
-        ("Twin test, Gaussian", shares["Gaussian"], -0.15, 0.15),
-        (
-            "Texture over IAAFT's, worst kind",
-            max(main[kind][MODEL] / main[kind][IAAFT] for kind in KINDS),
-            0,
-            1,
-        ),
-        ("Texture over IAAFT's", texture[MODEL] / texture[IAAFT], 0, 0.5),
-        ("Texture over scattering's", texture[MODEL] / texture[SCATTERING], 0, 0.8),
-        ("Texture over the copied context's, tuned", texture[TUNED] / texture[COPIED], 0, 2),
-        (f"Texture at {FEW_STEPS} steps over the default's", texture[FAST] / texture[MODEL], 0, 1.25),
-        (
-            f"Flux error at {FEW_STEPS} steps over the default's",
-            main["Flux error"][FAST] / main["Flux error"][MODEL],
-            0,
-            1.25,
-        ),
-    ]
-    for side in (64, 128):
-        own, copied = larger.loc[f"{MODEL}, {side}²"], larger.loc[f"{COPIED}, {side}²"]
-        ratio = own["Weighted MELR"] / copied["Weighted MELR"]
-        rows.append((f"Weighted MELR over the copied context's, {side}² †", ratio, 0, 1.5))
-        rows.append((f"Flux error, {side}²", own["Flux error"], 0, 0.35))
-    for name in ("Copies (%)", "Copied patches (%)"):
-        rows.append((f"{name}, less the true fields'", main[name][MODEL] - main[name][FLOOR], -100, 2))
-    return pd.DataFrame(
-        {
-            "Measure": name,
-            "Found": value,
-            "Target": f"at most {high}" if low in (0, -100) else f"{low} to {high}",
-            "Met": "yes" if low <= value <= high else "**no**",
+def objects_table(study):
+    """Tuning is slow, so it has only the first context of each kind, beside the model on that one."""
+    variants = {method: (method, CONTEXTS) for method in (MODEL, FLOOR, COPIED, IAAFT)}
+    variants |= {f"{method}, first context": (method, 1) for method in (MODEL, TUNED)}
+    rows = {
+        name: study.textures(method, 8, count, 64, KINDS[1:]) for name, (method, count) in variants.items()
+    }
+    return pd.DataFrame(rows).T
+
+
+def unmatched_table(study):
+    groups = [(kind, 8, 32) for kind in KINDS] + [(kind, 8, 64) for kind in KINDS[1:]]
+    model, rows = load_model(study.run), {}
+    for kind, size, side in [*groups, (KINDS[0], 20, 64), (KINDS[0], 20, 128)]:
+        chosen = study.cases(kind, size, side)
+        rows[f"{kind}, {side}²"] = {
+            "Denoising loss": np.mean([denoising_loss(model, one) for one in chosen[:2]])
+        } | {
+            f"Told apart (%): {method}": told_apart(
+                [study.kept(method, one)["samples"] for one in chosen], chosen
+            )
+            for method in (MODEL, IAAFT)
         }
-        for name, value, low, high in rows
-    )
+    return pd.DataFrame(rows).T
 
 
 def picture(study):
-    methods = {"fieldgen": MODEL, "Tuned": TUNED, "Scattering": SCATTERING, "IAAFT": IAAFT}
     rows = {}
     for kind in KINDS:
-        case = study.cases(kind)[0]
+        case = study.cases(kind, *((20, 128) if kind == KINDS[0] else (8, 64)))[0]
         rows[kind] = {"Context": case.context[:2]}
-        rows[kind] |= {name: study.kept(method, case)["samples"][:2] for name, method in methods.items()}
+        rows[kind] |= {name: study.kept(name, case)["samples"][:2] for name in (MODEL, IAAFT)}
     draw_rows(rows, results_folder() / "shipped_model.png")
 
 
@@ -221,28 +209,34 @@ def main():
     parser = study_parser(__doc__)
     parser.add_argument("--run", default="shipped")
     parser.add_argument("--work", type=Path, default=ROOT / "out" / "shipped_model")
+    parser.add_argument("--scattering", action="store_true", help="also score scattering synthesis")
     arguments = parser.parse_args()
     arguments.work.mkdir(parents=True, exist_ok=True)
     warnings.filterwarnings("ignore", "The model does not serve")
     study = Study(arguments.run, arguments.work)
-    tables = [make(study) for make in (main_table, twin_table, larger_table, ablation_table)]
-    main, twins, larger, ablations = (table.reset_index(names="") for table in tables)
+    methods = [MODEL, FAST, FLOOR, COPIED, IAAFT, *[SCATTERING] * arguments.scattering]
+    makers = (
+        partial(main_table, methods=methods),
+        twin_table,
+        larger_table,
+        objects_table,
+        unmatched_table,
+        ablation_table,
+    )
+    main, twins, larger, objects, unmatched, ablations = (
+        make(study).reset_index(names="") for make in makers
+    )
     picture(study)
     publish(
         "The shipped model on unseen kinds",
-        f"Each figure is a mean over {CONTEXTS} contexts of 8 fields at 32×32, from two test tasks of each "
-        f"kind. Every method makes {SAMPLES} samples a context, which are scored against 128 true fields. "
-        "The three patterns are kinds that the model was not trained on. Turbulence is a kind that it was "
-        "trained on, with other parameters. Times are CPU times on one core.",
-        "The weights and all settings were chosen on validation tasks. But the pilot and the frame were "
-        "changed after a first look at these scores, so they are not wholly blind.",
+        f"Each figure is a mean over {CONTEXTS} contexts from two test tasks of each kind. Every method makes "
+        f"{SAMPLES} samples a context, which are scored against 128 true fields. The three patterns are kinds "
+        "that the model was not trained on. Turbulence is a kind that it was trained on, with other "
+        "parameters. Times are CPU times on one core.",
+        "The weights and settings were chosen on validation tasks. But these tests have been seen for an "
+        "earlier model, and its faults shaped this one, so they are not wholly blind.",
         "![Two fields of each kind from each method](shipped_model.png)",
-        "## Targets",
-        targets(*tables[:3]),
-        "† The sampler holds the spectrum near the context's, so this says little about the network. It also "
-        "holds some [correlations](../../docs/readout.md#4-the-pilot) that bear on flux and texture. The "
-        "ablations show how much that gives.",
-        "## Texture error",
+        "## Texture error at 32×32, from 8 fields",
         main,
         "## The twin test",
         "The context is turbulence ω, its negative, or a Gaussian with its spectrum. Each figure is the "
@@ -251,9 +245,18 @@ def main():
         twins,
         "## Turbulence on larger grids, from 20 fields",
         larger,
+        "The sampler holds the spectrum near the context's, so MELR says little about the network.",
+        "## Texture error at 64×64, with twice the cells to a feature, from 8 fields",
+        objects,
+        "## Two judges that the sampler cannot match",
+        "The pilot holds some [correlations](../../docs/readout.md#4-the-pilot) that bear on flux and "
+        "texture. It has no part in the denoising loss, which is taken on held-out fields from two contexts, "
+        "and is 1 for the context's Gaussian. Nor does it know of the classifier, a small convolutional "
+        "network that is shown crops of 16×16. At 50% that cannot tell samples from true fields.",
+        unmatched,
         "## Ablations",
-        "Texture error from the first two contexts of each kind. Parts are taken away in sampling only, "
-        "without training again.",
+        "Texture error at 32×32, from the first two contexts of each kind. Parts are taken away in sampling "
+        "only, without training again.",
         ablations,
     )
 

@@ -20,7 +20,13 @@ from fieldgen.models.run_folder import RunFolder
 from fieldgen.training import train
 
 MIXTURE = Path(__file__).resolve().parents[1] / "datasets" / "mixture.toml"
-SETTINGS = {"vary_tasks": True, "memory_gb": 8, "learning_rate": 0.003}
+SETTINGS = {
+    "vary_tasks": True,
+    "memory_gb": 8,
+    "learning_rate": 0.003,
+    "weight_decay": 0.05,
+    "context_sizes": (2, 4, 6, 8, 8, 10, 16, 32),
+}
 
 
 def pretrain(
@@ -29,7 +35,7 @@ def pretrain(
     out: Path = Path("out/pretrain"),
     minutes: float = 120,
     clock: Literal["wall", "cpu"] = "wall",
-    episodes: int = 4,
+    episodes: int = 10,
     start_from: str | None = None,
     seed: int = 0,
     pack_into: Path | None = None,
@@ -78,8 +84,9 @@ def pretrain(
 
 
 def pack(run: RunFolder, packed: RunFolder) -> None:
-    """Copy a run without its log, and with the number of its tasks in place of their names."""
+    """Copy a run without its log, and with the number of its tasks in place of their names and hashes."""
     description = json.loads(run.description.read_bytes())
+    description.pop("trained_on")
     for family in (description["family"], *description.get("families", [])):
         family["task_count"], family["tasks"] = len(family["tasks"]), []
     packed.path.mkdir(parents=True, exist_ok=True)

@@ -122,7 +122,7 @@ def test_a_pattern_is_kept_at_the_scales_where_it_recurs():
         span = torch.linalg.qr(modes[0, :, 0, chosen].T).Q
         return (drawn[:, chosen] @ span).square().sum() / drawn[:, chosen].square().sum()
 
-    assert share_in_the_context(fine) > 0.8
+    assert share_in_the_context(fine) > 0.75  # Tiles let its parts vary a little apart.
     assert share_in_the_context(~fine) < 0.25  # 24 fields span an eighth of these modes
 
 

@@ -106,9 +106,10 @@ class Patterns:
     def __init__(self, white: Tensor, live: Tensor, scales: Scales) -> None:
         counts = [[max(1, round(length / side)) for length in scales.basis.shape] for side in _TILE_SIDES]
         tilings = [_Tiles(scales.basis, live, *each) for each in counts if 1 < math.prod(each) <= _MOST_TILES]
-        white, self._size = _with_unit_power(white, live, scales)
+        white, size = _with_unit_power(white, live, scales)
         whole, stages = _Whole(white.shape[2]), []
-        found = _likeliest_remainder(whole.cut(white), live.sum((2, 3)))[..., None, None] < 1
+        self.exist = found = _likeliest_remainder(whole.cut(white), live.sum((2, 3)))[..., None, None] < 1
+        self._size = size.where(found, 1)
         for tiles in (whole, *tilings) if found.any() else ():
             vectors = tiles.cut(white)
             if isinstance(tiles, _Tiles):

@@ -56,10 +56,10 @@ class FittedFrame(Frame):
         self._fit_links(white)
         white = self._link(white, self._unmixing)
         self._roughness = Roughness(white, self.live, scales)
-        self._even = (self._flat & self._roughness.flat).all(2, keepdim=True)
-        self._is_even = bool(self._even.all())
         self._patterns = Patterns(self._roughness.undo(white), self.live, scales)
         self.examples = self._patterns.held_out
+        self._even = (self._flat & self._roughness.flat).all(2, keepdim=True) & ~self._patterns.exist
+        self._is_even = bool(self._even.all())
 
     def _fit_spread(self, anomalies: Tensor) -> Tensor:
         basis = self.scales.basis
