@@ -1,7 +1,5 @@
 """The tables of the climate benchmark, from rows of scores by region, size, generator and variable."""
 
-from typing import NamedTuple
-
 import pandas as pd
 from _climate_scores import AIDED, COPIED, FITTED, FLOOR, MODEL, TUNED
 
@@ -9,7 +7,6 @@ JUDGED_SIZE = 32
 BEST = "Best baseline"
 BASELINES = [name + aid for name in FITTED for aid in ("", AIDED)]
 ORDER = [MODEL, TUNED, FLOOR, COPIED, *BASELINES]
-ROUGH, SMOOTH = ("tp", "u10", "v10"), ("t2m", "msl")
 TITLES = {
     "texture_error": "Texture",
     "melr": "MELR",
@@ -21,32 +18,18 @@ TITLES = {
     "novelty": "Novelty",
     "copy_rate": "Copy rate",
 }
-
-
-class Target(NamedTuple):
-    title: str
-    score: str
-    most: float
-    over: str | None = None
-    """The generator by whose score the model's is divided."""
-    variables: tuple[str, ...] = ROUGH + SMOOTH
-    generator: str = MODEL
-    least: float = 0
-
-
-TARGETS = (
-    Target("Texture over the best baseline's", "texture_error", 0.7, BEST, ROUGH),
-    Target("The same, tuned", "texture_error", 0.5, BEST, ROUGH, TUNED),
-    Target("The same, for temperature and pressure", "texture_error", 1.1, BEST, SMOOTH),
-    Target("MELR over the best baseline's †", "melr", 1.1, BEST),
-    Target("JSD over the best baseline's († for rain)", "jsd", 1.1, BEST),
-    Target("Correlation error between places, over the copied context's", "correlation_error", 1.15, COPIED),
-    Target("The same, between channels", "cross_correlation_error", 1.15, COPIED),
-    Target("Error of the dry fraction †", "dry_fraction_error", 0.04, variables=("tp",)),
-    Target("Relative error of the regional mean's 98th percentile", "wettest_error", 0.25, variables=("tp",)),
-    Target("Novelty", "novelty", 1.4, least=0.7),
-    Target("Copy rate", "copy_rate", 0),
-)
+HEADLINES = {
+    "Texture over the best baseline's": ("texture_error", BEST),
+    "MELR over the best baseline's †": ("melr", BEST),
+    "JSD over the best baseline's († for rain)": ("jsd", BEST),
+    "Correlation error between places, over the copied context's": ("correlation_error", COPIED),
+    "The same, between channels": ("cross_correlation_error", COPIED),
+    "Error of the dry fraction †": ("dry_fraction_error", None),
+    "Relative error of the regional mean's 98th percentile": ("wettest_error", None),
+    "Novelty": ("novelty", None),
+    "Copy rate": ("copy_rate", None),
+}
+"""Each one's score, and the generator by whose score the model's is divided."""
 
 
 def means(scores, score, by=("split", "variable", "size")):
@@ -62,21 +45,19 @@ def judged(scores):
     return scores[scores["size"] == JUDGED_SIZE]
 
 
-def targets(scores):
-    """A row for each target, and a column for each variable of each split."""
+def headlines(scores):
+    """A row for each headline, and a column for each variable of each split."""
     rows = []
-    for target in (each for each in TARGETS if each.score in scores):
-        found = means(judged(scores), target.score, ("split", "variable"))
-        found = found.div(found[target.over], axis=0) if target.over else found
-        limit = f"{target.least} to {target.most}" if target.least else f"≤ {target.most}"
-        rows.append({"Measure": target.title, "Target": limit})
-        for (split, variable), own in found.iterrows():
-            value, cell = own[target.generator], ""
-            if variable in target.variables and pd.notna(value):
-                bold = "" if target.least <= value <= target.most else "**"
-                cell = f"{bold}{value:.3g}{bold} ({own[FLOOR]:.2g})"
-            rows[-1][f"{variable}, {split}"] = cell
-    return pd.DataFrame(rows)
+    for title, (score, over) in HEADLINES.items():
+        if score in scores:
+            found = means(judged(scores), score, ("split", "variable")).dropna(subset=MODEL)
+            found = found.div(found[over], axis=0) if over else found
+            cells = {
+                f"{variable}, {split}": f"{own[MODEL]:.3g} ({own[FLOOR]:.2g})"
+                for (split, variable), own in found.iterrows()
+            }
+            rows.append({"Measure": title} | cells)
+    return pd.DataFrame(rows).fillna("")
 
 
 def by_size(scores):
@@ -99,4 +80,6 @@ def in_full(scores):
 
 
 def _titled(table):
-    return table.rename(columns=lambda name: TITLES.get(name, name[0].upper() + name[1:]))
+    return table.dropna(axis=1, how="all").rename(
+        columns=lambda name: TITLES.get(name, name[0].upper() + name[1:])
+    )

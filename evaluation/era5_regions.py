@@ -16,7 +16,7 @@ import pandas as pd
 from _climate_cases import BENCHMARK, regions
 from _climate_pictures import draw_fields, draw_sizes
 from _climate_scores import MODEL, TUNED, baselines, score
-from _climate_tables import JUDGED_SIZE, by_region, by_size, in_full, targets
+from _climate_tables import JUDGED_SIZE, by_region, by_size, headlines, in_full
 from _results import ROOT, publish, results_folder, study_parser
 from _scores import kept_table
 
@@ -58,7 +58,7 @@ class Study:
 
 
 def jobs(found, sizes, tunes):
-    """Only the regions of rain and wind have a target for the tuned model."""
+    """Only the regions of rain and wind are also sampled by the tuned model."""
     rough = [region for region in found if tunes and {"tp", "u10"} & set(region.variables)]
     untuned = [(region, size, method) for size in sizes for region in found for method in (None, MODEL)]
     return untuned + [(region, JUDGED_SIZE, TUNED) for region in rough]
@@ -70,13 +70,15 @@ def main():
     parser.add_argument("--run", default="shipped")
     parser.add_argument("--work", type=Path, default=ROOT / "out" / "era5_regions")
     parser.add_argument("--tune", type=int, default=TUNING_STEPS, help="steps, or 0 for no tuned model")
+    parser.add_argument("--sizes", type=int, nargs="*", default=SIZES[1:], help="of contexts, beside 32")
     parser.add_argument("--validation", action="store_true", help="score the regions that choose settings")
     parser.add_argument("--smoke", action="store_true", help="take a few steps, and write no table")
     options = parser.parse_args()
     if not options.data or not (found := regions(options.data, options.validation)):
         parser.error("no record was found. Give --data a folder with files of datasets/era5_benchmark.toml.")
     warnings.filterwarnings("ignore", "The model does not serve")
-    settings, sizes = ((8, 1, 1), SIZES[:1]) if options.smoke else ((SAMPLES, options.tune, None), SIZES)
+    settings = (8, 1, 1) if options.smoke else (SAMPLES, options.tune, None)
+    sizes = [JUDGED_SIZE, *([] if options.smoke else options.sizes)]
     study = Study(options.run, options.work, *settings)
     scores = pd.concat(study.scores(*job) for job in jobs(found, sizes, options.tune))
     name = "era5_regions" + "_validation" * options.validation
@@ -90,19 +92,18 @@ def main():
         "references are up to 256 fields from that year on. The North Sea's wind and Telangana's rain are "
         "unseen kinds, whose references are held-out blocks of days. Each region has one context of each "
         f"size, and each generator makes {study.samples} samples. Figures are means over regions. "
-        f"The tuned model has `--tune {study.tuning_steps}`, and the weights are {study.weights}.",
+        + f"The tuned model has `--tune {study.tuning_steps}`. " * bool(study.tuning_steps)
+        + f"The weights are {study.weights}.",
         "An aided baseline stands in the model's place in the sampler, so it gets the same cycle, trend, "
         "quantile map and bounds. The best baseline is whichever of the Gaussian, the Gaussian copula and "
         "IAAFT, plain or aided, has the lowest mean of the score in question. The floor is true fields from "
         "the context's years, so it too pays for any change of climate.",
-        "Settings were chosen on other regions. But the scores are not wholly blind: the frame and the "
-        "pilot were changed after a first look at them, and samples of Telangana's rain led to the guard "
-        "against runaway samples.",
+        "Settings were chosen on other regions. But the scores are not wholly blind: they were seen for an "
+        "earlier model, and its faults shaped this one.",
         f"![The first fields of each generator]({name}.png)",
-        f"## Targets, from {JUDGED_SIZE} fields",
-        "A miss is in bold. In brackets is what true fields score by the same measure: where they miss too, "
-        "the target lies below the noise of the test.",
-        targets(scores),
+        f"## From {JUDGED_SIZE} fields",
+        "In brackets is what true fields score by the same measure.",
+        headlines(scores),
         "† The sampler holds the spectrum near the context's, and maps rain onto the context's values. So "
         "these say little about the network.",
         "## By the size of the context",

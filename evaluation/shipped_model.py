@@ -229,10 +229,10 @@ def main():
     picture(study)
     publish(
         "The shipped model on unseen kinds",
-        f"Each figure is a mean over {CONTEXTS} contexts from two test tasks of each kind. Every method makes "
-        f"{SAMPLES} samples a context, which are scored against 128 true fields. The three patterns are kinds "
-        "that the model was not trained on. Turbulence is a kind that it was trained on, with other "
-        "parameters. Times are CPU times on one core.",
+        f"Each figure is a mean over {CONTEXTS} contexts from two test tasks of each kind. Every method "
+        f"makes {SAMPLES} samples a context, which are scored against 128 true fields. The three patterns "
+        "are kinds that the model was not trained on. Turbulence is a kind that it was trained on, with "
+        "other parameters. Times are CPU times on one core.",
         "The weights and settings were chosen on validation tasks. But these tests have been seen for an "
         "earlier model, and its faults shaped this one, so they are not wholly blind.",
         "![Two fields of each kind from each method](shipped_model.png)",
