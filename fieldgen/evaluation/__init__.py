@@ -5,7 +5,13 @@ with their dimensions in any order. Every score takes the keywords of `Dims`. It
 over the axes that are kept. Of tensors, a score that has a gradient is a tensor on their device.
 """
 
-from fieldgen.evaluation.comparison import Accumulator, Comparison, compare, compare_ensembles
+from fieldgen.evaluation.comparison import (
+    Accumulator,
+    Comparison,
+    compare,
+    compare_ensembles,
+    compare_forecasts,
+)
 from fieldgen.evaluation.inputs import Dims, area_weights
 from fieldgen.evaluation.scores.copies import copy_rate
 from fieldgen.evaluation.scores.correlations import correlation_error, cross_correlation_error
@@ -25,9 +31,18 @@ from fieldgen.evaluation.scores.increments import (
     structure_function,
 )
 from fieldgen.evaluation.scores.maps import mean_map_error, spread_map_error
+from fieldgen.evaluation.scores.memory import autocorrelation, autocorrelation_error
 from fieldgen.evaluation.scores.patches import patch_copy_rate
 from fieldgen.evaluation.scores.quantiles import marginal_w2, tail_error, tail_quantiles
 from fieldgen.evaluation.scores.rain import dry_fraction_error, heavy_rain_error, wet_area_error
+from fieldgen.evaluation.scores.seasons import (
+    block_maximum,
+    block_maximum_error,
+    longest_spells,
+    spell_error,
+    total_spread,
+    total_spread_error,
+)
 from fieldgen.evaluation.scores.spectra import energy_spectrum, melr
 from fieldgen.evaluation.scores.texture import texture_error
 from fieldgen.evaluation.scores.transport import sliced_w2, w2
@@ -39,8 +54,13 @@ __all__ = [
     "Comparison",
     "Dims",
     "area_weights",
+    "autocorrelation",
+    "autocorrelation_error",
+    "block_maximum",
+    "block_maximum_error",
     "compare",
     "compare_ensembles",
+    "compare_forecasts",
     "copy_rate",
     "correlation_error",
     "cross_correlation_error",
@@ -58,6 +78,7 @@ __all__ = [
     "frechet_distance",
     "heavy_rain_error",
     "jsd",
+    "longest_spells",
     "marginal_w2",
     "mean_map_error",
     "melr",
@@ -65,6 +86,7 @@ __all__ = [
     "patch_copy_rate",
     "rank_histogram",
     "sliced_w2",
+    "spell_error",
     "spread_map_error",
     "spread_over_error",
     "structure_error",
@@ -72,6 +94,8 @@ __all__ = [
     "tail_error",
     "tail_quantiles",
     "texture_error",
+    "total_spread",
+    "total_spread_error",
     "w2",
     "wet_area_error",
 ]

@@ -3,6 +3,7 @@
 from fieldgen.evaluation.comparison._accumulator import Accumulator
 from fieldgen.evaluation.comparison._compare import compare
 from fieldgen.evaluation.comparison._ensembles import compare_ensembles
+from fieldgen.evaluation.comparison._forecasts import compare_forecasts
 from fieldgen.evaluation.comparison._result import FIGURE_SUFFIXES, SUFFIXES, Comparison, check_suffix
 
 __all__ = [
@@ -13,4 +14,5 @@ __all__ = [
     "check_suffix",
     "compare",
     "compare_ensembles",
+    "compare_forecasts",
 ]

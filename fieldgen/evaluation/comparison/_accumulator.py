@@ -12,7 +12,7 @@ from fieldgen.core.errors import FieldgenError, check_seed
 from fieldgen.evaluation.comparison._compare import compare
 from fieldgen.evaluation.comparison._result import Comparison
 from fieldgen.evaluation.inputs import Fields, read_inputs
-from fieldgen.evaluation.inputs.blocks import BLOCK, TIME
+from fieldgen.evaluation.inputs.blocks import BLOCK, SERIES, TIME
 
 
 class Accumulator:
@@ -100,7 +100,7 @@ class _Reservoir:
 
     def add(self, batch: xr.DataArray) -> None:
         if self.first is None:
-            self.first = batch[:1].drop_vars([TIME, BLOCK], errors="ignore").copy()
+            self.first = batch[:1].drop_vars([TIME, BLOCK, SERIES], errors="ignore").copy()
         for row in batch.values:
             self.seen += 1
             if len(self.rows) < self.most:

@@ -10,18 +10,28 @@ from numpy.typing import ArrayLike
 
 from fieldgen import __version__
 from fieldgen.core.errors import FieldgenError, check_seed
+from fieldgen.evaluation.baselines import BASELINES
 from fieldgen.evaluation.comparison._bootstrap import CONFIDENCE, check_resamples
-from fieldgen.evaluation.comparison._lineup import baseline_count, choose_baselines, with_baselines
+from fieldgen.evaluation.comparison._lineup import (
+    baseline_count,
+    choose_baselines,
+    with_baselines,
+    with_sequences,
+)
 from fieldgen.evaluation.comparison._pictured import map_coordinates
 from fieldgen.evaluation.comparison._result import Comparison
 from fieldgen.evaluation.comparison._scorer import Scorer
 from fieldgen.evaluation.inputs import Dims, Fields, Inputs, read_inputs
+from fieldgen.evaluation.inputs.sequences import runs_by_role
 from fieldgen.evaluation.labels import MINUS, is_free
 from fieldgen.evaluation.scores import SCORES, choose_scores
 from fieldgen.evaluation.scores.transforms import NAMES
 from fieldgen.evaluation.scores.velocity import require_velocity, velocity_channels
 from fieldgen.evaluation.sets.fields import concatenate
 from fieldgen.evaluation.sets.grid import Transform
+from fieldgen.evaluation.sets.sequences import common_length, windows
+
+_SHORTEST_SEQUENCE = 6  # so that it holds a lag of 5 steps
 
 
 def compare(
@@ -48,6 +58,8 @@ def compare(
 ) -> Comparison:
     """Score generated fields against a reference, beside a floor and, given a context, four baselines.
 
+    If both sets move evenly in `time`, the scores of sequences are added, and the baseline `lim`.
+
     Parameters
     ----------
     generated
@@ -62,7 +74,7 @@ def compare(
     scores
         The names of the scores to compute. By default, all that apply.
     baselines
-        Which of copy, gaussian, copula and iaaft to draw from the context. By default, all.
+        Which of copy, gaussian, copula, iaaft and lim to draw from the context. By default, all.
     prior
         The `energy_spectrum` of each task that the generator was trained on, as (task, [channel,] k). On a
         periodic grid the fitted baselines then use them to steady the context's spectrum, as a model can.
@@ -116,7 +128,16 @@ def compare(
         notes.append("The channels hold a velocity, not vorticity, so the fluxes are those of its curl.")
     elif vorticity and len(channels) > 1:
         notes.append("Each channel is taken for a vorticity. If they are u and v, ask for velocity instead.")
+    first, runs = next(iter(candidates.values())), runs_by_role(inputs, "reference")
+    length = common_length(runs[first], runs["reference"]) if first in runs else 0
+    if not (in_time := length >= _SHORTEST_SEQUENCE) and runs_by_role(inputs, first):
+        notes.append(
+            "Time is not scored. That needs true and generated sequences with one even step, and two or more "
+            f"of {_SHORTEST_SEQUENCE} steps in each set."
+        )
     has = {
+        "steps": in_time,
+        "sequences": in_time,
         "context": context is not None,
         "rain": rain is not False and not anomalies,
         "channels": len(channels) > 1,
@@ -130,14 +151,19 @@ def compare(
 
     most = max(len(inputs.arrays[role]) for role in candidates.values())
     conventions = _conventions(inputs, candidates, shells, anomalies, resamples, seed)
-    drawn = choose_baselines(baselines)
+    conventions |= {"sequence_length": length} if in_time else {}
+    moving = [name for name in choose_baselines(baselines) if BASELINES[name].in_time]
+    drawn = [name for name in choose_baselines(baselines) if name not in moving]
 
     def scored(part: Inputs) -> xr.Dataset:
         if drawn and context is not None:
             if (count := baseline_count(part, most)) < most:
                 notes.append(f"The baselines have {count} fields each.")
             part = with_baselines(part, drawn, count, seed, prior, anomalies)
-        return Scorer(part, candidates, names, shells, anomalies, rain, flow, resamples, seed, notes).score()
+        for name in moving if in_time and "context" in runs else ():
+            part = with_sequences(part, name, first, windows(runs[first], length), seed)
+        options = shells, anomalies, rain, flow, resamples, seed, length
+        return Scorer(part, candidates, names, *options, notes).score()
 
     results = inputs.each([dim for dim in inputs.kept if dim not in inputs.channels], scored)
     if not (asked_for_rain or results["is_rain"].any()):

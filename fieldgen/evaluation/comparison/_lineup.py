@@ -1,5 +1,6 @@
 """Who is scored beside the generator: the floor, and baselines drawn from the context."""
 
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
 
@@ -12,7 +13,10 @@ from fieldgen.evaluation.baselines import BASELINES
 from fieldgen.evaluation.baselines.examples import sits_at_bound
 from fieldgen.evaluation.baselines.prior import with_expected_spectrum
 from fieldgen.evaluation.inputs import Inputs
+from fieldgen.evaluation.inputs.blocks import POOLED, SERIES, TIME
+from fieldgen.evaluation.inputs.sequences import timeline
 from fieldgen.evaluation.sets.fields import FieldSet
+from fieldgen.evaluation.sets.sequences import Runs, as_sequences, windows
 
 Pair = tuple[FieldSet, FieldSet]
 
@@ -57,6 +61,36 @@ def with_baselines(
         fields = fields.astype(examples.dtype, copy=False).reshape(count, *context.shape[1:])
         arrays[name] = xr.DataArray(fields, {"units": ""}, context.dims)
     return replace(inputs, arrays=inputs.arrays | arrays)
+
+
+def with_sequences(inputs: Inputs, name: str, role: str, places: np.ndarray, seed: int) -> Inputs:
+    """The inputs with a baseline's sequences, like those of the set `role` at `places` (sequence, time)."""
+    context, (count, length) = inputs.arrays["context"], places.shape
+    count = min(count, max(_BASELINE_FIELDS[0], _MOST_BASELINE_VALUES // (length * context[0].size)))
+    examples = xr.DataArray(
+        inputs.joint()["context"].load(), timeline(context).coords, ("sample", "channel", "y", "x")
+    )
+    model = BASELINES[name].draw(examples, inputs.grid.periodic)
+    firsts, own = inputs.arrays[role][TIME].values[places[:count, 0]], context[TIME].values[0]
+    if type(firsts[0]) is type(own) and np.asarray(own).dtype.kind in "MO":
+        starts = Counter(firsts)
+    else:
+        starts = Counter([None] * count)
+    drawn = [model.sample(n, length, seed + at, first=first) for at, (first, n) in enumerate(starts.items())]
+    series, times = np.divmod(np.arange(count * length), length)
+    coords = {"units": "", TIME: (POOLED, times), SERIES: (POOLED, series)}
+    fields = xr.DataArray(np.concatenate(drawn).reshape(-1, *context.shape[1:]), coords, context.dims)
+    return replace(inputs, arrays=inputs.arrays | {name: fields}, labels=inputs.labels | {name: series})
+
+
+def line_up_sequences(
+    sets: dict[str, FieldSet], candidates: dict[str, str], runs: dict[str, Runs], length: int
+) -> dict[str, Pair]:
+    """`line_up` of the sets that hold sequences of this length. The context's own stand for its copies."""
+    places = {role: windows(each, length) for role, each in runs.items()}
+    cut = {role: as_sequences(sets[role], each) for role, each in places.items() if len(each)}
+    cut |= {"copy": cut["context"]} if "copy" in sets and "context" in cut else {}
+    return line_up(cut, {name: role for name, role in candidates.items() if role in cut})
 
 
 def line_up(sets: dict[str, FieldSet], candidates: dict[str, str]) -> dict[str, Pair]:

@@ -11,9 +11,10 @@ import xarray as xr
 
 from fieldgen.core.errors import FieldgenError
 from fieldgen.evaluation.comparison._bootstrap import Bootstrap, fewest_groups, half_width, standard_error
-from fieldgen.evaluation.comparison._lineup import Pair, halves, line_up
+from fieldgen.evaluation.comparison._lineup import Pair, halves, line_up, line_up_sequences
 from fieldgen.evaluation.comparison._pictured import pictured
 from fieldgen.evaluation.inputs import Inputs
+from fieldgen.evaluation.inputs.sequences import runs_by_role
 from fieldgen.evaluation.labels import MINUS
 from fieldgen.evaluation.scores import CURVES, SCORES
 from fieldgen.evaluation.scores.copies import count_leaked
@@ -23,6 +24,7 @@ from fieldgen.evaluation.scores.rain import is_rain
 from fieldgen.evaluation.scores.velocity import components, vorticity_of
 from fieldgen.evaluation.sets.fields import FieldSet
 from fieldgen.evaluation.sets.masks import fill_mask, is_upside_down, remove_mean_map, share_mask
+from fieldgen.evaluation.sets.sequences import piece_length
 
 _MOST_HELD_VALUES = 2**25
 _MOST_RESAMPLED_PAIRS = 10**7
@@ -62,6 +64,8 @@ class Scorer:
     velocity: tuple[int, int] | None
     resamples: int
     seed: int
+    length: int
+    """That of the sequences which the sets are cut into."""
     notes: list[str] = field(default_factory=list)
 
     def score(self) -> xr.Dataset:
@@ -77,7 +81,7 @@ class Scorer:
         pairs, context = line_up(sets, self.candidates), sets.get("context")
         rain = is_rain(sets["reference"], self._label(channel)) if self.rain is None else self.rain
         self._note_data(held, sets, pairs)
-        forms = self._forms(channel, pairs, context, rain)
+        forms = self._forms(channel, pairs, context, rain) | self._in_time(sets)
         options: dict[str, dict[str, object]] = {
             "no gaps": {"shells": self.shells},
             "context": {"context": context},
@@ -167,6 +171,14 @@ class Scorer:
             forms |= self._flows
         return forms
 
+    def _in_time(self, sets: dict[str, FieldSet]) -> dict[str, dict[str, Pair]]:
+        """The pairs as sequences, and as shorter pieces of them, if a score needs those."""
+        if not (needed := {SCORES[name].needs for name in self.names} & {"steps", "sequences"}):
+            return {}
+        runs = runs_by_role(self.inputs, "reference")
+        lengths = {"steps": piece_length(runs["reference"], self.length), "sequences": self.length}
+        return {needs: line_up_sequences(sets, self.candidates, runs, lengths[needs]) for needs in needed}
+
     def _note_data(self, given: list[FieldSet], sets: dict[str, FieldSet], pairs: dict[str, Pair]) -> None:
         reference = next(fields for fields in given if fields.role == "reference")
         self.notes += [
@@ -225,10 +237,11 @@ class Scorer:
             if set(scores).isdisjoint(self.names) or (needs := SCORES[scores[0]].needs) not in forms:
                 continue
             try:
-                parts = [curve(fields) for fields in sets_of(needs).values()]
+                parts = {generator: curve(fields) for generator, fields in sets_of(needs).items()}
             except FieldgenError:
                 continue  # the score that rests on this curve has left a note
-            curves[name] = xr.concat(parts, "generator", coords="minimal", compat="override")
+            joined = xr.concat(parts.values(), "generator", coords="minimal", compat="override")
+            curves[name] = joined.assign_coords(generator=list(parts))
         return curves
 
 

@@ -9,9 +9,10 @@ import pandas as pd
 import xarray as xr
 
 from fieldgen.core.errors import FieldgenError
+from fieldgen.fields import role_of
 
-POOLED, BLOCK, TIME = "snapshots", "snapshot_block", "snapshot_time"
-"""The axis into which samples are folded, and the two coordinates along it."""
+POOLED, BLOCK, TIME, SERIES = "snapshots", "snapshot_block", "snapshot_time", "snapshot_series"
+"""The axis into which samples are folded, and the coordinates along it. Time runs on within a series."""
 
 _NAMES = {BLOCK: ("block", "trajectory"), TIME: ("time", "valid_time")}
 
@@ -23,13 +24,37 @@ def sample_coordinates(array: xr.DataArray, samples: list[Hashable]) -> dict[Has
         name for name in (*array.coords, *samples) if array[name].dims and {*array[name].dims} <= {*sizes}
     ]
     found: dict[Hashable, xr.Variable] = {}
+
+    def folded(name: Hashable) -> np.ndarray:
+        return array[name].variable.to_base_variable().set_dims(sizes).values.ravel()
+
     for kind, names in _NAMES.items():
         matches: list[Hashable] = [name for name in names if name in along]
         matches += [name for name in along if kind == TIME and array[name].dtype.kind == "M"]
         if matches and len(np.unique(array[matches[0]].values)) > 1:
-            values = array[matches[0]].variable.to_base_variable().set_dims(sizes).values
-            found[kind] = xr.Variable(POOLED, values.ravel())
+            found[kind] = xr.Variable(POOLED, folded(matches[0]))
+    if TIME in found:
+        times, members = found[TIME].values, [name for name in along if role_of(array, name) == "member"]
+        apart = [name for name in along if role_of(array, name) == "trajectory"] + members
+        apart += [dim for dim in samples if matches and dim not in array[matches[0]].dims]
+        # Sequences that were folded with no label begin wherever time goes back.
+        labels = [pd.factorize(folded(name))[0] for name in apart] or [
+            np.r_[0, np.cumsum(times[1:] < times[:-1])]
+        ]
+        found[SERIES] = xr.Variable(POOLED, np.unique(labels, axis=1, return_inverse=True)[1].ravel())
+        if (
+            not members
+            and found[SERIES].max()
+            and 2 * len(np.unique(times)) <= len(times)
+            and _are_long(found[SERIES].values)
+        ):
+            found.setdefault(BLOCK, found[SERIES])
     return found
+
+
+def _are_long(series: np.ndarray) -> bool:
+    """Whether series are more than the chance rises of times that are in no order."""
+    return bool(np.median(np.bincount(series)) > 3)
 
 
 def block_labels(arrays: dict[str, xr.DataArray], block: int | str | None) -> dict[str, np.ndarray | None]:

@@ -75,6 +75,10 @@ SECTIONS = {
         "and the flatness depend on structure too.",
         partial(_curves_figure, names=("spectrum", "spectrum_ratio", "flux", "flatness", "correlation")),
     ),
+    "Time": Section(
+        "How long the sequences remember their past. Fields in no order would have a correlation of 0.",
+        partial(_curves_figure, names=("autocorrelation", "area_autocorrelation")),
+    ),
     "Extremes": Section(
         "The pixel values, and how often the rare ones come.",
         partial(_curves_figure, names=("density", "qq", "exceedance")),

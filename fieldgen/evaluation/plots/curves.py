@@ -20,6 +20,7 @@ _LINES: dict[str, dict[str, Any]] = {
     "gaussian": {"color": "#4a7fd0", "linewidth": 1.0, "linestyle": "--"},
     "copula": {"color": "#8e6bbf", "linewidth": 1.0, "linestyle": "-."},
     "iaaft": {"color": "#a08a2c", "linewidth": 1.0, "linestyle": (0, (5, 1, 1, 1, 1, 1))},
+    "lim": {"color": "#7a4b2a", "linewidth": 1.2, "linestyle": "--"},
 }
 _GENERATOR_COLOURS = ("#e8590c", "#c2255c", "#0b7285", "#2f9e44", "#f0b400", "#5f3dc4")
 # The label of each curve, the power of the fields' units in it, and its scale.
@@ -35,6 +36,8 @@ _QUANTITIES = {
     "flatness": ("flatness of increments", 0, "linear"),
     "flux": ("enstrophy flux", 3, "linear"),
     "energy_flux": ("energy flux", 0, "linear"),
+    "autocorrelation": ("autocorrelation of cells", 0, "linear"),
+    "area_autocorrelation": ("autocorrelation of the area mean", 0, "linear"),
 }
 _DRAWN_FROM = {"spectrum_ratio": "spectrum", "qq": "quantiles", "exceedance": "quantiles"}
 _FAINTEST_DENSITY = 1e-4
@@ -87,6 +90,9 @@ def plot_curve(curves: xr.Dataset, conventions: Mapping[Any, Any], name: str, ax
     elif "k" in values.dims:
         values = values.sel(k=slice(1, curves.get("spectrum", values).attrs.get("last_shell")))
         along = _wavenumber_axis(ax, values, "zonal" in conventions["transform"])
+    elif "lag" in values.dims:
+        along, values = values["lag"].values, values.dropna("generator", how="all")
+        ax.set_xlabel("lag [steps]")
     else:
         along = values[values.dims[-1]].values
         _logarithmic_axis(ax, f"{values.dims[-1]} [pixels]", along[along & (along - 1) == 0])

@@ -19,9 +19,11 @@ from fieldgen.evaluation.scores.increments import (
     structure_log_ratio,
 )
 from fieldgen.evaluation.scores.maps import mean_map_distance, spread_map_distance
+from fieldgen.evaluation.scores.memory import autocorrelation_curve, memory_distance
 from fieldgen.evaluation.scores.patches import share_pasted
 from fieldgen.evaluation.scores.quantiles import marginal_distance, quantile_curve, relative_tail_error
 from fieldgen.evaluation.scores.rain import dry_distance, heavy_rain_distance, wet_area_distance
+from fieldgen.evaluation.scores.seasons import maximum_distance, spell_distance, total_spread_distance
 from fieldgen.evaluation.scores.spectra import spectral_log_ratio, spectrum_curve
 from fieldgen.evaluation.scores.texture import texture_distance
 from fieldgen.evaluation.scores.transport import sliced_distance, transport_distance
@@ -29,7 +31,9 @@ from fieldgen.evaluation.scores.variety import blend_ratio, neighbour_ratio
 from fieldgen.evaluation.scores.velocity import divergence_distance
 from fieldgen.evaluation.sets.fields import FieldSet
 
-Needs = Literal["fields", "no gaps", "context", "rain", "channels", "velocity", "vorticity"]
+Needs = Literal[
+    "fields", "no gaps", "context", "rain", "channels", "velocity", "vorticity", "steps", "sequences"
+]
 
 
 class Metric(NamedTuple):
@@ -66,6 +70,13 @@ SCORES = {
     "energy_flux_error": Metric("Energy flux error", partial(relative_flux_error, of="energy"), "vorticity"),
     "cross_correlation_error": Metric("Cross-correlation error", link_distance, "channels"),
     "divergence_error": Metric("Divergence error", divergence_distance, "velocity", 1),
+    "autocorrelation_error": Metric("Autocorrelation error", memory_distance, "steps"),
+    "area_autocorrelation_error": Metric(
+        "Area autocorrelation error", partial(memory_distance, of="area mean"), "steps"
+    ),
+    "spell_error": Metric("Spell error", spell_distance, "sequences"),
+    "total_spread_error": Metric("Total spread error", total_spread_distance, "sequences"),
+    "block_maximum_error": Metric("Block maximum error", maximum_distance, "sequences"),
     "diversity": Metric("Diversity", neighbour_ratio, best=1),
     "novelty": Metric("Novelty", blend_ratio, "context", best=1),
     "copy_rate": Metric(
@@ -84,6 +95,8 @@ CURVES: dict[str, tuple[Callable[[FieldSet], xr.DataArray], tuple[str, ...]]] = 
     "flatness": (flatness_curve, ("flatness_error",)),
     "flux": (flux_curve, ("flux_error",)),
     "energy_flux": (partial(flux_curve, of="energy"), ("energy_flux_error",)),
+    "autocorrelation": (autocorrelation_curve, ("autocorrelation_error",)),
+    "area_autocorrelation": (partial(autocorrelation_curve, of="area mean"), ("area_autocorrelation_error",)),
 }
 FOR_SOME_CHANNELS = [
     name for name, metric in SCORES.items() if metric.needs in ("rain", "velocity", "vorticity")
@@ -95,6 +108,7 @@ _REMEDIES = {
     "channels": "2 channels or more",
     "velocity": "channels named as u and v are, or velocity=True",
     "vorticity": "vorticity=True, or a velocity on a periodic grid",
+    **dict.fromkeys(("steps", "sequences"), "sequences of 6 times or more in both sets, with one even step"),
 }
 
 

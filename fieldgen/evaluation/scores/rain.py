@@ -19,7 +19,7 @@ from fieldgen.fields import describe_channel
 from fieldgen.fields.subsets import spread_out
 
 _VALUES_INSPECTED = 2**20
-_TRACE = 0.01
+TRACE = 0.01
 _HEAVY = (0.9, 0.95, 0.99)
 
 
@@ -118,7 +118,7 @@ def heavy_rain_distance(generated: FieldSet, reference: FieldSet) -> float:
 
 def _wet_areas(generated: FieldSet, reference: FieldSet, threshold: float | None) -> list[np.ndarray]:
     if threshold is None:
-        threshold = _TRACE * max(float(field_means(reference.whole).mean()), 0)
+        threshold = TRACE * max(float(field_means(reference.whole).mean()), 0)
     if not np.isfinite(threshold):
         raise FieldgenError(f"threshold is {threshold}. Give the least wet value, in the fields' units.")
     return [field_means(fields, above=threshold) for fields in (generated, reference)]

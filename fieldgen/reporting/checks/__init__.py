@@ -78,6 +78,15 @@ CLAIMS = {
         cross_correlation_error=0.1,
         divergence_error=0.1,
     ),
+    "Moves through time": _by_scores(
+        "Its sequences persist, and add up to spells and totals, as true ones do.",
+        "Its sequences do not persist, or add up to spells and totals, as true ones do.",
+        autocorrelation_error=0.15,
+        area_autocorrelation_error=0.25,
+        spell_error=0.2,
+        total_spread_error=0.25,
+        block_maximum_error=0.2,
+    ),
     "Makes new fields": _by_scores(
         "Its fields are new.",
         "Its fields copy or only blend the context.",
