@@ -37,6 +37,7 @@ def score(
     anomalies: bool = False,
     area_weighted: Annotated[bool | None, Parameter(negative="--no-area-weighted")] = None,
     block: str | None = None,
+    forecast: bool = False,
     resamples: int = 100,
     seed: int = 0,
     json: bool = False,
@@ -74,7 +75,7 @@ def score(
     scores
         The scores to compute, such as melr jsd. By default, all that apply.
     baselines
-        Which of copy, gaussian, copula and iaaft to draw from the context. By default, all.
+        Which of copy, gaussian, copula, iaaft and lim to draw from the context. By default, all.
     periodic
         Whether the grid wraps round. By default its coordinates or attributes tell, or else its edges.
     vorticity
@@ -93,6 +94,8 @@ def score(
         Weight pixels by their area. By default they are, on a grid of latitude and longitude.
     block
         Resample this many consecutive times together, or a duration such as 5D.
+    forecast
+        The generated sequences forecast the reference's times: give their CRPS and spread by lead time.
     resamples
         Bootstrap replicates. 0 skips the intervals.
     seed
@@ -110,8 +113,9 @@ def score(
     """
     from fieldgen.cli._sets import open_sets, thinned
     from fieldgen.core.outputs import Output, check_separate
-    from fieldgen.evaluation import compare
+    from fieldgen.evaluation import compare, compare_forecasts
     from fieldgen.evaluation.comparison import FIGURE_SUFFIXES, SUFFIXES, check_suffix
+    from fieldgen.evaluation.comparison.tables import write_csv
     from fieldgen.evaluation.labels import names_for
     from fieldgen.io.paths import expand
     from fieldgen.reporting import Judgement, judge
@@ -119,6 +123,11 @@ def score(
     os.environ.setdefault("POT_BACKEND_DISABLE_PYTORCH", "1")  # Or exact W2 would spend seconds importing it.
     if context_size is not None and not context:
         raise FieldgenError("--context-size chooses among the fields of --context. Give that too.")
+    if forecast and (plot or report or floor or scores or (out and out.suffix != ".csv")):
+        raise FieldgenError(
+            "--forecast gives one table, which --out saves as .csv. "
+            "Leave out --plot, --report, --floor and --scores."
+        )
     check_separate(out, plot, report)
     given = [generated, reference, *(rival or ()), *(context or ()), *(floor or ())]
     files = expand(given) if out or plot or report else []
@@ -135,6 +144,24 @@ def score(
     sets = open_sets({**judged, **truths}, variable, level, box, stored_axes)
     if context:
         sets["context"] = thinned(sets["context"], context_size)
+    if forecast:
+        table = compare_forecasts(
+            {name: sets[name] for name in judged},
+            sets["reference"],
+            sets.get("context"),
+            periodic=periodic,
+            area_weighted=area_weighted,
+            seed=seed,
+        ).drop(columns=["low", "high"])  # One forecast has no interval.
+        if out is not None:
+            with Output(out, "file", overwrite, files).writing() as partial:
+                write_csv(table, partial)
+        rows = ["score", *table.columns[:-3]]
+        by_lead = table.pivot_table("value", rows, "generator", sort=False).to_string(
+            float_format="{:.3g}".format
+        )
+        print(table.to_json(orient="records", indent=2) if json else by_lead)
+        return
     sets = _by_lead_time(sets, next(iter(judged)))
     result = (compare if report is None else judge)(
         {name: sets[name] for name in judged},

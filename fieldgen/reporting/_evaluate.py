@@ -1,5 +1,6 @@
 """Judge runs on the unseen tasks of a family."""
 
+import math
 import os
 import warnings
 from collections.abc import Mapping, Sequence
@@ -62,6 +63,7 @@ def evaluate(
         is left out of every split but train.
     context_size, samples, contexts
         Each task gets `contexts` random contexts of `context_size` fields, and `samples` fields from each.
+        In a family of trajectories both are rounded up to whole sequences, and time is scored too.
     seed
         Fixes the contexts, the samples and the baselines.
     steps, sampler
@@ -112,6 +114,9 @@ def _judge_family(
 ) -> Judgement:
     family = family if isinstance(family, Family) else open_family(family)
     tasks, generators = choose_tasks(family, splits), load_generators(run, rivals)
+    if length := family.attrs.get("snapshots"):
+        samples = length * max(2, math.ceil(trial.samples / length))
+        trial = trial.model_copy(update={"length": length, "samples": samples})
     runs = [getattr(each, "run", None) for each in generators.values()]
     tasks, notes = without_trained(tasks, family, [each for each in runs if isinstance(each, Mapping)])
     classifier = None

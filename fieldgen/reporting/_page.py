@@ -13,6 +13,7 @@ from fieldgen.evaluation.labels import with_units
 from fieldgen.evaluation.scores import SCORES
 from fieldgen.reporting._pictures import Pictures
 from fieldgen.reporting._table import (
+    AHEAD,
     ENSEMBLE_SCORES,
     Estimate,
     grouped_estimates,
@@ -99,7 +100,8 @@ def _check_tables(every: Mapping[str, Checks]) -> Tables:
 def _score_tables(table: pd.DataFrame, scope: str) -> Tables:
     """For each split or task, a row a score and a column a generator, with each interval under its value."""
     own = judged_generators(table)
-    rows = table[(table["scope"] == scope) & table["score"].isin([*SCORES, *ENSEMBLE_SCORES, "fid"])]
+    listed = table["score"].isin([*SCORES, *ENSEMBLE_SCORES, "fid"]) | table["score"].str.startswith(AHEAD)
+    rows = table[(table["scope"] == scope) & listed]
     rows = rows[~rows["generator"].map(is_control).astype(bool)]
     for key, group in rows.groupby(["split", "task", "channel"], sort=False):
         columns: dict[str, dict[str, str]] = {}

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
-from functools import cached_property
+from functools import cached_property, partial
 from itertools import product
 from typing import TYPE_CHECKING, Any
 
@@ -19,7 +19,10 @@ from fieldgen.datasets import Family, Task
 from fieldgen.evaluation import Comparison, compare, melr
 from fieldgen.evaluation.baselines import gaussian_copula
 from fieldgen.evaluation.labels import MINUS
+from fieldgen.fields import as_fields, has_dates
+from fieldgen.fields.cadence import Cadence
 from fieldgen.reporting._controls import surrogate_of, texture_change
+from fieldgen.reporting._sequences import forecast_rows
 from fieldgen.reporting._table import control_name, rows_of
 from fieldgen.reporting.protocol import (
     ABOUT_TENFOLD,
@@ -102,8 +105,9 @@ class TaskScorer:
         """A part for each task that the samples are scored for. Its `order` is that of the table."""
         repeat, source, trial = which[0], self.family[which[1]], self.trial
         context, seed = trial.context(source, repeat), trial.seed_for("samples", source, repeat)
+        draw = _sample_sequences if trial.length else _sample
         samples = {
-            name: _sample(generator, name, trial, source, context, trial.samples, seed)
+            name: draw(generator, name, trial, source, context, trial.samples, seed)
             for name, generator in self.generators.items()
         }
         parts = []
@@ -132,6 +136,13 @@ class TaskScorer:
         notes = [*self._shortfalls(len(context), len(floor), len(reference)), *comparison.notes]
         if self.classifier:
             tables.append(self._score_fid(self.classifier, task, samples, reference, repeat))
+        if self.trial.length:
+            options = {"sampler": self.trial.sampler, "steps": self.trial.steps}
+            forecasters = {
+                name: partial(each.sample, context, **options) for name, each in self.generators.items()
+            }
+            seed = self.trial.seed_for("forecasts", task, repeat)
+            tables.append(forecast_rows(forecasters, reference, context, task.periodic, seed))
         if repeat == 0:
             tables += self._score_surrogate_context(task, samples)
         siblings = [each for each in self.tasks if each.split == task.split]
@@ -226,6 +237,31 @@ def _sample(
     if not np.isfinite(fields.values[:, np.isfinite(context.values).all(axis=0)]).all():
         raise FieldgenError(f"{which} are not finite. Sample with more steps, or train again.")
     return fields
+
+
+def _sample_sequences(
+    generator: Generator, name: str, trial: Trial, task: Task, context: xr.DataArray, count: int, seed: int
+) -> xr.DataArray:
+    """Sequences, folded along `sample`.
+
+    Dated ones go on from each of the context's runs in turn, so that they cover its seasons. Their first
+    steps, which resemble the context, are left out.
+    """
+    length, parts = trial.length or 1, []
+    starts = [context[run] for run in Cadence.of(context).runs] if has_dates(context) else [None]
+    skipped, options = length // 2 * has_dates(context), {"sampler": trial.sampler, "steps": trial.steps}
+    for at, start in enumerate(starts):
+        if n := len(range(at, count // length, len(starts))):
+            drawn = generator.sample(
+                context, n=n, seed=seed + at, length=skipped + length, start=start, **options
+            )
+            parts.append(as_fields(drawn.isel(time=slice(skipped, None))))
+    fields = xr.concat(parts, "sample", coords="minimal", compat="override")
+    if not np.isfinite(fields.values[:, np.isfinite(context.values).all(axis=0)]).all():
+        raise FieldgenError(
+            f"The {name} sequences for task {task.name} are not finite. Sample with more steps."
+        )
+    return fields.assign_coords(trajectory=("sample", np.arange(count) // length))
 
 
 def _channel_names(fields: xr.DataArray) -> list[str]:

@@ -19,6 +19,8 @@ ENSEMBLE_SCORES = {
     "ensemble_mean_error": "Error of the mean",
     "spread_over_error": "Spread over error",
 }
+AHEAD = "crps_lead_"
+"""With a number of steps, it names the CRPS of forecasts."""
 _TITLES = {"generated": "Model", "floor": "True fields (floor)", "context": "The context alone"}
 _TITLES |= {"kriging": "Kriging", **ENSEMBLE_SCORES}
 
@@ -40,6 +42,8 @@ Estimates = dict[str, dict[str, Estimate]]
 
 def heading(name: str) -> str:
     """What a report calls a score, a generator or a paired difference."""
+    if name.startswith(AHEAD):
+        return f"CRPS at lead {name.removeprefix(AHEAD)}"
     return MINUS.join(_TITLES.get(part) or title(part) for part in name.split(MINUS))
 
 

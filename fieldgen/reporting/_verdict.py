@@ -98,7 +98,7 @@ def rivalry(table: pd.DataFrame) -> Iterator[str]:
 
 def _in_a_sentence(score: str) -> str:
     name = heading(score)
-    return name if name.isupper() else name[0].lower() + name[1:]
+    return name if name[:2].isupper() else name[0].lower() + name[1:]
 
 
 def summary(table: pd.DataFrame) -> str:

@@ -15,10 +15,13 @@ from fieldgen.core.progress import progress_bar
 from fieldgen.datasets import open_fields
 from fieldgen.datasets.blocks import split_in_time
 from fieldgen.evaluation import compare
-from fieldgen.fields import OwnAxes, as_fields
-from fieldgen.fields.subsets import spread_in_time
+from fieldgen.evaluation.sets.sequences import usual_length, windows
+from fieldgen.fields import OwnAxes, as_fields, has_dates
+from fieldgen.fields.cadence import Cadence
+from fieldgen.fields.subsets import spread_in_time, spread_out
 from fieldgen.reporting._judgement import Judgement
 from fieldgen.reporting._records import broken_records
+from fieldgen.reporting._sequences import forecast_rows, held_out_sequences
 from fieldgen.reporting._sets import judge
 from fieldgen.reporting._table import as_one_set, rows_of
 from fieldgen.reporting.amounts import amounts
@@ -28,6 +31,7 @@ from fieldgen.sampling.record.dates import Dates, Occasion, Period
 _FEWEST_FIELDS = 4
 _FEWEST_SCORED = 64  # of the held-out fields, where there are as many
 _SAMPLES = (32, 256)
+_SEQUENCES, _FIELDS_IN_SEQUENCES = (4, 8), 1024  # At least 4, and up to 8 or as many as have so many fields.
 _YEAR, _GAP_BETWEEN_YEARS, _FEWEST_YEARS, _FEWEST_YEARS_OF_MONTHS = 365.0, 30.0, 6, 2
 _LONGEST_SHORT_BLOCK, _SHORT_BLOCKS = 15.0, 16
 
@@ -64,6 +68,38 @@ def split(fields: xr.DataArray) -> Split:
     return Split(fields.isel(sample=blocks.kept & ~blocks.is_reference), reference, blocks.description)
 
 
+def _parted(fit: FittedContext, whole: xr.DataArray, occasion: Occasion, length: int | None) -> Split:
+    """The pool to fit, and as many held-out fields or sequences as are worth scoring, in memory."""
+    pool, most = fit.fields, max(fit.most, _FEWEST_SCORED)
+    if "is_reference" in whole.coords and 0 < (held := whole["is_reference"].values).sum() < len(whole):
+        reference, description = whole[held], "its family's pool and reference"
+        if length:
+            runs = Cadence.of(reference).runs
+            places = windows(runs, usual_length(runs))
+    elif length:
+        places, kept = held_out_sequences(pool, length, occasion)
+        pool, reference, description = pool[kept], pool, f"stretches of {places.shape[1]} steps"
+    else:
+        pool, reference, description = split(pool)
+    if length:
+        places = places[spread_out(len(places), max(_SEQUENCES[1], _FIELDS_IN_SEQUENCES // places.shape[1]))]
+        numbers = ("sample", np.repeat(np.arange(len(places)), places.shape[1]))
+        reference = reference[places.ravel()].assign_coords(block=numbers, trajectory=numbers)
+        return Split(pool, reference.compute(), description)
+    reference = reference[occasion.fields_in_season(reference)]
+    fewest = min(occasion.fields_in_season(pool).sum(), len(reference))
+    _check_count(fewest, "fields of the season" if occasion.months else "fields")
+    return Split(pool, reference[spread_in_time(reference, most)].compute(), description)
+
+
+def _in_months_of(reference: xr.DataArray, pool: xr.DataArray) -> xr.DataArray:
+    """The pool's fields in the reference's months, unless that leaves too few."""
+    if not has_dates(pool):
+        return pool
+    is_alike = np.isin(pool["time.month"], reference["time.month"])
+    return pool[is_alike] if 2 * is_alike.sum() >= len(reference) else pool
+
+
 def _check_count(count: int, what: str) -> None:
     if count < _FEWEST_FIELDS:
         raise FieldgenError(
@@ -80,6 +116,9 @@ class HeldOutTest:
     fit: FittedContext
     record: xr.DataArray
     occasion: Occasion
+    length: int | None = None
+    """That of the sequences which were asked for."""
+    forecasts: pd.DataFrame | None = None
 
     @classmethod
     def run(
@@ -91,28 +130,30 @@ class HeldOutTest:
         *,
         season: str | None = None,
         period: Period | None = None,
+        length: int | None = None,
     ) -> Self:
         """Test the fit with every choice that it made, but with its numbers from the pool alone.
 
         `whole` is what the context was taken from. A family's task has references, which test the fit itself.
+        With a `length`, whole sequences are held out and drawn, and some forecasts too.
         """
         occasion = Occasion.parse(season, period)
         occasion.check(Dates.of(fit.fields))
-        if "is_reference" in whole.coords and 0 < (held := whole["is_reference"].values).sum() < len(whole):
-            pool, reference, description = fit.fields, whole[held], "its family's pool and reference"
-        else:
-            pool, reference, description = split(fit.fields)
-        reference = reference[occasion.fields_in_season(reference)]
-        fewest = min(occasion.fields_in_season(pool).sum(), len(reference))
-        _check_count(fewest, "fields of the season" if occasion.months else "fields")
-        reference = reference[spread_in_time(reference, max(fit.most, _FEWEST_SCORED))].compute()
+        pool, reference, description = _parted(fit, whole, occasion, length)
         tested, count = fit if pool is fit.fields else fit.refitted(pool), int(np.clip(n, *_SAMPLES))
         years = (int(pool["time.year"].min()), int(pool["time.year"].max())) if occasion.years else None
+        grid, quantity, forecasts = fit.description.grid, fit.options.quantity, None
+        steps = length and usual_length(Cadence.of(reference).runs)
         with warnings.catch_warnings(record=True) as caught:
-            samples = as_fields(tested.sample(count, seed, season=season, period=years))
-        shown = pool[tested.shown(season)]  # So the search for copies covers all that the model saw.
-        shown = shown[occasion.fields_in_season(shown)].compute()
-        grid, quantity = fit.description.grid, fit.options.quantity
+            if steps:
+                count = int(np.clip(n, _SEQUENCES[0], max(_SEQUENCES[1], _FIELDS_IN_SEQUENCES // steps)))
+                shown = _in_months_of(reference, pool).compute()  # The baseline needs consecutive fields.
+                forecasts = forecast_rows({"generated": tested.sample}, reference, shown, grid.periodic, seed)
+            else:
+                shown = pool[tested.shown(season)]  # So the search for copies covers all that the model saw.
+                shown = shown[occasion.fields_in_season(shown)].compute()
+            samples = as_fields(tested.sample(count, seed, season=season, period=years, length=steps))
+        drawn = f"{count} sequences of {steps} steps" if steps else f"{count} samples"
         with progress_bar("Scoring", None):
             found = judge(
                 samples,
@@ -125,7 +166,7 @@ class HeldOutTest:
                 area_weighted=grid.is_globe,
             )
         notes = [
-            f"The test cut the record into {description}. It drew {count} samples from {len(pool)} fields, "
+            f"The test cut the record into {description}. It drew {drawn} from {len(pool)} fields, "
             f"and scored them against {len(reference)} others that it held out.",
             *(["The test covers all the record's years, not the period alone."] if occasion.years else []),
             *filter(None, [samples.attrs.get("processing")]),
@@ -142,18 +183,19 @@ class HeldOutTest:
         }
         facts = {"model": fit.run["model"], **{name: value for name, value in settings.items() if value}}
         record = fit.fields[occasion.fields_in_season(fit.fields)]
-        return cls(replace(found, notes=notes, facts={**facts, **found.facts}), fit, record, occasion)
+        found = replace(found, notes=notes, facts={**facts, **found.facts})
+        return cls(found, fit, record, occasion, length, forecasts)
 
     def judgement(self, ensemble: Path | None = None) -> Judgement:
         """The verdict, which also covers the extremes of any `ensemble` that the whole fit has written."""
+        rows = pd.concat([rows_of(self.found.comparison), self.forecasts], ignore_index=True)
         if ensemble is None:
-            return self.found
-        drawn = _read(ensemble, self.record, self.fit.description.file_axes)
+            return replace(self.found, table=as_one_set(rows))
+        drawn = _read(ensemble, self.record, self.fit.description.file_axes, bool(self.length))
         grid = self.fit.description.grid
         options = {"periodic": grid.periodic, "area_weighted": grid.is_globe}
         comparison = compare(drawn, self.record, scores=["tail_error"], resamples=0, **options)  # type: ignore[arg-type]
         extremes = amounts(comparison, about_own_mean=bool(self.occasion.years)).dropna(subset="overshoot")
-        rows = rows_of(self.found.comparison)
         passed = (rows["overshoot"] <= 0) & rows["channel"].isin(extremes["channel"])
         name = f"the {len(drawn)} fields in {ensemble.name}"
         notes = [
@@ -164,10 +206,11 @@ class HeldOutTest:
         return replace(self.found, table=as_one_set(pd.concat([rows[~passed], extremes])), notes=notes)
 
 
-def _read(path: Path, like: xr.DataArray, axes: OwnAxes) -> xr.DataArray:
+def _read(path: Path, like: xr.DataArray, axes: OwnAxes, are_sequences: bool) -> xr.DataArray:
     """Written samples, lazily, with the labels of the record."""
     if path.suffix.lower() == ".npy":
         stored = np.load(path, mmap_mode="r")
+        stored = stored.reshape(-1, *stored.shape[2:]) if are_sequences else stored
         lazy = dask.array.from_array(stored, ("auto", *stored.shape[1:]), name=False)
         values = lazy.map_blocks(axes.orient, chunks=(lazy.chunks[0], *like.shape[1:]), dtype=stored.dtype)
     else:

@@ -3,7 +3,7 @@
 import math
 import os
 import zlib
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, Protocol
 
 import numpy as np
@@ -17,6 +17,8 @@ from fieldgen.core.settings import Settings
 from fieldgen.datasets import Family, Task
 from fieldgen.evaluation import energy_spectrum
 from fieldgen.evaluation.labels import is_free, names_for
+from fieldgen.evaluation.sets.sequences import usual_length, windows
+from fieldgen.fields.cadence import Cadence
 
 SEEN_SPLITS = {
     "train": "The model learned from the train tasks, so their scores flatter it. Quote a test split's.",
@@ -33,9 +35,12 @@ class Generator(Protocol):
     """What `fieldgen.load` returns, or anything else that can stand in for it."""
 
     def sample(
-        self, context: xr.DataArray, n: int, seed: int, *, sampler: Any, steps: int | None
+        self, context: xr.DataArray, n: int, seed: int, *, sampler: Any, steps: int | None, **in_time: Any
     ) -> ArrayLike:
-        """`n` fields like the context, in its units and on its grid."""
+        """`n` fields like the context, in its units and on its grid.
+
+        Only for a family of trajectories is it given a `length`, and for forecasts a `start`.
+        """
 
     def describe(self) -> Mapping[str, Any]:
         """Facts to show in a report."""
@@ -78,16 +83,27 @@ class Trial(Settings):
     steps: int | None = Field(ge=1)
     sampler: str | None
     resamples: int = Field(RESAMPLES, ge=2)
+    length: int | None = None
+    """In a family of trajectories, the steps of each sequence that is drawn."""
 
     def context(self, task: Task, repeat: int) -> xr.DataArray:
         """One of a task's contexts: the whole pool, if that is smaller than was asked for."""
-        return task.context(min(self.context_size, task.pool.sizes["sample"]), self.seed + repeat)
+        return self._from_pool(task, self.context_size, self.seed + repeat, math.ceil)
 
     def floor(self, task: Task, repeat: int) -> xr.DataArray:
         """True fields from the pool, as many as there are samples if the pool has them."""
-        return task.context(
-            min(self.samples, task.pool.sizes["sample"]), self.seed_for("floor", task, repeat)
-        )
+        return self._from_pool(task, self.samples, self.seed_for("floor", task, repeat), math.floor)
+
+    def _from_pool(self, task: Task, size: int, seed: int, rounded: Callable[[float], int]) -> xr.DataArray:
+        """Random fields, or whole random sequences."""
+        if not self.length:
+            return task.context(min(size, task.pool.sizes["sample"]), seed)
+        runs = Cadence.of(task.pool).runs
+        places = windows(runs, min(self.length, usual_length(runs)))
+        chosen = np.random.default_rng(seed).permutation(len(places))[
+            : max(1, rounded(size / places.shape[1]))
+        ]
+        return task.load(task.pool[places[np.sort(chosen)].ravel()])
 
     def seed_for(self, purpose: str, task: Task, repeat: int) -> int:
         """A seed that does not depend on which other tasks are scored."""

@@ -19,7 +19,9 @@ PAIRED = [
     if name.endswith(("_error", "w2", "_rate")) or name in ("melr", "jsd", "diversity")
 ]
 OF_ONE_CHANNEL = sorted(
-    {*PAIRED} - {"cross_correlation_error", "divergence_error", "ensemble_mean_error", "spread_over_error"}
+    {*PAIRED}
+    - {"cross_correlation_error", "divergence_error", "ensemble_mean_error", "spread_over_error"}
+    - {"autocorrelation_error", "spell_error", "total_spread_error", "block_maximum_error"}
 )
 
 

@@ -61,6 +61,11 @@ def test_the_spread_of_totals_is_that_of_red_noise():
     assert total_spread(red_noise(400, 30, 0)) == pytest.approx(variance**0.5, rel=0.05)
 
 
+def test_channels_are_scored_apart():
+    both = xr.Dataset({"slow": red_noise(40, 60, 0), "fast": red_noise(40, 60, 1, rho=0.2)})
+    assert_allclose(autocorrelation(both, lags=[1]).squeeze(), [0.7, 0.2], atol=0.04)
+
+
 def test_no_spell_or_sum_crosses_a_break():
     record = xr.zeros_like(winters(2, 0))
     record[87:93] = 2
@@ -82,9 +87,9 @@ def test_the_baseline_keeps_the_memory_the_dry_days_and_the_mask():
     record = winters(20, 0).where(xr.DataArray(np.arange(6) > 0, dims="x"))
     drawn = LinearInverseModel(record, periodic=False).sample(40, 90)
     assert np.isnan(drawn[..., 0]).all()
-    assert (drawn[..., 1:] == 0).mean() == pytest.approx((record[..., 1:] == 0).mean(), abs=0.03)
+    assert (drawn[..., 1:] == 0).mean() == pytest.approx((record.values[..., 1:] == 0).mean(), abs=0.03)
     assert_allclose(
-        autocorrelation(drawn, lags=[1], axes="sample,time,y,x"), autocorrelation(record, lags=[1]), atol=0.1
+        autocorrelation(drawn, lags=[1], axes="sample,time,y,x"), autocorrelation(record, lags=[1]), atol=0.05
     )
 
 
@@ -93,7 +98,7 @@ def test_the_baseline_follows_the_annual_cycle():
     record += 10 * np.cos(2 * np.pi * record.time.dt.dayofyear / 365.25)
     model = LinearInverseModel(record, periodic=False)
     means = [model.sample(20, 10, first=np.datetime64(day)).mean() for day in ("2010-12-27", "2011-06-27")]
-    assert_allclose(means, [10, -10], atol=1)
+    assert_allclose(means, [10, -10], atol=0.5)
 
 
 def test_the_baseline_forecasts_red_noise_as_well_as_theory_allows():

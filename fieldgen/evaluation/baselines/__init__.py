@@ -7,8 +7,6 @@ They keep the links between channels, and leave NaN where every context field ha
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
-import numpy as np
-
 from fieldgen.evaluation.baselines._gaussians import gaussian, gaussian_blends, gaussian_copula
 from fieldgen.evaluation.baselines._surrogates import copies, iaaft
 from fieldgen.evaluation.baselines.examples import in_turn

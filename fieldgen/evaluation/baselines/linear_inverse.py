@@ -6,6 +6,7 @@ import numpy as np
 from scipy.special import ndtr, ndtri
 
 from fieldgen.core.errors import FieldgenError
+from fieldgen.evaluation.baselines.examples import sits_at_bound
 from fieldgen.evaluation.sets.masks import fill_gaps
 from fieldgen.fields import as_fields, describe_grid, has_dates
 from fieldgen.fields.cadence import Cadence
@@ -18,6 +19,7 @@ _RIDGE = 1e-6  # of a predictor's mean square: it only keeps the regression solv
 _SLOWEST, _SPIN_UP = 0.995, 400
 _YEARS = {"360_day": 360, "noleap": 365, "all_leap": 366}
 _FEWEST_YEARS_FOR_TREND = 10
+_BLURRED = 1e-2  # Weaker blends of the terms are dropped: one season cannot tell the harmonics apart.
 
 
 class LinearInverseModel:
@@ -47,8 +49,10 @@ class LinearInverseModel:
         channels = np.flatnonzero(self._valid) // np.prod(self._shape[-2:])
         wraps = describe_grid(fields, periodic).periodic
         self._groups = np.split(np.arange(len(channels)), np.flatnonzero(np.diff(channels) | (not wraps)) + 1)
-        self._tables = [np.sort(values[:, group], None) for group in self._groups]
-        scores = self._scores(values)
+        self._fit_levels(values, channels, is_uniform=wraps)
+        departures = values - self._terms(self._times, len(values)) @ self._levels
+        self._tables = [np.sort(departures[:, group], None) for group in self._groups]
+        scores = self._scores(departures)
         # Ties, as of dry days, narrow the scores. They are widened, so that the map back keeps their share.
         self._width = np.maximum(self._by_group(scores**2) ** 0.5, 1e-6)
         self._fit_cycle(scores / self._width, channels, is_uniform=wraps)
@@ -104,7 +108,7 @@ class LinearInverseModel:
                 levels[..., group] * len(table) - 0.5, np.arange(len(table)), table
             )
         fields = np.full((n, length, self._valid.size), np.nan)
-        fields[..., self._valid] = levels
+        fields[..., self._valid] = np.maximum(levels + self._terms(times, length) @ self._levels, self._least)
         return fields.reshape(n, length, *self._shape)
 
     def _cells(self, fields: np.ndarray) -> np.ndarray:
@@ -115,11 +119,14 @@ class LinearInverseModel:
         return np.concatenate([np.full(len(group), values[:, group].mean()) for group in self._groups])
 
     def _scores(self, values: np.ndarray) -> np.ndarray:
-        ranks = np.empty_like(values)
+        """The mean of a standard normal over the ranks that each value shares with its ties."""
+        scores = np.empty_like(values)
         for group, table in zip(self._groups, self._tables, strict=True):
-            below, within = (table.searchsorted(values[:, group], side) for side in ("left", "right"))
-            ranks[:, group] = np.clip(below + within, 1, 2 * len(table) - 1) / (2 * len(table))
-        return ndtri(ranks)
+            below = np.minimum(table.searchsorted(values[:, group]), len(table) - 1)
+            ranks = np.stack([below, np.maximum(table.searchsorted(values[:, group], "right"), below + 1)])
+            low, high = np.exp(-(ndtri(ranks / len(table)) ** 2) / 2) / np.sqrt(2 * np.pi)
+            scores[:, group] = (low - high) * len(table) / (ranks[1] - ranks[0])
+        return scores
 
     def _terms(self, times: np.ndarray | None, count: int) -> np.ndarray:
         """A constant, and those of the two cycles and the trend that the record is long enough for."""
@@ -136,9 +143,17 @@ class LinearInverseModel:
             terms += [days / span - 0.5] * int(span >= _FEWEST_YEARS_FOR_TREND * year)
         return np.stack(terms, axis=1)
 
+    def _fit_levels(self, values: np.ndarray, channels: np.ndarray, is_uniform: bool) -> None:
+        """A strong cycle would warp the scores, so it is first taken from channels that sit at no bound."""
+        own = [values[:, channels == each] for each in range(channels.max() + 1)]
+        is_free = np.array([not (is_uniform or sits_at_bound(each) or sits_at_bound(-each)) for each in own])
+        self._least = np.array([0 if each.min() >= 0 else -np.inf for each in own])[channels]
+        self._levels = np.linalg.lstsq(self._terms(self._times, len(values)), values, _BLURRED)[0]
+        self._levels *= is_free[channels]
+
     def _fit_cycle(self, scores: np.ndarray, channels: np.ndarray, is_uniform: bool) -> None:
         terms = self._terms(self._times, len(scores))
-        inverse = np.linalg.pinv(terms, 1e-2)  # One season cannot tell all the harmonics apart.
+        inverse = np.linalg.pinv(terms, _BLURRED)
         self._means = inverse @ (np.tile(self._by_group(scores), (len(scores), 1)) if is_uniform else scores)
         squares = (scores - terms @ self._means) ** 2
         by_channel = [squares[:, channels == each].mean(1) for each in range(channels.max() + 1)]
@@ -151,7 +166,8 @@ class LinearInverseModel:
 
     def _anomalies(self, values: np.ndarray, times: np.ndarray | None) -> np.ndarray:
         mean, gain = self._cycle(times, len(values))
-        return (self._scores(values) / self._width - mean) / gain
+        departures = values - self._terms(times, len(values)) @ self._levels
+        return (self._scores(departures) / self._width - mean) / gain
 
     def _fit_step(self, anomalies: np.ndarray) -> None:
         some = anomalies[spread_out(len(anomalies), _MOST_FIELDS_FOR_MODES)]
@@ -169,13 +185,20 @@ class LinearInverseModel:
         predictors, targets = _predictors(leading[places[:-1]]), leading[places[-1]]
         products = predictors.T @ predictors
         weights = np.linalg.lstsq(products + _RIDGE * np.diag(products.diagonal()), predictors.T @ targets)[0]
-        self._weights = _stable(weights)
-        residuals = targets - predictors @ self._weights
-        self._shocks = np.linalg.qr(residuals, "r") / np.sqrt(len(residuals))
+        residuals = targets - predictors @ (weights := _stable(weights))
+        # Ties weaken a correlation R, by about as much as R^width restores.
+        width = self._patterns**2 @ np.minimum(self._width, 1)
+        explained = np.clip(1 - (residuals**2).sum(0) / (targets**2).sum(0), 1e-6, 1 - 1e-9)
+        restored = explained ** width[:count]
+        self._weights = _stable(weights * np.sqrt(restored / explained))
+        self._shocks = np.linalg.qr(residuals, "r") * np.sqrt(
+            (1 - restored) / (1 - explained) / len(residuals)
+        )
         before, after = trailing[places[-2:]]
         self._spreads = np.sqrt((trailing**2).mean(0))
         scale = np.sqrt((before**2).sum(0) * (after**2).sum(0))
-        self._decays = np.clip((before * after).sum(0) / np.where(scale, scale, 1), -_SLOWEST, _SLOWEST)
+        decays = np.clip((before * after).sum(0) / np.where(scale, scale, 1), -_SLOWEST, _SLOWEST)
+        self._decays = np.sign(decays) * abs(decays) ** width[count:]
 
 
 def _predictors(history: np.ndarray) -> np.ndarray:

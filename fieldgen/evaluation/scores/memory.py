@@ -1,6 +1,7 @@
 """How long sequences remember their past: the autocorrelation of cells and of the area mean."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import partial
 from typing import Literal, Unpack
 
@@ -11,7 +12,7 @@ from fieldgen.core.errors import FieldgenError, unknown
 from fieldgen.evaluation.inputs import Dims, Fields, Score
 from fieldgen.evaluation.inputs.sequences import score_sequences
 from fieldgen.evaluation.sets.fields import FieldSet
-from fieldgen.evaluation.sets.sequences import area_mean, mean_map, present_and_total
+from fieldgen.evaluation.sets.sequences import area_mean, holds_rain, mean_map, present_and_total
 
 Of = Literal["cells", "area mean"]
 
@@ -57,6 +58,8 @@ def autocorrelation_error(
 
         max_k |ρ_generated(k) − ρ_reference(k)| / (1 − ρ_reference(k)),   for the `autocorrelation` ρ
 
+    For rain, ρ is that of the cube root, since a few storms would otherwise decide it.
+
     Examples
     --------
     >>> slow, fast = (np.cos(np.arange(2400) * np.pi / n)[:, None, None] * np.ones((4, 6)) for n in (3, 2))
@@ -72,6 +75,8 @@ def memory_distance(
 ) -> float:
     """The autocorrelation error of two sets of sequences."""
     lags = lags or [lag for lag in _SCORED_LAGS if lag < reference.data.shape[1]]
+    if holds_rain(reference):
+        generated, reference = map(_cube_root, (generated, reference))
     own, truth = (_correlations(each, tuple(lags), of) for each in (generated, reference))
     scale = 1 - _correlations(reference.whole, tuple(lags), of)
     if not (scale > 0).all():
@@ -85,6 +90,12 @@ def autocorrelation_curve(
     """ρ over `lag`. It is NaN if nothing varies."""
     lags = list(lags or range(1, min(_MOST_LAG + 1, sequences.data.shape[1])))
     return xr.DataArray(_correlations(sequences, tuple(lags), of), {"lag": lags}, name="autocorrelation")
+
+
+def _cube_root(sequences: FieldSet) -> FieldSet:
+    """The replicates of a set share one root of it, and so its sums."""
+    root = sequences.keep("cube root", lambda: sequences.whole.then(np.cbrt))
+    return root if sequences.draw is None else replace(root, origin=root, draw=sequences.draw)
 
 
 @np.errstate(invalid="ignore", divide="ignore")

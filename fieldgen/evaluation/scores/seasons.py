@@ -16,11 +16,9 @@ from fieldgen.evaluation.inputs import Dims, Fields, Score
 from fieldgen.evaluation.inputs.sequences import score_sequences
 from fieldgen.evaluation.scores.rain import TRACE
 from fieldgen.evaluation.sets.fields import FieldSet
-from fieldgen.evaluation.sets.sequences import area_mean, mean_map, present_and_total
-from fieldgen.fields import describe_channel
+from fieldgen.evaluation.sets.sequences import area_mean, holds_rain, mean_map, present_and_total
 
 _BLOCK = 5
-_SEQUENCES_INSPECTED = 2
 
 
 def longest_spells(
@@ -209,9 +207,8 @@ def _spells(sequences: FieldSet, reference: FieldSet, threshold: float | None) -
 
 
 def _threshold(reference: FieldSet) -> np.ndarray:
-    some = reference.whole[:_SEQUENCES_INSPECTED].load().reshape(-1, *reference.grid.shape)
     means = mean_map(reference)
-    return TRACE * area_mean(means, reference.grid) if describe_channel(some).is_rain else means
+    return TRACE * area_mean(means, reference.grid) if holds_rain(reference) else means
 
 
 def _total_spread(sequences: FieldSet) -> float:

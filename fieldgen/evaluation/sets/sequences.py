@@ -7,11 +7,14 @@ import xarray as xr
 
 from fieldgen.evaluation.sets.fields import FieldSet
 from fieldgen.evaluation.sets.grid import Grid
+from fieldgen.fields import describe_channel
+from fieldgen.fields.subsets import spread_out
 
 Runs = list[np.ndarray]
 """The places of consecutive fields."""
 
 _PARTS_OF_LONG_RUNS = 8
+_SEQUENCES_INSPECTED = 4
 # The autocorrelation needs no whole seasons, and more pieces make its interval surer.
 _PIECES, _SHORTEST_PIECE = 32, 12
 
@@ -59,6 +62,16 @@ def mean_map(sequences: FieldSet) -> np.ndarray:
     """Each cell's mean over all times of all sequences, before any resampling."""
     count, total = sequences.whole.total("mean map", lambda batch: present_and_total(batch, (0, 1)))
     return total / np.where(count, count, np.nan)
+
+
+def holds_rain(sequences: FieldSet) -> bool:
+    """Whether true sequences are never negative and often zero."""
+
+    def inspect() -> bool:
+        some = sequences.whole[spread_out(len(sequences), _SEQUENCES_INSPECTED)].load()
+        return describe_channel(some.reshape(-1, *sequences.grid.shape)).is_rain
+
+    return sequences.keep("holds rain", inspect)
 
 
 def present_and_total(values: np.ndarray, axis: int | tuple[int, ...]) -> np.ndarray:

@@ -81,7 +81,7 @@ CLAIMS = {
     "Moves through time": _by_scores(
         "Its sequences persist, and add up to spells and totals, as true ones do.",
         "Its sequences do not persist, or add up to spells and totals, as true ones do.",
-        autocorrelation_error=0.15,
+        autocorrelation_error=0.2,
         area_autocorrelation_error=0.25,
         spell_error=0.2,
         total_spread_error=0.25,

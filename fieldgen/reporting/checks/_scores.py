@@ -16,6 +16,8 @@ from fieldgen.reporting._table import Estimate, Estimates, shown
 from fieldgen.reporting.checks._evidence import FALSE_ALARMS, MORE_DATA, Answer, Finding, Gap, more_data
 
 _OF_NEWNESS = ("copy_rate", "patch_copy_rate", "diversity", "novelty")  # held against true fields alone
+# Each is the difference in one statistic, so it is tested against 0, and not against a noisy floor.
+_IN_TIME = [name for name, metric in SCORES.items() if metric.needs in ("steps", "sequences")]
 
 
 def within_margins(
@@ -87,6 +89,12 @@ class _Test:
     def gap(self, name: str) -> Gap:
         return Gap.between(self.own, self.others[name], -1 if SCORES[self.score].best else 1)
 
+    @property
+    def error(self) -> Gap:
+        """The score itself. A generator is no surer of a statistic than its context is."""
+        errors = [self.own.error, self.others.get("copy", Estimate()).error]
+        return Gap(self.own.value, np.fmax(*errors), self.own.dof)
+
     def excess(self, name: str, size: float) -> float:
         """The fault that a gap of this size amounts to, in margins, raised to `power`."""
         base = 0 if self.power == 1 else self.others[name].value
@@ -94,10 +102,19 @@ class _Test:
 
     def is_faulty(self, times: float = 1) -> bool:
         gap = self.gap(self.mark)
+        if self.score in _IN_TIME:
+            return (
+                gap.size > 0 and self.own.value > self.margin and self.error.is_real(self.chance / 2, times)
+            )
         return self.excess(self.mark, gap.size) > 1 and gap.is_real(self.chance, times)
 
     def is_sound(self, times: float = 1) -> bool:
         """With more data, a gap that is only sampling error shrinks along with the floor."""
+        if (
+            self.score in _IN_TIME
+            and self.own.value + self.error.reach(FALSE_ALARMS, times) <= 2 * self.margin
+        ):
+            return True
         gap, most = self.gap("floor"), 2 if self.score in _OF_NEWNESS else 4
         return self.excess("floor", gap.size + gap.reach(FALSE_ALARMS)) / times <= most
 
