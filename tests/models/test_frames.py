@@ -147,3 +147,11 @@ class TestSpectrumPrior:
         torch.testing.assert_close(
             prior(spectra), torch.ones(1, 1, 10, dtype=torch.float64), atol=1e-3, rtol=0
         )
+
+
+@pytest.mark.parametrize("kind", [PeriodicFrame, RegionalFrame, StandardFrame])
+@pytest.mark.parametrize("step", [0, 0.1])
+def test_what_a_flat_context_lacks_does_not_blow_a_query_up(skewed_fields, kind, step):
+    """As in a plain colour channel, each field of the context is uniform."""
+    frame = fit(kind, (0.3 + step * np.arange(5))[:, None, None] * np.ones((12, 16)))
+    assert frame.encode(torch.tensor(skewed_fields(2))[None, :, None]).abs().max() < 1000

@@ -14,7 +14,7 @@ Runs = list[np.ndarray]
 """The places of consecutive fields."""
 
 _PARTS_OF_LONG_RUNS = 8
-_SEQUENCES_INSPECTED = 4
+_SEQUENCES_INSPECTED = 8
 # The autocorrelation needs no whole seasons, and more pieces make its interval surer.
 _PIECES, _SHORTEST_PIECE = 32, 12
 

@@ -16,6 +16,7 @@ from fieldgen.models._base import FrameSizes, Layout
 from fieldgen.models.frames._roots import square_roots
 from fieldgen.models.frames.masks import Mask
 from fieldgen.models.frames.shells import SUMMARY_POINTS, WhiteningFrame, cosine_shells, summarise
+from fieldgen.models.frames.standard import ROUND_OFF
 
 _FIELD_AXES = (1, 3, 4)
 _LEAST_SHRINKAGE = 0.1
@@ -54,7 +55,7 @@ class RegionalFrame(WhiteningFrame):
         self._mean = fields.mean(1, keepdim=True)
         anomalies = (fields - self._mean) / math.sqrt(context.shape[1] - 1)
         modes = self._to_modes(anomalies)
-        self._fit_spectrum(modes)
+        self._fit_spectrum(modes, fields.square().mean(_FIELD_AXES, keepdim=True)[..., 0])
         self._fit_covariance((modes * self._gain).flatten(2))
         spread = anomalies.square().sum(1, keepdim=True)
         self._scale = spread.mean(_FIELD_AXES, keepdim=True).sqrt().clamp_min(1e-30)
@@ -62,11 +63,12 @@ class RegionalFrame(WhiteningFrame):
         maps = [torch.asinh(relief / self._scale), spread.sqrt() / self._scale - 1, self.mask.cells]
         self._maps = torch.cat([one.float() for one in maps], 2)
 
-    def _fit_spectrum(self, modes: Tensor) -> None:
+    def _fit_spectrum(self, modes: Tensor, mean_square: Tensor) -> None:
         self.shells = shells = cosine_shells(modes.shape[-2], modes.shape[-1], modes.device)
         power = modes.square().sum(1, keepdim=True)
         self.live = torch.ones_like(power, dtype=torch.bool)
         spectrum = shells.mean(power, self.live)
+        spectrum = spectrum * (spectrum > ROUND_OFF * mean_square)
         self._amplitude = shells.spread(spectrum, self.live).sqrt()
         self._gain = torch.where(self._amplitude > 0, 1 / self._amplitude, 0)
         self.summary = summarise(spectrum[:, 0])
