@@ -122,7 +122,7 @@ def sample(
     )
     with cluster(workers, scheduler):
         if pages:
-            test = HeldOutTest.run(fit, whole, count, seed, season=season, period=period)
+            test = HeldOutTest.run(fit, whole, count, seed, season=season, period=period, length=length)
         if output:
             fit.write(output, count, seed, season=season, period=period, length=length, start=past)
             print(f"Wrote {count} {f'sequences of {length} ' if length else ''}fields to {out}")

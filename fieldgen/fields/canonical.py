@@ -198,6 +198,9 @@ def _reshape(array: xr.DataArray, leading: list[Hashable], kept: list[str]) -> x
         elif name in ("level", "crs") or (label.dims and set(label.dims) <= set(kept)):
             coords[name] = label
     coords.pop("sample", None)
+    if sizes.get("sample", 1) > 1 and "time" in sizes and not {"member", "trajectory"} & set(coords):
+        numbers = xr.Variable("sample", np.arange(sizes["sample"]))
+        coords["trajectory"] = xr.Variable("sample", numbers.set_dims(sizes).values.ravel())
     data = array.data.reshape(-1, *array.shape[len(leading) :])
     return xr.DataArray(data, coords, ("sample", *kept), attrs=array.attrs).rename(array.name)
 
