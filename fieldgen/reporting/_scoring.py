@@ -255,7 +255,9 @@ def _sample_sequences(
             drawn = generator.sample(
                 context, n=n, seed=seed + at, length=skipped + length, start=start, **options
             )
-            parts.append(as_fields(drawn.isel(time=slice(skipped, None))))
+            parts.append(
+                as_fields(drawn.isel(time=slice(skipped, None))).drop_vars("trajectory", errors="ignore")
+            )
     fields = xr.concat(parts, "sample", coords="minimal", compat="override")
     if not np.isfinite(fields.values[:, np.isfinite(context.values).all(axis=0)]).all():
         raise FieldgenError(
