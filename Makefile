@@ -4,7 +4,7 @@ PYTHON ?= $(or $(shell for name in python3.11 python3.12 python3.13 python3; do 
 	$(error fieldgen needs Python 3.11 or later. Install one, or name it with PYTHON=PATH))
 BIN := .venv/bin
 
-.PHONY: install demo test gpu lint
+.PHONY: install demo test gpu lint docs
 
 install: .venv/installed
 
@@ -21,6 +21,9 @@ test: install
 
 gpu: install
 	$(BIN)/python evaluation/gpu_check.py $(ARGS)
+
+docs: install
+	$(BIN)/mkdocs build --strict
 
 lint: install
 	$(BIN)/ruff check .
