@@ -2,18 +2,22 @@
 
 import os
 import warnings
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import AbstractContextManager, contextmanager
-from typing import Any
+from typing import Any, TypeVar
 
 import torch
 
 from fieldgen.core.errors import FieldgenError
 
 _CELLS_AT_ONCE = {"cpu": 2**15, "cuda": 2**22}
+_SHARE_OF_FREE_MEMORY = 0.5
+"""The rest is for the allocator's gaps and for other processes. A larger share fills a small card better."""
 _MOST_THREADS = 8
 """More would mostly wait for Python's lock."""
+
+T = TypeVar("T")
 
 
 def usable_gpus() -> int:
@@ -54,6 +58,42 @@ def use_device(device: torch.device) -> None:
 def fields_at_once(fields: torch.Tensor) -> int:
     """How many fields like these, (..., y, x), to denoise in one call: enough to fill their device."""
     return max(1, _CELLS_AT_ONCE["cpu" if fields.is_cpu else "cuda"] // fields.shape[-2:].numel())
+
+
+class Batches:
+    """Works through fields in batches of at most `size`, which halve whenever memory runs out.
+
+    On a GPU the first field goes alone. The memory that it took, and what the card has free, set the size.
+    """
+
+    def __init__(self, size: int, device: torch.device) -> None:
+        self.size, self._device, self._measured = size, device, device.type != "cuda"
+
+    def map(self, work: Callable[[slice], T], count: int) -> list[T]:
+        """`work` of consecutive slices of `count` fields. It must be safe to repeat."""
+        results, start = [], 0
+        while start < count:
+            part = slice(start, min(start + self.size, count) if self._measured else start + 1)
+            try:
+                results.append(work(part) if self._measured else self._measure(work, part))
+                start = part.stop
+            except torch.OutOfMemoryError as error:
+                if part.stop == start + 1:
+                    raise FieldgenError(
+                        f"One field needs more memory than {self._device} has free. Free some, or use a "
+                        "smaller grid or --device cpu."
+                    ) from error
+                self.size = (part.stop - start) // 2
+        return results
+
+    def _measure(self, work: Callable[[slice], T], part: slice) -> T:
+        cuda, device = torch.cuda, self._device
+        cuda.reset_peak_memory_stats(device)
+        before, result = cuda.memory_allocated(device), work(part)
+        needed = max(1, cuda.max_memory_allocated(device) - before)
+        free = cuda.mem_get_info(device)[0] + cuda.memory_reserved(device) - cuda.memory_allocated(device)
+        self.size, self._measured = max(1, min(self.size, int(_SHARE_OF_FREE_MEMORY * free / needed))), True
+        return result
 
 
 @contextmanager

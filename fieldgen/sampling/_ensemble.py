@@ -10,7 +10,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from fieldgen.core.devices import fields_at_once, mixed_precision, send
+from fieldgen.core.devices import Batches, fields_at_once, mixed_precision, send
 from fieldgen.core.errors import FieldgenError, unknown
 from fieldgen.core.progress import progress_bar
 from fieldgen.diffusion import SAMPLERS
@@ -45,7 +45,7 @@ class Ensemble:
             self.batch_size = max(1, self.batch_size // context.shape[2])
             pairs = min(2**16 // self._shape[-2:].numel(), 2**17 // self._shape.numel())
             self._pilot_pairs = int(np.clip(pairs, 1, 64))
-        self._progress = progress
+        self._batches, self._progress = Batches(self.batch_size, self._device), progress
         with progress_bar("Fitting the model", None, progress) as advance, ExitStack() as hooks:
             # A model may run a pilot of its own here, whose length only it knows.
             for part in model.children():
@@ -91,8 +91,8 @@ class Ensemble:
         if self.gaussian is self._reading.frame:  # Its sampler takes its noise as modes.
             values = self.gaussian.scales.basis.to_modes(values).view(values.shape)
         with mixed_precision(self._device):
-            batches = values.split(self.batch_size, 1)
-            latents = torch.cat([self._integrate(batch.clone) for batch in batches], 1)
+            batches = self._batches.map(lambda part: self._integrate(values[:, part].clone), values.shape[1])
+        latents = torch.cat(batches, 1)
         if not latents.isfinite().all():
             raise FieldgenError("The samples grew without bound. Take more steps.")
         return latents
@@ -110,8 +110,13 @@ class Ensemble:
                 advance(len(drawn[-1]))
         return np.concatenate(drawn)
 
-    @torch.no_grad()
     def _run(self, key: list[int], indices: Sequence[int], sign: int = 1) -> np.ndarray:
+        return np.concatenate(
+            self._batches.map(lambda part: self._batch(key, indices[part], sign), len(indices))
+        )
+
+    @torch.no_grad()
+    def _batch(self, key: list[int], indices: Sequence[int], sign: int) -> np.ndarray:
         generators = [np.random.default_rng([index, *key]) for index in indices]
 
         def noise() -> Tensor:

@@ -133,7 +133,16 @@ def _band(wavenumbers: tuple[float, float], grid: Grid) -> np.ndarray:
 
 def is_unsteady(forcing: Any) -> bool:
     """Whether a forcing is a function that needs the time as well as x and y."""
-    if not callable(forcing) or takes(forcing, 2):
+    if not callable(forcing):
+        return False
+    if takes(forcing, 2):
+        if getattr(forcing, "__defaults__", None) == (0,) and list(inspect.signature(forcing).parameters)[
+            2:
+        ] in (["t"], ["time"]):
+            raise FieldgenError(
+                "The time in forcing has the default 0, so it could vary or be held at 0. Remove the default "
+                "if it varies, or the argument if it is steady."
+            )
         return False
     if not takes(forcing, 3):
         raise FieldgenError(
@@ -172,7 +181,9 @@ def on_grid(given: Any, grid: Grid, channels: int, *time: float) -> Array:
         for entry in entries:
             on_host(entry).astype(float, casting="same_kind", copy=False)
     except (TypeError, ValueError) as error:
-        raise FieldgenError(f"The forcing must be an array of real numbers: {error}") from error
+        raise FieldgenError(
+            f"The forcing must be an array of real numbers, or one RandomForcing for all channels: {error}"
+        ) from error
     shapes = [tuple(entry.shape) for entry in entries]
     if len(entries) != channels or set(shapes) - {grid.shape, ()}:
         raise FieldgenError(

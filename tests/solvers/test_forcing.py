@@ -103,6 +103,7 @@ def test_the_tendency_is_the_right_hand_side(mesh):
     ("forcing", "options", "message"),
     [
         (source, {}, "Give a dt"),
+        (lambda x, y, t=0.0: t * x, {"dt": 0.1}, "could vary or be held at 0"),
         (lambda x, y, t: np.random.default_rng().normal(size=x.shape), {"dt": 0.1}, "RandomForcing"),
         (lambda x, y, t: x + (np.nan if t > 0.47 else 0), {"dt": 0.1}, "NaN or infinity at time 0.5"),
         (STIRRING, {}, "seed is None"),

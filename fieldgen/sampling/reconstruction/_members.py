@@ -7,6 +7,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from fieldgen.core.devices import Batches
 from fieldgen.core.errors import FieldgenError
 from fieldgen.sampling.reconstruction._anomalies import Anomalies
 from fieldgen.sampling.reconstruction._observations import Rows
@@ -32,6 +33,7 @@ class Members:
     def __init__(self, anomalies: Anomalies, dates: Dates | None, seed: int) -> None:
         self._anomalies, self._prior, self._dates, self.seed = anomalies, anomalies.prior, dates, seed
         self.batch_size = max(1, _VALUES_A_BATCH[self._prior.device.type] // self._prior.size)
+        self._batches = Batches(self.batch_size, self._prior.device)
         self._system: System | None = None
         self.device = self._prior.device
 
@@ -58,7 +60,7 @@ class Members:
         flat = fields.reshape(-1, self._prior.size)
         for start in range(0, len(flat), self.batch_size):
             batch = list(islice(wanted, self.batch_size))
-            flat[start : start + len(batch)] = self._batch(batch, piece.kriging)
+            flat[start : start + len(batch)] = self._in_parts(batch, piece.kriging)
         for members, (climatology, rows, inner) in zip(fields, cases.values(), strict=True):
             # Each member strays from a noisy observation by as many errors as its anomaly does.
             misfit = (inner.observe(members) - inner.values) / np.where(
@@ -79,6 +81,9 @@ class Members:
                 system = self._system = System(rows, self._prior, self._anomalies.wraps)
             for member in members:
                 yield case * MOST_MEMBERS + member, system if len(rows.values) else None, rows.values
+
+    def _in_parts(self, batch: Sequence[tuple[int, System | None, np.ndarray]], kriging: bool) -> np.ndarray:
+        return np.concatenate(self._batches.map(lambda part: self._batch(batch[part], kriging), len(batch)))
 
     def _batch(self, batch: Sequence[tuple[int, System | None, np.ndarray]], kriging: bool) -> np.ndarray:
         fields = np.empty((len(batch), self._prior.size), np.float32)
