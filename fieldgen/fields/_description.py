@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
 import xarray as xr
 
 from fieldgen.fields._channels import Channel, describe_channels, find_copies, find_orderings, varying
@@ -31,6 +32,15 @@ class Description:
     """Those of the array that was given. Results in memory go back on them."""
     file_axes: OwnAxes
     """Those of the file that `open_fields` read it from, or else the same. Results on disk go on them."""
+
+    def relate(self, values: np.ndarray, seen: np.ndarray) -> None:
+        """Keep the orderings and the copies in `values` (channel, ...). What was `seen` gives way last."""
+        for lower, upper in self.orderings:
+            values[upper] = np.where(seen[lower] & ~seen[upper], values[[lower, upper]].max(0), values[upper])
+            values[lower] = np.minimum(values[lower], values[upper])
+        for copy, original in self.copies:
+            values[original] = np.where(seen[copy] & ~seen[original], values[copy], values[original])
+            values[copy] = values[original]
 
 
 def describe(given: Any, periodic: bool | None = None) -> tuple[xr.DataArray, Description]:

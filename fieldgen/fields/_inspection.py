@@ -62,5 +62,5 @@ def refuse_outliers(values: np.ndarray, name: str) -> None:
     raise FieldgenError(
         f"The outlier {outlier:g} is in {np.count_nonzero(values == outlier):,} cell(s) of {name}, far from "
         f"the other values, which run from {rest.min():.4g} to {rest.max():.4g}. If it stands for a missing "
-        "value, set it to NaN and pass --mask-missing. Otherwise mend or drop the fields that hold it."
+        "value, set it to NaN. Otherwise mend or drop the fields that hold it."
     )

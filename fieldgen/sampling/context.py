@@ -19,8 +19,9 @@ from fieldgen.fields.units import same_units
 from fieldgen.models import Layout, ScoreOperator
 from fieldgen.models.frames import spectral_shape
 from fieldgen.sampling.options import Options
+from fieldgen.sampling.record.gaps import Gaps, with_enough_fields
 from fieldgen.sampling.record.sampler import most_shown
-from fieldgen.sampling.record.survey import Survey, with_one_mask
+from fieldgen.sampling.record.survey import Survey
 
 _MOST_FOR_A_FAMILYS_MODEL = 4096
 _LEAST_SIDE, _MOST_SIDE = 4, 2048
@@ -52,15 +53,15 @@ def check_context(
 ) -> Context:
     """Check a described context of any length. `family` says what the model was trained on."""
     is_learned, layout = not model.serves_any_layout, model.layout
-    _check_size(fields)
+    _check_size(fields, 1 if options.is_observed else 2)
     options.check_channels(len(description.channels))
-    most = min(len(fields), _MOST_FOR_A_FAMILYS_MODEL) if is_learned else most_shown(fields.shape)
+    most = _most(fields, is_learned)
     check_memory((most, *fields.shape[1:]))
     # A fit outlives its call, so it keeps a copy that the user cannot change.
     fields = fields.compute().copy() if len(fields) <= most else fields
-    if options.mask_missing:
-        _check_size(fields := with_one_mask(fields, progress))
-        description = _described_again(fields, description)
+    if (whole := _without_gaps(fields, description, options, progress)) is not fields:
+        _check_size(fields := whole)
+        description, most = _described_again(fields, description), _most(fields, is_learned)
     if is_learned:
         fields, description = _as_the_familys(fields, description, layout, family, options.periodic)
     survey = Survey(fields, not (is_learned and layout.periodic), progress)
@@ -84,6 +85,28 @@ def check_context(
     return Context(fields, description, survey, model, most, is_learned)
 
 
+def _most(fields: xr.DataArray, is_learned: bool) -> int:
+    return min(len(fields), _MOST_FOR_A_FAMILYS_MODEL) if is_learned else most_shown(fields.shape)
+
+
+def _without_gaps(
+    fields: xr.DataArray, description: Description, options: Options, progress: bool
+) -> xr.DataArray:
+    gaps = Gaps(fields, progress)
+    if options.is_observed:
+        if len(fields) > 1 and not gaps.exist:
+            raise FieldgenError(
+                "No cell of the observed fields is seen in some of them and NaN in others, so they have no "
+                "gaps that they could teach to fill. Give whole example fields as the --context."
+            )
+        return with_enough_fields(gaps.filled(description), description.grid.wraps)
+    if options.mask_missing:
+        if gaps.allow_one_mask:
+            return gaps.masked()
+        warnings.warn("One mask would leave too little of the context, so none is made.", stacklevel=5)
+    return gaps.filled(description) if gaps.exist else fields
+
+
 def check_memory(shape: Sequence[int], more: int = 0) -> None:
     """Refuse a context, (sample, [channel,] y, x), that cannot be served, before it is read.
 
@@ -97,9 +120,9 @@ def check_memory(shape: Sequence[int], more: int = 0) -> None:
         )
 
 
-def _check_size(fields: xr.DataArray) -> None:
+def _check_size(fields: xr.DataArray, fewest: int = 2) -> None:
     count, sides = fields.sizes["sample"], fields.shape[-2:]
-    if count < 2:
+    if count < fewest:
         stack = " If its channels are fields, as in a GeoTIFF stack, pass --axes time,y,x or sample,y,x."
         raise FieldgenError(
             f"The context has shape {fields.shape}, which is {count} field(s). Give 2 fields or more, "

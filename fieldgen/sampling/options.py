@@ -15,7 +15,9 @@ class Options:
     periodic: bool | None = None
     """Whether the grid wraps round. By default the DataArray's attribute or the fields' edges tell."""
     mask_missing: bool = False
-    """Mask every cell that is ever NaN, and leave out blank fields."""
+    """Mask every cell that is ever NaN, and leave out blank fields. By default such gaps are filled."""
+    is_observed: bool = False
+    """The fields are those whose gaps are to be reconstructed, and then a single one will do."""
     tune: int = 0
     """First refine a copy of the model on the context, for up to this many steps."""
     quantity: str | None = None

@@ -33,10 +33,10 @@ class Bounds:
         bounded = self._tempered(members, rows).clip(self._least, self._greatest)
         fields = np.where(self._free, bounded, np.nan_to_num(self._context[0].ravel()))
         seen = np.zeros(len(self._free), bool) if not rows.averages else rows.operator.sum(0) > 0
-        self._relate(fields, seen)
+        self._description.relate(self._by_channel(fields), self._by_channel(seen))
         if len(rows.values):
             fields = (self._match_averages if rows.averages else self._match_operator)(fields, rows, wanted)
-            self._relate(fields, seen)
+            self._description.relate(self._by_channel(fields), self._by_channel(seen))
         for channel, values in zip(self._description.channels, self._by_channel(fields), strict=True):
             values[:] = channel.clip(values) if channel.period else values
         return np.where(np.isnan(self._context[0].ravel()), np.nan, fields)
@@ -59,16 +59,6 @@ class Bounds:
                 excess, room = np.maximum(values - heaviest, 0), _ROOM * heaviest
                 values += room * np.log1p(excess / room) - excess
         return fields
-
-    def _relate(self, fields: np.ndarray, seen: np.ndarray) -> None:
-        """Keep the dew point below the temperature, and twins equal. What was observed gives way last."""
-        values, seen = self._by_channel(fields), self._by_channel(seen)
-        for lower, upper in self._description.orderings:
-            values[upper] = np.where(seen[lower] & ~seen[upper], values[[lower, upper]].max(0), values[upper])
-            values[lower] = np.minimum(values[lower], values[upper])
-        for copy, original in self._description.copies:
-            values[original] = np.where(seen[copy] & ~seen[original], values[copy], values[original])
-            values[copy] = values[original]
 
     def _room(self, fields: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Each cell's weights for falling and rising. They shrink towards a bound, so dry stays dry."""

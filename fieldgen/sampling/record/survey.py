@@ -1,6 +1,5 @@
 """Read a record of any length a batch at a time: check it, and note its range and some of its values."""
 
-import warnings
 from collections.abc import Callable, Iterator
 
 import numpy as np
@@ -39,24 +38,6 @@ def fingerprint(fields: xr.DataArray) -> str:
     return tokenize(fields.name, fields.attrs, labels, parts)
 
 
-def with_one_mask(fields: xr.DataArray, progress: bool = False) -> xr.DataArray:
-    """Drop the fields in which a channel is blank, and mask each cell that any other field lacks."""
-    missing, kept = np.zeros(fields.shape[1:], bool), np.ones(len(fields), bool)
-    for place, values in batches(fields, "Finding the mask", progress):
-        gaps = ~np.isfinite(values)
-        kept[place] = ~gaps.all((2, 3)).any(1)
-        missing |= gaps[kept[place]].any(0).reshape(missing.shape)
-    if not kept.any() or missing.all((-2, -1)).any():
-        raise FieldgenError(
-            "Every cell is missing at some time, so one mask would leave nothing. Drop the fields with the "
-            "largest gaps, or fill them."
-        )
-    if not kept.all():
-        warnings.warn(f"{(~kept).sum()} of the {len(kept)} fields are blank, and are left out.", stacklevel=2)
-        fields = fields.isel(sample=kept)
-    return fields.copy(data=np.where(missing, np.float32("nan"), fields.data))
-
-
 class Survey:
     """One pass over fields (sample, [channel,] y, x), or over what `encode` makes of each batch of them.
 
@@ -91,7 +72,6 @@ class Survey:
         self.values = np.empty((count, channels, self.cells.shape[1]), first.dtype)
         self.low = self.high = np.full_like(first, np.nan)
         gaps, first_gap = np.zeros(self.low.shape, int), np.full(self.low.shape, count)
-        whole = np.ones(self.low.shape, bool)
         for place, values in self.batches("Reading", progress):
             self.low = np.fmin(self.low, np.fmin.reduce(values))
             self.high = np.fmax(self.high, np.fmax.reduce(values))
@@ -101,10 +81,8 @@ class Survey:
             if (missing := ~np.isfinite(values)).any():
                 first_gap = np.where((gaps == 0) & missing.any(0), place.start + missing.argmax(0), first_gap)
                 gaps += missing.sum(0)
-                whole &= ~missing[~missing.all((2, 3)).any(1)].any(0)
         is_mask = np.isnan(self.low) & ~np.isnan(self.low).all((1, 2), keepdims=True) & masks
-        can_mask = bool(whole.any((1, 2)).all())
-        _check_gaps(np.where(is_mask, 0, gaps), np.where(is_mask, count, first_gap), masks and can_mask)
+        _check_gaps(np.where(is_mask, 0, gaps), np.where(is_mask, count, first_gap), masks)
         if not self.varies.any():
             raise FieldgenError(
                 "The context's fields are all the same. Give at least two different snapshots."
@@ -152,11 +130,7 @@ def _check_gaps(gaps: np.ndarray, first_gap: np.ndarray, can_mask: bool) -> None
     if not gaps.any():
         return
     _, row, column = np.unravel_index(first_gap.argmin(), first_gap.shape)
-    remedy = (
-        ", or pass --mask-missing (in Python, mask_missing=True) to drop blank fields and mask each cell "
-        "that another lacks"
-    )
     raise FieldgenError(
         f"The context has {gaps.sum()} NaN or infinite values, the first in field {first_gap.min()} at "
-        f"y={row}, x={column}. Drop or mend those fields{remedy if can_mask else ''}."
+        f"y={row}, x={column}. Drop or mend those fields{', or set infinity to NaN' * can_mask}."
     )
