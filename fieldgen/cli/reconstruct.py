@@ -12,18 +12,20 @@ if TYPE_CHECKING:
     import xarray as xr
 
 Files = Annotated[list[str], Parameter(consume_multiple=True)]
+SomeFiles = Annotated[list[str] | None, Parameter(consume_multiple=True)]
 
 
 def reconstruct(
     run: Path | None = None,
     /,
     *,
-    context: Files,
     observed: Files,
+    context: SomeFiles = None,
+    historical: SomeFiles = None,
     out: Path | None = None,
     count: Annotated[int, Parameter(name=["-n", "--count"])] = 16,
     noise: Annotated[list[float] | None, Parameter(consume_multiple=True)] = None,
-    truth: Annotated[list[str] | None, Parameter(consume_multiple=True)] = None,
+    truth: SomeFiles = None,
     report: Path | None = None,
     variable: list[str] | None = None,
     level: float | None = None,
@@ -39,6 +41,7 @@ def reconstruct(
     seed: int = 0,
     periodic: Annotated[bool | None, Parameter(negative="--no-periodic")] = None,
     method: Literal["model", "kriging"] = "model",
+    calibrate: Annotated[bool, Parameter(negative="--no-calibrate")] = True,
     steps: int | None = None,
     device: str | None = None,
     workers: Processes = None,
@@ -51,11 +54,14 @@ def reconstruct(
     ----------
     run
         A folder that `fieldgen train` wrote. By default the shipped model, which needs no training.
-    context
-        Two or more whole example fields: any files that `fieldgen info` reads, or FAMILY/TASK.
     observed
         Fields on the context's grid or a coarser one, in any of its channels, with NaN where unknown. Or a
         CSV of stations, with a position, a value, and optionally a time and an error.
+    context
+        Two or more example fields, which may have gaps: any files that `fieldgen info` reads, or FAMILY/TASK.
+        Without it, observed fields with gaps are learned from themselves.
+    historical
+        The past run of the climate model that gave the observed fields. Its bias is taken out of them.
     out
         The file for the members, their mean and their spread: .nc or .zarr. With --report it may be left out.
     count
@@ -88,13 +94,15 @@ def reconstruct(
     context_size
         Use only this many of the context's fields, from all seasons.
     mask_missing
-        Mask every cell that any field of the context lacks, and drop its blank fields.
+        Mask every cell that any field of the context lacks, instead of filling its gaps.
     seed
         The same seed gives the same members.
     periodic
         Whether the grid wraps round both ways. By default what the file says, or else what its edges show.
     method
         Kriging uses only the context's mean and covariance, and is far faster.
+    calibrate
+        Adjust the members' spread to their error on fields of the context that are set aside.
     steps
         Steps from noise to a member. By default 12.
     device
@@ -111,15 +119,20 @@ def reconstruct(
     from fieldgen.io.paths import expand
     from fieldgen.io.stations import TableFormat, is_table
     from fieldgen.sampling import load
-    from fieldgen.sampling.reconstruction import Reconstructor
+    from fieldgen.sampling.reconstruction import Reconstructor, check_own_context
 
+    if is_observed := context in (None, observed):
+        check_own_context(observed[0], historical)
+        if context_size:
+            raise FieldgenError("--context-size needs a --context that is not the observed fields.")
+    context = context or observed
     if truth and not report:
         raise FieldgenError("--truth is used only by the report. Add --report DIR.")
     if len(observed) > 1 and any(map(is_table, observed)):
         raise FieldgenError("Stations come in one table, with nothing beside it. Join the files into one.")
     if out and out.suffix.lower() not in (".nc", ".zarr"):
         raise FieldgenError(f"Cannot tell the format of {out}. End its name in .nc or .zarr.")
-    inputs = [run, *expand([*context, *observed, *(truth or ())])]
+    inputs = [run, *expand([*context, *observed, *(historical or ()), *(truth or ())])]
     to_file = Output(out, "file", overwrite, inputs) if out else None
     to_report = Output(report, "report", overwrite, inputs) if report else None
     if not (first := to_file or to_report):
@@ -129,10 +142,25 @@ def reconstruct(
     examples = thinned(part(open_fields(context, variable, level, box, axes=axes), "context"), context_size)
     names = variable or [str(name) for name in examples.indexes.get("channel", [examples.name])]
     given = observed[0] if is_table(observed[0]) else _open_some(observed, names, level, axes)
-    true = _open_some(truth, names, level, axes) if truth else None
-    fit = load(run, device=device).fit(examples, periodic=periodic, mask_missing=mask_missing, steps=steps)
+    true, past = (_open_some(paths, names, level, axes) if paths else None for paths in (truth, historical))
+    fit = load(run, device=device).fit(
+        examples,
+        periodic=periodic,
+        mask_missing=mask_missing,
+        steps=steps,
+        is_observed=is_observed,
+        progress=True,
+    )
     work = Reconstructor(fit).given(
-        given, count, seed, noise, method=method, table_format=table_format, progress=True
+        given,
+        count,
+        seed,
+        noise,
+        historical=past,
+        method=method,
+        calibrate=calibrate,
+        table_format=table_format,
+        progress=True,
     )
     # Both outputs appear at the end, so that an interrupted command can be repeated as it stands.
     with ExitStack() as stack:

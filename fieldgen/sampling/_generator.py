@@ -12,13 +12,14 @@ from fieldgen.core.devices import choose_device
 from fieldgen.core.outputs import Output
 from fieldgen.core.paths import PathLike
 from fieldgen.fields import describe
+from fieldgen.io.opening import open_fields
 from fieldgen.io.stations import TableFormat
 from fieldgen.io.writing import check_format
 from fieldgen.models.run_folder import find_run
 from fieldgen.sampling.context import check_context, check_memory
 from fieldgen.sampling.fitted import FittedContext
 from fieldgen.sampling.options import Options
-from fieldgen.sampling.reconstruction import Reconstructor
+from fieldgen.sampling.reconstruction import Reconstructor, check_own_context
 from fieldgen.sampling.record.dates import Period
 from fieldgen.sampling.record.sampler import most_shown
 from fieldgen.sampling.record.survey import fingerprint
@@ -124,14 +125,16 @@ class Generator:
     def reconstruct(
         self,
         observed: Any,
-        context: ArrayLike,
+        context: ArrayLike | None = None,
         n: int = 16,
         seed: int = 0,
         periodic: bool | None = None,
         noise: ArrayLike | None = None,
         *,
         operator: Any = None,
+        historical: Any = None,
         method: str = "model",
+        calibrate: bool = True,
         mask_missing: bool = False,
         steps: int | None = None,
         **table_format: Any,
@@ -140,15 +143,27 @@ class Generator:
 
         `observed` holds fields on the context's grid or a coarser one, in some or all of its channels, with
         NaN where unknown. Or it holds stations, as a DataFrame or the path of a CSV file.
+        With no `context`, fields with gaps are their own, even a single one.
+        With a `historical` run of the climate model that gave the observed fields, their bias is corrected.
         With an `operator` it holds that operator's values, as (case, value). The operator is a matrix or a
         LinearOperator of flattened fields, or a linear torch function of a batch of fields.
         `noise` is the standard deviation of the observations' errors, in their units: one, or one a channel.
         `method` may be "kriging", which uses the context's mean and covariance and no network.
+        To `calibrate` is to adjust the spread to the error on fields of the context that are set aside.
         `encoding`, `decimal`, `date_order`, `time_zone` and `missing` say how a table of stations is written.
         """
-        reader = Reconstructor(self.fit(context, periodic=periodic, mask_missing=mask_missing, steps=steps))
+        if is_observed := context is None or context is observed:
+            check_own_context(observed, historical, operator)
+            context = open_fields(observed) if isinstance(observed, str | Path) else observed
+        fit = self.fit(
+            context, periodic=periodic, mask_missing=mask_missing, steps=steps, is_observed=is_observed
+        )
         options = {"operator": operator, "method": method, "table_format": TableFormat(**table_format)}
-        return reader.given(observed, n, seed, noise, **options).compute()
+        return (
+            Reconstructor(fit)
+            .given(observed, n, seed, noise, historical=historical, calibrate=calibrate, **options)
+            .compute()
+        )
 
 
 def load(run: PathLike | None = None, *, device: str | None = None) -> Generator:

@@ -94,10 +94,10 @@ def _without_gaps(
 ) -> xr.DataArray:
     gaps = Gaps(fields, progress)
     if options.is_observed:
-        if len(fields) > 1 and not gaps.exist:
+        if not (gaps.exist if len(fields) > 1 else fields.isnull().any()):
             raise FieldgenError(
-                "No cell of the observed fields is seen in some of them and NaN in others, so they have no "
-                "gaps that they could teach to fill. Give whole example fields as the --context."
+                "The observed fields have no gaps that they could learn to fill from themselves: every cell is "
+                "seen in all of them or in none, or some are infinite. Give whole example fields as the --context."
             )
         return with_enough_fields(gaps.filled(description), description.grid.wraps)
     if options.mask_missing:

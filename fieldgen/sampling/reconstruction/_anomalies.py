@@ -18,16 +18,17 @@ from fieldgen.sampling.record.dates import Dates
 class Anomalies:
     """For `dated` cases the record's cycle and trend are taken out, and each case gets those of its date.
 
-    For others they stay in, as part of what the observations must reveal.
+    For others they stay in, as part of what the observations must reveal. The model is not shown the
+    fields that are `left_out`.
     """
 
-    def __init__(self, fit: FittedContext, target: Target, dated: bool) -> None:
+    def __init__(self, fit: FittedContext, target: Target, dated: bool, left_out: np.ndarray) -> None:
         self._record = record = copy.copy(fit.cellwise)
         if not dated:
             record.dates = record.cycle = None
         self._shape, self.wraps, self.dtype = target.shape, target.grid.wraps, record.dtype
         self._period = self._by_cell([one.period or 0 for one in target.channels])
-        shown = record.anomalies(record.choose(fit.most))
+        shown = record.anomalies(record.choose(fit.most, np.flatnonzero(~left_out)))
         self._shown = shown.reshape(len(shown), -1)
         self.prior = prior_of(fit.model, torch.from_numpy(shown)[None].to(fit.device), fit.options.steps)
         self.bounds = Bounds(target, self.prior.free)

@@ -1,7 +1,9 @@
 """Draw the members of cases, in batches that may span several cases."""
 
+import copy
 from collections.abc import Iterator, Sequence
 from itertools import islice
+from typing import Self
 
 import numpy as np
 import torch
@@ -35,7 +37,13 @@ class Members:
         self.batch_size = max(1, _VALUES_A_BATCH[self._prior.device.type] // self._prior.size)
         self._batches = Batches(self.batch_size, self._prior.device)
         self._system: System | None = None
-        self.device = self._prior.device
+        self.device, self._temperature = self._prior.device, torch.ones(())
+
+    def at(self, temperature: np.ndarray) -> Self:
+        """The same, where observed members start from noise of this size in each channel."""
+        other, cells = copy.copy(self), self._prior.size // len(temperature)
+        other._temperature = torch.from_numpy(temperature.repeat(cells)).float()
+        return other
 
     @torch.no_grad()
     def prepare(self, kriging: bool) -> None:
@@ -108,7 +116,7 @@ class Members:
         def errors(field: int, count: int) -> np.ndarray:
             return np.random.default_rng([keys[field], _ERROR_STREAM, self.seed]).standard_normal(count)
 
-        noise = self._noise(keys, _NOISE_STREAM, self.seed)
+        noise = self._noise(keys, _NOISE_STREAM, self.seed) * self._temperature.to(self.device)
         if kriging:
             return self._anomalies_of(krige(groups, noise, errors))
         steering = Steering(groups)

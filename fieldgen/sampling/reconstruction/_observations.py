@@ -37,6 +37,11 @@ class Rows(NamedTuple):
         return self.operator.indices[self.operator.indptr[:-1]]
 
     @property
+    def single_cells(self) -> np.ndarray:
+        """The cells that are observed one by one."""
+        return self.cells[np.diff(self.operator.indptr) == 1] if self.averages else np.zeros(0, int)
+
+    @property
     def fingerprint(self) -> tuple[np.ndarray, ...]:
         """Arrays that differ if the operator does."""
         if self.averages:

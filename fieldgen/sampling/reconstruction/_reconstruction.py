@@ -20,11 +20,11 @@ from fieldgen.core.errors import FieldgenError
 from fieldgen.core.progress import progress_bar
 from fieldgen.core.workers import map_by_number
 from fieldgen.io.writing import KEPT_ATTRIBUTES, as_dataset, check_room, write_fields
-from fieldgen.sampling.reconstruction._members import Members
+from fieldgen.sampling.reconstruction._folds import Folds
 from fieldgen.sampling.reconstruction._observations import Observations, Rows
 from fieldgen.sampling.reconstruction._pieces import Pieces
 from fieldgen.sampling.reconstruction._target import Target
-from fieldgen.sampling.reconstruction._trials import Trial, against_truth, holding_back
+from fieldgen.sampling.reconstruction._trials import Rivals, Trial, against_truth, holding_back
 
 _COMMENT = (
     "Synthetic fields, drawn to agree with some observations. What was not observed is a plausible guess: "
@@ -38,7 +38,7 @@ class Reconstruction:
 
     _target: Target
     _observations: Observations
-    _members: Members
+    _members: Folds
     _n: int
     _kriging: bool
     _source: str
@@ -54,7 +54,7 @@ class Reconstruction:
 
     def prepare(self) -> None:
         """Do now the work that all members share. Otherwise it is done before the first."""
-        self._members.prepare(self._kriging)
+        self._members.prepare(self._kriging, self._progress)
 
     def compute(self) -> xr.DataArray:
         """All members, as (case, member, [channel,] y, x), on the context's own axes."""
@@ -89,9 +89,20 @@ class Reconstruction:
                 self._drawn |= zip(cases, members, strict=True)
             return members
 
-        given = self._observations, self._target, self._n, draw, self._kriging
+        rivals = Rivals(self._observations, self._target, draw, self._kriging, self._members.twins)
+        given = self._observations, self._target, self._n, rivals
         trial = holding_back(*given, self._members.seed) if truth is None else against_truth(*given, truth)
-        return replace(trial, source=self._source)
+        return replace(trial, source=self._source, notes=[*trial.notes, self._calibration()])
+
+    def _calibration(self) -> str:
+        """What was done to the spread, as a sentence."""
+        found = self._members.temperatures[self._kriging]
+        if (found == 1).all():
+            return "The members' spread was not adjusted."
+        return (
+            "To calibrate the spread on fields of the context that were set aside, the members' noise was "
+            f"scaled by {', '.join(f'{one:.2f}' for one in found)}."
+        )
 
     @contextmanager
     def _pieces(
@@ -104,14 +115,12 @@ class Reconstruction:
         """Yield the pieces of some cases, and a function that gives the members of each by its number."""
         size, total = self._target.valid.size, len(cases) * self._n
         pieces = Pieces(cases, read, self._n, kriging, self._members.batch_size, size)
-        self._members.prepare(kriging)
+        draw = self._members.prepare(kriging, self._progress)
         checkpoints = checkpoints and checkpoints.for_job(*self._job)
         with (
             progress_bar("Kriging" if kriging else "Reconstructing", total, self._progress) as advance,
             side_by_side(self._members.device, len(pieces), size) as threads,
-            map_by_number(
-                self._members.draw, pieces, checkpoints, threads, lambda one: advance(one.size // size)
-            ) as drawn,
+            map_by_number(draw, pieces, checkpoints, threads, lambda one: advance(one.size // size)) as drawn,
         ):
             if kriging == self._kriging:
                 advance(len(self._drawn) * self._n)
@@ -149,6 +158,7 @@ class Reconstruction:
         )
         attrs = {name: context.attrs[name] for name in KEPT_ATTRIBUTES if name in context.attrs}
         attrs |= {"title": "Synthetic reconstructions", "source": self._source, "comment": _COMMENT}
+        attrs["processing"] = self._calibration()
         dims = ("case", "member", *context.dims[1:])
         return xr.DataArray(
             values, coords, dims, context.name, attrs | {"periodic": int(self._target.grid.periodic)}

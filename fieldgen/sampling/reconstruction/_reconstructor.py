@@ -1,7 +1,7 @@
 """Check observations against a fitted context."""
 
 import os
-from functools import cache
+from functools import cache, partial
 from numbers import Integral
 from typing import Any
 
@@ -18,13 +18,14 @@ from fieldgen.io.stations import Table, TableFormat, is_table, read_table
 from fieldgen.sampling.context import check_memory
 from fieldgen.sampling.fitted import FittedContext
 from fieldgen.sampling.reconstruction._anomalies import Anomalies
-from fieldgen.sampling.reconstruction._members import MOST_MEMBERS, Members
+from fieldgen.sampling.reconstruction._folds import Folds, left_out
+from fieldgen.sampling.reconstruction._members import MOST_MEMBERS
 from fieldgen.sampling.reconstruction._observations import Observations
 from fieldgen.sampling.reconstruction._preconditioner import neighbours_for
 from fieldgen.sampling.reconstruction._reconstruction import Reconstruction
 from fieldgen.sampling.reconstruction._screening import screen
 from fieldgen.sampling.reconstruction._target import Target
-from fieldgen.sampling.reconstruction.kinds import Measurements, read_observations
+from fieldgen.sampling.reconstruction.kinds import Measurements, Projection, read_observations
 from fieldgen.sampling.record.dates import Dates
 
 _METHODS = ("model", "kriging")
@@ -44,7 +45,9 @@ class Reconstructor:
         if fields.name in (None, "fields"):
             fields = fields.rename(fit.run["family"]["variable"])
         self._fit, self._target = fit, Target(fields, fit.description, values.reshape(shape), low, high)
-        self._anomalies = cache(lambda dated: Anomalies(fit, self._target, dated))
+        self._anomalies = cache(
+            lambda dated, fold: Anomalies(fit, self._target, dated, left_out(fold, len(fields)))
+        )
 
     def given(
         self,
@@ -54,7 +57,9 @@ class Reconstructor:
         noise: Any = None,
         *,
         operator: Any = None,
+        historical: Any = None,
         method: str = "model",
+        calibrate: bool = True,
         table_format: TableFormat | None = None,
         progress: bool = False,
     ) -> Reconstruction:
@@ -70,15 +75,22 @@ class Reconstructor:
             observed = Table.of(frame, table_format or TableFormat())
         elif isinstance(observed, str | os.PathLike) and is_table(observed):
             observed = read_table(observed, table_format or TableFormat())
+        if historical is not None:
+            if isinstance(observed, Table | Measurements):
+                raise FieldgenError(
+                    "A historical run corrects fields, and not stations or an operator's values."
+                )
+            observed = Projection(observed, historical)
         observations = read_observations(observed, self._target, noise)
         with progress_bar("Checking", observations.count, progress and observations.count > 100) as advance:
             screen(observations, self._target, advance)
         dates = self._dates(observations)
-        members = Members(self._anomalies(dates is not None), dates, check_seed(seed))
+        anomalies = partial(self._anomalies, dates is not None)
+        members = Folds(self._fit, self._target, anomalies, observations, dates, check_seed(seed), calibrate)
         how = "kriging" if method == "kriging" else f"model {self._fit.run['model']}"
         basis = f"{observations.kind} and {len(self._target.values)} examples"
         source = f"fieldgen {__version__}, {how}, from {basis}, seed {seed}"
-        job = (self._fit.token, seed, dates and vars(dates))
+        job = (self._fit.token, seed, calibrate, dates and vars(dates))
         return Reconstruction(
             self._target, observations, members, int(n), method == "kriging", source, job, progress
         )
@@ -91,3 +103,14 @@ class Reconstructor:
         if not holds_dates(times) or times.isnull().any() or not observations.case(0).averages:
             return None
         return Dates.at(times)
+
+
+def check_own_context(observed: Any, historical: Any = None, operator: Any = None) -> None:
+    """Refuse observations of a kind that cannot do without a context."""
+    is_path = isinstance(observed, str | os.PathLike)
+    is_stations = isinstance(observed, pd.DataFrame) or (is_path and is_table(observed))
+    if is_stations or historical is not None or operator is not None:
+        raise FieldgenError(
+            "Only fields with gaps can be their own context. For stations, an operator or a climate model, give "
+            "example fields on the grid that you want as the --context (in Python, context=)."
+        )

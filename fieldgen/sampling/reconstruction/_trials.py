@@ -9,9 +9,12 @@ import numpy as np
 import xarray as xr
 
 from fieldgen.core.errors import FieldgenError
+from fieldgen.fields import holds_dates
+from fieldgen.fields.subsets import spread_in_time
+from fieldgen.sampling.reconstruction._baselines import bcsd, dineof
 from fieldgen.sampling.reconstruction._observations import Observations, Rows
 from fieldgen.sampling.reconstruction._target import Target
-from fieldgen.sampling.reconstruction.kinds import Gridded
+from fieldgen.sampling.reconstruction.kinds import Corrected, Gridded
 
 Draw = Callable[[dict[int, Rows], bool, bool], np.ndarray]
 """From cases, whether to krige and whether the cases have all their rows, to (case, member, cell)."""
@@ -37,31 +40,71 @@ class Trial:
     source: str = ""
 
 
-def against_truth(
-    observations: Observations, target: Target, n: int, draw: Draw, kriging: bool, truth: Any
-) -> Trial:
+@dataclass(frozen=True)
+class Rivals:
+    """The method on trial, and its baselines. `twins` has each case's place in the context, or else -1."""
+
+    observations: Observations
+    target: Target
+    draw: Draw
+    kriging: bool
+    twins: np.ndarray
+
+    def ensembles(self, cases: dict[int, Rows], whole: bool) -> dict[str, np.ndarray]:
+        """By name, as (case, member, cell)."""
+        target = self.target
+        shown = spread_in_time(target.fields, len(target.values))
+        is_other = ~np.isin(shown, self.twins[list(cases)])
+        context = target.values.reshape(len(shown), -1)[is_other]
+        return {
+            **({} if self.kriging else {"generated": self.draw(cases, False, whole)}),
+            "kriging": self.draw(cases, True, whole),
+            **{name: one[:, None] for name, one in self._usual(cases, context).items()},
+            **(
+                {"context": np.broadcast_to(context, (len(cases), *context.shape))}
+                if len(context) > 1
+                else {}
+            ),
+        }
+
+    def _usual(self, cases: dict[int, Rows], context: np.ndarray) -> dict[str, np.ndarray]:
+        observations, rows = self.observations, list(cases.values())
+        if not isinstance(observations, Gridded | Corrected):
+            return {}
+        if observations.is_coarse:
+            times = xr.DataArray(observations.labels.get("time"))
+            months = times.dt.month.values[list(cases)] if times.ndim and holds_dates(times) else None
+            return {"BCSD": bcsd(rows, months, self.target)}
+        if np.count_nonzero(self.twins >= 0) == len(self.target.fields):  # It fills a record in its own way.
+            others = np.setdiff1d(np.flatnonzero(self.twins >= 0), list(cases))
+            others = others[_spaced(len(others), len(self.target.values))]
+            context = np.array([observations.case(one).on_grid() for one in others]).reshape(
+                -1, context.shape[1]
+            )
+        return {"DINEOF": dineof(rows, context, self.target)}
+
+
+def against_truth(observations: Observations, target: Target, n: int, rivals: Rivals, truth: Any) -> Trial:
     chosen = _spaced(observations.count, _MOST_VALUES // (max(n, len(target.values)) * target.valid.size))
     true = _aligned(Gridded(truth, target, role="true"), observations, chosen)
     cases = {case: observations.case(case) for case in chosen}
     scored = true.copy()
     for values, rows in zip(scored, cases.values(), strict=True):
-        values[rows.cells[np.diff(rows.operator.indptr) == 1] if rows.averages else []] = np.nan
+        values[rows.single_cells] = np.nan
     notes = ["Cells that were observed one by one are not scored, because they agree by construction."]
     if np.isnan(scored).all():
         scored, notes = (
             true,
             ["Every cell was observed, so the scores show only how much noise was taken out."],
         )
-    ensembles = _ensembles(cases, draw, kriging, target, whole=True)
+    ensembles = rivals.ensembles(cases, whole=True)
     pictures = _pictures(cases, next(iter(ensembles.values())), {"truth": true}, observations, target)
     ensembles = {name: one.reshape(*one.shape[:2], *target.shape) for name, one in ensembles.items()}
     notes += _note_on_cases(chosen, observations)
     return _trial(ensembles, scored.reshape(-1, *target.shape), pictures, notes, target)
 
 
-def holding_back(
-    observations: Observations, target: Target, n: int, draw: Draw, kriging: bool, seed: int
-) -> Trial:
+def holding_back(observations: Observations, target: Target, n: int, rivals: Rivals, seed: int) -> Trial:
     most = min(_MOST_HELD_BACK_CASES, _MOST_VALUES // (max(n, len(target.values)) * target.valid.size))
     cases, held, random = {}, [], np.random.default_rng([0, _HOLDING_STREAM, seed])
     for case in _spaced(observations.count, most):
@@ -76,7 +119,7 @@ def holding_back(
         raise FieldgenError(
             "There are too few observations to hold some back. Give a --truth for the report."
         )
-    fields = _ensembles(cases, draw, kriging, target, whole=False)
+    fields = rivals.ensembles(cases, whole=False)
     shown = {"held back": np.stack([rows.on_grid() for rows in held])}
     pictures = _pictures(cases, next(iter(fields.values())), shown, observations, target)
     channels = [rows.cells // target.valid[0].size for rows in held]
@@ -88,7 +131,7 @@ def holding_back(
         truth[case][places] = rows.values
         for name, members in fields.items():
             errors = rows.errors * random.standard_normal((members.shape[1], len(channel)))
-            ensembles[name][case][:, *places] = rows.observe(members[case]) + errors
+            ensembles[name][case][:, *places] = rows.observe(members[case]) + errors * (len(errors) > 1)
     notes = [
         f"No truth was given. So about {_HELD_BACK_SHARE:.0%} of each case's observations were held back, in "
         "whole stations or tiles, and are scored against members that were drawn from the rest, with the "
@@ -128,17 +171,6 @@ def _aligned(truth: Gridded, observations: Observations, chosen: list[int]) -> n
             "Give one for each."
         )
     return np.stack([truth.case(place).on_grid() for place in places[chosen]])
-
-
-def _ensembles(
-    cases: dict[int, Rows], draw: Draw, kriging: bool, target: Target, whole: bool
-) -> dict[str, np.ndarray]:
-    context = target.values.reshape(len(target.values), -1)
-    return {
-        **({} if kriging else {"generated": draw(cases, False, whole)}),
-        "kriging": draw(cases, True, whole),
-        "context": np.broadcast_to(context, (len(cases), *context.shape)),
-    }
 
 
 def _pictures(

@@ -28,7 +28,8 @@ _FEWEST_SEEN, _LEAST_SHARE_SEEN = 200, 0.05
 _NEARLY_BLANK = 0.25
 """A field that shows less than this share of what the others usually do would be nearly all guess."""
 _LEAST_LEFT_BY_A_MASK = 0.25
-_FEWEST_TO_SHARE, _COPIES = 6, 24
+FEWEST_TO_SHARE, _COPIES = 6, 24
+"""With fewer fields, some cannot be set aside and leave enough to learn from."""
 
 
 class Gaps:
@@ -93,7 +94,9 @@ class Gaps:
     def _only(self, kept: np.ndarray, fault: str) -> xr.DataArray:
         if kept.all():
             return self._fields
-        warnings.warn(f"{(~kept).sum()} of the {len(kept)} fields are {fault}, and are not learned from.", stacklevel=6)
+        warnings.warn(
+            f"{(~kept).sum()} of the {len(kept)} fields are {fault}, and are not learned from.", stacklevel=6
+        )
         return self._fields.isel(sample=kept)
 
     def _check_enough(self, description: Description) -> None:
@@ -154,10 +157,14 @@ def _code(channel: Channel, some: np.ndarray) -> tuple[Map, Map]:
     """From a channel's fields to values that are about standard normal, and back."""
     known = some[np.isfinite(some)].astype(float)
     if not known.size:
-        raise FieldgenError(f"Too few fields show {channel.name} to learn from. Leave out those that lack it.")
+        raise FieldgenError(
+            f"Too few fields show {channel.name} to learn from. Leave out those that lack it."
+        )
     if period := channel.period:
         start = stats.circmean(known, period) - period / 2
-        return lambda one: (one - start) % period / period * 4, lambda one: channel.clip(start + one * period / 4)
+        return lambda one: (one - start) % period / period * 4, lambda one: channel.clip(
+            start + one * period / 4
+        )
     if np.isinf([channel.least, channel.greatest]).all():
         mean, size = known.mean(), known.std()
         return lambda one: (one - mean) / (size or 1), lambda one: mean + one * size
@@ -171,7 +178,9 @@ def _code(channel: Channel, some: np.ndarray) -> tuple[Map, Map]:
         around = ndimage.gaussian_filter(np.where(seen, low, 0) + 0.03 * noise, 2, axes=(1, 2))
         for bound in (channel.least, channel.greatest):
             tied = values == bound
-            low[tied] = high[tied] = low[tied] + (high - low)[tied] * stats.rankdata(around[tied]) / (tied.sum() + 1)
+            low[tied] = high[tied] = low[tied] + (high - low)[tied] * stats.rankdata(around[tied]) / (
+                tied.sum() + 1
+            )
         return np.where(seen, special.ndtri(((low + high) / 2).clip(levels[0], levels[-1])), np.nan)
 
     return normal_scores, lambda one: np.interp(special.ndtr(one), levels, known)
@@ -179,7 +188,7 @@ def _code(channel: Channel, some: np.ndarray) -> tuple[Map, Map]:
 
 def with_enough_fields(fields: xr.DataArray, wraps: tuple[bool, bool]) -> xr.DataArray:
     """Make a few filled fields into many, by shifting and mirroring them. Then no place differs from another."""
-    if len(fields) >= _FEWEST_TO_SHARE:
+    if len(fields) >= FEWEST_TO_SHARE:
         return fields
     values, random = read(fields, slice(None)), np.random.default_rng(0)
     never, shape = np.isnan(values[0]), values.shape[2:]
@@ -190,7 +199,9 @@ def with_enough_fields(fields: xr.DataArray, wraps: tuple[bool, bool]) -> xr.Dat
     for copy in copies:
         for axis, side, wrap in zip((1, 2), shape, wraps, strict=True):
             places = np.arange(side) if wrap else np.r_[0:side, side - 1 : -1 : -1]
-            copy[:] = copy.take(np.roll(places[:: random.choice([-1, 1])], random.integers(2 * side))[:side], axis)
+            copy[:] = copy.take(
+                np.roll(places[:: random.choice([-1, 1])], random.integers(2 * side))[:side], axis
+            )
     data = np.where(never, np.nan, copies).reshape(_COPIES, *fields.shape[1:])
     coords = {name: one.variable for name, one in fields.coords.items() if "sample" not in one.dims}
     return xr.DataArray(data, coords, fields.dims, fields.name, fields.attrs)

@@ -4,11 +4,12 @@ from typing import Any
 
 from fieldgen.sampling.reconstruction._observations import Observations
 from fieldgen.sampling.reconstruction._target import Target
+from fieldgen.sampling.reconstruction.kinds._corrected import Corrected, Projection
 from fieldgen.sampling.reconstruction.kinds._gridded import Gridded
 from fieldgen.sampling.reconstruction.kinds._operator import Measured, Measurements
 from fieldgen.sampling.reconstruction.kinds._stations import Stations
 
-KINDS: list[type[Observations]] = [Gridded, Stations, Measured]
+KINDS: list[type[Observations]] = [Gridded, Stations, Measured, Corrected]
 """Of those that accept some observations, the last one reads them."""
 
 
@@ -16,4 +17,4 @@ def read_observations(observed: Any, target: Target, noise: Any = None) -> Obser
     return next(kind for kind in reversed(KINDS) if kind.accepts(observed))(observed, target, noise)
 
 
-__all__ = ["KINDS", "Gridded", "Measurements", "read_observations"]
+__all__ = ["KINDS", "Corrected", "Gridded", "Measurements", "Projection", "read_observations"]

@@ -44,6 +44,16 @@ def footprints(observed: Grid, context: Grid) -> sparse.csr_array | None:
     return sparse.kron(*(_overlaps(centres[dim], context, dim) for dim in "yx"), "csr")
 
 
+def areas(grid: Grid) -> np.ndarray:
+    """The relative area of each cell, flattened. Only a grid in degrees has cells that differ much."""
+    if not grid.is_geographic:
+        return np.ones(grid.points.size)
+    north = np.deg2rad(grid.points["y"].values.astype(float))
+    # The edges of a row are equally far from its centre, and no further than the pole.
+    edges = (north + np.gradient(north) * np.array([[-0.5], [0.5]])).clip(-np.pi / 2, np.pi / 2)
+    return ((np.sin(edges[1]) - np.sin(edges[0])) / np.gradient(north)).repeat(grid.shape[1])
+
+
 def blocks(shape: tuple[int, ...], context: Grid) -> sparse.csr_array:
     """The footprints of a grid over the same area as the context."""
     if any(np.mod(context.shape, shape)):

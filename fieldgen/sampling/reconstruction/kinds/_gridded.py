@@ -2,6 +2,7 @@
 
 import os
 import warnings
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -17,10 +18,12 @@ from fieldgen.io.opening import open_fields
 from fieldgen.sampling.reconstruction._observations import Observations, Rows
 from fieldgen.sampling.reconstruction._screening import is_code
 from fieldgen.sampling.reconstruction._target import Target
-from fieldgen.sampling.reconstruction.kinds._footprints import blocks, footprints
+from fieldgen.sampling.reconstruction.kinds._footprints import areas, blocks, footprints
 from fieldgen.sampling.reconstruction.kinds._places import extent
 
 _TILES_A_SIDE = 8
+_SLIVER = 0.25
+"""A cell with less than this share of the greatest overlap says too little of its part of the context."""
 
 
 class Gridded(Observations):
@@ -30,9 +33,17 @@ class Gridded(Observations):
     def accepts(observed: Any) -> bool:
         return True
 
-    def __init__(self, observed: Any, target: Target, noise: Any = None, role: str = "observed") -> None:
-        fields, plane = _within_context(*_placed(observed, target), target, role)
-        self._fields, self._target, self.count = fields, target, fields.sizes["sample"]
+    def __init__(
+        self,
+        observed: Any,
+        target: Target,
+        noise: Any = None,
+        role: str = "observed",
+        whole_cells: bool = True,
+    ) -> None:
+        """Unless it needs `whole_cells`, one that lies partly outside the context stands for its part inside."""
+        fields, plane = _within_context(*_placed(observed, target), target, role, whole_cells)
+        self.fields, self._target, self._role, self.count = fields, target, role, len(fields)
         self.labels = {
             name: xr.Variable("case", label.values, label.attrs)
             for name, label in fields.coords.items()
@@ -42,29 +53,38 @@ class Gridded(Observations):
         units = fields["units"].values if "units" in fields.coords else fields.attrs.get("units", "")
         self._channels = list(zip(channels, map(str, np.broadcast_to(units, len(channels))), strict=True))
         chosen = sparse.eye_array(target.shape[0], format="csr")[channels]
-        operator, self._used = target.averaging(sparse.kron(chosen, plane, "csr"))
-        self._operator, stated = operator[self._used], target.errors(0 if noise is None else noise)
+        operator, self._used = target.averaging(sparse.kron(chosen, plane * areas(target.grid), "csr"))
+        operator, stated = operator[self._used], target.errors(0 if noise is None else noise)
         errors = [target.converted(stated[at], at, units, spread=True) for at, units in self._channels]
-        self._errors = np.repeat(errors, plane.shape[0])[self._used]
+        row_errors = np.repeat(errors, plane.shape[0])[self._used]
         tiles = [np.arange(side) * _TILES_A_SIDE // side for side in fields.shape[-2:]]
-        self._groups = np.tile(np.add.outer(tiles[0] * _TILES_A_SIDE, tiles[1]).ravel(), len(channels))
-        self.is_coarse = bool(np.diff(self._operator.indptr).max(initial=0) > 1)
+        groups = np.tile(np.add.outer(tiles[0] * _TILES_A_SIDE, tiles[1]).ravel(), len(channels))
+        self.rows = Rows(operator, np.full(len(row_errors), np.nan), row_errors, groups[self._used])
+        self.is_coarse = bool(np.diff(operator.indptr).max(initial=0) > 1)
         self.kind = "means of {}×{} cells".format(*fields.shape[-2:]) if self.is_coarse else "fields"
         if len(channels) < target.shape[0]:
             self.kind += f" of {', '.join(target.names[channel] for channel in channels)}"
 
-    def case(self, index: int) -> Rows:
-        stored = self._fields.variable[index].values.reshape(len(self._channels), -1).astype(float)
-        if np.isinf(stored).any():
-            raise FieldgenError(f"Observed case {index} holds infinite values. Set them to NaN, for unknown.")
+    def values(self, cases: Sequence[int] | np.ndarray) -> np.ndarray:
+        """Those of all the `rows` in some cases, as (case, row), with NaN where unknown."""
+        stored = self.fields.variable[cases].values.reshape(len(cases), len(self._channels), -1).astype(float)
+        if (is_infinite := np.isinf(stored).any((1, 2))).any():
+            raise FieldgenError(
+                f"{self._role.capitalize()} case {cases[is_infinite.argmax()]} holds infinite values. Set them to "
+                "NaN, for unknown."
+            )
         parts = []
-        for written, (channel, units) in zip(stored, self._channels, strict=True):
+        for written, (channel, units) in zip(stored.swapaxes(0, 1), self._channels, strict=True):
             values = self._target.converted(written, channel, units)
             if (coded := is_code(written, values, channel, self._target)).any():
-                warnings.warn(f"The observed value {written[coded][0]:g} is taken as missing.", stacklevel=1)
+                warnings.warn(
+                    f"The {self._role} value {written[coded][0]:g} is taken as missing.", stacklevel=1
+                )
             parts.append(np.where(coded, np.nan, values))
-        values = np.concatenate(parts)[self._used]
-        return Rows(self._operator, values, self._errors, self._groups[self._used]).known()
+        return np.concatenate(parts, 1)[:, self._used]
+
+    def case(self, index: int) -> Rows:
+        return self.rows._replace(values=self.values([index])[0]).known()
 
 
 def _placed(observed: Any, target: Target) -> tuple[xr.DataArray, sparse.csr_array]:
@@ -92,11 +112,11 @@ def _unless_on_earth(fields: xr.DataArray) -> bool | None:
 
 
 def _within_context(
-    fields: xr.DataArray, plane: sparse.csr_array, target: Target, role: str
+    fields: xr.DataArray, plane: sparse.csr_array, target: Target, role: str, whole_cells: bool
 ) -> tuple[xr.DataArray, sparse.csr_array]:
-    """The rows and columns that have a cell wholly inside the context. No others are read."""
+    """The rows and columns that have a cell far enough inside the context. No others are read."""
     covered = plane.sum(1)
-    if not (whole := covered > 1 - 1e-9).any():
+    if not (whole := covered > (1 - 1e-9 if whole_cells else _SLIVER * covered.max(initial=0))).any():
         raise FieldgenError(
             f"The {role} fields span {extent(describe_grid(fields, False))}, and no cell of theirs lies "
             f"within the context, which spans {extent(target.grid)}. Give both the same region and the same "

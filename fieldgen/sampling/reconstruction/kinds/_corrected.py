@@ -1,0 +1,131 @@
+"""A climate model's fields, with the bias that its historical run has against the context taken out."""
+
+from collections.abc import Callable, Iterator
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from fieldgen.core.errors import FieldgenError
+from fieldgen.fields.subsets import spread_out
+from fieldgen.sampling.reconstruction._observations import Observations, Rows
+from fieldgen.sampling.reconstruction._quantile_mapping import QuantileMap
+from fieldgen.sampling.reconstruction._target import Target
+from fieldgen.sampling.reconstruction.kinds._gridded import Gridded
+from fieldgen.sampling.record.dates import Dates, month_names
+from fieldgen.sampling.record.survey import VALUES_AT_ONCE, read
+
+_FEWEST_FIELDS, _MOST_VALUES = 10, 2**23
+_YEARS_FOR_MONTHS, _YEARS_TO_SHARE, _YEARS_A_PERIOD = 5, 10, 30
+"""With fewer years, one month's weather would pass for a bias. A period is a climate normal."""
+
+
+class Projection(NamedTuple):
+    fields: Any
+    historical: Any
+
+
+class Corrected(Observations):
+    """Each coarse cell is mapped onto the context's mean over its area, for each part of the year."""
+
+    @staticmethod
+    def accepts(observed: Any) -> bool:
+        return isinstance(observed, Projection)
+
+    def __init__(self, observed: Projection, target: Target, noise: Any = None) -> None:
+        self._future = future = Gridded(observed.fields, target, noise, whole_cells=False)
+        past = Gridded(observed.historical, target, role="historical", whole_cells=False)
+        self.count, self.labels, self.kind = future.count, future.labels, f"bias-corrected {future.kind}"
+        rows, self.is_coarse = future.rows, future.is_coarse
+        if (
+            past.rows.operator.shape != rows.operator.shape
+            or abs(past.rows.operator - rows.operator).max() > 1e-3
+        ):
+            raise FieldgenError(
+                f"Over the context, the historical run has {past.kind} and the observed fields have "
+                f"{future.kind}, and their cells or variables differ. Give two runs of one model, on one grid."
+            )
+        channels = [target.channels[at] for at in rows.cells // target.valid[0].size]
+        if any(one.period for one in channels):
+            raise FieldgenError("A direction has no quantiles to correct. Give its two components instead.")
+        self._bounds = np.array([(one.least, one.greatest) for one in channels]).T
+        is_amount = (self._bounds[0] == 0) & np.isinf(self._bounds[1])
+
+        def sample(source: Callable[[np.ndarray], np.ndarray], places: np.ndarray) -> np.ndarray:
+            places = places[spread_out(len(places), max(_MOST_VALUES // len(channels), 100))]
+            parts = np.array_split(
+                places, 1 + (len(places) - 1) // max(1, VALUES_AT_ONCE // target.valid.size)
+            )
+            values = np.concatenate([source(part) for part in parts])
+            return np.where(is_amount, values.clip(0), values)
+
+        self._maps: list[QuantileMap] = []
+        self._map_of = np.zeros(self.count, int)
+        for true, historical, periods in _groups(target, past, future):
+            reference = sample(lambda places: rows.observe(read(target.fields, places)), true)
+            modelled = sample(past.values, historical)
+            for cases in periods:
+                projected = sample(future.values, cases) if len(cases) >= _FEWEST_FIELDS else None
+                self._map_of[cases] = len(self._maps)
+                self._maps.append(QuantileMap(reference, modelled, projected, is_amount))
+
+    def case(self, index: int) -> Rows:
+        values = self._maps[self._map_of[index]](self._future.values([index])[0])
+        return self._future.rows._replace(values=values.clip(*self._bounds)).known()
+
+
+def _groups(
+    target: Target, past: Gridded, future: Gridded
+) -> Iterator[tuple[np.ndarray, np.ndarray, list[np.ndarray]]]:
+    """For each part of the year: the context's fields, the historical ones, and the cases of each period."""
+    true, historical, cases = map(Dates.of, (target.fields, past.fields, future.fields))
+    if true is None or historical is None or cases is None:
+        if true or historical or cases:
+            named = {"context": true, "historical run": historical, "observed fields": cases}
+            raise FieldgenError(
+                f"A bias is corrected season by season, and there are no dates in the "
+                f"{' or the '.join(name for name, one in named.items() if one is None)}. Give each field its time."
+            )
+        _check_enough(len(target.fields), past.count, "")
+        yield np.arange(len(target.fields)), np.arange(past.count), [np.arange(future.count)]
+        return
+    if true.monthly != historical.monthly or (len(cases) >= _FEWEST_FIELDS and cases.monthly != true.monthly):
+        raise FieldgenError(
+            "Some of the context, the historical run and the observed fields are monthly and some are not, so "
+            "their quantiles cannot be compared. Average all three over the same time step."
+        )
+    years, months = np.intersect1d(true.year, historical.year), np.intersect1d(true.month, historical.month)
+    usable = [np.isin(one.year, years) | (len(years) < _YEARS_TO_SHARE) for one in (true, historical)]
+
+    def fields_in(wanted: np.ndarray) -> list[np.ndarray]:
+        pairs = zip((true, historical), usable, strict=True)
+        return [
+            np.flatnonzero(np.isin(one.month, np.intersect1d(wanted, months)) & kept) for one, kept in pairs
+        ]
+
+    by_month = all(
+        len(places) >= _FEWEST_FIELDS and len(np.unique(one.year[places])) >= _YEARS_FOR_MONTHS
+        for month in np.unique(cases.month)
+        for one, places in zip((true, historical), fields_in(month), strict=True)
+    )
+    part_of = np.arange(13) if by_month else np.arange(13) % 12 // 3
+    span = np.ptp(cases.year) + 1
+    periods = (cases.year - cases.year.min()) * max(1, round(span / _YEARS_A_PERIOD)) // span
+    for part in np.unique(part_of[cases.month]):
+        wanted, due = 1 + np.flatnonzero(part_of[1:] == part), part_of[cases.month] == part
+        ours, theirs = fields_in(wanted)
+        _check_enough(
+            len(ours),
+            len(theirs),
+            f" in the months that they share of {month_names(wanted)}, a season of the observed fields. (The "
+            f"context has {month_names(np.unique(true.month))}, and the historical run "
+            f"{month_names(np.unique(historical.month))}.)",
+        )
+        yield ours, theirs, [np.flatnonzero(due & (periods == one)) for one in np.unique(periods[due])]
+
+
+def _check_enough(true: int, historical: int, when: str) -> None:
+    if min(true, historical) < _FEWEST_FIELDS:
+        raise FieldgenError(
+            f"The context has {true} fields and the historical run {historical}{when or '.'} To measure a bias "
+            f"takes {_FEWEST_FIELDS} of each. Give records that overlap in every season that is asked for."
+        )
