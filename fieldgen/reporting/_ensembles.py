@@ -6,8 +6,10 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from fieldgen.evaluation import compare_ensembles
+from fieldgen.evaluation import compare_ensembles, rank_histogram
 from fieldgen.reporting._judgement import Judgement
+
+_RATIOS = ("spread_over_error", "coverage")
 
 
 def judge_ensembles(
@@ -25,12 +27,24 @@ def judge_ensembles(
     """
     scores = compare_ensembles(ensembles, truth)
     first, members = next(iter(ensembles.items()))
-    table = pd.concat(
-        [scores[scores["generator"] != "floor"], _amounts(members, truth).assign(generator=first)]
+    ranks = xr.Dataset(
+        {
+            name: rank_histogram(one, truth)
+            for name, one in ensembles.items()
+            if name in (first, "kriging") and one.sizes["member"] == members.sizes["member"]
+        }
     )
-    units = table["channel"].map(pictures["units"].to_series()).where(table["score"] != "spread_over_error")
+    coverage = ranks.isel(rank=slice(1, -1)).sum("rank").reset_coords(drop=True).to_dataframe().reset_index()
+    table = pd.concat(
+        [
+            scores[scores["generator"] != "floor"],
+            coverage.melt("channel", var_name="generator").assign(score="coverage"),
+            _amounts(members, truth).assign(generator=first),
+        ]
+    )
+    units = table["channel"].map(pictures["units"].to_series()).mask(table["score"].isin(_RATIOS))
     table = table.assign(scope="split", split="", task="", units=units).reset_index(drop=True)
-    return Judgement(table, "Reconstructions", outline, notes, cases=pictures)
+    return Judgement(table, "Reconstructions", outline, notes, cases=pictures, ranks=ranks)
 
 
 def _amounts(members: xr.DataArray, truth: xr.DataArray) -> pd.DataFrame:

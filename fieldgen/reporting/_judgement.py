@@ -27,8 +27,9 @@ class Judgement:
         The rows of scores.csv, from which alone the verdict follows.
     title, outline, notes, facts
         For the page: what was judged and on how much, what a reader must know, and the settings.
-    comparisons, cases
-        What is pictured: comparisons by their titles, or the maps of some reconstructed cases.
+    comparisons, cases, ranks
+        What is pictured: comparisons by their titles, or the maps of some reconstructed cases and
+        the rank histogram of each ensemble.
     """
 
     table: pd.DataFrame
@@ -38,6 +39,7 @@ class Judgement:
     facts: Mapping[str, Any] = field(default_factory=dict)
     comparisons: Mapping[str, Comparison] = field(default_factory=dict)
     cases: xr.Dataset | None = None
+    ranks: xr.Dataset = field(default_factory=xr.Dataset)
 
     @property
     def comparison(self) -> Comparison:
@@ -66,7 +68,9 @@ class Judgement:
         from fieldgen.reporting._page import render_page
         from fieldgen.reporting._pictures import draw_cases, draw_comparisons
 
-        pictures = draw_comparisons(self.comparisons) if self.cases is None else draw_cases(self.cases)
+        pictures = (
+            draw_comparisons(self.comparisons) if self.cases is None else draw_cases(self.cases, self.ranks)
+        )
         page = render_page(self.table, pictures, self.title, self.outline, self.notes, self.facts)
         folder.mkdir()
         write_csv(self.table, folder / "scores.csv")

@@ -18,6 +18,7 @@ ENSEMBLE_SCORES = {
     "crps": "CRPS",
     "ensemble_mean_error": "Error of the mean",
     "spread_over_error": "Spread over error",
+    "coverage": "Coverage",
 }
 AHEAD = "crps_lead_"
 """With a number of steps, it names the CRPS of forecasts."""

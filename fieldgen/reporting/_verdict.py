@@ -36,7 +36,7 @@ def subject(generator: str) -> str:
 
 
 def verdict(generator: str, found: Checks) -> list[str]:
-    """A headline, then a sentence for each claim that is not met."""
+    """Any loss to a baseline and a headline, then a sentence for each claim that is not met."""
     results = [(place, check) for place, each in found.items() for check in each]
     answers = Counter(check.answer for _, check in results)
     if answers["Unclear"] == len(results):
@@ -52,7 +52,12 @@ def verdict(generator: str, found: Checks) -> list[str]:
     for answer, wording in _FAULTS.items():
         for claim, places in _places(found, answer).items():
             faults.append(f"It {wording.format(claim)}{places}. {CLAIMS[claim].if_broken}")
-    return [headline, *faults]
+    losses = [
+        f"{subject(generator)} loses to a baseline{f' on {place}' if place else ''}. {check.sentence}"
+        for place, check in results
+        if (check.claim, check.answer) == ("Beats the baselines", "No")
+    ]
+    return [*losses, headline, *faults]
 
 
 def what_holds(found: Checks) -> list[str]:

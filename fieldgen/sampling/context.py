@@ -96,8 +96,8 @@ def _without_gaps(
     if options.is_observed:
         if not (gaps.exist if len(fields) > 1 else fields.isnull().any()):
             raise FieldgenError(
-                "The observed fields have no gaps that they could learn to fill from themselves: every cell is "
-                "seen in all of them or in none, or some are infinite. Give whole example fields as the --context."
+                "The observed fields have no gaps that they could teach to fill: every cell is seen in all "
+                "of them or in none, or some are infinite. Give example fields as the --context."
             )
         return with_enough_fields(gaps.filled(description), description.grid.wraps)
     if options.mask_missing:

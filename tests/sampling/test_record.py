@@ -177,16 +177,6 @@ def test_only_an_amount_is_kept_above_zero(name, clipped):
     assert (draw(undated(even, name)).min() >= 0) == clipped
 
 
-def test_cells_that_are_sometimes_missing_are_refused_or_masked():
-    values = noise(12)
-    values[3, 1, 2] = values[7] = np.nan
-    with pytest.raises(FieldgenError, match=r"field 3 at y=1, x=2.*--mask-missing"):
-        sampler(undated(values))
-    with pytest.warns(UserWarning, match="1 of the 12 fields are blank"):
-        masked = survey.with_one_mask(undated(values))
-    assert np.argwhere(draw(masked, 4).isnull().any("sample").values).tolist() == [[0, 1, 2]]
-
-
 def test_all_of_a_long_record_is_used_and_never_read_at_once(monkeypatch):
     monkeypatch.setattr(survey, "VALUES_AT_ONCE", 500 * 30)
     values, asked, read = noise(5000), [], xr.Variable.__getitem__

@@ -130,9 +130,11 @@ def spoil(values, place, value):
         (lambda values: values.ravel(), "no fields on a 2-D grid"),
         (lambda values: values[:, :2], "grid of 2×16"),
         (lambda values: np.stack([values] * 3, 1), "3 channels"),
-        (lambda values: spoil(values, (4, 2, 9), np.nan), "field 4 at y=2, x=9"),
         (lambda values: spoil(values, np.s_[:, 2, 9], np.nan), "32 NaN"),
-        (lambda values: spoil(values, (0, 0, 0), np.inf), "infinite"),
+        (
+            lambda values: spoil(values, (4, 2, 9), np.inf),
+            "infinite values, the first in field 4 at y=2, x=9",
+        ),
         (lambda values: spoil(values, (7, 3, 3), -9999), "outlier -9999"),
         (lambda values: values[[0, 0]], "all the same"),
     ],

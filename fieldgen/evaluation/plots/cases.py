@@ -16,6 +16,10 @@ CAPTION = (
     "The mean is the best guess, and is smooth where little is known. A member has the texture of a true "
     "field, but its details are a guess. The spread is the members' standard deviation. Grey is unknown."
 )
+RANKS_CAPTION = (
+    "How often the truth has each rank among the members. A reliable ensemble follows the dashed line. High "
+    "ends mean too little spread, a hump too much, and a slope a bias."
+)
 _INCHES_A_MAP = 1.7
 
 
@@ -51,4 +55,20 @@ def cases_figure(maps: xr.Dataset) -> Figure:
             images[name], ax=under, location="bottom", aspect=12 * under.size / rows, pad=0.02
         )
         label_bar(bar, with_units(label, units))
+    return figure
+
+
+def ranks_figure(ranks: xr.Dataset) -> Figure:
+    """A panel for each channel, with the shares (channel, rank) of each ensemble."""
+    count, edges = ranks.sizes["channel"], np.arange(ranks.sizes["rank"] + 1) + 0.5
+    figure = Figure((max(8, 2.2 * count), 2.6), layout="constrained")
+    panels = figure.subplots(1, count, squeeze=False, sharey=True)[0]
+    for panel, channel in zip(panels, ranks["channel"].values, strict=True):
+        for name, shares in ranks.sel(channel=channel).items():
+            panel.stairs(shares, edges, label=str(name), linewidth=1.5)
+        panel.axhline(1 / ranks.sizes["rank"], color="black", linestyle="--", linewidth=0.8)
+        panel.set(title=plain(str(channel)), xlabel="Rank of the truth")
+        panel.locator_params("x", integer=True)
+    panels[0].set_ylabel("Share")
+    panels[0].legend(frameon=False)
     return figure

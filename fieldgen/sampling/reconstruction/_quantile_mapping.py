@@ -17,7 +17,7 @@ _MOST_QUANTILES = 100
 _TRACE = 0.02
 """As a share of the historical mean. It is added to both sides of a ratio, which would else be 0 / 0."""
 _GREATEST_FACTOR = 3
-"""Of a quantile's change beyond the mean's, and of the last factor. More comes only of dividing by a trace."""
+"""Of a quantile's change beyond the mean's, and of the last factor. More comes of dividing by a trace."""
 
 
 class QuantileMap:

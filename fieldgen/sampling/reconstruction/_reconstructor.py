@@ -111,6 +111,6 @@ def check_own_context(observed: Any, historical: Any = None, operator: Any = Non
     is_stations = isinstance(observed, pd.DataFrame) or (is_path and is_table(observed))
     if is_stations or historical is not None or operator is not None:
         raise FieldgenError(
-            "Only fields with gaps can be their own context. For stations, an operator or a climate model, give "
-            "example fields on the grid that you want as the --context (in Python, context=)."
+            "Only fields with gaps can be their own context. For stations, an operator or a climate model, "
+            "give example fields on the grid that you want as the --context (in Python, context=)."
         )

@@ -112,7 +112,7 @@ class Gaps:
 
 
 def _room_for(fields: xr.DataArray) -> Any:
-    """An empty array like these fields. A long record's lies in a temporary folder for as long as it lives."""
+    """An empty array like these fields. A long record's lies in a temporary folder while it lives."""
     dtype = np.result_type(fields.dtype, np.float32)
     if fields.size <= VALUES_AT_ONCE:
         return np.empty(fields.shape, dtype)
@@ -187,7 +187,7 @@ def _code(channel: Channel, some: np.ndarray) -> tuple[Map, Map]:
 
 
 def with_enough_fields(fields: xr.DataArray, wraps: tuple[bool, bool]) -> xr.DataArray:
-    """Make a few filled fields into many, by shifting and mirroring them. Then no place differs from another."""
+    """Make a few filled fields into many, by shifting and mirroring them, so that all places are alike."""
     if len(fields) >= FEWEST_TO_SHARE:
         return fields
     values, random = read(fields, slice(None)), np.random.default_rng(0)

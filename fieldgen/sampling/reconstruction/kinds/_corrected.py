@@ -42,7 +42,7 @@ class Corrected(Observations):
         ):
             raise FieldgenError(
                 f"Over the context, the historical run has {past.kind} and the observed fields have "
-                f"{future.kind}, and their cells or variables differ. Give two runs of one model, on one grid."
+                f"{future.kind}, and their cells or variables differ. Give both on one grid."
             )
         channels = [target.channels[at] for at in rows.cells // target.valid[0].size]
         if any(one.period for one in channels):
@@ -83,15 +83,15 @@ def _groups(
             named = {"context": true, "historical run": historical, "observed fields": cases}
             raise FieldgenError(
                 f"A bias is corrected season by season, and there are no dates in the "
-                f"{' or the '.join(name for name, one in named.items() if one is None)}. Give each field its time."
+                f"{' or the '.join(name for name, one in named.items() if one is None)}. Give them times."
             )
         _check_enough(len(target.fields), past.count, "")
         yield np.arange(len(target.fields)), np.arange(past.count), [np.arange(future.count)]
         return
     if true.monthly != historical.monthly or (len(cases) >= _FEWEST_FIELDS and cases.monthly != true.monthly):
         raise FieldgenError(
-            "Some of the context, the historical run and the observed fields are monthly and some are not, so "
-            "their quantiles cannot be compared. Average all three over the same time step."
+            "Some of the context, the historical run and the observed fields are monthly and some are not, "
+            "so their quantiles cannot be compared. Average all three over the same time step."
         )
     years, months = np.intersect1d(true.year, historical.year), np.intersect1d(true.month, historical.month)
     usable = [np.isin(one.year, years) | (len(years) < _YEARS_TO_SHARE) for one in (true, historical)]
@@ -126,6 +126,6 @@ def _groups(
 def _check_enough(true: int, historical: int, when: str) -> None:
     if min(true, historical) < _FEWEST_FIELDS:
         raise FieldgenError(
-            f"The context has {true} fields and the historical run {historical}{when or '.'} To measure a bias "
-            f"takes {_FEWEST_FIELDS} of each. Give records that overlap in every season that is asked for."
+            f"The context has {true} fields and the historical run {historical}{when or '.'} To measure a "
+            f"bias takes {_FEWEST_FIELDS} of each. Give records that overlap in every observed season."
         )

@@ -41,7 +41,7 @@ class Gridded(Observations):
         role: str = "observed",
         whole_cells: bool = True,
     ) -> None:
-        """Unless it needs `whole_cells`, one that lies partly outside the context stands for its part inside."""
+        """Unless it needs `whole_cells`, one that is partly outside the context stands for the rest."""
         fields, plane = _within_context(*_placed(observed, target), target, role, whole_cells)
         self.fields, self._target, self._role, self.count = fields, target, role, len(fields)
         self.labels = {
@@ -70,8 +70,8 @@ class Gridded(Observations):
         stored = self.fields.variable[cases].values.reshape(len(cases), len(self._channels), -1).astype(float)
         if (is_infinite := np.isinf(stored).any((1, 2))).any():
             raise FieldgenError(
-                f"{self._role.capitalize()} case {cases[is_infinite.argmax()]} holds infinite values. Set them to "
-                "NaN, for unknown."
+                f"{self._role.capitalize()} case {cases[is_infinite.argmax()]} holds infinite values. "
+                "Set them to NaN, for unknown."
             )
         parts = []
         for written, (channel, units) in zip(stored.swapaxes(0, 1), self._channels, strict=True):

@@ -1,0 +1,78 @@
+"""A climate model's bias is taken out, and its change is kept."""
+
+import numpy as np
+import pandas as pd
+import pytest
+import xarray as xr
+
+from fieldgen import FieldgenError
+
+pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
+FINE = {"lat": 41.25 + 2.5 * np.arange(4), "lon": -8.75 + 2.5 * np.arange(6)}
+COARSE = {"lat": 42.5 + 5.0 * np.arange(2), "lon": 352.5 + 5.0 * np.arange(3)}
+
+
+def weather(grid, start, seed, calendar="standard", count=360):
+    """Standard normal fields, every other day."""
+    times = xr.date_range(start, periods=count, freq="2D", calendar=calendar)
+    random, shape = np.random.default_rng(seed), tuple(map(len, grid.values()))
+    values = 0.9 * random.standard_normal((count, 1, 1)) + 0.436 * random.standard_normal((count, *shape))
+    return xr.DataArray(values, {"time": times, **grid}, ("time", *grid))
+
+
+def area_means(fine):
+    weights = np.cos(np.deg2rad(fine.lat))
+    return (fine * weights).coarsen(lat=2, lon=2).mean() / weights.coarsen(lat=2).mean()
+
+
+def test_a_seasonal_bias_goes_and_the_warming_stays(cli, tmp_path):
+    context = (10 + 2 * weather(FINE, "2001", 0)).rename("tas").assign_attrs(units="degC")
+    model = weather(COARSE, "1991", 1, "360_day")
+    past = (280 + 4 * model + 6 * (model["time.season"] == "JJA")).rename("tas").assign_attrs(units="K")
+    future = (past + 3).assign_coords(time=weather(COARSE, "2071", 1, "360_day").time).assign_attrs(units="K")
+    words = []
+    for flag, fields in {"context": context, "historical": past, "observed": future}.items():
+        fields.to_netcdf(tmp_path / f"{flag}.nc")
+        words += [f"--{flag}", tmp_path / f"{flag}.nc"]
+    more = "--out", tmp_path / "out.nc", "--report", tmp_path / "report", "-n", 2, "--method", "kriging"
+    status, _, error = cli("reconstruct", *words, *more)
+    assert status == 0, error
+    members = xr.load_dataset(tmp_path / "out.nc")["tas"]
+    assert (members["time"].values == future["time"].values).all()
+    ours, true = (area_means(one).groupby(one["time"].dt.season) for one in (members[:, 0], context))
+    np.testing.assert_allclose(ours.mean() - true.mean(), 3, atol=0.01)
+    np.testing.assert_allclose(ours.std(), true.std(), rtol=0.06)
+    assert "BCSD" in pd.read_csv(tmp_path / "report" / "scores.csv")["generator"].values
+
+
+def test_rain_loses_its_drizzle_and_keeps_its_change_and_its_dry_days(krige):
+    context = (8 * (weather(FINE, "2001", 0) - 0.5).clip(0)).rename("pr").assign_attrs(units="mm/day")
+    past = ((weather(COARSE, "2001", 1, "noleap") + 1).clip(0) ** 1.5 / 86400).rename("pr")
+    past, future = (one.assign_attrs(units="kg m-2 s-1") for one in (past, 1.25 * past))
+    ours, true = (
+        area_means(krige(future, context, 1, historical=past)[:, 0]).values,
+        area_means(context).values,
+    )
+    assert ours.mean() / true.mean() == pytest.approx(1.25, rel=0.02)
+    assert np.quantile(ours, 0.95) / np.quantile(true, 0.95) == pytest.approx(1.25, rel=0.05)
+    assert (ours == 0).mean() == pytest.approx((true == 0).mean(), abs=0.03)
+    assert not ours[future.values == 0].any()
+
+
+def test_a_few_days_of_a_model_whose_cells_reach_beyond_the_context(krige):
+    context, past = weather(FINE, "2001", 0), 5 + weather({"lat": [30, 50.0], "lon": [-20, 0.0]}, "2001", 1)
+    members = krige(past[:3] * 0 + 6, context, historical=past)
+    assert float(members.mean()) == pytest.approx(1, abs=0.3)
+
+
+def test_a_historical_run_that_does_not_overlap_is_refused(krige):
+    context, past = weather(FINE, "2001", 0), weather(COARSE, "2001", 1)
+    refusals = {
+        "historical run 0 in the months that they share of Mar, Apr, May": past[past["time.season"] != "MAM"],
+        "historical fields span .* no cell": past.assign_coords(lat=past.lat - 40),
+        "no dates in the historical run": past.drop_vars("time"),
+        "monthly": past.resample(time="MS").mean(),
+    }
+    for message, historical in refusals.items():
+        with pytest.raises(FieldgenError, match=message):
+            krige(past, context, historical=historical)
