@@ -40,6 +40,7 @@ def _parsed(text: str) -> Any:
     return None
 
 
+@cache
 def conversion(source: str, target: str) -> tuple[float, float] | None:
     """(scale, offset) such that target = scale · source + offset, or None if they are other quantities.
 

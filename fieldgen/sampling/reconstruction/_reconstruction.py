@@ -24,7 +24,7 @@ from fieldgen.sampling.reconstruction._folds import Folds
 from fieldgen.sampling.reconstruction._observations import Observations, Rows
 from fieldgen.sampling.reconstruction._pieces import Pieces
 from fieldgen.sampling.reconstruction._target import Target
-from fieldgen.sampling.reconstruction._trials import Rivals, Trial, against_truth, holding_back
+from fieldgen.sampling.reconstruction._trials import Rivals, Trial, against_truth, holding_back, most_cases
 
 _COMMENT = (
     "Synthetic fields, drawn to agree with some observations. What was not observed is a plausible guess: "
@@ -75,8 +75,13 @@ class Reconstruction:
             check_room(dataset, path, checkpoints)
             write_fields(dataset, path, self._target.description.file_axes, suffix)
 
-    def trial(self, truth: Any = None, checkpoints: Checkpoints | None = None) -> Trial:
-        """Members and baselines beside the truth, or else beside some observations that were held back."""
+    def trial(
+        self, truth: Any = None, checkpoints: Checkpoints | None = None, most: int | None = None
+    ) -> Trial:
+        """Members and baselines beside the truth, or else beside some observations that were held back.
+
+        At `most` so many cases are scored, by default as many as memory allows.
+        """
         if self._n < 2:
             raise FieldgenError("A report needs a spread, and n is 1. Ask for 2 or more members.")
 
@@ -90,7 +95,7 @@ class Reconstruction:
             return members
 
         rivals = Rivals(self._observations, self._target, draw, self._kriging, self._members.twins)
-        given = self._observations, self._target, self._n, rivals
+        given = self._observations, self._target, most_cases(self._target, self._n, most), rivals
         trial = holding_back(*given, self._members.seed) if truth is None else against_truth(*given, truth)
         return replace(trial, source=self._source, notes=[*trial.notes, self._calibration()])
 

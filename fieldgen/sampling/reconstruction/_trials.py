@@ -84,8 +84,12 @@ class Rivals:
         return {"DINEOF": dineof(rows, context, self.target)}
 
 
-def against_truth(observations: Observations, target: Target, n: int, rivals: Rivals, truth: Any) -> Trial:
-    chosen = _spaced(observations.count, _MOST_VALUES // (max(n, len(target.values)) * target.valid.size))
+def most_cases(target: Target, n: int, most: int | None) -> int:
+    return most or _MOST_VALUES // (max(n, len(target.values)) * target.valid.size)
+
+
+def against_truth(observations: Observations, target: Target, most: int, rivals: Rivals, truth: Any) -> Trial:
+    chosen = _spaced(observations.count, most)
     true = _aligned(Gridded(truth, target, role="true"), observations, chosen)
     cases = {case: observations.case(case) for case in chosen}
     scored = true.copy()
@@ -104,8 +108,8 @@ def against_truth(observations: Observations, target: Target, n: int, rivals: Ri
     return _trial(ensembles, scored.reshape(-1, *target.shape), pictures, notes, target)
 
 
-def holding_back(observations: Observations, target: Target, n: int, rivals: Rivals, seed: int) -> Trial:
-    most = min(_MOST_HELD_BACK_CASES, _MOST_VALUES // (max(n, len(target.values)) * target.valid.size))
+def holding_back(observations: Observations, target: Target, most: int, rivals: Rivals, seed: int) -> Trial:
+    most = min(_MOST_HELD_BACK_CASES, most)
     cases, held, random = {}, [], np.random.default_rng([0, _HOLDING_STREAM, seed])
     for case in _spaced(observations.count, most):
         rows = observations.case(case)

@@ -175,7 +175,8 @@ def _code(channel: Channel, some: np.ndarray) -> tuple[Map, Map]:
         """Of equal values, such as dry cells, those amid high ones rank highest."""
         low, high = (np.searchsorted(known, values, side) / len(known) for side in ("left", "right"))
         seen, noise = np.isfinite(values), np.random.default_rng(0).standard_normal(values.shape)
-        around = ndimage.gaussian_filter(np.where(seen, low, 0) + 0.03 * noise, 2, axes=(1, 2))
+        total, weight = ndimage.gaussian_filter([(low + 0.03 * noise) * seen, seen], 2, axes=(2, 3))
+        around = total / np.maximum(weight, 1e-9)
         for bound in (channel.least, channel.greatest):
             tied = values == bound
             low[tied] = high[tied] = low[tied] + (high - low)[tied] * stats.rankdata(around[tied]) / (

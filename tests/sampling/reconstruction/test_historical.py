@@ -1,27 +1,27 @@
 """A climate model's bias is taken out, and its change is kept."""
 
 import numpy as np
-import pandas as pd
 import pytest
 import xarray as xr
 
 from fieldgen import FieldgenError
+from fieldgen.sampling.reconstruction import Reconstructor
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
 FINE = {"lat": 41.25 + 2.5 * np.arange(4), "lon": -8.75 + 2.5 * np.arange(6)}
 COARSE = {"lat": 42.5 + 5.0 * np.arange(2), "lon": 352.5 + 5.0 * np.arange(3)}
 
 
-def weather(grid, start, seed, calendar="standard", count=360):
-    """Standard normal fields, every other day."""
-    times = xr.date_range(start, periods=count, freq="2D", calendar=calendar)
+def weather(grid, start, seed, calendar="standard", count=180):
+    """Standard normal fields, every fourth day for two years."""
+    times = xr.date_range(start, periods=count, freq="4D", calendar=calendar)
     random, shape = np.random.default_rng(seed), tuple(map(len, grid.values()))
     values = 0.9 * random.standard_normal((count, 1, 1)) + 0.436 * random.standard_normal((count, *shape))
     return xr.DataArray(values, {"time": times, **grid}, ("time", *grid))
 
 
 def area_means(fine):
-    weights = np.cos(np.deg2rad(fine.lat))
+    weights = xr.DataArray(np.cos(np.deg2rad(fine.lat.values)), dims="lat")
     return (fine * weights).coarsen(lat=2, lon=2).mean() / weights.coarsen(lat=2).mean()
 
 
@@ -34,7 +34,7 @@ def test_a_seasonal_bias_goes_and_the_warming_stays(cli, tmp_path):
     for flag, fields in {"context": context, "historical": past, "observed": future}.items():
         fields.to_netcdf(tmp_path / f"{flag}.nc")
         words += [f"--{flag}", tmp_path / f"{flag}.nc"]
-    more = "--out", tmp_path / "out.nc", "--report", tmp_path / "report", "-n", 2, "--method", "kriging"
+    more = "--out", tmp_path / "out.nc", "-n", 2, "--method", "kriging"
     status, _, error = cli("reconstruct", *words, *more)
     assert status == 0, error
     members = xr.load_dataset(tmp_path / "out.nc")["tas"]
@@ -42,7 +42,6 @@ def test_a_seasonal_bias_goes_and_the_warming_stays(cli, tmp_path):
     ours, true = (area_means(one).groupby(one["time"].dt.season) for one in (members[:, 0], context))
     np.testing.assert_allclose(ours.mean() - true.mean(), 3, atol=0.01)
     np.testing.assert_allclose(ours.std(), true.std(), rtol=0.06)
-    assert "BCSD" in pd.read_csv(tmp_path / "report" / "scores.csv")["generator"].values
 
 
 def test_rain_loses_its_drizzle_and_keeps_its_change_and_its_dry_days(krige):
@@ -76,3 +75,11 @@ def test_a_historical_run_that_does_not_overlap_is_refused(krige):
     for message, historical in refusals.items():
         with pytest.raises(FieldgenError, match=message):
             krige(past, context, historical=historical)
+
+
+def test_bcsd_gives_back_a_slope_on_the_fine_mean(model):
+    context = weather(FINE, "2001", 0, count=8).drop_vars("time")
+    truth = (context.mean("time") + context.lon).expand_dims("time")
+    work = Reconstructor(model.fit(context)).given(area_means(truth), 2, method="kriging")
+    found = work.trial(truth).ensembles["BCSD"]
+    np.testing.assert_allclose(found[0, 0, 0, :, 1:-1], truth[0, :, 1:-1], atol=1e-5)
