@@ -31,3 +31,16 @@ def krige(model, weather):
         return model.reconstruct(observed, context, n, method="kriging", **options)
 
     return run
+
+
+@pytest.fixture(scope="session")
+def area_means():
+    """Means over blocks of cells in degrees, whose sides are given by name."""
+
+    def coarsened(fine, **sides):
+        north = next(dim for dim in sides if dim.startswith("lat"))
+        weights = fine.notnull() * xr.DataArray(np.cos(np.deg2rad(fine[north].values)), dims=north)
+        means = (fine * weights).coarsen(sides).sum() / weights.coarsen(sides).sum()
+        return means.rename(fine.name)
+
+    return coarsened

@@ -104,12 +104,12 @@ def test_it_resumes_from_the_finished_cases_of_the_same_job(
 
 
 @pytest.mark.parametrize(("east", "columns"), [(3, slice(1, 2)), (7, slice(1, 3))])
-def test_a_box_may_leave_one_coarse_cell_or_row(reconstruct, weather, east, columns):
+def test_a_box_may_leave_one_coarse_cell_or_row(reconstruct, weather, area_means, east, columns):
     coarse = weather[16:].coarsen(latitude=4, longitude=4).mean()
     coarse.to_netcdf("coarse.nc")
     status, _, error = reconstruct(f"--observed coarse.nc --box 50 0 47 {east} --method kriging --out a.nc")
     assert (status, "Warning" in error) == (0, False), error
-    means = xr.load_dataset("a.nc").t2m.coarsen(latitude=4, longitude=4).mean()
+    means = area_means(xr.load_dataset("a.nc").t2m, latitude=4, longitude=4)
     assert abs(means.values - coarse.values[:, None, 1:, columns]).max() < 1e-3
 
 

@@ -51,7 +51,7 @@ def test_a_date_beyond_the_record_is_held_to_it(krige, skewed_fields):
 
 
 @pytest.mark.parametrize("dry", [1.0, 0.0])
-def test_rain_has_its_wet_season(krige, skewed_fields, dry):
+def test_rain_has_its_wet_season(area_means, krige, skewed_fields, dry):
     times = pd.date_range("2001-01", periods=240, freq="MS")
     rain = record(skewed_fields, times, np.zeros(240))
     rain = (np.exp(rain - 280) - dry).clip(0) * (3 + 2 * np.cos(np.pi * (rain.time.dt.month - 1) / 6))
@@ -60,5 +60,5 @@ def test_rain_has_its_wet_season(krige, skewed_fields, dry):
     expected = rain.mean().item() * np.array([5, 1]) / 3
     np.testing.assert_allclose(members.mean(["member", "lat", "lon"]), expected, rtol=0.3)
     coarse = rain[[0, 6]].coarsen(lat=2, lon=2).mean()
-    means = krige(coarse, rain).coarsen(lat=2, lon=2).mean()
+    means = area_means(krige(coarse, rain), lat=2, lon=2)
     assert abs(means.values - coarse.values[:, None]).max() < 1e-3

@@ -73,16 +73,20 @@ def test_coarse_rows_at_the_poles_are_used(krige, skewed_fields, latitude):
     members = krige(coarse, context)
     for side in (-1, 1):
         cap = members.isel(lat=side * latitude > 75)
-        np.testing.assert_allclose(cap.mean(["lat", "lon"]), side, atol=1e-3)
+        half = abs(latitude[1] - latitude[0]) / 2
+        areas = np.sin(np.deg2rad((cap.lat + half).clip(max=90))) - np.sin(
+            np.deg2rad((cap.lat - half).clip(-90))
+        )
+        np.testing.assert_allclose(cap.weighted(areas).mean(["lat", "lon"]), side, atol=1e-3)
 
 
 @pytest.mark.parametrize("factor", [1, 2])
 @pytest.mark.parametrize("order", [("latitude", "longitude"), ("longitude", "latitude")])
-def test_a_bare_array_is_in_the_contexts_own_order(krige, weather, order, factor):
+def test_a_bare_array_is_in_the_contexts_own_order(krige, weather, area_means, order, factor):
     fields, sides = weather.transpose("time", *order), dict.fromkeys(order, factor)
     coarse = fields[16:].coarsen(sides).mean()
     members = krige(coarse.values, fields[:16]).transpose(..., *order)
-    assert abs(members.coarsen(sides).mean().values - coarse.values[:, None]).max() < 1e-3
+    assert abs(area_means(members, **sides).values - coarse.values[:, None]).max() < 1e-3
 
 
 def test_a_bare_context_is_in_the_observations_own_order(krige, weather):

@@ -36,7 +36,11 @@ def dense_kriging(reader, observed, noise):
 
 
 def assert_is_kriging(reader, observed, noise, method="model", count=1000):
-    members = reader.given(observed, count, noise=noise, method=method).compute().values.reshape(count, -1)
+    members = (
+        reader.given(observed, count, noise=noise, method=method, calibrate=False)
+        .compute()
+        .values.reshape(count, -1)
+    )
     mean, covariance = dense_kriging(reader, observed, noise)
     variance = covariance.diagonal().max()
     assert abs(members.mean(0) - mean).max() < 0.13 * variance**0.5
@@ -167,13 +171,13 @@ def test_a_large_offset_keeps_its_digits(krige, skewed_fields):
     assert members[..., 10:14].std() == pytest.approx(fields.std(), rel=0.3)
 
 
-def test_a_range_of_values_and_a_mask_are_kept(krige, weather):
+def test_a_range_of_values_and_a_mask_are_kept(krige, weather, area_means):
     fields = (weather - 280).clip(-2, 2).assign_attrs(value_range=(-2, 2)).where(weather.longitude != 0)
     coarse = fields[16:].coarsen(latitude=2, longitude=2).mean()
     members = krige(coarse, fields[:16])
     assert (members.min(), members.max()) == (-2, 2)
     assert (members.isnull() == (members.longitude == 0)).all()
-    assert abs(members.coarsen(latitude=2, longitude=2).mean().values - coarse.values[:, None]).max() < 1e-3
+    assert abs(area_means(members, latitude=2, longitude=2).values - coarse.values[:, None]).max() < 1e-3
 
 
 def test_a_model_with_no_gaussian_is_refused(small_family, skewed_fields, tmp_path):

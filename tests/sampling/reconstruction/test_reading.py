@@ -25,10 +25,10 @@ def from_table(krige, tmp_path):
     return run
 
 
-def test_coarse_cells_are_aligned_by_their_coordinates(krige, weather):
+def test_coarse_cells_are_aligned_by_their_coordinates(krige, weather, area_means):
     coarse = weather[16:, 2:8, 6:].coarsen(latitude=2, longitude=3).mean()
     members = krige(coarse.assign_coords(longitude=coarse.longitude + 360).transpose("longitude", ...))
-    means = members[..., 2:, 6:].coarsen(latitude=2, longitude=3).mean()
+    means = area_means(members[..., 2:, 6:], latitude=2, longitude=3)
     assert members.dims == ("case", "member", "latitude", "longitude")
     assert abs(means.values - coarse.values[:, None]).max() < 1e-3
     assert (members.time.values == weather.time.values[16:]).all()
