@@ -4,6 +4,9 @@ import argparse
 import shlex
 from pathlib import Path
 
+import numpy as np
+from scipy.ndimage import gaussian_filter
+
 from fieldgen import FieldgenError
 from fieldgen.cli import main
 
@@ -28,6 +31,22 @@ def common_flags(description: str, minutes: float = 5.0) -> argparse.ArgumentPar
     parser.add_argument("--minutes", type=float, default=minutes, help="how long to train")
     parser.add_argument("--smoke", action="store_true", help="take a few steps, to check that all runs")
     return parser
+
+
+def example_flags(description: str) -> argparse.ArgumentParser:
+    """A parser for the recipes that train nothing."""
+    parser = argparse.ArgumentParser(
+        description=description, formatter_class=argparse.RawDescriptionHelpFormatter
+    )
+    parser.add_argument("--out", type=Path, help="the folder for the files and the reports")
+    parser.add_argument("--smoke", action="store_true", help="take one step, to check that all runs")
+    return parser
+
+
+def smooth_noise(shape: tuple[int, int, int], width: float, seed: int) -> np.ndarray:
+    """Fields of unit variance, whose features are about `width` cells in radius."""
+    values = gaussian_filter(np.random.default_rng(seed).standard_normal(shape), width, axes=(1, 2))
+    return values / values.std()
 
 
 def folder(options: argparse.Namespace, name: str) -> Path:

@@ -6,12 +6,11 @@ It simulates some fields, writes three kinds of observation of them as files, an
 Repeat the command after an interruption: finished parts are kept.
 """
 
-import argparse
 from pathlib import Path
 
 import numpy as np
 import xarray as xr
-from _steps import folder, run
+from _steps import example_flags, folder, run
 from scipy.ndimage import gaussian_filter
 
 from fieldgen.datasets import build_navier_stokes, open_family
@@ -45,12 +44,7 @@ def write_examples(out: Path, side: int, cases: int):
 
 
 def main():
-    parser = argparse.ArgumentParser(
-        description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
-    )
-    parser.add_argument("--out", type=Path, help="the folder for the files and the reports")
-    parser.add_argument("--smoke", action="store_true", help="take one step, to check that all runs")
-    options = parser.parse_args()
+    options = example_flags(__doc__).parse_args()
     out = folder(options, "reconstruct")
     if not (out / "stations.csv").exists():
         write_examples(out, *((16, 1) if options.smoke else (48, 2)))

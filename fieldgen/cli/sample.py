@@ -74,7 +74,7 @@ def sample(
         Use only this many of the context's fields, spread over its seasons and hours, or with --length
         its last ones. By default all.
     mask_missing
-        Mask every cell that is ever missing, and leave out blank fields.
+        Mask every cell that is ever missing, instead of filling the context's gaps.
     seed
         The same seed gives the same fields.
     periodic
