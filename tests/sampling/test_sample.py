@@ -188,7 +188,9 @@ def test_named_channels_are_matched_and_a_mask_is_kept(make_family, context, tmp
         both = xr.concat([fields, 280 - 3 * fields], xr.DataArray(["dye", "heat"], dims="channel"))
         return both.transpose(..., "channel", "y", "x").where(np.arange(16) > 2)
 
-    generator = fieldgen.load(train(make_family(False, pair), tmp_path / "run", steps=3, progress=False))
+    generator = fieldgen.load(
+        train(make_family(False, pair), tmp_path / "run", model="whitened", steps=3, progress=False)
+    )
     samples = generator.sample(pair(context).sel(channel=["heat", "dye"]), 32)
     assert (samples.isnull() == (samples["x"] < 1.5)).all()
     assert float(samples.sel(channel="heat").mean()) == pytest.approx(

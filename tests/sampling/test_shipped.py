@@ -1,5 +1,7 @@
 """The shipped model reads its context, on any grid."""
 
+from types import SimpleNamespace
+
 import dask.array
 import numpy as np
 import pytest
@@ -119,10 +121,12 @@ def test_a_context_that_it_cannot_serve_gets_a_warning(shipped):
         shipped.sample(spikes, 32, periodic=True, steps=1)
 
 
-def test_a_context_too_large_for_memory_is_refused_at_once(shipped):
-    huge = xr.DataArray(dask.array.zeros((4000, 16, 2048, 2048)), dims=("sample", "channel", "y", "x"))
+def test_a_context_too_large_for_memory_is_refused_before_it_is_read(shipped, monkeypatch):
+    monkeypatch.setattr("psutil.virtual_memory", lambda: SimpleNamespace(available=10**8))
+    values = dask.array.zeros((400_000, 1024, 1024), np.float32, chunks=(100, -1, -1))
+    huge = xr.DataArray(values, dims=("sample", "y", "x"))
     with pytest.raises(FieldgenError, match="of memory"):
-        shipped.sample(huge, 1)
+        shipped.sample(huge, 1, periodic=True)
 
 
 def test_the_command_needs_no_run(cli, skewed_fields, tmp_path):

@@ -6,8 +6,8 @@ the denoiser's features φ, so that their correlations with the latent z move to
 
     z gains κ φᵀ (⟨φ φᵀ⟩ + ridge)⁻¹ (⟨φ z⟩ of the context − ⟨φ z⟩ of the pilot)        in each band of scales
 
-A last gain gives each shell of wavenumber the context's power. All of this is recorded,
-so a sample depends only on its own noise.
+At the end, samples are brought as close in size as the context's fields are, and each shell of wavenumber is
+given the context's power. All of this is recorded,so a sample depends only on its own noise.
 """
 
 import math
@@ -36,6 +36,8 @@ _PILOT_RIDGE = 4.0
 """The same for the pilot's values, for each feature. A nudge that fits their chance errors is unstable."""
 _LEAST_TURN = 0.3
 """Over the number of steps, the change of angle below which a mode is taken to be at rest, and not nudged."""
+_SIZE_PRIOR = 1.0
+"""The samples' own scatter in size counts for this many degrees of freedom beside the context's."""
 
 
 class _Step(NamedTuple):
@@ -61,7 +63,8 @@ class SamplingPlan:
         Observations pull from the very start.
         """
         self.reading, self._random = reading, torch.Generator().manual_seed(0)
-        examples, live = reading.frame.examples, reading.frame.live
+        frame = reading.frame
+        examples, live = frame.examples, frame.live
         times = np.arange(steps, -1, -1) * math.pi / 2 / (steps + free / 2)
         self.path = Path(times.tolist(), partial(_angle, reading), churn)
         self._steps: dict[float, _Step] = {}
@@ -70,20 +73,30 @@ class SamplingPlan:
 
         def noise() -> Tensor:
             values = torch.randn(shape, generator=self._random).to(live.device) * live
-            return values * reading.frame.scales.shells.spread(self._power(values).clamp_min(1e-12).rsqrt())
+            return values * frame.scales.shells.spread(self._power(values).clamp_min(1e-12).rsqrt())
 
         integrate(self._record, noise, self.path)
         # The nudge also cancels the pilot's own chance errors, which weakens the pilot and no other sample.
         others = integrate(self.denoiser, noise, self.path)
+        true, own = self._size(examples), self._size(others)
+        freedom, ratio = examples.shape[1] - 1, _scatter(true) / _scatter(own).clamp_min(1e-12)
+        ratio = (freedom * ratio + _SIZE_PRIOR) / (freedom + _SIZE_PRIOR) if shape[1] > 2 else ratio * 0 + 1
+        self._usual_size, self._excess = own.mean(1, keepdim=True), 1 - ratio.sqrt().clamp_max(1)
         with full_precision(others):
-            self._gain = reading.frame.gain_for(
-                reading.frame.colour(reading.frame.scales.basis.to_cells(others))
-            )
+            self._gain = frame.gain_for(frame.colour(frame.scales.basis.to_cells(self._resized(others))))
 
     def __call__(self, noise: Noise) -> Tensor:
         frame = self.reading.frame
         modes = integrate(self.denoiser, lambda: noise().flatten(-2) * frame.live, self.path)
-        return frame.scales.basis.to_cells(modes * self._gain)
+        return frame.scales.basis.to_cells(self._resized(modes) * self._gain)
+
+    def _size(self, modes: Tensor) -> Tensor:
+        """The logarithm of each field's mean square."""
+        return ((modes * self.reading.frame.amplitude).square().mean((2, 3), keepdim=True) + 1e-30).log()
+
+    def _resized(self, modes: Tensor) -> Tensor:
+        """The fields, scaled so that they differ in size no more than the context's do."""
+        return modes * torch.exp(-self._excess * (self._size(modes) - self._usual_size) / 2)
 
     def denoiser(self, noisy: Tensor, time: float) -> Tensor:
         """The nudged velocity, at one of the path's times."""
@@ -143,6 +156,10 @@ class SamplingPlan:
 def _nudged(velocity: Tensor, step: _Step, features: Sequence[Tensor]) -> Tensor:
     with full_precision(velocity):
         return velocity - step.reach * predict(features, step.nudge)
+
+
+def _scatter(values: Tensor) -> Tensor:
+    return (values - values.mean(1, keepdim=True)).square().sum(1, keepdim=True) / max(values.shape[1] - 1, 1)
 
 
 def _angle(reading: ContextReading, time: float) -> Tensor:
