@@ -29,6 +29,7 @@ from fieldgen.fields.subsets import spread_out
 from fieldgen.io.writing import KEPT_ATTRIBUTES, check_room, write_fields
 from fieldgen.sampling._misfit import Misfit
 from fieldgen.sampling._reader import MOST_SAMPLES, ModelDrawer, Reader
+from fieldgen.sampling._velocity import Solenoidal
 from fieldgen.sampling.context import Context
 from fieldgen.sampling.options import Options
 from fieldgen.sampling.record.dates import Occasion, Period
@@ -143,10 +144,13 @@ class FittedContext:
         return occasion != Occasion() or not (self._context.is_learned or self.description.grid.periodic)
 
     def _record(self, is_dated: bool, combine: bool) -> Record:
-        rescale = not self._context.is_learned
+        rescale, description = not self._context.is_learned, self.description
+        if description.grid.periodic and Solenoidal.find(self.survey.some()):
+            # In a mean flow one component may always exceed the other, which is no rule between them.
+            combine, description = False, replace(description, orderings=())
         return Record.of(
             self.survey,
-            self.description,
+            description,
             is_dated=is_dated,
             combine=combine,
             rescale=rescale,

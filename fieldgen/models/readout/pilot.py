@@ -7,7 +7,7 @@ the denoiser's features φ, so that their correlations with the latent z move to
     z gains κ φᵀ (⟨φ φᵀ⟩ + ridge)⁻¹ (⟨φ z⟩ of the context − ⟨φ z⟩ of the pilot)        in each band of scales
 
 At the end, samples are brought as close in size as the context's fields are, and each shell of wavenumber is
-given the context's power. All of this is recorded,so a sample depends only on its own noise.
+given the context's power. All of this is recorded, so a sample depends only on its own noise.
 """
 
 import math
