@@ -84,12 +84,22 @@ def _parted(fit: FittedContext, whole: xr.DataArray, occasion: Occasion, length:
     if length:
         places = places[spread_out(len(places), max(_SEQUENCES[1], _FIELDS_IN_SEQUENCES // places.shape[1]))]
         numbers = ("sample", np.repeat(np.arange(len(places)), places.shape[1]))
-        reference = reference[places.ravel()].assign_coords(block=numbers, trajectory=numbers)
-        return Split(pool, reference.compute(), description)
+        reference = reference[places.ravel()].assign_coords(trajectory=numbers)
+        return Split(pool, _in_blocks(reference.compute()), description)
     reference = reference[occasion.fields_in_season(reference)]
     fewest = min(occasion.fields_in_season(pool).sum(), len(reference))
     _check_count(fewest, "fields of the season" if occasion.months else "fields")
     return Split(pool, reference[spread_in_time(reference, most)].compute(), description)
+
+
+def _in_blocks(sequences: xr.DataArray) -> xr.DataArray:
+    """Sequences, with a `block` for each. Weather forgets, so long dated ones have several."""
+    blocks = sequences["trajectory"].values
+    if has_dates(sequences):
+        times = sequences["time"].values.reshape(blocks.max() + 1, -1)
+        days = np.asarray(times - times[:, :1], "m8[D]").astype(int)
+        blocks = blocks * (days.max() + 1) + (days // _LONGEST_SHORT_BLOCK).astype(int).ravel()
+    return sequences.assign_coords(block=("sample", blocks))
 
 
 def _in_months_of(reference: xr.DataArray, pool: xr.DataArray) -> xr.DataArray:
@@ -153,6 +163,7 @@ class HeldOutTest:
                 shown = pool[tested.shown(season)]  # So the search for copies covers all that the model saw.
                 shown = shown[occasion.fields_in_season(shown)].compute()
             samples = as_fields(tested.sample(count, seed, season=season, period=years, length=steps))
+        samples = _in_blocks(samples) if steps else samples
         drawn = f"{count} sequences of {steps} steps" if steps else f"{count} samples"
         with progress_bar("Scoring", None):
             found = judge(

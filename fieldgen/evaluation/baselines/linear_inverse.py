@@ -88,7 +88,7 @@ class LinearInverseModel:
             known = self._anomalies(self._cells(past.values[padded]), past_times)
             amplitudes = known @ self._patterns.T
             history = np.repeat(amplitudes[:, None, : self._leading], n, axis=1)
-            rest = known[-1] - amplitudes[-1] @ self._patterns  # What no EOF holds fades like the last ones.
+            rest = known[-1] - amplitudes[-1] @ self._patterns  # What no EOF holds fades like the whole.
             trailing, steps = np.tile(amplitudes[-1, self._leading :], (n, 1)), length
 
         drawn = np.empty((n, length, len(self._patterns)))
@@ -100,7 +100,7 @@ class LinearInverseModel:
                 shocks = self._spreads * np.sqrt(1 - self._decays**2) * random.standard_normal(trailing.shape)
                 trailing = self._decays * trailing + shocks
                 drawn[:, step] = np.hstack([latest, trailing])
-        fading = (self._decays.mean() if self._decays.size else 0) ** np.arange(1, length + 1)[:, None]
+        fading = self._decay ** np.arange(1, length + 1)[:, None]
         mean, gain = self._cycle(times, length)
         levels = ndtr(mean + gain * (drawn @ self._patterns + fading * rest))
         for group, table in zip(self._groups, self._tables, strict=True):
@@ -194,11 +194,18 @@ class LinearInverseModel:
         self._shocks = np.linalg.qr(residuals, "r") * np.sqrt(
             (1 - restored) / (1 - explained) / len(residuals)
         )
-        before, after = trailing[places[-2:]]
         self._spreads = np.sqrt((trailing**2).mean(0))
-        scale = np.sqrt((before**2).sum(0) * (after**2).sum(0))
-        decays = np.clip((before * after).sum(0) / np.where(scale, scale, 1), -_SLOWEST, _SLOWEST)
-        self._decays = np.sign(decays) * abs(decays) ** width[count:]
+        self._decay = _correlation(*anomalies[places[-2:]].reshape(2, -1)) ** self._width.clip(max=1).mean()
+        # The EOFs of a short record are sorted by their speed in it, which new fields do not share.
+        overfit = min(len(self._patterns) / places.shape[1], 1)
+        own = _correlation(*trailing[places[-2:]]) ** width[count:]
+        self._decays = overfit * self._decay + (1 - overfit) * own
+
+
+def _correlation(before: np.ndarray, after: np.ndarray) -> np.ndarray:
+    """Along the first axis, from 0 to just below 1."""
+    scale = np.sqrt((before**2).sum(0) * (after**2).sum(0))
+    return np.clip((before * after).sum(0) / np.where(scale, scale, 1), 0, _SLOWEST)
 
 
 def _predictors(history: np.ndarray) -> np.ndarray:
