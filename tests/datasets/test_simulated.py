@@ -261,11 +261,11 @@ def test_a_stopped_build_is_not_resumed_with_an_edited_system(tmp_path):
 
     class Own(SYSTEMS["cahn_hilliard"]):
         def initial(self, rng):
-            if self.mean in failing and rng.bit_generator.seed_seq.spawn_key[-1] == 4:  # After the pilot's.
+            if self.mean in failing and rng.bit_generator.seed_seq.spawn_key[-1] == 64:  # After the checks.
                 raise KeyboardInterrupt
             return super().initial(rng)
 
-    spec = one_task(mean=[0.1, 0.2], pool=5) | {"time": 10}
+    spec = one_task(mean=[0.1, 0.2], pool=65) | {"time": 10}
     with pytest.raises(KeyboardInterrupt):
         build(Own, tmp_path / "a.zarr", spec)
     failing.clear()
