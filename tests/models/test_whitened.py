@@ -82,7 +82,7 @@ def test_no_tensor_is_left_on_the_cpu(skewed_fields, symmetries):
     model.prepare(tasks)
     model.calibrate(tasks, 0)
     fields = torch.empty(3, 2, 4, 1, 12, 16, device="meta")
-    model.to("meta")(*fields, torch.empty(2, 4, device="meta")).backward()
+    model.to("meta")(Episode(*fields, torch.empty(2, 4, device="meta"), (True, True))).backward()
     assert all(weight.grad.device.type == "meta" for weight in model.parameters())
 
 
