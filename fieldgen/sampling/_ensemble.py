@@ -13,7 +13,7 @@ from torch import Tensor
 from fieldgen.core.devices import Batches, fields_at_once, mixed_precision, send
 from fieldgen.core.errors import FieldgenError, unknown
 from fieldgen.core.progress import progress_bar
-from fieldgen.diffusion import SAMPLERS
+from fieldgen.diffusion import SAMPLERS, Noise
 from fieldgen.models import ScoreOperator
 from fieldgen.models.readout.frame import FittedFrame
 
@@ -65,40 +65,17 @@ class Ensemble:
         return frame if isinstance(frame, FittedFrame) else FittedFrame(*self._fitted_to)
 
     @torch.no_grad()
-    def whiten(self, fields: np.ndarray) -> np.ndarray:
-        """The latents of fields (field, channel, y, x) under that Gaussian."""
-        return self.gaussian.encode(self._sent(fields))[0].cpu().numpy()
-
-    @torch.no_grad()
-    def from_noise(self, noise: np.ndarray, shift: np.ndarray | None = None) -> np.ndarray:
-        """The samples that this noise on the grid gives, with any `shift` added to their latents."""
-        latents = self._flow(noise) + (0 if shift is None else self._sent(shift))
-        return self._reading.frame.decode(latents)[0].cpu().numpy()
-
-    @torch.no_grad()
-    def lacking(self, fields: np.ndarray) -> np.ndarray:
-        """The shift with which `from_noise` gives these very fields from their whitened selves."""
-        latents = self._reading.frame.encode(self._sent(fields))
-        return (latents - self._flow(self.whiten(fields)))[0].cpu().numpy()
-
-    def _flow(self, noise: np.ndarray) -> Tensor:
+    def from_noise(self, noise: np.ndarray) -> np.ndarray:
+        """The samples that this noise on the grid gives. Both are (field, channel, y, x)."""
         if self.sampler != "multistep":
             raise FieldgenError(
                 f"A sequence carries its past in the sampler's first noise, which {self.sampler} forgets. "
                 "Pass --sampler multistep."
             )
-        values = self._sent(noise)
+        values = send(torch.from_numpy(noise)[None], self._device)
         if self.gaussian is self._reading.frame:  # Its sampler takes its noise as modes.
             values = self.gaussian.scales.basis.to_modes(values).view(values.shape)
-        with mixed_precision(self._device):
-            batches = self._batches.map(lambda part: self._integrate(values[:, part].clone), values.shape[1])
-        latents = torch.cat(batches, 1)
-        if not latents.isfinite().all():
-            raise FieldgenError("The samples grew without bound. Take more steps.")
-        return latents
-
-    def _sent(self, fields: np.ndarray) -> Tensor:
-        return send(torch.from_numpy(fields)[None], self._device)
+        return np.concatenate(self._batches.map(lambda part: self._fields(values[:, part].clone), len(noise)))
 
     def pilot(self) -> np.ndarray:
         """Samples for calibration, in pairs with opposite noise, which steadies their statistics."""
@@ -115,7 +92,6 @@ class Ensemble:
             self._batches.map(lambda part: self._batch(key, indices[part], sign), len(indices))
         )
 
-    @torch.no_grad()
     def _batch(self, key: list[int], indices: Sequence[int], sign: int) -> np.ndarray:
         generators = [np.random.default_rng([index, *key]) for index in indices]
 
@@ -123,6 +99,10 @@ class Ensemble:
             values = np.stack([one.standard_normal(self._shape, np.float32) for one in generators])
             return send(torch.from_numpy(sign * values)[None], self._device)
 
+        return self._fields(noise)
+
+    @torch.no_grad()
+    def _fields(self, noise: Noise) -> np.ndarray:
         with mixed_precision(self._device):
             latents = self._integrate(noise)
         if not latents.isfinite().all():

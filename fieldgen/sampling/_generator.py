@@ -11,7 +11,7 @@ from numpy.typing import ArrayLike
 from fieldgen.core.devices import choose_device
 from fieldgen.core.outputs import Output
 from fieldgen.core.paths import PathLike
-from fieldgen.fields import describe
+from fieldgen.fields import as_fields, describe
 from fieldgen.io.opening import open_fields
 from fieldgen.io.stations import TableFormat
 from fieldgen.io.writing import check_format
@@ -69,8 +69,9 @@ class Generator:
         and options, so only the first call of `sample`, `save` or `reconstruct` pays for it.
         """
         chosen = Options(**options)
+        shape = as_fields(context).shape
+        check_memory((most_shown(shape), *shape[1:]))  # Before any field is read.
         fields, description = describe(context, chosen.periodic)
-        check_memory(fields[: most_shown(fields.shape)].shape)  # The fingerprint reads every field.
         token = tokenize(self._token, repr(chosen), fingerprint(fields))
         fit = self._last_fit
         if fit is None or fit.token != token:

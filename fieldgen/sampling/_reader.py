@@ -34,24 +34,14 @@ class ModelDrawer(NamedTuple):
         drawn = self.ensemble.draw(seed, indices)
         return self.flow.velocity(drawn, seed, indices) if self.flow else drawn
 
-    def whiten(self, anomalies: np.ndarray) -> np.ndarray:
-        """The latents of the context's Gaussian, which are near the noise that gives these fields."""
-        return self.ensemble.whiten(self.flow.vorticity(anomalies) if self.flow else anomalies)
+    def shown(self, anomalies: np.ndarray) -> np.ndarray:
+        """What the ensemble would be shown of some anomalies."""
+        return self.flow.vorticity(anomalies) if self.flow else anomalies
 
-    def lacking(self, anomalies: np.ndarray) -> np.ndarray:
-        """The shift with which `from_noise` gives these very fields from their whitened selves."""
-        return self.ensemble.lacking(self.flow.vorticity(anomalies) if self.flow else anomalies)
-
-    def from_noise(
-        self,
-        noise: np.ndarray,
-        shift: np.ndarray | None,
-        seed: int,
-        numbers: Sequence[int],
-        last: np.ndarray | None,
+    def of_sequences(
+        self, drawn: np.ndarray, seed: int, numbers: Sequence[int], last: np.ndarray | None
     ) -> np.ndarray:
-        """Fields of the sequences with these `numbers`. Each keeps one mean flow, that of any `last`."""
-        drawn = self.ensemble.from_noise(noise, shift)
+        """The inverse of `shown`. Each of the sequences keeps one mean flow: that of any `last` field."""
         if self.flow is None:
             return drawn
         flow = self.flow if last is None else replace(self.flow, means=np.tile(last.mean((1, 2)), (2, 1)))

@@ -202,7 +202,7 @@ class FittedContext:
             arguments = self.description, occasion, length, start, self.progress
             sequences, times = self._sequencers[sampler].sequences(*arguments)
             samples, draw, coords = sequences.samples, sequences.draw, {"time": times.variable}
-            job += (tokenize(times.values, sequences.start),)
+            job += (tokenize(times.values, sequences.start and sequences.start.past),)
         ensemble, misfit = cast(ModelDrawer, samples.drawer).ensemble, self._misfit(occasion)
         size, values = ensemble.batch_size, math.prod(shape)
         chunks, ranges = _pieces(n, length, size, values)

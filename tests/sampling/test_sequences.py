@@ -38,7 +38,7 @@ def correlation(sequences, lag):
 def step_of(runs, wraps=(True, True)):
     runs = torch.from_numpy(np.asarray(runs, np.float32))[:, :, None]
     frame = FittedFrame(runs.flatten(0, 1)[None, :: max(1, runs.shape[:2].numel() // 256)], wraps)
-    return Step(frame, [frame.encode(run[None])[0].numpy() for run in runs]), frame
+    return Step(frame, list(runs.numpy())), frame
 
 
 def run(step, length, random):
@@ -83,11 +83,11 @@ def test_the_step_finds_a_motion_and_carries_a_start_along(wraps):
     moving = np.stack(
         [np.roll(field, (-time, 2 * time), (0, 1))[:24, :32] for time, field in enumerate(wide)]
     )
-    step, frame = step_of(moving[None, :20], (wraps, wraps))
+    step, _ = step_of(moving[None, :20], (wraps, wraps))
     np.testing.assert_allclose(step.motion, [-1, 2], atol=0.1)
-    latents = frame.encode(torch.from_numpy(moving)[None, :, None])[0].numpy()
-    forecast = step.noise(step.advance(step.after(latents[20:23], None), None))
-    assert np.corrcoef(forecast.ravel(), latents[23].ravel())[0, 1] > 0.6
+    anomalies = step.anomalies.of(moving[:, None])
+    forecast = step.expected([step.advance(step.after(anomalies[20:23], None), None)])
+    assert np.corrcoef(forecast.ravel(), anomalies[23].ravel())[0, 1] > 0.6
 
 
 def test_breaks_are_never_taken_for_steps():

@@ -15,6 +15,7 @@ from fieldgen.sampling.record.survey import VALUES_AT_ONCE
 
 _SHOWN_VALUES, _FEWEST_SHOWN, _MOST_SHOWN = 2**23, 64, 512
 _FIELDS_FOR_OWN_GENERATOR, _FIELDS_FOR_OWN_MAP = 48, 16
+_ROUNDS_TO_UNDO = 10
 _MOST_VALUES_BY_SEASON = 2**18
 """Larger fields have one generator for the whole year, as four would take too much memory."""
 _WHOLE_YEAR, _BY_SEASON, _BY_MONTH = np.zeros(13, int), np.arange(13) % 12 // 3, np.arange(13)
@@ -97,15 +98,38 @@ class Samples:
 
     def finish(self, drawn: np.ndarray, dates: Dates | None) -> np.ndarray:
         """Give what the generators drew the cycles of its dates, and the record's values and bounds."""
-        record, months = self.record, np.zeros(len(drawn), int) if dates is None else dates.month
-        drawn, trend = record.with_cycle(drawn, dates), np.broadcast_to(record.trend(dates), drawn.shape[:2])
+        return self.record.decode(self._calibrated(self.record.with_cycle(drawn, dates), dates))
+
+    def unfinished(self, fields: np.ndarray, dates: Dates | None, like: Dates | None) -> np.ndarray:
+        """What `finish` would turn into these fields, if they were calibrated like those of one date.
+
+        The maps rise, with slopes near 1 in the cube root of an amount, so they are undone by iteration.
+        """
+        wanted = drawn = self.record.encode(fields)
+        least = np.array([each.least if each.is_amount else np.nan for each in self.record.channels])[
+            :, None, None
+        ]
+        is_amount, like = np.isfinite(least), like and like[np.zeros(len(fields), int)]
+
+        def root(values: np.ndarray) -> np.ndarray:
+            return np.where(is_amount, np.cbrt(values - least), values)
+
+        for _ in range(_ROUNDS_TO_UNDO):
+            made = np.fmax(self._calibrated(drawn.copy(), like), least)
+            roots = root(drawn) + (root(wanted) - root(made)) / 2
+            drawn = np.where(is_amount, least + roots**3, roots).astype(np.float32)
+        return self.record.without_cycle(drawn, dates)
+
+    def _calibrated(self, drawn: np.ndarray, dates: Dates | None) -> np.ndarray:
+        months = np.zeros(len(drawn), int) if dates is None else dates.month
+        trend = np.broadcast_to(self.record.trend(dates), drawn.shape[:2])
         for part in (part for season in self._seasons for part in season.parts):
             due = np.flatnonzero(np.isin(months, part.months))
             for channel, (cells, calibration) in part.calibrations.items():
                 values = drawn[due, channel]
                 values[:, cells] = calibration(values[:, cells], trend[due, channel])
                 drawn[due, channel] = values
-        return record.decode(drawn)
+        return drawn
 
     def coordinates(self, count: int) -> dict[str, xr.Variable]:
         """What is known of the date of each of the first samples."""

@@ -4,12 +4,10 @@ import math
 from typing import cast
 
 import numpy as np
-import torch
 
 from fieldgen.core.errors import FieldgenError
 from fieldgen.core.progress import progress_bar
 from fieldgen.fields.cadence import Cadence, check_pairs
-from fieldgen.models.readout.frame import FittedFrame
 from fieldgen.sampling._reader import ModelDrawer
 from fieldgen.sampling.record.record import Record
 from fieldgen.sampling.record.sampler import Samples
@@ -18,7 +16,7 @@ from fieldgen.sampling.sequences.step import Step
 
 _MOST_VALUES, _FEWEST_FIELDS = 2**23, 16
 """The step is fitted to the record's last fields, up to this many values."""
-_PILOT_VALUES, _FEWEST_IN_PILOT, _MOST_IN_PILOT, _PILOT_RUN = 2**17, 2, 256, 8
+_PILOT_VALUES, _FEWEST_IN_PILOT, _MOST_IN_PILOT, _PILOT_RUN = 2**17, 3, 256, 8
 _MOST_SLOWING = 2.0
 _MOST_COMPARED, _UNLIKE = 256, 0.3
 """Fields are unlike if their anomalies have a lower correlation than this."""
@@ -60,8 +58,8 @@ def _in_order(cadence: Cadence) -> tuple[np.ndarray, np.ndarray]:
     return np.concatenate(runs), np.repeat(np.arange(len(runs)), [len(run) for run in runs])
 
 
-def fit_step(samples: Samples, cadence: Cadence, progress: bool) -> Step:
-    """The step of the record's fields in the months that these samples' generators serve."""
+def fit_step(samples: Samples, cadence: Cadence, progress: bool) -> dict[int, Step]:
+    """One step for all the months that these samples' generators serve, with noise for each month's."""
     record, fields = samples.record, samples.record.survey.fields
     months = record.dates.month if record.dates else np.zeros(len(fields), int)
     order, labels = _in_order(cadence)
@@ -69,55 +67,40 @@ def fit_step(samples: Samples, cadence: Cadence, progress: bool) -> Step:
     places = places[-max(_MOST_VALUES // record.survey.low.size, _FEWEST_FIELDS) :]
     breaks = np.flatnonzero((np.diff(places) > 1) | (np.diff(labels[places]) > 0)) + 1
     check_pairs(np.split(places, breaks), "In the months asked for, the context has")
-    parts = []
-    with progress_bar("Fitting the step", len(places), progress) as advance:
-        for chosen in np.array_split(
-            order[places], min(1 + 4 * len(places) * record.survey.low.size // VALUES_AT_ONCE, len(places))
-        ):
-            dates = record.dates[chosen] if record.dates else None
-            anomalies = record.without_cycle(record.survey.read(chosen), dates)
-            parts.append(
-                samples.by_season(dates, anomalies, lambda drawer, own: of_model(drawer).whiten(own))
-            )
-            advance(len(chosen))
-    runs, drawer = np.split(np.concatenate(parts), breaks), of_model(samples.drawer)
-    return _calibrated(Step(drawer.ensemble.gaussian, runs), drawer)
+    chosen, drawer = order[places], of_model(samples.drawer)
+    with progress_bar("Fitting the step", None, progress):
+        anomalies = record.without_cycle(record.survey.read(chosen), record.dates and record.dates[chosen])
+        step = _calibrated(Step(drawer.ensemble.gaussian, np.split(drawer.shown(anomalies), breaks)), drawer)
+    frames = {month: of_model(samples.drawer_of(month)).ensemble.gaussian for month in samples.months}
+    serving = {frame: step.serving(frame) for frame in set(frames.values())}
+    return {month: serving[frame] for month, frame in frames.items()}
 
 
 def of_model(drawer: object) -> ModelDrawer:
     return cast(ModelDrawer, drawer)
 
 
-@torch.no_grad()
-def _coloured(frame: FittedFrame, latents: np.ndarray) -> np.ndarray:
-    """The standardised anomalies that the Gaussian makes of latents."""
-    return (
-        (frame.colour(torch.from_numpy(latents)[None].to(frame.live.device)) * ~frame.cells.fixed)[0]
-        .cpu()
-        .numpy()
-    )
-
-
 def _calibrated(step: Step, drawer: ModelDrawer) -> Step:
     """Slow the step by as much as the model speeds it up.
 
     A nonlinear function of noise, such as rain that is often nothing, changes faster than the noise does. A
-    pilot compares the changes in the model's fields with those in the Gaussian's, for the same noise.
+    pilot compares the changes in the model's fields with those that the step meant.
     """
-    ensemble, frame = drawer.ensemble, drawer.ensemble.gaussian
-    random, noise = np.random.default_rng(_PILOT_SEED), []
-    count = int(np.clip(_PILOT_VALUES // frame.live.numel(), _FEWEST_IN_PILOT, _MOST_IN_PILOT))
+    anomalies = step.anomalies
+    random, states = np.random.default_rng(_PILOT_SEED), []
+    count = int(np.clip(_PILOT_VALUES // math.prod(anomalies.shape), _FEWEST_IN_PILOT, _MOST_IN_PILOT))
     length = min(_PILOT_RUN, count)
     for _ in range(count // length):
         state = step.begin(random)
-        noise += [step.noise(state := step.advance(state, random)) for _ in range(length)]
-    drawn = torch.from_numpy(ensemble.from_noise(np.stack(noise)))[None].to(frame.live.device)
-    mean = frame.cells.standardise(frame.decode(torch.zeros_like(drawn[:, :1])))
-    modelled = ((frame.cells.standardise(drawn) - mean) * ~frame.cells.fixed)[0].cpu().numpy()
+        states += [state := step.advance(state, random) for _ in range(length)]
 
-    def change(fields: np.ndarray) -> np.ndarray:
-        changes = np.diff(fields.reshape(-1, length, *fields.shape[1:]), axis=1)
-        return np.square(changes).mean((0, 1, 3, 4)) / (np.square(fields).mean((0, 2, 3)) + 1e-20) + 1e-20
+    def change(fields: np.ndarray, lag: int) -> np.ndarray:
+        runs, size = fields.reshape(-1, length, *fields.shape[1:]), np.square(fields).mean((0, 2, 3))
+        return np.square(runs[:, lag:] - runs[:, :-lag]).mean((0, 1, 3, 4)) / (size + 1e-20) + 1e-20
 
-    factors = change(modelled) / change(_coloured(frame, np.stack(noise)))
+    meant = step.expected(states)
+    modelled = anomalies.of(drawer.ensemble.from_noise(np.stack(list(map(step.noise, states)))))
+    # The mean square change goes as the speed if fields are rough in time, and as its square if smooth.
+    power = np.log2(change(meant, 2) / change(meant, 1)).clip(1, 2)
+    factors = (change(modelled, 1) / change(meant, 1)) ** (1 / power)
     return step.slowed(factors.clip(1, _MOST_SLOWING))

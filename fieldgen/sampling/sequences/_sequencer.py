@@ -21,7 +21,11 @@ class Sequencer:
     """The sequences of one record. A step is fitted to the seasons that they pass through, and then kept."""
 
     def __init__(self, survey: Survey, sampler: RecordSampler) -> None:
-        self._survey, self._cadence, self._steps = survey, Cadence.of(survey.fields), dict[Months, Step]()
+        self._survey, self._cadence, self._steps = (
+            survey,
+            Cadence.of(survey.fields),
+            dict[Months, dict[int, Step]](),
+        )
         self._sampler = sampler.showing(independent_fields(sampler.record, self._cadence))
 
     def sequences(
@@ -45,9 +49,9 @@ class Sequencer:
         samples = self._sampler.samples(occasion)
         if samples.months not in self._steps:
             self._steps[samples.months] = fit_step(samples, cadence, progress)
+        steps, month = self._steps[samples.months], dates.month[0] if dates else 0
         if past is not None:
-            before = xr.DataArray(cadence.times(times.values[0], range(-len(past), 0)))
-            anomalies = record.without_cycle(record.encode(past), dates and Dates.at(before))
-            drawer = of_model(samples.drawer_of(dates.month[0] if dates else 0))
-            start = Start(anomalies, drawer.whiten(anomalies), drawer.lacking(anomalies))
-        return Sequences(samples, self._steps[samples.months], length, dates, start), times
+            before = dates and Dates.at(xr.DataArray(cadence.times(times.values[0], range(-len(past), 0))))
+            drawn = samples.unfinished(past, before, dates and dates[:1])
+            start = Start.of(drawn, steps[month], of_model(samples.drawer_of(month)), length)
+        return Sequences(samples, steps, length, dates, start), times

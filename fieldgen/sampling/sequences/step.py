@@ -13,16 +13,17 @@ from itertools import pairwise
 from typing import NamedTuple, Self
 
 import numpy as np
-import torch
 
+from fieldgen.fields.subsets import spread_out
 from fieldgen.models.readout.frame import FittedFrame
 from fieldgen.sampling.sequences._autoregression import Autoregression, remember
+from fieldgen.sampling.sequences._patterns import Anomalies, Patterns, along
 from fieldgen.sampling.sequences._waves import Waves
 
 _MOST_PATTERNS, _PAIRS_A_PATTERN, _PAIRS_FOR_PATTERNS = 40, 20, 100
 """A pattern's weights rest on one number a time, and a band's on many, so a short context has only bands."""
 _SLOW_MEMORIES, _SPANS_FOR_A_MEMORY = (4, 16, 64), 20
-_POWER_ITERATIONS = 6
+_MOST_FOR_SPECTRUM = 256
 
 
 class State(NamedTuple):
@@ -31,7 +32,7 @@ class State(NamedTuple):
 
 
 class Step:
-    """Fit it to runs of consecutive latents of a `frame`, each (time, channel, y, x)."""
+    """Fit it to runs of consecutive fields like those of a `frame`, each (time, channel, y, x)."""
 
     def __init__(self, frame: FittedFrame, runs: Sequence[np.ndarray]) -> None:
         lengths = np.array([len(run) for run in runs])
@@ -39,15 +40,17 @@ class Step:
         memories = [1] if 2 * np.maximum(lengths - 2, 0).sum() >= pairs else []
         usual = np.average(lengths, weights=lengths)
         memories += [each for each in _SLOW_MEMORIES if each < min(usual, pairs / _SPANS_FOR_A_MEMORY)]
-        shape = runs[0].shape[1:]
+        self.unslowed = self
+        self.anomalies = anomalies = Anomalies(frame)
         count = min(
             (pairs - _PAIRS_FOR_PATTERNS) // _PAIRS_A_PATTERN, _MOST_PATTERNS, int(frame.live.sum()) // 3
         )
-        self._directions, self._shares = _leading_patterns(frame, shape, max(count, 0))
-        self._grid = grid = Waves(shape, frame.scales.basis.wraps)
-
-        amplitudes = [self._amplitudes(run) for run in runs]
-        waves = [grid.of(run - self._patterns_of(own)) for run, own in zip(runs, amplitudes, strict=True)]
+        values, ends = anomalies.of(np.concatenate(runs)), lengths.cumsum()[:-1]
+        self._split = Patterns(anomalies, max(count, 0), values[spread_out(len(values), _MOST_FOR_SPECTRUM)])
+        self._directions = self._split.directions
+        self._grid = grid = Waves(anomalies.shape, frame.scales.basis.wraps)
+        leading, rest = self._split.split(values)
+        amplitudes, waves = np.split(leading.astype(float), ends), np.split(grid.of(rest), ends)
         cross = sum((after * before.conj()).sum(0) for run in waves for before, after in pairwise(run))
         self.motion = grid.motion(np.asarray(cross))
         """In cells a step, along y and x."""
@@ -63,7 +66,14 @@ class Step:
         other._bands = self._bands.slowed(
             factors.repeat((self._grid.groups.max() + 1) // len(factors))[:, None]
         )
-        other._patterns = self._patterns and self._patterns.slowed(factors[None] @ self._shares)
+        other._patterns = self._patterns and self._patterns.slowed(factors[None] @ self._split.shares)
+        return other
+
+    def serving(self, frame: FittedFrame) -> Self:
+        """The same states, with noise for a sampler that has another frame, such as another season's."""
+        other = copy.copy(self)
+        if self._patterns and frame is not self.anomalies.frame:
+            other._directions = self._split.directions_in(frame)
         return other
 
     def begin(self, random: np.random.Generator) -> State:
@@ -81,37 +91,35 @@ class Step:
 
     def noise(self, state: State) -> np.ndarray:
         """A state's noise, as (channel, y, x)."""
-        rest = self._grid.fields(state.waves[..., 0])
-        leading = state.patterns[0, : len(self._directions)]
-        return (rest + self._patterns_of(leading - self._amplitudes(rest))).astype(np.float32)
+        (leading, rest), directions = self._values(state), self._directions
+        return (rest + np.tensordot(leading - along(directions, rest), directions, 1)).astype(np.float32)
 
     def after(self, past: np.ndarray, random: np.random.Generator | None) -> State:
-        """The state at the last time of some `past` noise, drawn given it. Without `random`, its mean."""
+        """A state that is drawn given some consecutive anomalies, or without `random` their mean state."""
         state = self.begin(random) if random else State(*self._draw(None, 1 + self._bands.memories))
         gains = self._bands.gains(len(past)), self._patterns.gains(len(past)) if self._patterns else []
-        for time, known in enumerate(past):
+        for time, (leading, rest) in enumerate(zip(*self._split.split(past), strict=True)):
             patterns, waves = state = self.advance(state, random) if time else state
-            misfit = known - self.noise(state)
-            leading = self._amplitudes(misfit)
-            rest = self._grid.of(misfit - self._patterns_of(leading))[..., None]
+            own = self._values(state)
+            if self._patterns:
+                patterns = self._patterns.corrected(patterns, gains[1][time], (leading - own[0])[None])
             state = State(
-                self._patterns.corrected(patterns, gains[1][time], leading[None])
-                if self._patterns
-                else patterns,
-                self._bands.corrected(waves, gains[0][time], rest),
+                patterns,
+                self._bands.corrected(waves, gains[0][time], self._grid.of(rest - own[1])[..., None]),
             )
         return state
+
+    def expected(self, states: Sequence[State]) -> np.ndarray:
+        """The anomalies that states stand for. Just `after` some anomalies, that is the last of them."""
+        return self._split.join(*map(np.stack, zip(*map(self._values, states), strict=True)))
+
+    def _values(self, state: State) -> tuple[np.ndarray, np.ndarray]:
+        return state.patterns[0, : len(self._directions)], self._grid.fields(state.waves[..., 0])
 
     def _draw(self, random: np.random.Generator | None, count: int) -> tuple[np.ndarray, np.ndarray]:
         normal = random.standard_normal if random else np.zeros
         white = normal((count, self._grid.channels, *self._grid.padded))
         return normal((1, count * len(self._directions))), np.moveaxis(self._grid.of(white), 0, -1)
-
-    def _amplitudes(self, noise: np.ndarray) -> np.ndarray:
-        return np.tensordot(noise, self._directions, ((-3, -2, -1), (1, 2, 3)))
-
-    def _patterns_of(self, amplitudes: np.ndarray) -> np.ndarray:
-        return np.tensordot(amplitudes, self._directions, 1)
 
 
 def _fit(
@@ -130,20 +138,3 @@ def _fit(
     products = np.zeros((groups.max() + 1, *total.shape[-2:]))
     np.add.at(products, groups, total)
     return Autoregression.fit(products, count, memories, groups)
-
-
-@torch.enable_grad()
-def _leading_patterns(frame: FittedFrame, shape: Sequence[int], count: int) -> tuple[np.ndarray, np.ndarray]:
-    """The orthonormal latents that make the most variance, and the share of each's that is in each channel.
-
-    They are the leading eigenvectors of Lᵀ L, where L colours latents, and are found by subspace iteration.
-    """
-    if not count:
-        return np.zeros((0, *shape), np.float32), np.zeros((shape[0], 0))
-    latents = torch.randn(1, count, *shape, generator=torch.Generator().manual_seed(0)).to(frame.live.device)
-    for _ in range(_POWER_ITERATIONS):
-        latents = torch.linalg.qr(latents[0].flatten(1).T).Q.T.reshape(latents.shape).requires_grad_()
-        directions, squares = latents.detach()[0], (frame.colour(latents) * ~frame.cells.fixed).square()
-        latents = torch.autograd.grad(squares.sum(), latents)[0]
-    variances = squares.detach()[0].sum((2, 3)).T.clamp_min(1e-20)
-    return directions.cpu().numpy(), (variances / variances.sum(0)).cpu().numpy()
