@@ -9,7 +9,6 @@ import warnings
 from dataclasses import replace
 from functools import cache, partial
 from pathlib import Path
-from time import process_time
 
 import numpy as np
 import pandas as pd
@@ -68,18 +67,17 @@ class Study:
             return self.sample(case)
 
     def kept(self, method, case):
-        """A method's samples for a case, and the CPU seconds that they took."""
+        """A method's samples for a case."""
         owner = "baselines" if method in self.baselines else self.weights
-        path = self.work / owner / f"{method}, {case.name}.npz"
+        path = self.work / owner / f"{method}, {case.name}.npy"
         if not path.exists():
-            started = process_time()
             samples = (self.baselines | self.models | self.variants)[method](case)
             path.parent.mkdir(exist_ok=True)
-            np.savez(path, samples=samples, seconds=process_time() - started)
+            np.save(path, samples)
         return np.load(path)
 
     def scores(self, method, chosen, score):
-        return np.array([score(self.kept(method, case)["samples"], case) for case in chosen], float)
+        return np.array([score(self.kept(method, case), case) for case in chosen], float)
 
     def textures(self, method, size=8, contexts=CONTEXTS, side=32, kinds=KINDS):
         errors = {
@@ -124,7 +122,6 @@ def main_table(study, methods):
             * study.scores(method, every, lambda s, c: copy_rate(s, c.context, periodic=True)).mean(),
             "Copied patches (%)": 100
             * study.scores(method, every, lambda s, c: patch_copy_rate(s, c.context, periodic=True)).mean(),
-            "Seconds a context": round(np.mean([study.kept(method, case)["seconds"] for case in every]), 1),
         }
     return pd.DataFrame(rows).T
 
@@ -188,9 +185,7 @@ def unmatched_table(study):
         rows[f"{kind}, {side}²"] = {
             "Denoising loss": np.mean([denoising_loss(model, one) for one in chosen[:2]])
         } | {
-            f"Told apart (%): {method}": told_apart(
-                [study.kept(method, one)["samples"] for one in chosen], chosen
-            )
+            f"Told apart (%): {method}": told_apart([study.kept(method, one) for one in chosen], chosen)
             for method in (MODEL, IAAFT)
         }
     return pd.DataFrame(rows).T
@@ -201,7 +196,7 @@ def picture(study):
     for kind in KINDS:
         case = study.cases(kind, *((20, 128) if kind == KINDS[0] else (8, 64)))[0]
         rows[kind] = {"Context": case.context[:2]}
-        rows[kind] |= {name: study.kept(name, case)["samples"][:2] for name in (MODEL, IAAFT)}
+        rows[kind] |= {name: study.kept(name, case)[:2] for name in (MODEL, IAAFT)}
     draw_rows(rows, results_folder() / "shipped_model.png")
 
 
@@ -232,7 +227,7 @@ def main():
         f"Each figure is a mean over {CONTEXTS} contexts from two test tasks of each kind. Every method "
         f"makes {SAMPLES} samples a context, which are scored against 128 true fields. The three patterns "
         "are kinds that the model was not trained on. Turbulence is a kind that it was trained on, with "
-        "other parameters. Times are CPU times on one core.",
+        "other parameters.",
         "The weights and settings were chosen on validation tasks. But these tests have been seen for an "
         "earlier model, and its faults shaped this one, so they are not wholly blind.",
         "![Two fields of each kind from each method](shipped_model.png)",

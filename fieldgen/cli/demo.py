@@ -3,8 +3,8 @@
 from pathlib import Path
 
 
-def demo(*, out: Path = Path("out/demo"), minutes: float = 6.0, overwrite: bool = False) -> None:
-    """Show the shipped model on unseen patterns. Then simulate turbulence, train on it, and score the result.
+def demo(*, out: Path = Path("out/demo"), minutes: float = 2.0, overwrite: bool = False) -> None:
+    """Show the shipped model on unseen patterns. Then simulate turbulence, train it further, and score that.
 
     Repeat the command to go on after an interruption: finished parts are kept.
 
@@ -36,6 +36,6 @@ def demo(*, out: Path = Path("out/demo"), minutes: float = 6.0, overwrite: bool 
     if overwrite or not family.exists():
         build_navier_stokes(family, preset="quick", overwrite=overwrite)
     if overwrite or not RunFolder(run).finished:
-        train(family, run, minutes=minutes, overwrite=overwrite)
+        train(family, run, start_from="shipped", minutes=minutes, overwrite=overwrite)
     print(summary(evaluate(run, family, report, overwrite=overwrite)))
     print(f"Open {report / 'report.html'}")
