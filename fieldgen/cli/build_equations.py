@@ -77,7 +77,7 @@ def _command(name: str, summary: str, presets: Sequence[str]) -> Callable[..., N
         from fieldgen.datasets.sources.simulated.sweep import plan_sweep
         from fieldgen.datasets.summary import print_family
 
-        flags = {"equation": equation, "resolution": resolution, "seed": seed}
+        flags: dict[str, object] = {"equation": equation, "resolution": resolution, "seed": seed}
         flags |= {"interval": interval, "snapshots": snapshots}
         given = parse_assignments(changes or []) | {k: v for k, v in flags.items() if v is not None}
         tasks = _read_viscosities(viscosities) if viscosities else None

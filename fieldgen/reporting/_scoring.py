@@ -137,7 +137,7 @@ class TaskScorer:
         if self.classifier:
             tables.append(self._score_fid(self.classifier, task, samples, reference, repeat))
         if self.trial.length:
-            options = {"sampler": self.trial.sampler, "steps": self.trial.steps}
+            options: dict[str, Any] = {"sampler": self.trial.sampler, "steps": self.trial.steps}
             forecasters = {
                 name: partial(each.sample, context, **options) for name, each in self.generators.items()
             }
@@ -249,11 +249,17 @@ def _sample_sequences(
     """
     length, parts = trial.length or 1, []
     starts = [context[run] for run in Cadence.of(context).runs] if has_dates(context) else [None]
-    skipped, options = length // 2 * has_dates(context), {"sampler": trial.sampler, "steps": trial.steps}
+    skipped = length // 2 * has_dates(context)
     for at, start in enumerate(starts):
         if n := len(range(at, count // length, len(starts))):
-            drawn = generator.sample(
-                context, n=n, seed=seed + at, length=skipped + length, start=start, **options
+            drawn: Any = generator.sample(
+                context,
+                n=n,
+                seed=seed + at,
+                length=skipped + length,
+                start=start,
+                sampler=trial.sampler,
+                steps=trial.steps,
             )
             parts.append(
                 as_fields(drawn.isel(time=slice(skipped, None))).drop_vars("trajectory", errors="ignore")

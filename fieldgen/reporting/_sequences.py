@@ -72,7 +72,7 @@ def _starts(allowed: np.ndarray, length: int) -> list[int]:
     starts: list[int] = []
     for at in np.flatnonzero(allowed[: max(len(allowed) - length + 1, 0)]):
         if not starts or at >= starts[-1] + length:
-            starts.append(at)
+            starts.append(int(at))
     return starts
 
 

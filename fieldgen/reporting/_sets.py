@@ -56,8 +56,8 @@ def judge(
     attrs = comparison.scores.attrs
     counts = [f"{attrs['generated_fields']} samples", f"{attrs['reference_fields']} true fields"]
     counts += [f"a context of {attrs['context_fields']}"] if "context_fields" in attrs else []
-    names = [name for name in map(str, rows["channel"].unique()) if name and not name.isdecimal()]
-    named = abridged(names) if attrs["quantity"] in ("value", "fields") else attrs["quantity"]
+    labels = [name for name in map(str, rows["channel"].unique()) if name and not name.isdecimal()]
+    named = abridged(labels) if attrs["quantity"] in ("value", "fields") else attrs["quantity"]
     return Judgement(
         as_one_set(rows),
         title=named or f"Fields of {attrs['grid'].partition(',')[0]}",

@@ -1,5 +1,6 @@
 """Find the order in time of the sets that users pass."""
 
+import math
 from collections.abc import Callable, Mapping
 from typing import Any
 
@@ -39,7 +40,7 @@ def runs_by_role(inputs: Inputs, lead: str) -> dict[str, Runs]:
         """Times that only count the steps fit any step."""
         own, other = cadences[role], cadences[lead]
         is_counted = any(inputs.arrays[each][TIME].dtype.kind in "iu" for each in (role, lead))
-        return is_counted or (own.unit == other.unit and np.isclose(own.step, other.step, rtol=0.01))
+        return is_counted or (own.unit == other.unit and math.isclose(own.step, other.step, rel_tol=0.01))
 
     return {role: cadence.runs for role, cadence in cadences.items() if is_alike(role)}
 

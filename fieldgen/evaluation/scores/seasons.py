@@ -178,7 +178,7 @@ def maximum_distance(generated: FieldSet, reference: FieldSet, steps: int = _BLO
 def _relative(error: np.ndarray | float, scale: np.ndarray | float, what: str) -> float:
     if not np.all(scale > 0):
         raise FieldgenError(f"The true sequences have no {what}, so its error has no scale.")
-    return float(np.max(abs(error) / scale))
+    return float(np.max(np.abs(error) / scale))
 
 
 def _mean(sequences: FieldSet, key: Hashable, statistic: Callable[[np.ndarray], np.ndarray]) -> float:

@@ -92,8 +92,8 @@ class _Test:
     @property
     def error(self) -> Gap:
         """The score itself. A generator is no surer of a statistic than its context is."""
-        errors = [self.own.error, self.others.get("copy", Estimate()).error]
-        return Gap(self.own.value, np.fmax(*errors), self.own.dof)
+        context = self.others.get("copy", Estimate())
+        return Gap(self.own.value, np.fmax(self.own.error, context.error), self.own.dof)
 
     def excess(self, name: str, size: float) -> float:
         """The fault that a gap of this size amounts to, in margins, raised to `power`."""
