@@ -51,8 +51,8 @@ def judge(
         samples = generated[first] if is_named else generated  # type: ignore[index, call-overload]
         drawn = generate(surrogate_of(context, periodic, seed))
         change = texture_change(drawn, samples, first, periodic, resamples, seed)  # type: ignore[arg-type]
-        names = dict(zip(change["channel"].unique(), rows["channel"].unique(), strict=True))
-        rows = pd.concat([rows, change.assign(channel=change["channel"].map(names))], ignore_index=True)
+        channels = dict(zip(change["channel"].unique(), rows["channel"].unique(), strict=True))
+        rows = pd.concat([rows, change.assign(channel=change["channel"].map(channels))], ignore_index=True)
     attrs = comparison.scores.attrs
     counts = [f"{attrs['generated_fields']} samples", f"{attrs['reference_fields']} true fields"]
     counts += [f"a context of {attrs['context_fields']}"] if "context_fields" in attrs else []

@@ -9,7 +9,7 @@ import xarray as xr
 import zarr
 from fieldgen.runs.folder import RunFolder
 from safetensors.numpy import load_file
-from test_frozen import pattern, readout_samples, readout_velocity, thaw_run
+from test_frozen import pattern, readout_maps, readout_samples, readout_velocity, thaw_run
 
 from fieldgen.datasets.store.writer import write_family
 from fieldgen.training import train
@@ -48,8 +48,12 @@ def freeze_readout(store, work):
         "tensors": {name: [one.shape, one.dtype.name] for name, one in weights.items()},
     }
     thaw_run(frozen, work / "thawed")
-    velocity = readout_velocity(RunFolder(work / "thawed").load()[0])
-    return frozen | {"velocity": velocity[0, 0, :, 2].tolist(), "samples": readout_samples(work / "thawed")}
+    model = RunFolder(work / "thawed").load()[0]
+    return frozen | {
+        "velocity": readout_velocity(model)[0, 0, :, 2].tolist(),
+        "maps": readout_maps(model.denoise.network),
+        "samples": readout_samples(work / "thawed"),
+    }
 
 
 if __name__ == "__main__":

@@ -57,6 +57,13 @@ def readout_velocity(model):
     return model.velocity(noise, torch.full((1, 3), 0.8), model.read(context))
 
 
+def readout_maps(network):
+    """What a backbone of octaves makes of fixed views and embeddings, with no frame or regression."""
+    views = [torch.from_numpy(8 * pattern("view", (1, 1, 2, 9, side, side))) for side in (8, 4, 2)]
+    maps = network(views, torch.from_numpy(8 * pattern("embedding", (1, 1, 2, 3, 8))), (True, False))
+    return torch.cat([one[0, 0, :, :, 1, 1].flatten() for one in maps]).tolist()
+
+
 def is_reached(weight):
     return weight.grad is not None and weight.grad.any()
 
@@ -148,6 +155,7 @@ def test_a_readout_run_loads_whole_and_denoises_much_as_it_did(frozen_2, tmp_pat
     run = frozen_2["runs"]["readout"]
     stored = thaw_run(run, tmp_path)
     model = RunFolder(tmp_path).load()[0].requires_grad_()
+    assert readout_maps(model.denoiser_network.network.maps) == pytest.approx(run["maps"], abs=1e-5)
     velocity = readout_velocity(model)
     found, frozen = velocity[0, 0, :, 2].detach().numpy().ravel(), np.ravel(run["velocity"])
     assert np.corrcoef(found, frozen)[0, 1] > 0.75

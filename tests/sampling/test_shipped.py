@@ -1,12 +1,14 @@
 """The shipped model reads its context, on any grid."""
 
 from types import SimpleNamespace
+from unittest.mock import Mock
 
 import dask.array
 import numpy as np
 import pytest
 import torch
 import xarray as xr
+from matplotlib.image import imread
 from scipy.ndimage import gaussian_filter
 from scipy.stats import skew
 
@@ -142,10 +144,14 @@ def test_training_continues_from_it(small_family, tmp_path):
     assert 0 < max(float((after[name] - before[name]).abs().max()) for name in before) < 0.01
 
 
-def test_the_demos_picture_is_drawn(tmp_path, monkeypatch):
+def test_the_demos_picture_shows_new_fields_like_the_given_ones(tmp_path, monkeypatch):
     monkeypatch.setattr(showcase, "_KINDS", dict(list(showcase._KINDS.items())[:1]))
+    monkeypatch.setattr(showcase, "draw_rows", draw := Mock(wraps=showcase.draw_rows))
     showcase.showcase(tmp_path / "unseen.png")
-    assert (tmp_path / "unseen.png").read_bytes().startswith(b"\x89PNG")
+    given, new = draw.call_args.args[0]["Kuramoto–Sivashinsky"].values()
+    assert new.std() == pytest.approx(given.std(), rel=0.2)
+    assert copy_rate(new, given, periodic=True) == 0
+    assert imread(tmp_path / "unseen.png").std() > 0.1
 
 
 def test_no_sample_of_patchy_rain_runs_away(skewed_fields):

@@ -37,10 +37,10 @@ class OctaveNetwork(Backbone):
         statistics, scales = seen.statistics, seen.statistics.frame.scales
         views = [seen.views(octave) for octave in scales.octaves]
         with seen.precision():
-            outputs = self._maps(views, seen.embeddings, scales.basis.wraps)
+            outputs = self.maps(views, seen.embeddings, scales.basis.wraps)
         return Offer(_as_modes(outputs, statistics.frame), seen.guess, seen.noisy[:, :, :, None][:, :, :, :0])
 
-    def _maps(self, views: Sequence[Tensor], embeddings: Tensor, wraps: Wraps) -> list[Tensor]:
+    def maps(self, views: Sequence[Tensor], embeddings: Tensor, wraps: Wraps) -> list[Tensor]:
         """Feature maps for each octave but the last, from its views (episode, field, channel, view, y, x).
 
         `embeddings` is (episode, 1, channel, octave, feature).

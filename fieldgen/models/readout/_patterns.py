@@ -110,7 +110,8 @@ class Patterns:
         whole, stages = _Whole(white.shape[2]), []
         self.exist = found = _likeliest_remainder(whole.cut(white), live.sum((2, 3)))[..., None, None] < 1
         self._size = size.where(found, 1)
-        for tiles in (whole, *tilings) if found.any() else ():
+        divisions: list[_Tiles | _Whole] = [whole, *tilings]
+        for tiles in divisions if found.any() else ():
             vectors = tiles.cut(white)
             if isinstance(tiles, _Tiles):
                 remainder = _likeliest_remainder(vectors, tiles.dimensions())[..., None, None].where(found, 1)

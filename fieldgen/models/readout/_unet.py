@@ -4,6 +4,7 @@ Channels share the weights and meet through their mean. Each attends to its own 
 """
 
 from collections.abc import Sequence
+from typing import cast
 
 import torch
 from torch import Tensor, nn
@@ -46,8 +47,9 @@ class AttentiveUNet(Backbone):
             nn.Linear(width, 4 * finer) for finer, width in zip([maps, *widths], widths, strict=False)
         )
         self.attention = nn.ModuleList(PatchAttention(width, embedding) for width in widths[1:])
-        nn.init.zeros_(self.up[0].weight[::maps])
-        nn.init.zeros_(self.up[0].bias)
+        last = cast(nn.Linear, self.up[0])
+        nn.init.zeros_(last.weight[::maps])
+        nn.init.zeros_(last.bias)
 
     def remember(self, statistics: ContextStatistics, patches: int) -> Memory:
         scales, channels = statistics.frame.scales, statistics.examples.shape[2]
@@ -55,7 +57,9 @@ class AttentiveUNet(Backbone):
         sources = statistics.shown.repeat_interleave(channels, 0)
         return [
             attention.remember(_on_octave(clean, octave), sources, scales.basis.wraps, patches)
-            for attention, octave in zip(self.attention, scales.octaves, strict=False)
+            for attention, octave in zip(
+                cast(list[PatchAttention], self.attention), scales.octaves, strict=False
+            )
         ]
 
     def forward(self, seen: Seen, memory: Memory) -> Offer:
@@ -66,6 +70,7 @@ class AttentiveUNet(Backbone):
         estimates = statistics.half_whitened(torch.cat([seen.estimate, probes], 1))
         sources = None if seen.sources is None else seen.sources.repeat_interleave(batch[2], 0)
         hidden = seen.views(octaves[0]).flatten(0, 2).permute(0, 2, 3, 1)
+        levels = cast(list[_Level], self.levels)
         shapes, skips, matches = [], [], [torch.zeros_like(seen.noisy)] * self.scales_attended
 
         with seen.precision():
@@ -73,7 +78,7 @@ class AttentiveUNet(Backbone):
             joined = self.join(torch.cat([seen.embeddings[:, 0, :, number] for number in described], -1))
             shared = self.embed(sum((patches.summary for patches in memory), joined.flatten(0, 1)))
             embedding = shared.view(batch[0], 1, batch[2], -1).expand(*batch, -1).flatten(0, 2)
-            for number, level in enumerate(self.levels):
+            for number, level in enumerate(levels):
                 shapes.append(hidden.shape[1:3])
                 hidden = level.down(to_patches(hidden, 2, False))
                 if batch[2] > 1:
@@ -92,7 +97,7 @@ class AttentiveUNet(Backbone):
                     modes = octaves[scale].basis.to_modes(_by_field(match, batch))
                     matches[scale] = _first_modes(modes, octaves[scale].shared, basis.size)
                 skips.append(hidden)
-            for number, level in reversed(list(enumerate(self.levels))):
+            for number, level in reversed(list(enumerate(levels))):
                 for block in level.after:
                     hidden = block(hidden, embedding, basis.wraps)
                 hidden = from_patches(self.up[number](hidden), 2, shapes[number])

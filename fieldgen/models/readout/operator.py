@@ -34,7 +34,7 @@ class ReadoutOperator(ScoreOperator):
         self.denoiser_network = ReadoutDenoiser(settings)
         self.wraps: Wraps = (layout.periodic, layout.periodic)
 
-    def _load_from_state_dict(self, state: dict[str, Tensor], prefix: str, *others: Any) -> None:  # type: ignore[override]
+    def _load_from_state_dict(self, state: dict[str, Tensor], prefix: str, *others: Any) -> None:
         """Runs of release 0.1 hold the network under the name `denoise`."""
         for name in [name for name in state if name.startswith(f"{prefix}denoise.")]:
             state[name.replace(f"{prefix}denoise.", f"{prefix}denoiser_network.", 1)] = state.pop(name)
