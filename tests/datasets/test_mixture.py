@@ -36,23 +36,23 @@ def draws():
 def test_the_committed_plan_is_the_default_and_stays_as_it_is(draws):
     """The shipped model is reproduced from it."""
     assert Specification.resolve(DATASETS / "mixture.toml") == Specification()
-    assert Counter(draw.split for draw in draws for _ in draw.views) == {"train": 5104, "validation": 121}
-    assert [draw.names[-1] for draw in draws[::1000]] == [
-        "rain_00000_0",
-        "automaton_01000_0",
-        "cascade_02000_0",
+    assert Counter(draw.split for draw in draws for _ in draw.views) == {"train": 9000, "validation": 122}
+    assert [draw.names[-1] for draw in draws[::2000]] == [
+        "shot_noise_00000_0",
+        "waves_02000_0",
+        "grains_04000_0",
     ]
 
 
 def test_the_plan_has_the_intended_shares(draws):
     views = [(KINDS[draw.kind].group, view) for draw in draws for view in draw.views]
     for share, holds in [
-        (0.25, lambda group, view: group == "flow" and not view.twin),
-        (0.33, lambda group, view: group == "pattern" and not view.twin),
-        (0.70, lambda _, view: view.shape[1] == 32),
+        (0.21, lambda group, view: group == "flow" and not view.twin),
+        (0.25, lambda group, view: group == "pattern" and not view.twin),
+        (0.5, lambda _, view: view.shape[1] == 32),
         (0.05, lambda _, view: view.shape[1] == 128),
-        (0.70, lambda _, view: view.channels == 1),
-        (0.62, lambda _, view: view.crop is None),
+        (0.8, lambda _, view: view.channels == 1),
+        (0.7, lambda _, view: view.crop is None),
     ]:
         assert np.mean([holds(*each) for each in views]) == pytest.approx(share, abs=0.025)
 
