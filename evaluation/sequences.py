@@ -52,10 +52,10 @@ class Task(NamedTuple):
 
 
 def with_channels(values, leading: int) -> np.ndarray:
-    return np.reshape(np.asarray(values), (*values.shape[:leading], -1, *values.shape[-2:]))
+    return np.asarray(values) if values.ndim > leading + 2 else np.expand_dims(values, leading)
 
 
-def tasks(data: Path | None) -> Iterator[Task]:
+def tasks(data: Path | None, names: tuple[str, ...]) -> Iterator[Task]:
     flow = NavierStokes2D(2e-2, drag=0.1, forcing=lambda x, y: -4 * np.cos(4 * y))
     noise = 0.2 * np.random.default_rng(0).standard_normal((32, 32), np.float32)
     steps = np.arange(64 + 64 + 360)
@@ -68,19 +68,22 @@ def tasks(data: Path | None) -> Iterator[Task]:
         ),
     }
     for name, simulate in simulated.items():
-        fields = xr.DataArray(simulate(), {"time": steps}, ("time", "y", "x"))
-        yield Task(name, fields[:64], fields[128:], 90, 2, 6, (1, 5), periodic=True)
-    if data is None:
-        return
-    fields = open_fields(data / "records/safran_provence_daily.nc", ["pr", "tasmax"]).compute()
-    yield Task("SAFRAN", fields[:2192], fields[2192:], 90, 12, 48, season="DJF")
-    fields = open_fields(data / "climate/era5_weurope_daily.nc", ["msl", "t2m"])[..., ::2, ::2].compute()
-    yield Task("Western Europe", fields[:3652], fields[3652:7305], 90, 8, 32, season="DJF")
-    fields = open_fields(data / "era5/telangana_tp_hourly_2023jja.nc")[..., ::2, ::2].compute()
-    yield Task("Telangana", fields[:1400], fields[1400:], 168, 5, 32)
+        if name.startswith(names):
+            fields = xr.DataArray(simulate(), {"time": steps}, ("time", "y", "x"))
+            yield Task(name, fields[:64], fields[128:], 90, 2, 6, (1, 5), periodic=True)
+    if data and "SAFRAN".startswith(names):
+        fields = open_fields(data / "records/safran_provence_daily.nc", ["pr", "tasmax"]).compute()
+        yield Task("SAFRAN", fields[:2192], fields[2192:], 90, 12, 48, season="DJF")
+    if data and "Europe".startswith(names):
+        fields = open_fields(data / "climate/era5_weurope_daily.nc", ["msl", "t2m"])[..., ::2, ::2].compute()
+        yield Task("Europe", fields[:3652], fields[3652:7305], 90, 8, 32, season="DJF")
+    if data and "Telangana".startswith(names):
+        fields = open_fields(data / "era5/telangana_tp_hourly_2023jja.nc")[..., ::2, ::2].compute()
+        yield Task("Telangana", fields[:1400], fields[1400:], 168, 5, 32)
     for event in ("knmi_20100826", "fmi_20170509", "mch_20150515"):
-        fields = open_fields(data / f"records/radar_events/{event}.nc").coarsen(y=4, x=4).mean().compute()
-        yield Task(f"Radar {event}", fields[:20], fields[20 - PAST : 40], 0, 0, 1, (6, 12))
+        if data and (name := f"Radar {event}").startswith(names):
+            fields = open_fields(data / f"records/radar_events/{event}.nc").compute().coarsen(y=4, x=4).mean()
+            yield Task(name, fields[:20], fields[20 - PAST : 40], 0, 0, 1, (6, 12))
 
 
 def channels(task: Task) -> Iterator[tuple[int, str]]:
@@ -189,10 +192,11 @@ def main():
     parser.add_argument("--data", type=Path, help="the folder with records/, climate/ and era5/")
     parser.add_argument("--run", help="a run to score in place of the shipped model")
     parser.add_argument("--steps", type=int, help="network evaluations a field")
+    parser.add_argument("--tasks", nargs="+", default=[""], help="score only those whose names begin so")
     options = parser.parse_args()
     warnings.simplefilter("ignore")
     generator, tables = fieldgen.load(options.run, device="cpu"), ([], [], [])
-    for task in tasks(options.data):
+    for task in tasks(options.data, tuple(options.tasks)):
         fit = generator.fit(task.context, periodic=task.periodic, steps=options.steps)
         baseline = LinearInverseModel(task.context, task.periodic)
         tables[0].extend(statistics(task, fit, baseline) if task.count else ())

@@ -150,6 +150,22 @@ def test_files_hold_the_same_sequences_whatever_the_batch(generator, spring, cli
     np.testing.assert_allclose(np.load(tmp_path / "out.npy"), expected, atol=1e-3)
 
 
+def test_a_bare_start_is_stored_as_its_context_is(generator, spring):
+    expected = generator.sample(spring, 1, length=1, start=spring[-2:], **FAST)
+    bare = generator.sample(spring, 1, length=1, start=spring[-2:].values, season="March", **FAST)
+    np.testing.assert_allclose(bare, expected, atol=1e-3)
+
+
+def test_the_joins_of_unlabelled_trajectories_are_no_steps(generator):
+    parts = np.stack([persistent(8, 0.98, seed=seed) for seed in range(8)])
+    labelled = xr.DataArray(parts, dims=("trajectory", "time", "y", "x"))
+    changes = [
+        np.square(generator.sample(context, 2, length=20, periodic=True, **FAST).diff("time")).mean()
+        for context in (labelled, np.concatenate(parts))
+    ]
+    assert changes[1] < 2 * changes[0]  # Taken for steps, the joins would make it seven times as great.
+
+
 def test_a_trained_run_continues_bare_arrays(small_run):
     context = np.exp(0.6 * persistent(40, 0.9, (12, 16)))
     forecast = fieldgen.load(small_run).sample(context, 8, length=2, start=context[-2:], steps=4)

@@ -7,6 +7,7 @@ import numpy as np
 
 from fieldgen.core.errors import FieldgenError
 from fieldgen.core.progress import progress_bar
+from fieldgen.fields import has_dates
 from fieldgen.fields.cadence import Cadence, check_pairs
 from fieldgen.sampling._reader import ModelDrawer
 from fieldgen.sampling.record.record import Record
@@ -22,6 +23,7 @@ _MOST_COMPARED, _UNLIKE = 256, 0.3
 """Fields are unlike if their anomalies have a lower correlation than this."""
 _LEAST_LIKENESS = 0.1
 """The correlation that neighbours need, for fields with no times to be taken as in order."""
+_JUMP = 5
 _PILOT_SEED = 0
 
 
@@ -70,10 +72,19 @@ def fit_step(samples: Samples, cadence: Cadence, progress: bool) -> dict[int, St
     chosen, drawer = order[places], of_model(samples.drawer)
     with progress_bar("Fitting the step", None, progress):
         anomalies = record.without_cycle(record.survey.read(chosen), record.dates and record.dates[chosen])
+        breaks = breaks if has_dates(fields) else np.union1d(breaks, _jumps(anomalies))
         step = _calibrated(Step(drawer.ensemble.gaussian, np.split(drawer.shown(anomalies), breaks)), drawer)
     frames = {month: of_model(samples.drawer_of(month)).ensemble.gaussian for month in samples.months}
     serving = {frame: step.serving(frame) for frame in set(frames.values())}
     return {month: serving[frame] for month, frame in frames.items()}
+
+
+def _jumps(anomalies: np.ndarray) -> np.ndarray:
+    """Where trajectories were joined without labels: fields that are unlike, among close ones."""
+    values = np.nan_to_num(anomalies - anomalies.mean(0))
+    sizes = np.square(values).sum((2, 3)) + 1e-30
+    changes = (np.square(np.diff(values, axis=0)).sum((2, 3)) / (sizes[1:] + sizes[:-1])).mean(1)
+    return np.flatnonzero(changes > max(_JUMP * np.median(changes), 1 - _UNLIKE)) + 1
 
 
 def of_model(drawer: object) -> ModelDrawer:

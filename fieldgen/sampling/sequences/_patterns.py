@@ -6,7 +6,7 @@ from torch import Tensor
 
 from fieldgen.models.readout.frame import FittedFrame
 
-_POWER_ITERATIONS = 6
+_POWER_ITERATIONS, _LEAST_VARIANCE = 6, 1e-4
 
 
 class Anomalies:
@@ -49,8 +49,13 @@ class Patterns:
             directions = torch.linalg.qr(latents[0].flatten(1).T).Q.T.reshape(latents.shape)
             maps, latents = torch.autograd.functional.vjp(frame.colour, directions, frame.colour(directions))
             self.directions, self._maps = directions[0].cpu().numpy(), maps[0].cpu().numpy()
-        self._weights = np.linalg.pinv(self._maps.reshape(count, np.prod(shape))).T.reshape(self._maps.shape)
-        variances = np.square(self._maps).sum((2, 3)).T
+        # Each amplitude is made uncorrelated with those before it, so the first keep their persistence.
+        weights = np.linalg.pinv(self._maps.reshape(count, np.prod(shape))).T
+        raw = examples.reshape(len(examples), -1) @ weights.T
+        root = np.linalg.cholesky(raw.T @ raw.astype(float) / len(raw) + _LEAST_VARIANCE * np.eye(count))
+        self._weights = np.linalg.solve(root, weights).reshape(count, *shape).astype(np.float32)
+        self._maps = np.tensordot(along(self._weights, examples).T, examples, 1) / len(examples)
+        variances = np.square(self._maps).sum((2, 3)).T + 1e-20
         self.shares = variances / variances.sum(0)
         """Of each pattern's variance that is in each channel, as (channel, pattern)."""
 
@@ -62,8 +67,8 @@ class Patterns:
         """The orthonormal noise that comes nearest to giving these patterns in another Gaussian's fields."""
         weights = self._tensor(self._weights)
         pulled = torch.autograd.functional.vjp(frame.colour, weights, weights)[1][0]
-        left, _, right = torch.linalg.svd(pulled.flatten(1), full_matrices=False)
-        return (left @ right).view(pulled.shape).cpu().numpy()
+        directions, sizes = torch.linalg.qr(pulled.flatten(1).T)
+        return (directions * sizes.diagonal().sign()).T.reshape(pulled.shape).cpu().numpy()
 
     def split(self, anomalies: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """From (field, channel, y, x) to amplitudes, (field, pattern), and the white remainder."""

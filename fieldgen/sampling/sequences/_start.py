@@ -9,7 +9,8 @@ import xarray as xr
 from fieldgen.core.errors import FieldgenError
 from fieldgen.fields import Description, as_fields, has_dates, refuse_outliers
 from fieldgen.fields.cadence import Cadence, trajectories
-from fieldgen.fields.own_axes import file_axes
+from fieldgen.fields.canonical import as_labelled
+from fieldgen.fields.own_axes import OwnAxes, file_axes, numbered, unnumbered
 from fieldgen.fields.units import convert
 from fieldgen.sampling.record.survey import Survey, read
 
@@ -22,17 +23,8 @@ def read_start(
     given: Any, survey: Survey, description: Description, cadence: Cadence
 ) -> tuple[np.ndarray, Any]:
     """The last consecutive fields, as (time, channel, y, x) in the context's units, and the last time."""
-    context, fields = survey.fields, as_fields(given)
-    if "y" not in fields.coords and "y" in context.coords:
-        axes = (
-            description.file_axes
-            if isinstance(given, xr.DataArray) and file_axes(given)
-            else description.axes
-        )
-        if sorted(fields.shape[-2:]) == sorted(context.shape[-2:]):
-            fields = xr.DataArray(
-                axes.orient(fields.values), fields.coords, fields.dims, fields.name, fields.attrs
-            )
+    context = survey.fields
+    fields = _oriented(as_labelled(given), context, description)
     _check_grid(fields, context)
     fields = _with_channels(fields, context)
     is_timed = (
@@ -62,6 +54,20 @@ def read_start(
             np.concatenate([values[:, at, varies].ravel(), survey.noted(at, varies)]), "The start"
         )
     return values, fields["time"].values[run[-1]] if is_timed else None
+
+
+def _oriented(given: xr.DataArray, context: xr.DataArray, description: Description) -> xr.DataArray:
+    """Where only one of the two has coordinates, both are taken to be stored in one order."""
+    numbers, in_file = as_fields(numbered(given)), file_axes(given)
+    fields = unnumbered(numbers)
+    if ("y" in fields.coords) == ("y" in context.coords) or sorted(fields.shape[-2:]) != sorted(
+        context.shape[-2:]
+    ):
+        return fields
+    stored = (in_file or OwnAxes.between(given, numbers)).restore(fields).values
+    values = (description.file_axes if in_file else description.axes).orient(stored)
+    labels = {name: each for name, each in fields.coords.variables.items() if not {"y", "x"} & set(each.dims)}
+    return xr.DataArray(values, labels, fields.dims, fields.name, fields.attrs)
 
 
 def _units(fields: xr.DataArray) -> list[str]:
@@ -100,4 +106,6 @@ def _with_channels(fields: xr.DataArray, context: xr.DataArray) -> xr.DataArray:
             f"The start's channels are {', '.join(theirs) or counts[0]}, and the context's "
             f"{', '.join(ours) or counts[1]}. Give a start with the same variables."
         )
+    if len({fields.name, context.name} - {None, "fields"}) > 1:
+        warnings.warn(f"The start's {fields.name} is taken as the context's {context.name}.", stacklevel=2)
     return fields

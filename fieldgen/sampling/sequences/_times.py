@@ -33,9 +33,9 @@ def time_axis(
 
 
 def _first(fields: xr.DataArray, cadence: Cadence, length: int, occasion: Occasion) -> Any:
-    """The earliest time of the season that the record has, in the period's first year.
+    """The earliest time of the season that the record has, in another year.
 
-    Without a period, the year is the one that centres the sequence on the record, whose climate it then has.
+    That year centres the sequence on the period, or else on the record, so that it has their climate.
     """
     times = fields["time"].values
     if (dates := Dates.of(fields)) is None:
@@ -45,12 +45,10 @@ def _first(fields: xr.DataArray, cadence: Cadence, length: int, occasion: Occasi
         rank = (dates.month - occasion.months[0]) % 12
         place = np.lexsort([dates.year, dates.hour, dates.day, rank])[0]
     years = length * cadence.step / (12 if cadence.unit == "months" else _SECONDS_A_YEAR)
-    centred = max(
-        round(dates.time.mean() - years / 2 - dates.time[place]), dates.year.min() - dates.year[place]
-    )
-    return months_later(
-        times[place], 12 * int(occasion.years[0] - dates.year[place] if occasion.years else centred)
-    )
+    first, last = occasion.years or (dates.year.min(), None)
+    middle = dates.time.mean() if last is None else (first + last + 1) / 2
+    later = max(round(middle - years / 2 - dates.time[place]), first - dates.year[place])
+    return months_later(times[place], 12 * int(later))
 
 
 def _check_start(axis: xr.DataArray, known: xr.DataArray, occasion: Occasion) -> None:

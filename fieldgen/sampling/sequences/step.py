@@ -14,7 +14,6 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from fieldgen.fields.subsets import spread_out
 from fieldgen.models.readout.frame import FittedFrame
 from fieldgen.sampling.sequences._autoregression import Autoregression, remember
 from fieldgen.sampling.sequences._patterns import Anomalies, Patterns, along
@@ -23,7 +22,6 @@ from fieldgen.sampling.sequences._waves import Waves
 _MOST_PATTERNS, _PAIRS_A_PATTERN, _PAIRS_FOR_PATTERNS = 40, 20, 100
 """A pattern's weights rest on one number a time, and a band's on many, so a short context has only bands."""
 _SLOW_MEMORIES, _SPANS_FOR_A_MEMORY = (4, 16, 64), 20
-_MOST_FOR_SPECTRUM = 256
 
 
 class State(NamedTuple):
@@ -46,7 +44,7 @@ class Step:
             (pairs - _PAIRS_FOR_PATTERNS) // _PAIRS_A_PATTERN, _MOST_PATTERNS, int(frame.live.sum()) // 3
         )
         values, ends = anomalies.of(np.concatenate(runs)), lengths.cumsum()[:-1]
-        self._split = Patterns(anomalies, max(count, 0), values[spread_out(len(values), _MOST_FOR_SPECTRUM)])
+        self._split = Patterns(anomalies, max(count, 0), values)
         self._directions = self._split.directions
         self._grid = grid = Waves(anomalies.shape, frame.scales.basis.wraps)
         leading, rest = self._split.split(values)
