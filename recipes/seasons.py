@@ -30,15 +30,16 @@ def write_example(path: Path, years: int, side: int):
 
 def indices(rain: xr.DataArray) -> xr.Dataset:
     """One value for each sequence and cell. A year that begins with the season holds all of it."""
-    from xclim import indices
+    from xclim import atmos, set_options
 
     year = f"YS-{rain.indexes['time'][0].strftime('%b').upper()}"
-    found = {
-        "longest_dry_spell": indices.maximum_consecutive_dry_days(rain, freq=year),
-        "longest_wet_spell": indices.maximum_consecutive_wet_days(rain, freq=year),
-        "five_day_maximum": indices.max_n_day_precipitation_amount(rain, window=5, freq=year),
-        "total": indices.precip_accumulation(rain, freq=year),
-    }
+    with set_options(check_missing="skip", cf_compliance="log", as_dataset=False):
+        found = {
+            "longest_dry_spell": atmos.maximum_consecutive_dry_days(rain, freq=year),
+            "longest_wet_spell": atmos.maximum_consecutive_wet_days(rain, freq=year),
+            "five_day_maximum": atmos.max_n_day_precipitation_amount(rain, window=5, freq=year),
+            "total": atmos.precip_accumulation(rain, freq=year),
+        }
     return xr.Dataset(found).isel(time=0).where(rain.notnull().all("time"))
 
 
