@@ -38,6 +38,11 @@ class Anomalies:
     def _by_cell(self, by_channel: list[float] | np.ndarray) -> np.ndarray:
         return np.repeat(by_channel, self._shape[1] * self._shape[2])
 
+    def of(self, places: np.ndarray) -> np.ndarray:
+        """Those of some fields of the context, each as it is."""
+        record = self._record
+        return record.without_cycle(record.survey.read(places), record.dates and record.dates[places])
+
     def climatology(self, date: Dates | None) -> Climatology:
         offset, gain = (np.nan_to_num(one[0].ravel()) for one in self._record.affine(date))
         return Climatology(offset, gain, self._by_cell(self._record.rooted), self._period)

@@ -16,6 +16,7 @@ from fieldgen.fields.subsets import spread_out
 from fieldgen.sampling.fitted import FittedContext
 from fieldgen.sampling.reconstruction._anomalies import Anomalies
 from fieldgen.sampling.reconstruction._calibration import FEWEST_REHEARSALS, Rehearsal, temperature
+from fieldgen.sampling.reconstruction._coherence import Coherence
 from fieldgen.sampling.reconstruction._members import Members
 from fieldgen.sampling.reconstruction._observations import Observations
 from fieldgen.sampling.reconstruction._pieces import Piece
@@ -58,6 +59,7 @@ class Folds:
             fold: Members(anomalies(fold), dates, seed) for fold in np.unique(self._folds).tolist()
         }
         first = self._members[self._folds[0]]
+        self._coherence = Coherence.of(fit.fields, anomalies(int(self._folds[0])), observations, seed)
         self.batch_size, self.device = first.batch_size, first.device
         self.temperatures: dict[bool, np.ndarray] = {}
         """With kriging and without, once they are prepared."""
@@ -72,7 +74,7 @@ class Folds:
                 self.temperatures[kriging] = self._temperature(kriging)
                 advance()
         members = {fold: one.at(self.temperatures[kriging]) for fold, one in self._members.items()}
-        return partial(_draw, members, self._folds)
+        return partial(_draw, members, self._folds, self._coherence)
 
     def _temperature(self, kriging: bool) -> np.ndarray:
         fold = int(self._folds[0]) if self._is_own else _STRETCHES
@@ -114,9 +116,11 @@ def _twins(fit: FittedContext, observations: Observations) -> np.ndarray:
     return np.array([places.get(str(time), -1) for time in observations.labels["time"].to_index()])
 
 
-def _draw(members: dict[int, Members], folds: np.ndarray, piece: Piece) -> np.ndarray:
-    drawn = {}
+def _draw(
+    members: dict[int, Members], folds: np.ndarray, coherence: Coherence | None, piece: Piece
+) -> np.ndarray:
+    drawn, noises = dict[int, np.ndarray](), coherence.noises(piece) if coherence else {}
     for fold, one in members.items():
         if cases := {case: rows for case, rows in piece.cases.items() if folds[case] == fold}:
-            drawn |= zip(cases, one.draw(replace(piece, cases=cases)), strict=True)
+            drawn |= zip(cases, one.starting_from(noises).draw(replace(piece, cases=cases)), strict=True)
     return np.array([drawn[case] for case in piece.cases])

@@ -1,7 +1,7 @@
 """Draw the members of cases, in batches that may span several cases."""
 
 import copy
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from itertools import islice
 from typing import Self
 
@@ -36,13 +36,21 @@ class Members:
         self._anomalies, self._prior, self._dates, self.seed = anomalies, anomalies.prior, dates, seed
         self.batch_size = max(1, _VALUES_A_BATCH[self._prior.device.type] // self._prior.size)
         self._batches = Batches(self.batch_size, self._prior.device)
-        self._system: System | None = None
+        self._last: list[System | None] = [None]
+        """The last system, which the copies of these members share."""
+        self._given: Mapping[int, np.ndarray] = {}
         self.device, self._temperature = self._prior.device, torch.ones(())
 
     def at(self, temperature: np.ndarray) -> Self:
         """The same, where observed members start from noise of this size in each channel."""
         other, cells = copy.copy(self), self._prior.size // len(temperature)
         other._temperature = torch.from_numpy(temperature.repeat(cells)).float()
+        return other
+
+    def starting_from(self, noises: Mapping[int, np.ndarray]) -> Self:
+        """The same, where the members with some keys start from this noise on the grid."""
+        other = copy.copy(self)
+        other._given = noises
         return other
 
     @torch.no_grad()
@@ -82,11 +90,11 @@ class Members:
         self, cases: dict[int, Rows], members: range
     ) -> Iterator[tuple[int, System | None, np.ndarray]]:
         """Each member's key, system and observed values. Cases that were observed alike share a system."""
-        system = self._system
+        system = self._last[0]
         for case, given in cases.items():
             rows = in_working_units(given, self._prior) if len(given.values) else given
             if len(rows.values) and not (system and system.serves(rows)):
-                system = self._system = System(rows, self._prior, self._anomalies.wraps)
+                system = self._last[0] = System(rows, self._prior, self._anomalies.wraps)
             for member in members:
                 yield case * MOST_MEMBERS + member, system if len(rows.values) else None, rows.values
 
@@ -128,7 +136,13 @@ class Members:
     def _noise(self, keys: Sequence[int], stream: int, seed: int) -> Tensor:
         generators = (np.random.default_rng([key, stream, seed]) for key in keys)
         values = np.stack([random.standard_normal(self._prior.size, np.float32) for random in generators])
-        return torch.from_numpy(values).to(self._prior.device)
+        noise = torch.from_numpy(values).to(self.device)
+        if (gaussian := self._prior.gaussian) and (
+            given := [at for at, key in enumerate(keys) if key in self._given]
+        ):
+            grids = noise.new_tensor(np.stack([self._given[keys[at]] for at in given]))
+            noise[given] = gaussian.scales.basis.to_modes(grids).flatten(1)
+        return noise
 
     def _anomalies_of(self, latents: Tensor) -> np.ndarray:
         fields = self._prior.physical(self._prior.mean + self._prior.colour(latents)).astype(np.float32)

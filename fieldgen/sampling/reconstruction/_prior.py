@@ -19,6 +19,7 @@ from fieldgen.models import Frame, ScoreOperator
 from fieldgen.models.frames import RegionalFrame
 from fieldgen.models.frames.regional import find_intermittent
 from fieldgen.models.frames.shells import WhiteningFrame
+from fieldgen.models.readout.frame import FittedFrame
 from fieldgen.models.readout.operator import ReadoutOperator
 from fieldgen.models.readout.pilot import STEPS, SamplingPlan
 
@@ -31,6 +32,9 @@ _VALUES_AT_ONCE = 2**20
 
 class Prior(ABC):
     """Latents are (field, latent), and fields in working units are (field, cell), from (channel, y, x)."""
+
+    gaussian: FittedFrame | None = None
+    """The frame, if a step in time can be fitted to it. Its latents are modes."""
 
     def __init__(self, frame: Frame, context: Tensor, rooted: Tensor, least: Tensor, free: Tensor) -> None:
         self.shape, self.device = tuple(context.shape[2:]), context.device
@@ -133,7 +137,7 @@ class _Readout(Prior):
 
     def __init__(self, model: ReadoutOperator, context: Tensor, steps: int | None) -> None:
         self._steps, self._reading = steps or STEPS, model.read(context)
-        cells = self._reading.frame.cells
+        self.gaussian, cells = self._reading.frame, self._reading.frame.cells
         super().__init__(self._reading.frame, context, cells.rooted, cells.least, ~cells.fixed)
 
     def _shaped(self, latents: Tensor) -> Tensor:

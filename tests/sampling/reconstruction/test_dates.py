@@ -4,6 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 import xarray as xr
+from scipy.signal import lfilter
 
 INLAND = np.linspace(0, 1, 8)
 """The coast, at longitude 0, has no cycle and no trend, so a station there cannot reveal the date."""
@@ -62,3 +63,17 @@ def test_rain_has_its_wet_season(area_means, krige, skewed_fields, dry):
     coarse = rain[[0, 6]].coarsen(lat=2, lon=2).mean()
     means = area_means(krige(coarse, rain), lat=2, lon=2)
     assert abs(means.values - coarse.values[:, None]).max() < 1e-3
+
+
+def test_a_member_is_coherent_through_consecutive_cases(krige, skewed_fields):
+    values = lfilter([0.6], [1, -0.8], np.log(skewed_fields(92, (6, 8))), axis=0)
+    coords = {"time": pd.date_range("2020-03-01", periods=92), "lat": np.arange(6.0), "lon": np.arange(8.0)}
+    fields = xr.DataArray(values, coords, tuple(coords), "t2m")
+    observed = fields[80:].where(fields.lon < 2)
+    members = krige(observed, fields[:80], 4, calibrate=False).values
+    assert np.nanmax(abs(members - observed.values[:, None])) < 1e-4
+    apart = np.diff(members[..., 4:], axis=1)
+    assert np.corrcoef(apart[1:].ravel(), apart[:-1].ravel())[0, 1] == pytest.approx(0.8, abs=0.15)
+    np.testing.assert_allclose(
+        krige(observed[:7], fields[:80], 2, calibrate=False), members[:7, :2], atol=2e-3
+    )
