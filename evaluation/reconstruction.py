@@ -19,7 +19,7 @@ from time import process_time
 import numpy as np
 import pandas as pd
 import torch
-from _observed import CONTEXT, ERA5, FACTORS, RADAR, WAYS, era5, radar, simulated
+from _observed import CONTEXT, FACTORS, WAYS, era5, radar, simulated
 from _results import ROOT, publish, study_parser
 
 import fieldgen
@@ -133,33 +133,6 @@ def kept_peak(run, work):
     return float(path.read_text())
 
 
-def targets(rows, table, peak):
-    """Each target, with the figures that it is about and the range that meets it."""
-
-    def is_loose(one):
-        return one["Fields"].isin([ERA5, RADAR]) | (one["Observed"] == WAYS[-1])
-
-    loose, coarse = is_loose(table), table.dropna(subset=SPECTRA[MODEL])
-    found = [
-        (f"{RATIO}: turbulence and patterns, up to twice as coarse", table[RATIO][~loose], 0, 0.8),
-        (f"{RATIO}: four times as coarse, and real weather, on average", [table[RATIO][loose].mean()], 0, 1),
-        ("The same, in each task", rows[RATIO][is_loose(rows)], 0, 1.05),
-        (SPREAD, table[SPREAD], 0.85, 1.15),
-        ("MELR over bicubic's †", coarse[SPECTRA[MODEL]] / coarse[SPECTRA[BICUBIC]], 0, 1 / 3),
-        (COST, table[COST], 0, 6),
-        (f"Gigabytes at {LARGEST}²", [peak], 0, 2),
-    ]
-    for name, values, low, high in found:
-        values = pd.Series(values)
-        met = values.between(low, high)
-        yield {
-            "Measure": name,
-            "Target": f"{low} to {high}" if low else f"at most {high:.3g}",
-            "Found": " to ".join(dict.fromkeys(f"{end:.2f}" for end in (values.min(), values.max()))),
-            "Met": "yes" if met.all() else f"**no**: {(~met).sum()} of {len(met)} miss",
-        }
-
-
 def main():
     parser = study_parser(__doc__)
     parser.add_argument("--run", default="shipped")
@@ -195,16 +168,13 @@ def main():
         "Kriging is `--method kriging`: it has the model's mean, covariance, bounds and random numbers. "
         "Bicubic interpolation is piecewise cubic between scattered cells, and works on departures from the "
         "mean map in ERA5. Its CRPS is its absolute error.",
-        "## Targets",
-        "Each is judged on the rows of the scores below, which are means over tasks, unless it names tasks.",
-        pd.DataFrame(targets(rows, table, kept_peak(options.run, options.work))),
-        "† Members take their spectrum from the context, so this is met largely by construction. Kriging's "
-        "MELR is given below.",
+        f"One member of {LARGEST}² cells needs {kept_peak(options.run, options.work):.2f} GB.",
         "## Scores",
         "CRPS is the fair estimator, and its ratios are means over tasks and variables. Intervals are over "
         "cases. MELR is that of the shells beyond the coarse grid's Nyquist wavenumber. Cost is CPU time on "
         "one core, over that of members with nothing observed, in the first task. Neither includes reading "
-        "the context.",
+        "the context or the calibration. Members take their spectrum from the context, so a low MELR is "
+        "largely by construction.",
         table,
         f"## {RATIO}, in each task",
         by_task.reset_index(),

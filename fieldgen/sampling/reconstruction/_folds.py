@@ -68,8 +68,8 @@ class Folds:
         """Do the work that all pieces of one method share. Return what draws a piece, in any process."""
         if kriging not in self.temperatures:
             with progress_bar("Fitting and calibrating", len(self._members) + 1, progress) as advance:
-                for members in self._members.values():
-                    members.prepare(kriging)
+                for one in self._members.values():
+                    one.prepare(kriging)
                     advance()
                 self.temperatures[kriging] = self._temperature(kriging)
                 advance()

@@ -121,7 +121,7 @@ class Reconstruction:
         size, total = self._target.valid.size, len(cases) * self._n
         pieces = Pieces(cases, read, self._n, kriging, self._members.batch_size, size)
         draw = self._members.prepare(kriging, self._progress)
-        checkpoints = checkpoints and checkpoints.for_job(*self._job)
+        checkpoints = checkpoints and checkpoints.for_job(*self._job, self._members.temperatures[kriging])
         with (
             progress_bar("Kriging" if kriging else "Reconstructing", total, self._progress) as advance,
             side_by_side(self._members.device, len(pieces), size) as threads,

@@ -59,7 +59,7 @@ class Gaps:
 
     def masked(self) -> xr.DataArray:
         """Drop the fields in which a channel is blank, and mask each cell that any other field lacks."""
-        fields = self._only(self._by_field.all(1), "blank")
+        fields = self._only(self._by_field.min(1) > 0, "blank")
         always = self._always.reshape(fields.shape[1:])
         return fields.copy(data=np.where(always, fields.data, np.float32("nan")))
 
@@ -141,7 +141,7 @@ class _Filler:
     def __call__(self, place: slice, values: np.ndarray, mask: np.ndarray) -> np.ndarray:
         gaps, places = np.isnan(values), place.start + np.arange(len(values))
         drawn, is_learned = np.zeros(values.shape), np.isin(places, self._chosen)
-        drawn[is_learned] = self._learned[np.isin(self._chosen, places)].numpy()
+        drawn[is_learned] = self._learned.numpy()[np.isin(self._chosen, places)]
         if (due := (gaps & ~mask).any((1, 2, 3)) & ~is_learned).any():
             drawn[due] = self._gaussian.filled(self._encoded(values[due]), self._random).numpy()
         for at, (_, decode) in enumerate(self._codes):
