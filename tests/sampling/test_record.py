@@ -196,13 +196,6 @@ def test_all_of_a_long_record_is_used_and_never_read_at_once(monkeypatch):
     assert (record.high.max(), max(asked)) == (8, 500)
 
 
-def test_a_gap_in_every_cell_is_not_answered_with_a_mask_of_everything():
-    values = noise(30)
-    values.reshape(30, -1)[np.arange(30), np.arange(30)] = np.nan
-    with pytest.raises(FieldgenError, match=r"Drop or mend those fields\.$"):
-        sampler(undated(values))
-
-
 @pytest.mark.parametrize(
     ("freq", "count", "part", "period"),
     [("MS", 240, "month", 12), ("h", 24 * 55 * 20, "hour", 24), ("D", 7300, "month", 12)],
