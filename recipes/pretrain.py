@@ -87,6 +87,7 @@ def pack(run: RunFolder, packed: RunFolder) -> None:
     """Copy a run without its log, and with the number of its tasks in place of their names and hashes."""
     description = json.loads(run.description.read_bytes())
     description.pop("trained_on")
+    description["family"]["spectral_shapes"] = []  # Only a model of one family is held against these.
     for family in (description["family"], *description.get("families", [])):
         family["task_count"], family["tasks"] = len(family["tasks"]), []
     packed.path.mkdir(parents=True, exist_ok=True)

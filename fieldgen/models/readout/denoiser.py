@@ -40,7 +40,7 @@ class ReadoutSettings(Settings):
     embedding: PositiveInt = 128
     maps: int = Field(8, ge=6)
     """The feature maps that the backbone offers to the regression."""
-    patches: PositiveInt = 4096
+    patches: PositiveInt = 2048
     """How many of the context's patches are attended to at each scale."""
     ordering: float = Field(1.0, ge=0, le=2)
     """How far strong scales lead weak ones. At 0 all scales have one noise level."""
