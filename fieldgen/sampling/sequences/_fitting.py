@@ -24,6 +24,7 @@ _MOST_COMPARED, _UNLIKE = 256, 0.3
 _LEAST_LIKENESS = 0.1
 """The correlation that neighbours need, for fields with no times to be taken as in order."""
 _JUMP = 5
+"""Times the median change. A lower bound would cut real steps out of a record of showers."""
 _PILOT_SEED = 0
 
 
