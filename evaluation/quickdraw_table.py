@@ -26,7 +26,7 @@ from fieldgen.datasets import build_quickdraw, open_family
 from fieldgen.reporting.fid import baselines, load_classifier
 
 RIVALS = {"icl": "ICL DM", "cond": "Cond DM", "sno": "SNO"}
-MODELS = {"whitened": "default (`whitened`)", "readout": "`readout`", **RIVALS}
+MODELS = {"whitened": "`whitened`", "readout": "`readout`", **RIVALS}
 BASELINES = {"floor": "*true drawings*", "copy": "*context, copied*", "gaussian": "*Gaussian*"}
 PICTURED = 4
 
