@@ -345,6 +345,18 @@ def test_wild_samples_end_near_the_records_extremes():
         assert true.min() > drawn.min() > true.min() - 0.2 * np.ptp(true)
 
 
+def test_wild_periodic_samples_are_scaled_whole():
+    fields, description = describe(undated(noise(1000)), True)
+    record = Record.of(survey.Survey(fields), description)
+    samples = RecordSampler(record, Wild, 1000, periodic=True).samples(Occasion())
+    raw, drawn = samples.drawer.draw(0, range(500)), samples.draw(0, range(500))
+    assert abs(raw).max() > 1.5 * abs(fields).max() > abs(drawn).max()
+    assert (
+        min(np.corrcoef(one.ravel(), other.ravel())[0, 1] for one, other in zip(raw, drawn, strict=True))
+        > 0.9999
+    )
+
+
 def test_a_short_record_does_not_cap_its_samples():
     assert float(draw(undated(noise(10)), 2000).std("sample").mean()) == pytest.approx(
         noise(10).std(0).mean(), rel=0.03

@@ -63,6 +63,33 @@ class Tail:
         return values + self._sign * (self._scale * np.log1p(excess / self._scale) - excess)
 
 
+class Peaks:
+    """Scales whole fields about their means until their peaks lie within the record's tails.
+
+    Drawing single cells in would leave a kink, which spoils a steep spectrum. The `channels` share one
+    factor, so a flow keeps its balance. `summaries` are as for `Calibration`, with an axis of channels.
+    """
+
+    def __init__(self, summaries: np.ndarray, channels: np.ndarray, varies: np.ndarray) -> None:
+        self._cells = {int(at): varies[at] for at in channels}
+        self._tails = {
+            at: (Tail(summaries[:, at, 0], -1), Tail(summaries[:, at, 2], 1)) for at in self._cells
+        }
+
+    def __call__(self, fields: np.ndarray) -> np.ndarray:
+        """Fields are (field, channel, y, x), and are changed in place."""
+        factor, means = np.ones(len(fields)), {}
+        for at, cells in self._cells.items():
+            values = fields[:, at, cells]
+            means[at] = mean = values.mean(1)
+            for tail, peak in zip(self._tails[at], (values.min(1), values.max(1)), strict=True):
+                excess, height = np.abs(peak - tail(peak)), np.abs(peak - mean)
+                factor = np.minimum(factor, 1 - excess / np.maximum(height, excess + 1e-30))
+        for at, cells in self._cells.items():
+            fields[:, at, cells] -= (1 - factor[:, None]) * (fields[:, at, cells] - means[at][:, None])
+        return fields
+
+
 class Calibration:
     """For one channel in one part of the year. Values are (field, cell), and `ends` the record's.
 

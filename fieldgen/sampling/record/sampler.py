@@ -8,7 +8,7 @@ import numpy as np
 import xarray as xr
 
 from fieldgen.fields.subsets import GOLDEN
-from fieldgen.sampling.record._calibration import Calibration
+from fieldgen.sampling.record._calibration import Calibration, Peaks
 from fieldgen.sampling.record.dates import Dates, Occasion, Timetable
 from fieldgen.sampling.record.record import Record
 from fieldgen.sampling.record.survey import VALUES_AT_ONCE
@@ -61,6 +61,7 @@ class Samples:
     record: Record
     _timetable: Timetable | None
     _seasons: list[_Season]
+    _peaks: Peaks | None
 
     @property
     def drawer(self) -> Drawer:
@@ -98,7 +99,8 @@ class Samples:
 
     def finish(self, drawn: np.ndarray, dates: Dates | None) -> np.ndarray:
         """Give what the generators drew the cycles of its dates, and the record's values and bounds."""
-        return self.record.decode(self._calibrated(self.record.with_cycle(drawn, dates), dates))
+        fields = self._calibrated(self.record.with_cycle(drawn, dates), dates)
+        return self.record.decode(self._peaks(fields) if self._peaks else fields)
 
     def unfinished(self, fields: np.ndarray, dates: Dates | None, like: Dates | None) -> np.ndarray:
         """What `finish` would turn into these fields, if they were calibrated like those of one date.
@@ -142,7 +144,7 @@ class RecordSampler:
     A long record gets a generator for each season, because storms and the links between variables change
     with it. Values are calibrated month by month, or else by season, if each has enough fields.
     The generators are shown `most` fields in all. Each is made when it is first needed, and then kept.
-    On a `periodic` grid only mapped channels have their tails drawn in: a kink would spoil a steep spectrum.
+    On a `periodic` grid only mapped channels have their tails drawn in cell by cell. Others are scaled.
     """
 
     def __init__(
@@ -189,7 +191,10 @@ class RecordSampler:
         for months, chosen in groups.items():
             if months not in self._seasons:
                 self._seasons[months] = self._season(months, chosen)
-        return Samples(record, timetable, [self._seasons[months] for months in groups])
+        varies = record.survey.varies
+        free = np.flatnonzero(varies.any((1, 2)) & ~np.array(self._is_mapped))
+        peaks = Peaks(record.summaries, free, varies) if self._periodic and not record.cycle else None
+        return Samples(record, timetable, [self._seasons[months] for months in groups], peaks)
 
     def shown(self, occasion: Occasion) -> np.ndarray:
         """The fields of the record that the generators of an occasion are shown."""
@@ -269,4 +274,6 @@ class RecordSampler:
             sentences.append(
                 "Values and area means beyond the context's are drawn in, by the scale of its tails."
             )
+        if self._periodic and len(mapped) < len(record.channels):
+            sentences.append("A field whose peak lies beyond the context's tails is scaled down.")
         return " ".join(sentences)
