@@ -29,7 +29,7 @@ from fieldgen.models.readout.reading import ContextReading, Fits, fields_that_fi
 STEPS = 12
 FEEDBACK, _MOST_FEEDBACK = 4.8, 0.35
 """κ is the first over the number of steps, and at most the second, beyond which a step overshoots."""
-_PILOT_VALUES, _FEWEST_IN_PILOT, _MOST_IN_PILOT = 2**16, 8, 32
+_PILOT_VALUES, _FEWEST_IN_PILOT, _MOST_IN_PILOT = 2**18, 8, 32
 _CONTEXT_RIDGE = 30.0
 """A gap that is measured on this many of the context's values is half believed."""
 _PILOT_RIDGE = 4.0
