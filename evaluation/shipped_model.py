@@ -247,7 +247,8 @@ def main():
         "The pilot holds some [correlations](../../docs/readout.md#4-the-pilot) that bear on flux and "
         "texture. It has no part in the denoising loss, which is taken on held-out fields from two contexts, "
         "and is 1 for the context's Gaussian. Nor does it know of the classifier, a small convolutional "
-        "network that is shown crops of 16×16. At 50% that cannot tell samples from true fields.",
+        "network that is shown crops of 16×16. At 50% that cannot tell samples from true fields. It is weak: "
+        "where it cannot tell IAAFT's either, its figure is no evidence.",
         unmatched,
         "## Ablations",
         "Texture error at 32×32, from the first two contexts of each kind. Parts are taken away in sampling "

@@ -166,7 +166,7 @@ class FittedContext:
             self._samplers[is_dated] = (
                 whole.refitted(record, reader)
                 if whole
-                else RecordSampler(record, reader, self.most, periodic)
+                else RecordSampler(record, reader, self.most, periodic, not self._context.is_learned)
             )
         return self._samplers[is_dated]
 

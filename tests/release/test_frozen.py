@@ -14,7 +14,6 @@ import numpy as np
 import pytest
 import torch
 from safetensors.numpy import save_file
-from scipy.stats import zscore
 
 import fieldgen
 from fieldgen.datasets import open_family
@@ -112,12 +111,9 @@ def test_frozen_runs_sample_the_same_fields(frozen, tmp_path):
     assert {"whitened", "whitened-regional", "icl"} <= set(frozen["runs"])
     for name, run in frozen["runs"].items():
         thaw_run(run, tmp_path / name)
-        generator = fieldgen.load(tmp_path / name, device="cpu")
+        generator, scale = fieldgen.load(tmp_path / name, device="cpu"), np.abs(run["samples"]).max()
         samples = generator.sample(pattern("context", SHAPE), 1, sampler="multistep", steps=3)
-        # A field whose peak passes the context's is now scaled down as a whole.
-        found, stored = samples.values[0, 2], np.array(run["samples"])
-        assert 0.8 < found.std() / stored.std() < 1.002, name
-        np.testing.assert_allclose(zscore(found), zscore(stored), atol=4e-3, err_msg=name)
+        np.testing.assert_allclose(samples.values[0, 2], run["samples"], atol=2e-3 * scale, err_msg=name)
 
 
 def test_a_family_of_format_2_opens(frozen_2, tmp_path):

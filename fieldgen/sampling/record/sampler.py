@@ -144,13 +144,20 @@ class RecordSampler:
     A long record gets a generator for each season, because storms and the links between variables change
     with it. Values are calibrated month by month, or else by season, if each has enough fields.
     The generators are shown `most` fields in all. Each is made when it is first needed, and then kept.
-    On a `periodic` grid only mapped channels have their tails drawn in cell by cell. Others are scaled.
+    On a `periodic` grid only mapped channels have their tails drawn in cell by cell. Others are
+    `scaled` whole, unless the generator has learned these very fields.
     """
 
     def __init__(
-        self, record: Record, make: Callable[[np.ndarray], Drawer], most: int, periodic: bool = False
+        self,
+        record: Record,
+        make: Callable[[np.ndarray], Drawer],
+        most: int,
+        periodic: bool = False,
+        scaled: bool = True,
     ) -> None:
         self.record, self._make, self._most, self._periodic = record, make, most, periodic
+        self._scaled = scaled and periodic and not record.cycle
         self._months = record.dates.month if record.dates else np.zeros(len(record.survey.fields), int)
         self._seasons: dict[Months, _Season] = {}
         self._is_mapped = [(each.is_amount or each.is_piled) and not each.period for each in record.channels]
@@ -165,7 +172,7 @@ class RecordSampler:
 
     def refitted(self, record: Record, make: Callable[[np.ndarray], Drawer]) -> Self:
         """The same division of the year and the same channels mapped, for some other fields."""
-        other = type(self)(record, make, self._most, self._periodic)
+        other = type(self)(record, make, self._most, self._periodic, self._scaled)
         other._allows_seasons, other._parts, other._is_mapped = (
             self._allows_seasons,
             self._parts,
@@ -193,7 +200,7 @@ class RecordSampler:
                 self._seasons[months] = self._season(months, chosen)
         varies = record.survey.varies
         free = np.flatnonzero(varies.any((1, 2)) & ~np.array(self._is_mapped))
-        peaks = Peaks(record.summaries, free, varies) if self._periodic and not record.cycle else None
+        peaks = Peaks(record.summaries, free, varies) if self._scaled else None
         return Samples(record, timetable, [self._seasons[months] for months in groups], peaks)
 
     def shown(self, occasion: Occasion) -> np.ndarray:
@@ -274,6 +281,6 @@ class RecordSampler:
             sentences.append(
                 "Values and area means beyond the context's are drawn in, by the scale of its tails."
             )
-        if self._periodic and len(mapped) < len(record.channels):
+        if self._scaled and len(mapped) < len(record.channels):
             sentences.append("A field whose peak lies beyond the context's tails is scaled down.")
         return " ".join(sentences)
