@@ -53,7 +53,7 @@ def part_with(family, tasks: Sequence):
 
 def score_tasks(generator, family, tasks: Sequence, trial: Trial) -> pd.DataFrame:
     """The rows of scores.csv for some unseen tasks: one for each task, channel, generator and score."""
-    table = score_run(generator, part_with(family, tasks), **trial.model_dump())
+    table = score_run(generator, part_with(family, tasks), **trial.model_dump(exclude={"length"}))
     return table[table["scope"] == "task"]
 
 

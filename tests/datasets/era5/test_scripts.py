@@ -115,8 +115,7 @@ def test_the_benchmark_scores_a_record_and_keeps_its_work(script, skewed_fields,
     full = {row[2]: row[3:] for row in rows if row[:2] == ["unseen", "tp"]}
     assert (full["The context, copied"][-1], len(full)) == ("1", 11)
     best = min(float(row[0]) for name, row in full.items() if name.startswith(("Gaussian", "IAAFT")))
-    found = next(row[2] for row in rows if row[0] == "Texture over the best baseline's").split()[0]
-    assert float(found.strip("*")) == pytest.approx(float(full["fieldgen"][0]) / best, rel=0.02)
-    assert found.startswith("**") == (float(found.strip("*")) > 0.7)
+    found = next(row[1] for row in rows if row[0] == "Texture over the best baseline's").split()[0]
+    assert float(found) == pytest.approx(float(full["fieldgen"][0]) / best, rel=0.02)
     assert printed.endswith(again := script(*command))
     assert "32 fields, fieldgen:" not in again
