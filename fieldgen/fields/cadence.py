@@ -14,6 +14,8 @@ from fieldgen.fields.canonical import has_dates
 FEWEST_PAIRS = 8
 _JITTER = 0.05
 """The share of a step by which a time stamp may be off."""
+_FEWEST_FIXED_STEPS = 4
+"""No more than two months, or three years, in a row are equally long."""
 
 
 @dataclass(frozen=True)
@@ -107,10 +109,13 @@ def trajectories(fields: xr.DataArray) -> np.ndarray:
 
 
 def _is_monthly(fields: xr.DataArray) -> bool:
-    """Whether no two dates fall in one month."""
+    """Whether no two dates fall in one month, and they are not a fixed step, such as 30 days, apart."""
     if not has_dates(fields):
         return False
     time = fields["time"]
+    steps = pd.to_timedelta(np.diff(np.unique(time))).total_seconds().to_numpy()
+    if len(steps) >= _FEWEST_FIXED_STEPS and not (steps % steps.min()).any():
+        return False
     return len(np.unique(12 * time.dt.year + time.dt.month)) == len(np.unique(time))
 
 

@@ -76,6 +76,11 @@ def _starts(allowed: np.ndarray, length: int) -> list[int]:
     return starts
 
 
+def _timed_as(truth: xr.DataArray, forecast: xr.DataArray) -> xr.DataArray:
+    """A monthly record may stamp each month on another day than its forecast does."""
+    return forecast.assign_coords(time=truth["time"].values) if has_dates(truth) else forecast
+
+
 def forecast_rows(
     generators: Mapping[str, Callable[..., Any]],
     reference: xr.DataArray,
@@ -93,7 +98,9 @@ def forecast_rows(
     cases = [truths[at : at + places.shape[1]] for at in range(0, len(truths), places.shape[1])]
     forecasts = {
         name: [
-            sample(n=_MEMBERS, seed=seed + 1 + at, length=leads, start=case[:-leads])
+            _timed_as(
+                case[-leads:], sample(n=_MEMBERS, seed=seed + 1 + at, length=leads, start=case[:-leads])
+            )
             for at, case in enumerate(cases)
         ]
         for name, sample in generators.items()
