@@ -1,7 +1,7 @@
 """Hold whole sequences out of a record, and score forecasts that start from held-out fields."""
 
 from collections.abc import Callable, Mapping
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
@@ -16,7 +16,9 @@ from fieldgen.fields import has_dates
 from fieldgen.fields.cadence import Cadence
 from fieldgen.fields.subsets import spread_out
 from fieldgen.reporting._table import AHEAD
-from fieldgen.sampling.record.dates import Occasion
+
+if TYPE_CHECKING:  # Sampling needs torch, and scoring must not.
+    from fieldgen.sampling.record.dates import Occasion
 
 _SHORTEST, _LONGEST = 12, 365
 _FEWEST_SEQUENCES = 4
@@ -26,7 +28,7 @@ _CASES, _MEMBERS, _PAST, _LEADS = 12, 4, 10, 5
 
 
 def held_out_sequences(
-    fields: xr.DataArray, length: int, occasion: Occasion
+    fields: xr.DataArray, length: int, occasion: "Occasion"
 ) -> tuple[np.ndarray, np.ndarray]:
     """The places (sequence, time) of every third stretch that begins when samples do, and those of the pool.
 
@@ -49,7 +51,7 @@ def held_out_sequences(
     )
 
 
-def _days_from_first(fields: xr.DataArray, occasion: Occasion) -> np.ndarray:
+def _days_from_first(fields: xr.DataArray, occasion: "Occasion") -> np.ndarray:
     """How many days of the year lie between each field and the first of the record, or of the season.
 
     It is infinite out of season, and at another hour than the first's.
