@@ -1,10 +1,10 @@
 """Generate fields for an unseen regime from a few snapshots, and score them."""
 
 import os
-from importlib import import_module
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from fieldgen.core.errors import FieldgenError
+from fieldgen.core.lazy import on_first_use
 
 if TYPE_CHECKING:
     from fieldgen.core.workers import cluster
@@ -17,9 +17,4 @@ __all__ = ["FieldgenError", "cluster", "load"]
 # wait for. On a machine that has other work, that makes them many times slower.
 os.environ.setdefault("OMP_WAIT_POLICY", "PASSIVE")
 
-
-def __getattr__(name: str) -> Any:
-    """Import torch only when a run is loaded."""
-    if module := {"load": "fieldgen.sampling", "cluster": "fieldgen.core.workers"}.get(name):
-        return getattr(import_module(module), name)
-    raise AttributeError(f"module 'fieldgen' has no attribute {name!r}")
+__getattr__ = on_first_use(__name__, {".sampling": ["load"], ".core.workers": ["cluster"]})

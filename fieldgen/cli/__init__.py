@@ -1,6 +1,8 @@
 """The command line. Each command has a module that imports its heavy parts only when it runs."""
 
+import atexit
 import errno
+import gc
 import re
 import sys
 import warnings
@@ -31,6 +33,7 @@ from fieldgen.core.text import printable
 _SOURCES: dict[str, Callable[..., None]] = {
     one.__name__: one for one in (era5, files, mixture, quickdraw, food101)
 }
+_OBJECTS_BETWEEN_COLLECTIONS = 100_000
 _NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 _NO_MEMORY = "can't allocate memory|not enough memory|out of memory|bad_alloc"
 
@@ -80,6 +83,11 @@ def _tell(message: str) -> None:
 
 def main(arguments: Sequence[str] | None = None) -> int:
     """Run a command and return its exit status. A fault that the user can mend prints no traceback."""
+    if arguments is None:
+        # The libraries make millions of objects that live to the end. To search them for garbage as they are
+        # imported, and again at exit, takes a quarter of a short command.
+        gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
+        atexit.register(gc.freeze)
     try:
         with warnings.catch_warnings():
             warnings.showwarning = lambda message, *_, **__: _tell(f"Warning: {message}")

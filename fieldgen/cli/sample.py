@@ -102,7 +102,6 @@ def sample(
     from fieldgen.datasets import open_fields
     from fieldgen.io.paths import expand
     from fieldgen.io.writing import check_format
-    from fieldgen.reporting.held_out import HeldOutTest
 
     if out is None and report is None:
         raise FieldgenError("There is nothing to write. Give --out FILE, --report FOLDER, or both.")
@@ -122,6 +121,8 @@ def sample(
     )
     with cluster(workers, scheduler):
         if pages:
+            from fieldgen.reporting.held_out import HeldOutTest
+
             test = HeldOutTest.run(fit, whole, count, seed, season=season, period=period, length=length)
         if output:
             fit.write(output, count, seed, season=season, period=period, length=length, start=past)

@@ -1,17 +1,18 @@
 """Task families, and the readers and builders that make them."""
 
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
-from fieldgen.datasets.sources.era5 import build_era5
-from fieldgen.datasets.sources.files import build_files
-from fieldgen.datasets.sources.images import build_food101, build_quickdraw
-from fieldgen.datasets.sources.mixture import build_mixture
-from fieldgen.datasets.sources.simulated import SYSTEMS, System, build_navier_stokes, build_simulated
+from fieldgen.core.lazy import on_first_use
 from fieldgen.datasets.store.family import Family, Task, open_family, open_task
 from fieldgen.io.opening import open_fields
 
 if TYPE_CHECKING:
     from fieldgen.datasets.episodes.dataset import Episode, Episodes
+    from fieldgen.datasets.sources.era5 import build_era5
+    from fieldgen.datasets.sources.files import build_files
+    from fieldgen.datasets.sources.images import build_food101, build_quickdraw
+    from fieldgen.datasets.sources.mixture import build_mixture
+    from fieldgen.datasets.sources.simulated import SYSTEMS, System, build_navier_stokes, build_simulated
 
 __all__ = [
     "SYSTEMS",
@@ -31,12 +32,14 @@ __all__ = [
     "open_fields",
     "open_task",
 ]
-
-
-def __getattr__(name: str) -> Any:
-    """Import torch only when episodes are asked for."""
-    if name in ("Episode", "Episodes"):
-        from fieldgen.datasets.episodes import dataset
-
-        return getattr(dataset, name)
-    raise AttributeError(f"module 'fieldgen.datasets' has no attribute {name!r}")
+__getattr__ = on_first_use(
+    __name__,
+    {
+        ".episodes.dataset": ["Episode", "Episodes"],
+        ".sources.era5": ["build_era5"],
+        ".sources.files": ["build_files"],
+        ".sources.images": ["build_food101", "build_quickdraw"],
+        ".sources.mixture": ["build_mixture"],
+        ".sources.simulated": ["SYSTEMS", "System", "build_navier_stokes", "build_simulated"],
+    },
+)

@@ -4,8 +4,9 @@ Whatever is judged becomes a `Judgement`: arrays by `judge`, reconstructions by 
 record by `held_out`, and runs on a family by `evaluate`.
 """
 
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
+from fieldgen.core.lazy import on_first_use
 from fieldgen.reporting._ensembles import judge_ensembles
 from fieldgen.reporting._evaluate import evaluate, score_run
 from fieldgen.reporting._judgement import Judgement
@@ -16,12 +17,4 @@ if TYPE_CHECKING:
     from fieldgen.reporting.fid import load_classifier
 
 __all__ = ["Judgement", "evaluate", "judge", "judge_ensembles", "load_classifier", "score_run", "summary"]
-
-
-def __getattr__(name: str) -> Any:
-    """Import the classifier on first use, because it loads torch."""
-    if name == "load_classifier":
-        from fieldgen.reporting.fid import load_classifier
-
-        return load_classifier
-    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+__getattr__ = on_first_use(__name__, {".fid": ["load_classifier"]})

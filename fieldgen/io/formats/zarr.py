@@ -2,12 +2,11 @@
 
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 from urllib.parse import unquote
 
 import numpy as np
 import xarray as xr
-import zarr
 
 from fieldgen.core.errors import FieldgenError
 from fieldgen.io.codecs import refuse_pickled_arrays
@@ -17,6 +16,9 @@ from fieldgen.io.formats._companions import single_values, variables_with_parame
 from fieldgen.io.formats.lazy import Key, decoded, guarded, on_disk
 from fieldgen.io.formats.unnamed import plain_order
 from fieldgen.io.stored_tasks import DAMAGED, FORMAT, MANIFEST, check_whole, is_task, refuse_newer
+
+if TYPE_CHECKING:
+    import zarr
 
 _OPTIONS: dict[str, Any] = {"engine": "zarr", "cache": False, "consolidated": False, "decode_cf": False}
 
@@ -50,6 +52,8 @@ def _task(path: Path) -> list[xr.DataArray]:
 
 
 def _store(path: Path) -> list[xr.DataArray]:
+    import zarr
+
     root = zarr.open(path.resolve(), mode="r", use_consolidated=False)
     if isinstance(root, zarr.Array):
         if _names_its_axes(root):
@@ -75,7 +79,7 @@ def _store(path: Path) -> list[xr.DataArray]:
     return variables_of_groups(path, named, default_fills=False) + unnamed
 
 
-def _groups(root: zarr.Group) -> list[zarr.Group]:
+def _groups(root: "zarr.Group") -> list["zarr.Group"]:
     return [
         root,
         *(
@@ -86,17 +90,17 @@ def _groups(root: zarr.Group) -> list[zarr.Group]:
     ]
 
 
-def _names_its_axes(array: zarr.Array) -> bool:
+def _names_its_axes(array: "zarr.Array") -> bool:
     """xarray and NetCDF do, and the zarr library alone does not."""
     named = {"_ARRAY_DIMENSIONS", "_nczarr_array"} & set(array.attrs)
     return bool(named or not array.ndim or getattr(array.metadata, "dimension_names", None))
 
 
-def _unnamed(path: Path, stored: zarr.Array) -> xr.DataArray:
+def _unnamed(path: Path, stored: "zarr.Array") -> xr.DataArray:
     array = on_disk(path, partial(_take, stored), stored.path or "fields", stored.shape, stored.dtype)
     array.encoding["convention"] = plain_order(stored.shape)
     return decoded(path, array.assign_attrs(stored.attrs))
 
 
-def _take(stored: zarr.Array, _: Path, key: Key) -> np.ndarray:
+def _take(stored: "zarr.Array", _: Path, key: Key) -> np.ndarray:
     return np.asarray(stored[key])

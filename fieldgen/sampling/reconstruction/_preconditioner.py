@@ -5,9 +5,9 @@ is nearly white. They are fitted to random draws, so they serve any covariance, 
 """
 
 import numpy as np
+import scipy
 import torch
 from scipy import sparse
-from scipy.spatial import KDTree
 
 from fieldgen.sampling.reconstruction._observations import Rows
 
@@ -38,7 +38,7 @@ def earlier_neighbours(rows: Rows, shape: tuple[int, ...], wraps: tuple[bool, bo
     start = 0
     while start < count:
         stop = min(count, max(3 * start // 2, 2 * wanted))
-        near = KDTree(places[:stop], boxsize=box).query(places[start:stop], 2 * wanted)[1]
+        near = scipy.spatial.KDTree(places[:stop], boxsize=box).query(places[start:stop], 2 * wanted)[1]
         later = near >= np.arange(start, stop)[:, None]
         nearest = np.argsort(later, axis=1, kind="stable")[:, :wanted]
         near, later = (np.take_along_axis(one, nearest, 1) for one in (near, later))

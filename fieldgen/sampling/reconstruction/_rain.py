@@ -1,7 +1,7 @@
 """Give drawn rain the context's own dry share, and keep kriged rain's tail from outgrowing the context's."""
 
 import numpy as np
-from scipy.interpolate import make_interp_spline
+import scipy
 
 from fieldgen.sampling.reconstruction._observations import Rows
 
@@ -31,7 +31,9 @@ class RainMap:
             knots = np.stack([ours, np.minimum(ours, theirs)])
             knots += 1e-6 * knots.max() * np.arange(1, _KNOTS + 1)  # Ties would leave it with no inverse.
             knots = np.column_stack([[0, 0], knots, 2 * knots[:, -1] - knots[:, _KNOTS // 2]])
-        self._forward, self._back = (make_interp_spline(*pair, k=1) for pair in (knots, knots[::-1]))
+        self._forward, self._back = (
+            scipy.interpolate.make_interp_spline(*pair, k=1) for pair in (knots, knots[::-1])
+        )
 
     def _root(self, values: np.ndarray) -> np.ndarray:
         return np.cbrt(values.astype(float) - self._least)

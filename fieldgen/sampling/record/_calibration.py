@@ -9,7 +9,6 @@ from collections.abc import Callable
 from functools import partial
 
 import numpy as np
-from scipy.stats import rankdata
 
 from fieldgen.fields import Channel
 
@@ -125,7 +124,9 @@ class Calibration:
             self._maps.append(partial(_scaled, QuantileMap(pilot.mean(1), means, levels, 2), channel))
             # The last map sees the record's very means, and so not the luck of the pilot's wettest fields.
             ideal = _scaled(
-                lambda drawn: np.quantile(means, (rankdata(drawn) - 0.5) / len(drawn)), channel, pilot
+                lambda drawn: np.quantile(means, (drawn.argsort().argsort() + 0.5) / len(drawn)),
+                channel,
+                pilot,
             )
             self._maps.append(partial(_where_wet, of_values(ideal), channel))
 

@@ -10,7 +10,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
-from scipy.stats import circmean, skew
+import scipy
 
 from fieldgen.fields import Channel, describe_channel
 from fieldgen.sampling.record.bounds import Bounds, Dependence
@@ -184,7 +184,7 @@ def _code(at: int, bounds: Bounds, survey: Survey, combine: bool) -> _Plain:
     channel, dependence = bounds.channels[at], bounds.dependences.get(at)
     values = survey.noted(at, survey.varies[at]).astype(float)
     if period := channel.period:
-        return _Direction(at, period) if combine else _Turn(at, period, circmean(values, period))
+        return _Direction(at, period) if combine else _Turn(at, period, scipy.stats.circmean(values, period))
     if not combine:
         return _Plain(at)
     if dependence and dependence.is_exact:
@@ -197,7 +197,9 @@ def _code(at: int, bounds: Bounds, survey: Survey, combine: bool) -> _Plain:
     is_positive = (channel.least, channel.greatest) == (0, math.inf) and not channel.is_amount
     if not (is_positive and 0 < least < values.std()):
         return _Plain(at)
-    is_lognormal = abs(skew(np.log(values))) < _LOGNORMAL * skew(values / values.max())
+    is_lognormal = abs(scipy.stats.skew(np.log(values))) < _LOGNORMAL * scipy.stats.skew(
+        values / values.max()
+    )
     return _Logarithm(at, least) if is_lognormal else _Amount(at)
 
 

@@ -9,10 +9,10 @@ from typing import Any
 
 import dask.array
 import numpy as np
+import scipy
 import torch
 import xarray as xr
-import zarr
-from scipy import ndimage, special, stats
+from scipy import ndimage, special
 
 from fieldgen.core.errors import FieldgenError
 from fieldgen.fields import Channel, Description
@@ -116,6 +116,8 @@ def _room_for(fields: xr.DataArray) -> Any:
     dtype = np.result_type(fields.dtype, np.float32)
     if fields.size <= VALUES_AT_ONCE:
         return np.empty(fields.shape, dtype)
+    import zarr
+
     folder, batch = tempfile.mkdtemp(prefix="fieldgen-"), VALUES_AT_ONCE * len(fields) // fields.size
     chunks = (max(1, batch // 16), *fields.shape[1:])
     store = zarr.create_array(folder, shape=fields.shape, chunks=chunks, dtype=dtype, compressors=None)
@@ -161,7 +163,7 @@ def _code(channel: Channel, some: np.ndarray) -> tuple[Map, Map]:
             f"Too few fields show {channel.name} to learn from. Leave out those that lack it."
         )
     if period := channel.period:
-        start = stats.circmean(known, period) - period / 2
+        start = scipy.stats.circmean(known, period) - period / 2
         return lambda one: (one - start) % period / period * 4, lambda one: channel.clip(
             start + one * period / 4
         )
@@ -179,7 +181,7 @@ def _code(channel: Channel, some: np.ndarray) -> tuple[Map, Map]:
         around = total / np.maximum(weight, 1e-9)
         for bound in (channel.least, channel.greatest):
             tied = values == bound
-            low[tied] = high[tied] = low[tied] + (high - low)[tied] * stats.rankdata(around[tied]) / (
+            low[tied] = high[tied] = low[tied] + (high - low)[tied] * scipy.stats.rankdata(around[tied]) / (
                 tied.sum() + 1
             )
         return np.where(seen, special.ndtri(((low + high) / 2).clip(levels[0], levels[-1])), np.nan)

@@ -3,7 +3,8 @@
 from collections.abc import Sequence
 
 import numpy as np
-from scipy import fft, optimize
+import scipy
+from scipy import fft
 
 _MARGIN = 0.25
 """An axis that does not wrap is lengthened by this share, so that what flows in is not what just left."""
@@ -50,4 +51,4 @@ class Waves:
         sides = np.array(self.padded)
         peak = np.unravel_index(fft.irfft2(cross, self.padded).argmax(), self.padded)
         first = (peak + sides // 2) % sides - sides // 2
-        return optimize.minimize(lambda motion: -np.vdot(self.shift(motion), cross).real, first).x
+        return scipy.optimize.minimize(lambda motion: -np.vdot(self.shift(motion), cross).real, first).x
