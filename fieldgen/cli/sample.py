@@ -86,7 +86,7 @@ def sample(
     sampler
         By default the one that suits the model.
     steps
-        Network evaluations a field. By default 12 for the shipped model, and otherwise the sampler's own.
+        Network evaluations a field. By default 8 for the shipped model, and otherwise the sampler's own.
     layers
         Cut a stack of score-denoising layers short after this many.
     loops

@@ -22,6 +22,8 @@ class Path(NamedTuple):
     """The angle at a time. It may differ between latents, and by default it is the time itself."""
     churn: float = 0.0
     """At 0 the path follows the probability flow, and at 1 the reverse diffusion."""
+    first: float = 1.0
+    """The weight of the first velocity. Above 1 it stands in for earlier times that the path leaves out."""
 
     @classmethod
     def even(cls, steps: int) -> "Path":
@@ -38,7 +40,9 @@ def integrate(denoiser: Denoiser, noise: Noise, path: Path) -> Tensor:
     fields, before = noise(), None
     for time, next_time in pairwise(path.times):
         slope = velocity = denoiser(fields, time)
-        if before is not None and not path.churn:
+        if before is None:
+            slope = path.first * velocity
+        elif not path.churn:
             slope = velocity + (velocity - before) / 2
         before, angle, next_angle = velocity, path.angle(time), path.angle(next_time)
         move = (angle - next_angle) * slope

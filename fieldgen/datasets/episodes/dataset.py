@@ -107,12 +107,25 @@ def open_families(given: Families) -> tuple[Family, ...]:
     return families
 
 
+def _shares(families: Sequence[Family], split: str, given: Sequence[float] | None) -> np.ndarray:
+    """The share of the steps for each family that has the split."""
+    if given is not None and len(given) != len(families):
+        raise FieldgenError(
+            f"family_shares has {len(given)} values for {len(families)} families. Give one for each."
+        )
+    shares = [
+        given[number] if given else math.sqrt(len(family.split(split)))
+        for number, family in enumerate(families)
+        if split in family.splits
+    ]
+    return np.divide(shares, np.sum(shares))
+
+
 class Episodes(Dataset[Episode]):
     """The episodes of each of `steps` training steps, from a split of one family or several.
 
     An item is a whole batch, so give a DataLoader `batch_size=None`. Its tasks come from one family, and are
-    alike in grid and channels. A family's share of the steps grows as the root of its number of tasks, so
-    that a small one still counts. Process `rank` of `processes` gets its share of each step's episodes.
+    alike in grid and channels. Process `rank` of `processes` gets its share of each step's episodes.
     `settings` are those of `EpisodeSettings`, such as `seed`, `episodes`, `queries` and `context_sizes`.
 
     `examples` holds fields of each of `tasks`, which is what a model's `prepare` takes.
@@ -138,6 +151,7 @@ class Episodes(Dataset[Episode]):
         self._pools = [list(map(Pool, one.split(split))) for one in self.families if split in one.splits]
         if not self._pools:
             raise unknown("split", split, self.families[0].splits)
+        self._shares = _shares(self.families, split, self.settings.family_shares)
         pools = list(itertools.chain(*self._pools))
         self.tasks, self.examples = [pool.task for pool in pools], Examples(pools)
         self._in_memory = sum(pool.size * pool.field_bytes for pool in pools) <= self._room
@@ -198,8 +212,7 @@ class Episodes(Dataset[Episode]):
 
     def _plan(self, step: int) -> _Step:
         settings = self.settings
-        shares = np.sqrt([len(pools) for pools in self._pools])
-        family = np.random.default_rng([settings.seed, step, 1]).choice(len(shares), p=shares / shares.sum())
+        family = np.random.default_rng([settings.seed, step, 1]).choice(len(self._shares), p=self._shares)
         random = np.random.default_rng([settings.seed, step])
         leader = self._pools[family][self._first_task(family, random)]
         alike, (count, queries) = self._alike[family, leader.shape, leader.periodic], self._sizes(leader)

@@ -2,7 +2,7 @@
 
 from typing import Annotated
 
-from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveInt
+from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt
 
 from fieldgen.core.settings import Settings
 
@@ -21,6 +21,8 @@ class EpisodeSettings(Settings):
     """Each step draws one of these."""
     usual_values: PositiveInt | None = None
     """If given, `episodes` and `queries` hold for fields of this many values. Larger ones come in fewer."""
+    family_shares: tuple[PositiveFloat, ...] | None = None
+    """Each family's share of the steps. By default it grows as the root of its number of tasks."""
     one_noise_level: bool = False
     """Whether the queries of an episode share their noise level."""
     augment: bool = True

@@ -50,6 +50,8 @@ class Backbone(nn.Module):
     """Its `forward` leads from what is `Seen` and its `Memory` to an `Offer`."""
 
     scales_attended = 0
+    takes_upright = False
+    """Whether it is always shown a channel the same way up."""
 
     def remember(self, statistics: ContextStatistics, patches: int) -> Memory:
         """Keep up to this many of the context's patches at each scale."""

@@ -1,4 +1,4 @@
-"""Features for the pilot's nudge alone: ties between scales, and the size of a field as a whole.
+"""Features for the pilot's nudge alone: ties between scales.
 
 Fine structure tends to lie where coarse structure is strong, and to line up with it. A feature's product with
 the latent measures one such tie, and adding the feature to the latent strengthens that tie.
@@ -39,22 +39,6 @@ def couplings(noisy: Tensor, angle: Tensor, frame: FittedFrame) -> Tensor:
             sums[:, :, :, distance, 0].addcmul_(strength, value)
             sums[:, :, :, distance, 1].addcmul_(along, straight).addcmul_(across, diagonal)
     return basis.to_modes(sums.flatten(3, 4)) * frame.live[:, :, :, None]
-
-
-@torch.no_grad()
-def sizes(noisy: Tensor, angle: Tensor, frame: FittedFrame) -> Tensor:
-    """Features whose product with the latent z measures how much the fields differ in size.
-
-    Each is z · 2 tanh log p, where p is a field's mean z²: in the band, over all modes, and weighted by what
-    each mode gives to the field. No convolution sees these, so without them some samples come out too strong.
-    """
-    power, bands, live = noisy.square(), frame.scales.bands, frame.live
-    weights = live, (frame.amplitude * angle.cos()).square()
-    means = [
-        (power * one).sum(-1, keepdim=True) / one.sum(-1, keepdim=True).clamp_min(1e-30) for one in weights
-    ]
-    excess = [2 * (one + 1e-9).log().tanh() for one in (bands.mean(power, live), *means)]
-    return torch.stack([noisy * one for one in (bands.spread(excess[0]), *excess[1:])], 3)
 
 
 def _value_and_curvature(modes: Tensor, wavenumber: Tensor, basis: Basis) -> tuple[Tensor, Tensor, Tensor]:

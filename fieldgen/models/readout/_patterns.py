@@ -9,6 +9,9 @@ next stage, or the network, sees it. Modes have axes (episode, field, channel, m
 """
 
 import math
+from collections.abc import Iterable, Iterator
+from functools import cached_property
+from itertools import islice, pairwise
 from typing import NamedTuple
 
 import torch
@@ -25,6 +28,8 @@ _MOST_TILES = 4096
 """Each costs a few small eigenproblems, so large grids go without the smallest tiles."""
 _PROBE_VALUES, _MOST_PROBES = 2**16, 32
 _FOLDS, _ENOUGH_HELD_OUT, _FEWEST_FIELDS = 8, 32, 4
+_LEAST_GAIN = 6.0
+"""Twice the log likelihood that a held-out field must gain. Fields with no pattern gain up to about half."""
 _REMAINDERS = (1, 0.98, 0.95, 0.9, 0.8, 0.7, 0.6, 0.5, 0.4, 0.3, 0.2, 0.15, 0.1, 0.05, 0.02)
 
 
@@ -107,25 +112,35 @@ class Patterns:
         counts = [[max(1, round(length / side)) for length in scales.basis.shape] for side in _TILE_SIDES]
         tilings = [_Tiles(scales.basis, live, *each) for each in counts if 1 < math.prod(each) <= _MOST_TILES]
         white, size = _with_unit_power(white, live, scales)
-        whole, stages = _Whole(white.shape[2]), []
-        self.exist = found = _likeliest_remainder(whole.cut(white), live.sum((2, 3)))[..., None, None] < 1
+        whole, found_in = _Whole(white.shape[2]), []
+        self.exist = found = _has_patterns(white, live, scales.basis)
         self._size = size.where(found, 1)
         divisions: list[_Tiles | _Whole] = [whole, *tilings]
         for tiles in divisions if found.any() else ():
             vectors = tiles.cut(white)
             if isinstance(tiles, _Tiles):
-                remainder = _likeliest_remainder(vectors, tiles.dimensions())[..., None, None].where(found, 1)
+                fits = list(_fits(vectors))
+                remainder = _likeliest(vectors, fits, tiles.dimensions())[0][..., None, None].where(found, 1)
+                fits = [
+                    (fold, one._replace(variances=one.variances * (1 / remainder - 1))) for fold, one in fits
+                ]
             else:
                 remainder = tiles.cut(_remainder_by_band(white, live, scales)).where(found, 1)
+                fits = list(_fits(vectors * (1 / remainder - 1).sqrt()))
             if (remainder < 1).any():
-                weighted, vectors = vectors * (1 / remainder - 1).sqrt(), vectors / remainder.sqrt()
-                left = [
-                    _components(_without(weighted, fold)).power(vectors[..., fold, :], -0.5)
-                    for fold in _folds(white.shape[1])
-                ]
+                left = [one.power(vectors[..., fold, :] / remainder.sqrt(), -0.5) for fold, one in fits]
                 white, size = _with_unit_power(tiles.join(torch.cat(left, -2)), live, scales)
-                stages.append(_Stage(tiles, remainder.sqrt(), _components(weighted), size))
-        self._stages, self.held_out = _counted_once(stages, live), white
+                found_in.append((tiles, vectors, remainder, size))
+        self._live, self._found_in, self.held_out = live, found_in, white
+
+    @cached_property
+    def _stages(self) -> list[_Stage]:
+        """Training needs only `held_out`, and never asks for these."""
+        stages = [
+            _Stage(tiles, remainder.sqrt(), _components(vectors * (1 / remainder - 1).sqrt()), size)
+            for tiles, vectors, remainder, size in self._found_in
+        ]
+        return _counted_once(stages, self._live)
 
     def apply(self, modes: Tensor) -> Tensor:
         """Multiply by a square root of the covariance."""
@@ -138,6 +153,28 @@ class Patterns:
         for stage in self._stages:
             modes = stage.undo(modes)
         return modes
+
+
+def _has_patterns(white: Tensor, live: Tensor, basis: Basis) -> Tensor:
+    """Whether the other fields' covariance predicts each field better than the spectrum alone does.
+
+    It also does so for stripes that merely share their waves. So on a periodic grid it must gain far more
+    than it does when each field is shifted, which unties any pattern from its place.
+    """
+
+    def gain(modes: Tensor) -> Tensor:
+        vectors = modes.flatten(2)[:, None]
+        return _likeliest(vectors, _fits(vectors), live.sum((2, 3)))[1][..., None, None]
+
+    if white.shape[1] < _FEWEST_FIELDS:
+        return torch.zeros_like(live[:, :, :1, :1], dtype=torch.bool)
+    own = gain(white) - _LEAST_GAIN * min(white.shape[1], _ENOUGH_HELD_OUT)
+    if not all(basis.wraps) or not (own > 0).any():
+        return own > 0
+    shifts = torch.randint(max(basis.shape), (white.shape[1], 2), generator=torch.Generator().manual_seed(0))
+    pairs = zip(basis.to_cells(white).unbind(1), shifts.tolist(), strict=True)
+    shifted = basis.to_modes(torch.stack([field.roll(shift, (2, 3)) for field, shift in pairs], 1))
+    return own > 2 * gain(shifted)
 
 
 def _counted_once(stages: list[_Stage], live: Tensor) -> list[_Stage]:
@@ -167,35 +204,39 @@ def _with_unit_power(modes: Tensor, live: Tensor, scales: Scales) -> tuple[Tenso
 
 def _remainder_by_band(white: Tensor, live: Tensor, scales: Scales) -> Tensor:
     """Each band of each channel has its own, which is given for each mode."""
-    bands = zip(scales.split(white), scales.bands.sum(live)[:, 0].unbind(-1), strict=True)
-    found = [_likeliest_remainder(band.transpose(1, 2), dimensions) for band, dimensions in bands]
+    bands = zip(scales.split(white.transpose(1, 2)), scales.bands.sum(live)[:, 0].unbind(-1), strict=True)
+    found = [_likeliest(band, _fits(band), dimensions)[0] for band, dimensions in bands]
     return scales.bands.spread(torch.stack(found, -1)[:, None])
 
 
-def _folds(count: int) -> list[slice]:
-    """Neighbours share a fold, since they may be correlated."""
-    folds = min(count, _FOLDS)
-    return [slice(math.ceil(at * count / folds), math.ceil((at + 1) * count / folds)) for at in range(folds)]
-
-
-def _without(vectors: Tensor, fold: slice) -> Tensor:
-    return torch.cat([vectors[..., : fold.start, :], vectors[..., fold.stop :, :]], -2)
-
-
-def _likeliest_remainder(vectors: Tensor, dimensions: Tensor) -> Tensor:
-    """The ρ for which ρ I + (1 − ρ) Ĉ best predicts held-out vectors, of those in (..., vector, value)."""
+def _fits(vectors: Tensor) -> Iterator[tuple[slice, _Components]]:
+    """Each fold of (..., vector, value), with the components of the others. Neighbours, which may be
+    correlated, share a fold."""
     count = vectors.shape[-2]
-    if count < _FEWEST_FIELDS:
-        return torch.ones_like(dimensions)
+    folds = min(count, _FOLDS)
+    for start, stop in pairwise(math.ceil(at * count / folds) for at in range(folds + 1)):
+        yield (
+            slice(start, stop),
+            _components(torch.cat([vectors[..., :start, :], vectors[..., stop:, :]], -2)),
+        )
+
+
+def _likeliest(
+    vectors: Tensor, fits: Iterable[tuple[slice, _Components]], dimensions: Tensor
+) -> tuple[Tensor, Tensor]:
+    """The ρ for which ρ I + (1 − ρ) Ĉ best predicts held-out vectors, and its gain in 2 log likelihood."""
     options = torch.tensor(_REMAINDERS, dtype=torch.float64).to(vectors.device).view(-1, *[1] * vectors.ndim)
     cost = options.new_zeros(())
-    for fold in _folds(count)[: math.ceil(_ENOUGH_HELD_OUT * _FOLDS / count)]:
-        (directions, variances), left = _components(_without(vectors, fold)), vectors[..., fold, :]
+    for fold, (directions, variances) in islice(
+        fits, math.ceil(_ENOUGH_HELD_OUT * _FOLDS / vectors.shape[-2])
+    ):
+        left = vectors[..., fold, :]
         along, squares = options + (1 - options) * variances, (left @ directions.mT).square()
         inside = (squares * (1 / along - 1 / options) + (along / options).log()).sum(-1, keepdim=True)
         outside = left.square().sum(-1, keepdim=True) / options + dimensions[..., None, None] * options.log()
         cost = cost + (inside + outside).sum((-2, -1))
-    return options.flatten()[cost.argmin(0)].float()
+    least, best = cost.min(0)
+    return options.flatten()[best].float(), (cost[0] - least).float()
 
 
 def _components(vectors: Tensor) -> _Components:

@@ -28,11 +28,14 @@ class _Level(nn.Module):
         self.down = nn.Linear(4 * finer, width)
         self.others = zeroed(nn.Linear(width, width, bias=False))
         self.first = GatedBlock(width, embedding)
+        self.whole = zeroed(nn.Linear(width, embedding, bias=False))
         self.after = nn.ModuleList(GatedBlock(width, embedding) for _ in range(depth - 1))
 
 
 class AttentiveUNet(Backbone):
     """Level n has cells 2ⁿ⁺¹ wide. From the second on, it attends to patches that are three cells wide."""
+
+    takes_upright = True
 
     def __init__(self, maps: int, widths: Sequence[int], depths: Sequence[int], embedding: int) -> None:
         super().__init__()
@@ -97,6 +100,7 @@ class AttentiveUNet(Backbone):
                     modes = octaves[scale].basis.to_modes(_by_field(match, batch))
                     matches[scale] = _first_modes(modes, octaves[scale].shared, basis.size)
                 skips.append(hidden)
+                embedding = embedding + level.whole(hidden.mean((1, 2)).tanh())
             for number, level in reversed(list(enumerate(levels))):
                 for block in level.after:
                     hidden = block(hidden, embedding, basis.wraps)

@@ -69,6 +69,8 @@ class Denoised(NamedTuple):
     fit: Fit
     guess: Tensor
     """The velocity before the last regression."""
+    rough: Tensor
+    """The first regression's velocity."""
 
 
 class ReadoutDenoiser(nn.Module):
@@ -153,7 +155,9 @@ class ReadoutDenoiser(nn.Module):
             else:
                 prior = self._prior(embeddings, statistics)
                 fitted, weights = regress(features, scales.split(last.velocity), *prior, last.draws)
-            return Denoised(predict(features, weights) * live, features, Fit(gains, fitted), guess)
+            return Denoised(
+                predict(features, weights) * live, features, Fit(gains, fitted), guess, seen.guess
+            )
 
     def _prior(self, embeddings: Tensor, statistics: ContextStatistics) -> tuple[Tensor, Tensor]:
         """The mean and the precision of the last regression's weights, before it has seen a field."""

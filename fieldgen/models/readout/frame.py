@@ -18,6 +18,7 @@ from fieldgen.models.readout._cells import Cells
 from fieldgen.models.readout._patterns import Patterns
 from fieldgen.models.readout._roughness import Roughness
 from fieldgen.models.readout._shrinkage import believed_mean, believed_spread
+from fieldgen.models.readout._sign import upright
 from fieldgen.models.readout.basis import Wraps, full_precision
 from fieldgen.models.readout.scales import scales_of
 
@@ -26,6 +27,7 @@ _ROUND_OFF = 1e-13
 _LEAST_INDEPENDENCE = 1e-4
 _SECTOR_PRIOR = 20
 """A sector's correlations count for as much as its band's once it has this many values a channel."""
+_SIGN_FIELDS = 16
 _PROBE_VALUES, _FEWEST_PROBES, _MOST_PROBES = 2**20, 2, 256
 
 
@@ -39,7 +41,8 @@ class FittedFrame(Frame):
     def sizes(layout: Layout) -> FrameSizes:
         return FrameSizes(layout.channels, layout.channels, 0)
 
-    def __init__(self, context: Tensor, wraps: Wraps) -> None:
+    def __init__(self, context: Tensor, wraps: Wraps, turned: bool = False) -> None:
+        """If `turned`, a channel's latents are negated where that makes their texture `upright`."""
         height, width = context.shape[-2:]
         self.scales = scales = scales_of((height, width), wraps, context.device)
         self.cells = Cells(context)
@@ -57,7 +60,9 @@ class FittedFrame(Frame):
         white = self._link(white, self._unmixing)
         self._roughness = Roughness(white, self.live, scales)
         self._patterns = Patterns(self._roughness.undo(white), self.live, scales)
-        self.examples = self._patterns.held_out
+        held_out = self._patterns.held_out
+        self._sign = upright(self._stationary(held_out[:, :_SIGN_FIELDS]), scales.basis) if turned else 1.0
+        self.examples = held_out * self._sign
         self._even = (self._flat & self._roughness.flat).all(2, keepdim=True) & ~self._patterns.exist
         self._is_even = bool(self._even.all())
 
@@ -126,14 +131,17 @@ class FittedFrame(Frame):
 
     def texture(self, latents: Tensor) -> Tensor:
         """The modes of the field that latent modes stand for, without what is tied to places."""
-        return self.amplitude * self._link(latents * self.live, self._mixing)
+        return self._sign * self._stationary(self._sign * latents)
+
+    def _stationary(self, white: Tensor) -> Tensor:
+        return self.amplitude * self._link(white * self.live, self._mixing)
 
     def encode(self, fields: Tensor) -> Tensor:
         basis = self.scales.basis
         modes = (basis.to_modes(self.cells.standardise(fields)) - self._mean) / self._correction
         anomalies = basis.to_cells(modes) / self._spread
         white = self._link(basis.to_modes(anomalies) * self._gain, self._unmixing)
-        return basis.to_cells(self._patterns.undo(self._roughness.undo(white)))
+        return basis.to_cells(self._sign * self._patterns.undo(self._roughness.undo(white)))
 
     def colour(self, latents: Tensor) -> Tensor:
         """The linear part of `decode`: the standardised anomalies that latents stand for."""
@@ -142,8 +150,8 @@ class FittedFrame(Frame):
         return fields if self._is_even else basis.to_cells(basis.to_modes(fields) * self._correction)
 
     def _placed(self, latents: Tensor) -> Tensor:
-        modes = self._roughness.apply(self._patterns.apply(latents * self.live))
-        return self.scales.basis.to_cells(self.texture(modes)) * self._spread
+        modes = self._roughness.apply(self._patterns.apply(latents * (self._sign * self.live)))
+        return self.scales.basis.to_cells(self._stationary(modes)) * self._spread
 
     @cached_property
     def _correction(self) -> Tensor:

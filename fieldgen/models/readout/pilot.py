@@ -1,8 +1,10 @@
 """The way from noise to fields for one context, worked out once on a pilot and then followed by every sample.
 
-At each step the regressions are fitted to the noised context. A denoiser's errors add up over the steps, so a
-pilot of a few samples goes first and is compared with that noised context. The velocity is then nudged along
-the denoiser's features φ, so that their correlations with the latent z move towards the context's:
+At each step the regressions are fitted to the noised context. A denoiser that knows too little draws too
+little structure, so its velocity is pushed further from the first regression's, which knows still less
+(autoguidance; Karras et al. 2024). Its errors add up over the steps, so a pilot of a few samples goes first
+and is compared with that noised context. The velocity is then nudged along the denoiser's features φ, so that
+their correlations with the latent z move towards the context's:
 
     z gains κ φᵀ (⟨φ φᵀ⟩ + ridge)⁻¹ (⟨φ z⟩ of the context − ⟨φ z⟩ of the pilot)        in each band of scales
 
@@ -20,17 +22,21 @@ import torch
 from torch import Tensor
 
 from fieldgen.diffusion import Noise, Path, integrate
-from fieldgen.models.readout._couplings import couplings, sizes
+from fieldgen.models.readout._couplings import couplings
 from fieldgen.models.readout._regression import predict
 from fieldgen.models.readout.basis import full_precision
 from fieldgen.models.readout.denoiser import Denoised
 from fieldgen.models.readout.reading import ContextReading, Fits, fields_that_fit
 
-STEPS = 12
-FEEDBACK, _MOST_FEEDBACK = 4.8, 0.35
+STEPS = 8
+GUIDANCE = 0.4
+"""On the validation kinds, any value from 0.35 to 0.6 lowered the texture error by about a twentieth."""
+_STEPS_LEFT_OUT, _FIRST_WEIGHT = 1.35, 1.8
+"""Near pure noise the velocity is almost zero. So the path starts this many steps late, with a longer one."""
+FEEDBACK, _MOST_FEEDBACK = 3.6, 0.3
 """κ is the first over the number of steps, and at most the second, beyond which a step overshoots."""
 _PILOT_VALUES, _FEWEST_IN_PILOT, _MOST_IN_PILOT = 2**18, 8, 32
-_CONTEXT_RIDGE = 30.0
+_CONTEXT_RIDGE = 100.0
 """A gap that is measured on this many of the context's values is half believed."""
 _PILOT_RIDGE = 4.0
 """The same for the pilot's values, for each feature. A nudge that fits their chance errors is unstable."""
@@ -58,15 +64,12 @@ class SamplingPlan:
     def __init__(
         self, reading: ContextReading, steps: int = STEPS, churn: float = 0.0, free: bool = True
     ) -> None:
-        """A `free` sample's velocity grows from zero, so its first half step is left out.
-
-        Observations pull from the very start.
-        """
+        """Only a `free` sample may start late. Observations pull from the very start."""
         self.reading, self._random = reading, torch.Generator().manual_seed(0)
         frame = reading.frame
         examples, live = frame.examples, frame.live
-        times = np.arange(steps, -1, -1) * math.pi / 2 / (steps + free / 2)
-        self.path = Path(times.tolist(), partial(_angle, reading), churn)
+        times = np.arange(steps, -1, -1) * math.pi / 2 / (steps + free * _STEPS_LEFT_OUT)
+        self.path = Path(times.tolist(), partial(_angle, reading), churn, _FIRST_WEIGHT if free else 1)
         self._steps: dict[float, _Step] = {}
         wanted = min(max(_PILOT_VALUES // examples.shape[2:].numel(), _FEWEST_IN_PILOT), _MOST_IN_PILOT)
         shape = (len(examples), fields_that_fit(examples, wanted), *examples.shape[2:])
@@ -75,15 +78,13 @@ class SamplingPlan:
             values = torch.randn(shape, generator=self._random).to(live.device) * live
             return values * frame.scales.shells.spread(self._power(values).clamp_min(1e-12).rsqrt())
 
-        integrate(self._record, noise, self.path)
-        # The nudge also cancels the pilot's own chance errors, which weakens the pilot and no other sample.
-        others = integrate(self.denoiser, noise, self.path)
-        true, own = self._size(examples), self._size(others)
+        pilot = integrate(self._record, noise, self.path)
+        true, own = self._size(examples), self._size(pilot)
         freedom, ratio = examples.shape[1] - 1, _scatter(true) / _scatter(own).clamp_min(1e-12)
         ratio = (freedom * ratio + _SIZE_PRIOR) / (freedom + _SIZE_PRIOR) if shape[1] > 2 else ratio * 0 + 1
         self._usual_size, self._excess = own.mean(1, keepdim=True), 1 - ratio.sqrt().clamp_max(1)
-        with full_precision(others):
-            self._gain = frame.gain_for(frame.colour(frame.scales.basis.to_cells(self._resized(others))))
+        with full_precision(pilot):
+            self._gain = frame.gain_for(frame.colour(frame.scales.basis.to_cells(self._resized(pilot))))
 
     def __call__(self, noise: Noise) -> Tensor:
         frame = self.reading.frame
@@ -99,10 +100,10 @@ class SamplingPlan:
         return modes * torch.exp(-self._excess * (self._size(modes) - self._usual_size) / 2)
 
     def denoiser(self, noisy: Tensor, time: float) -> Tensor:
-        """The nudged velocity, at one of the path's times."""
+        """The corrected velocity, at one of the path's times."""
         step, angle = self._steps[time], self.path.angle(time)
         denoised = self.reading.denoise(noisy, angle, *step.fits)
-        return _nudged(denoised.velocity, step, self._features(denoised, noisy, angle))
+        return _corrected(denoised, step, self._features(denoised, noisy, angle))
 
     def _record(self, pilot: Tensor, time: float) -> Tensor:
         """The pilot's denoiser, which works each step out as it comes to it."""
@@ -127,7 +128,7 @@ class SamplingPlan:
         turn, steps = angle - self.path.angle(times[times.index(time) + 1]), len(times) - 1
         reach = turn / (turn.square() + (_LEAST_TURN / steps) ** 2)
         step = self._steps[time] = _Step(fits, min(FEEDBACK / steps, _MOST_FEEDBACK) * nudge, reach)
-        return _nudged(denoised.velocity, step, features)
+        return _corrected(denoised, step, features)
 
     def _features(self, denoised: Denoised, noisy: Tensor, angle: Tensor) -> list[Tensor]:
         """The last regression's, and those that only the nudge uses, each held to a bounded size.
@@ -137,7 +138,7 @@ class SamplingPlan:
         """
         frame = self.reading.frame
         with full_precision(noisy):
-            own = torch.cat([couplings(noisy, angle, frame), sizes(noisy, angle, frame)], 3)
+            own = couplings(noisy, angle, frame)
         bands = [torch.cat(pair, 3) for pair in zip(denoised.features, frame.scales.split(own), strict=True)]
         return [band * (0.5 + 0.5 * band.square().mean(-1, keepdim=True)).rsqrt() for band in bands]
 
@@ -153,9 +154,10 @@ class SamplingPlan:
         return frame.scales.shells.mean(modes.square().mean(1, keepdim=True), frame.live)
 
 
-def _nudged(velocity: Tensor, step: _Step, features: Sequence[Tensor]) -> Tensor:
-    with full_precision(velocity):
-        return velocity - step.reach * predict(features, step.nudge)
+def _corrected(denoised: Denoised, step: _Step, features: Sequence[Tensor]) -> Tensor:
+    with full_precision(step.reach):
+        guided = denoised.velocity + GUIDANCE * (denoised.velocity - denoised.rough)
+        return guided - step.reach * predict(features, step.nudge)
 
 
 def _scatter(values: Tensor) -> Tensor:

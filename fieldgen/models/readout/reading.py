@@ -48,7 +48,7 @@ class ContextReading(Reading):
         The reading has no patches to attend to, until it is asked for a `remembering` one.
         """
         with torch.no_grad(), full_precision(context):
-            frame = FittedFrame(context, wraps)
+            frame = FittedFrame(context, wraps, denoiser.network.takes_upright)
             ranked = _by_size(frame.examples[:, :shown])
             total = ranked.shape[1]
             count = min(total, max(2, fields_that_fit(frame.examples, total)))
@@ -97,7 +97,8 @@ class ContextReading(Reading):
 
     def losses(self, clean: Tensor, noise: Tensor, quantile: Tensor, sources: Tensor | None = None) -> Tensor:
         """The loss of each field, predicted from the others of its episode, which share its noise level."""
-        angle, rate = self.schedule(quantile**0.85 * math.pi / 2)
+        # Little can be learned near either end of the schedule, so times crowd towards its middle.
+        angle, rate = self.schedule(torch.acos(1 - 2 * quantile) / 2)
         examples = self.statistics.examples
         examples = examples[
             :, :: math.ceil(examples.shape[1] / min(_FIELDS_TO_FIT_IN_TRAINING, noise.shape[1]))
