@@ -1,13 +1,14 @@
 """The endless sequence of samples that a model, a context and a seed define."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import ExitStack
 from functools import cached_property
-from itertools import product
 from numbers import Integral
+from typing import Any
 
 import numpy as np
 import torch
+from scipy import special
 from torch import Tensor
 
 from fieldgen.core.devices import Batches, fields_at_once, mixed_precision, send
@@ -18,6 +19,7 @@ from fieldgen.models import ScoreOperator
 from fieldgen.models.readout.frame import FittedFrame
 
 _SAMPLE_STREAM, _PILOT_STREAM = 0, 1
+_Change = Callable[[range, np.ndarray], np.ndarray]
 
 
 class Ensemble:
@@ -40,11 +42,11 @@ class Ensemble:
         self._device, self._shape = context.device, context.shape[2:]
         self._fitted_to = context, (model.layout.periodic, model.layout.periodic)
         self.batch_size = fields_at_once(context)
-        self._pilot_pairs = int(np.clip(2**19 // self._shape[-2:].numel(), 32, 512))
+        self._pilot_size = int(np.clip(2**20 // self._shape[-2:].numel(), 64, 1024))
         if model.serves_any_layout:
             self.batch_size = max(1, self.batch_size // context.shape[2])
-            pairs = min(2**16 // self._shape[-2:].numel(), 2**17 // self._shape.numel())
-            self._pilot_pairs = int(np.clip(pairs, 1, 64))
+            count = min(2**17 // self._shape[-2:].numel(), 2**18 // self._shape.numel())
+            self._pilot_size = int(np.clip(count, 2, 128))
         self._batches, self._progress = Batches(self.batch_size, self._device), progress
         with progress_bar("Fitting the model", None, progress) as advance, ExitStack() as hooks:
             # A model may run a pilot of its own here, whose length only it knows.
@@ -77,29 +79,56 @@ class Ensemble:
             values = self.gaussian.scales.basis.to_modes(values).view(values.shape)
         return np.concatenate(self._batches.map(lambda part: self._fields(values[:, part].clone), len(noise)))
 
-    def pilot(self) -> np.ndarray:
-        """Samples for calibration, in pairs with opposite noise, which steadies their statistics."""
-        pairs = range(self._pilot_pairs)
-        drawn = []
-        with progress_bar("Calibrating the values", 2 * len(pairs), self._progress) as advance:
-            for start, sign in product(pairs[:: self.batch_size], (1, -1)):
-                drawn.append(self._run([_PILOT_STREAM, 0], pairs[start : start + self.batch_size], sign))
+    def pilot(self, fewest: int = 0) -> np.ndarray:
+        """Samples for calibration. Their noise is a Latin hypercube in the directions of the area means.
+
+        A month's rain falls mostly on a few days, so plain samples would tell its total far less well.
+        """
+        count, random = max(self._pilot_size, fewest), np.random.default_rng(_PILOT_STREAM)
+        directions = self._directions_of_means()
+        ranks = np.stack([random.permutation(count) for _ in directions], 1)
+        levels, drawn = special.ndtri((ranks + 0.5) / count).astype(np.float32), []
+
+        def stratified(places: range, values: np.ndarray) -> np.ndarray:
+            change = levels[places] - values.reshape(len(values), -1) @ directions.T
+            return values + (change @ directions).reshape(values.shape)
+
+        with progress_bar("Calibrating the values", count, self._progress) as advance:
+            for start in range(0, count, self.batch_size):
+                drawn.append(
+                    self._run([_PILOT_STREAM, 0], range(count)[start:][: self.batch_size], stratified)
+                )
                 advance(len(drawn[-1]))
         return np.concatenate(drawn)
 
-    def _run(self, key: list[int], indices: Sequence[int], sign: int = 1) -> np.ndarray:
-        return np.concatenate(
-            self._batches.map(lambda part: self._batch(key, indices[part], sign), len(indices))
+    def _directions_of_means(self) -> np.ndarray:
+        """Orthonormal directions of the first noise, (channel, value), that move the channels' area means."""
+        frame, channels = self._reading.frame, self._shape[0]
+        weights = torch.eye(channels, device=self._device)[None, ..., None, None].repeat(
+            1, 1, 1, *self._shape[1:]
         )
+        if isinstance(frame, FittedFrame):
+            weights = frame.scales.basis.to_modes(
+                torch.autograd.functional.vjp(frame.colour, weights, weights)[1]
+            )
+        return torch.linalg.qr(weights[0].flatten(1).T).Q.T.cpu().numpy()
 
-    def _batch(self, key: list[int], indices: Sequence[int], sign: int) -> np.ndarray:
-        generators = [np.random.default_rng([index, *key]) for index in indices]
+    def _run(self, key: list[int], indices: Any, change_first: _Change | None = None) -> np.ndarray:
+        def batch(part: slice) -> np.ndarray:
+            generators, change = (
+                [np.random.default_rng([index, *key]) for index in indices[part]],
+                change_first,
+            )
 
-        def noise() -> Tensor:
-            values = np.stack([one.standard_normal(self._shape, np.float32) for one in generators])
-            return send(torch.from_numpy(sign * values)[None], self._device)
+            def noise() -> Tensor:
+                nonlocal change
+                values = np.stack([one.standard_normal(self._shape, np.float32) for one in generators])
+                values, change = change(indices[part], values) if change else values, None
+                return send(torch.from_numpy(values)[None], self._device)
 
-        return self._fields(noise)
+            return self._fields(noise)
+
+        return np.concatenate(self._batches.map(batch, len(indices)))
 
     @torch.no_grad()
     def _fields(self, noise: Noise) -> np.ndarray:

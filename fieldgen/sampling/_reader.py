@@ -27,8 +27,7 @@ class ModelDrawer(NamedTuple):
     ensemble: Ensemble
     flow: Solenoidal | None
     pilot_size: int
-    """If the ensemble's own pilot is shorter, samples that no user can ask for are added to it."""
-    progress: bool
+    """The fewest samples to calibrate on."""
 
     def draw(self, seed: int, indices: Sequence[int]) -> np.ndarray:
         drawn = self.ensemble.draw(seed, indices)
@@ -48,13 +47,7 @@ class ModelDrawer(NamedTuple):
         return flow.velocity(drawn, seed, numbers)
 
     def pilot(self) -> np.ndarray:
-        parts, size = [self.ensemble.pilot()], self.ensemble.batch_size
-        more = range(MOST_SAMPLES, MOST_SAMPLES + self.pilot_size - len(parts[0]))
-        with progress_bar("Calibrating the tails", len(more), self.progress and bool(more)) as advance:
-            for start in range(0, len(more), size):
-                parts.append(self.ensemble.draw(0, more[start : start + size]))
-                advance(len(parts[-1]))
-        drawn = np.concatenate(parts)
+        drawn = self.ensemble.pilot(self.pilot_size)
         return self.flow.velocity(drawn, 0, range(len(drawn))) if self.flow else drawn
 
 
@@ -74,7 +67,7 @@ class Reader:
         )
         represented = len(self._context.fields) * len(anomalies) // self._context.most
         pilot_size = min(represented, _MOST_IN_PILOT, _PILOT_VALUES // anomalies[0].size)
-        return ModelDrawer(ensemble, self._flow, pilot_size, self._progress)
+        return ModelDrawer(ensemble, self._flow, pilot_size)
 
     def _tensor(self, anomalies: np.ndarray) -> torch.Tensor:
         return torch.from_numpy(self._flow.vorticity(anomalies) if self._flow else anomalies)[None].to(

@@ -129,6 +129,9 @@ class Calibration:
                 pilot,
             )
             self._maps.append(partial(_where_wet, of_values(ideal), channel))
+            # Maps through a few quantiles would miss the total by up to an eighth.
+            drawn = self._maps[2](self._maps[1](pilot)).mean() - channel.least
+            self._maps.append(partial(_times, (means.mean() - channel.least) / (drawn or 1), channel))
 
     def __call__(self, values: np.ndarray, trend: np.ndarray) -> np.ndarray:
         values = values.astype(float)
@@ -163,6 +166,10 @@ def _scaled(change: Callable[[np.ndarray], np.ndarray], channel: Channel, values
     means = amounts.mean(1)
     wanted = np.maximum(change(means + channel.least) - channel.least, 0)
     return channel.least + amounts * (wanted / np.where(means > 0, means, 1))[:, None]
+
+
+def _times(factor: float, channel: Channel, values: np.ndarray) -> np.ndarray:
+    return channel.least + factor * (values - channel.least)
 
 
 def _where_wet(

@@ -40,7 +40,7 @@ class Regression:
         self._middle, self._span, self._months = time.mean(), np.ptp(time), np.unique(dates.month)
         # Weather lasts, so whole years are held out, or else stretches of ten days or more.
         years, ranks = np.unique_inverse(dates.year)[1], np.unique_inverse(time)[1]
-        stretches = max(_FOLDS, int(_STRETCHES_A_YEAR * self._span))
+        self._stretches = stretches = max(_FOLDS, int(_STRETCHES_A_YEAR * self._span))
         by_year = years.max() + 1 >= _FEWEST_YEARS_AS_FOLDS
         self._folds = (
             years if by_year else ranks * min(stretches, ranks.max() + 1) // (ranks.max() + 1)
@@ -69,6 +69,8 @@ class Regression:
 
         The cost is Σ log(held-out squared error) + columns / dates, so a term must gain more than by chance.
         Shared weights can fit only the area mean, so their chance is less by its share of the variance.
+        Where no season comes twice, a spell of weather looks like a season. So there each column of the year
+        also costs one over the number of stretches that are held out.
         """
         anomalies = [one - one.mean(0, dtype=float) for one in channels if one.size and np.ptp(one, 0).any()]
         in_the_mean = max((one.mean(1).var() / one.var() for one in anomalies), default=1)
@@ -81,6 +83,8 @@ class Regression:
             error = self._shared_error if terms.shared else self._held_out_error
             errors = [error(columns, values) for values in anomalies]
             chance = (columns.shape[1] - 1) / len(columns) * (in_the_mean if terms.shared else 1)
+            if self._span < _YEARS_FOR_SEVERAL:
+                chance += (2 * terms.harmonics + terms.months * (len(self._months) - 1)) / self._stretches
             return float(np.log(errors).sum() + chance)
 
         def search(start: Terms) -> Terms:

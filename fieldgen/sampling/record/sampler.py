@@ -142,7 +142,7 @@ class RecordSampler:
     """Draws fields like those of a record, from the generators that `make` fits to sets of its anomalies.
 
     A long record gets a generator for each season, because storms and the links between variables change
-    with it. Values are calibrated month by month, or else by season, if each has enough fields.
+    with it. Where seasons matter, values are calibrated by month, or else by season, given enough fields.
     The generators are shown `most` fields in all. Each is made when it is first needed, and then kept.
     On a `periodic` grid only mapped channels have their tails drawn in cell by cell. Others are
     `scaled` whole, unless the generator has learned these very fields.
@@ -159,7 +159,7 @@ class RecordSampler:
         self.record, self._make, self._most, self._periodic = record, make, most, periodic
         self._scaled = scaled and periodic and not record.cycle
         self._months = record.dates.month if record.dates else np.zeros(len(record.survey.fields), int)
-        self._seasons: dict[Months, _Season] = {}
+        self._seasons: dict[tuple[Months, bool], _Season] = {}
         self._is_mapped = [(each.is_amount or each.is_piled) and not each.period for each in record.channels]
 
         def fewest(parts: np.ndarray) -> int:
@@ -194,26 +194,28 @@ class RecordSampler:
         if record.dates and record.cycle:
             terms = record.cycle.terms
             timetable = Timetable(record.dates, occasion, terms.trend, terms.daily_harmonics > 0)
-        groups = self._groups(occasion)
+        groups, by_parts = self._groups(occasion), self._seasons_matter(occasion)
         for months, chosen in groups.items():
-            if months not in self._seasons:
-                self._seasons[months] = self._season(months, chosen)
+            if (months, by_parts) not in self._seasons:
+                parts = self._parts if by_parts else _WHOLE_YEAR
+                self._seasons[months, by_parts] = self._season(months, chosen, parts)
         varies = record.survey.varies
         free = np.flatnonzero(varies.any((1, 2)) & ~np.array(self._is_mapped))
         peaks = Peaks(record.summaries, free, varies) if self._scaled else None
-        return Samples(record, timetable, [self._seasons[months] for months in groups], peaks)
+        return Samples(record, timetable, [self._seasons[months, by_parts] for months in groups], peaks)
 
     def shown(self, occasion: Occasion) -> np.ndarray:
         """The fields of the record that the generators of an occasion are shown."""
         return np.sort(np.concatenate(list(self._groups(occasion).values())))
 
+    def _seasons_matter(self, occasion: Occasion) -> bool:
+        cycle = self.record.cycle
+        return bool(occasion.months or (cycle and (cycle.terms.harmonics or cycle.terms.months)))
+
     def _groups(self, occasion: Occasion) -> dict[Months, np.ndarray]:
         """The months of each generator that an occasion needs, and the fields that it is shown."""
-        cycle = self.record.cycle
-        seasons_matter = occasion.months or (cycle and (cycle.terms.harmonics or cycle.terms.months))
-        groups = self._divide(
-            self._months, _BY_SEASON if seasons_matter and self._allows_seasons else _WHOLE_YEAR
-        )
+        by_season = self._seasons_matter(occasion) and self._allows_seasons
+        groups = self._divide(self._months, _BY_SEASON if by_season else _WHOLE_YEAR)
         most = max(self._most // len(groups), min(self._most, _FEWEST_SHOWN))
         return {
             months: self.record.choose(most, self._members(months))
@@ -229,12 +231,10 @@ class RecordSampler:
     def _members(self, months: Months) -> np.ndarray:
         return np.flatnonzero(np.isin(self._months, months))
 
-    def _season(self, months: Months, chosen: np.ndarray) -> _Season:
+    def _season(self, months: Months, chosen: np.ndarray, parts: np.ndarray) -> _Season:
         drawer = self._make(self.record.anomalies(chosen))
         pilot = drawer.pilot() if any(self._is_mapped) else None
-        return _Season(
-            months, drawer, [self._part(each, pilot) for each in self._divide(months, self._parts)]
-        )
+        return _Season(months, drawer, [self._part(each, pilot) for each in self._divide(months, parts)])
 
     def _part(self, months: Months, pilot: np.ndarray | None) -> _Part:
         """The pilot takes the dates of the record's own fields, so that a map leaves the trend alone."""

@@ -13,12 +13,12 @@ from fieldgen.sampling._reader import ModelDrawer
 from fieldgen.sampling.record.record import Record
 from fieldgen.sampling.record.sampler import Samples
 from fieldgen.sampling.record.survey import VALUES_AT_ONCE
-from fieldgen.sampling.sequences.step import Step
+from fieldgen.sampling.sequences.step import State, Step
 
 _MOST_VALUES, _FEWEST_FIELDS = 2**23, 16
 """The step is fitted to the record's last fields, up to this many values."""
 _PILOT_VALUES, _FEWEST_IN_PILOT, _MOST_IN_PILOT, _PILOT_RUN = 2**17, 3, 256, 8
-_MOST_SLOWING = 2.0
+_MOST_SLOWING, _MOST_PILOTS, _FAR_APART = 3.0, 3, 1.15
 _MOST_COMPARED, _UNLIKE = 256, 0.3
 """Fields are unlike if their anomalies have a lower correlation than this."""
 _LEAST_LIKENESS = 0.1
@@ -96,23 +96,32 @@ def _calibrated(step: Step, drawer: ModelDrawer) -> Step:
     """Slow the step by as much as the model speeds it up.
 
     A nonlinear function of noise, such as rain that is often nothing, changes faster than the noise does. A
-    pilot compares the changes in the model's fields with those that the step meant.
+    pilot compares the changes in the model's fields with those that the step meant. It falls short where the
+    two are far apart, so then it is run again with the slowed step.
     """
-    anomalies = step.anomalies
-    random, states = np.random.default_rng(_PILOT_SEED), []
-    count = int(np.clip(_PILOT_VALUES // math.prod(anomalies.shape), _FEWEST_IN_PILOT, _MOST_IN_PILOT))
+    count = int(np.clip(_PILOT_VALUES // math.prod(step.anomalies.shape), _FEWEST_IN_PILOT, _MOST_IN_PILOT))
     length = min(_PILOT_RUN, count)
-    for _ in range(count // length):
-        state = step.begin(random)
-        states += [state := step.advance(state, random) for _ in range(length)]
+
+    def states(own: Step) -> list[State]:
+        random, found = np.random.default_rng(_PILOT_SEED), []
+        for _ in range(count // length):
+            state = own.begin(random)
+            found += [state := own.advance(state, random) for _ in range(length)]
+        return found
 
     def change(fields: np.ndarray, lag: int) -> np.ndarray:
         runs, size = fields.reshape(-1, length, *fields.shape[1:]), np.square(fields).mean((0, 2, 3))
         return np.square(runs[:, lag:] - runs[:, :-lag]).mean((0, 1, 3, 4)) / (size + 1e-20) + 1e-20
 
-    meant = step.expected(states)
-    modelled = anomalies.of(drawer.ensemble.from_noise(np.stack(list(map(step.noise, states)))))
+    meant = step.expected(states(step))
     # The mean square change goes as the speed if fields are rough in time, and as its square if smooth.
     power = np.log2(change(meant, 2) / change(meant, 1)).clip(1, 2)
-    factors = (change(modelled, 1) / change(meant, 1)) ** (1 / power)
-    return step.slowed(factors.clip(1, _MOST_SLOWING))
+    slowed, factors = step, np.ones(len(power))
+    for _ in range(_MOST_PILOTS):
+        drawn = drawer.ensemble.from_noise(np.stack(list(map(slowed.noise, states(slowed)))))
+        excess = (change(step.anomalies.of(drawn), 1) / change(meant, 1)) ** (1 / power)
+        factors = (factors * excess).clip(1, _MOST_SLOWING)
+        slowed = step.slowed(factors)
+        if excess.max() < _FAR_APART:
+            break
+    return slowed
