@@ -130,11 +130,13 @@ class SamplingPlan:
         step = self._steps[time] = _Step(fits, min(FEEDBACK / steps, _MOST_FEEDBACK) * nudge, reach)
         return _corrected(denoised, step, features)
 
+    @torch.no_grad()
     def _features(self, denoised: Denoised, noisy: Tensor, angle: Tensor) -> list[Tensor]:
         """The last regression's, and those that only the nudge uses, each held to a bounded size.
 
         Some grow as the square of a field. Unbounded, a nudge along them would feed on itself, and the
-        strongest sample would run away.
+        strongest sample would run away. Their slopes are steep and say nothing of the fields' covariance, so
+        they are kept from reconstruction's gradient.
         """
         frame = self.reading.frame
         with full_precision(noisy):

@@ -36,7 +36,9 @@ class Rehearsal(NamedTuple):
         noise = np.random.default_rng(place).standard_normal(len(rows.values))
         truth = np.where(is_true, field.ravel(), np.nan)
         truth[rows.single_cells] = np.nan
-        return cls(rows._replace(values=rows.observe(field[None])[0] + rows.errors * noise), truth)
+        return cls(
+            rows._replace(values=rows.observe(field[None])[0] + rows.errors * noise, versions=None), truth
+        )
 
 
 def temperature(

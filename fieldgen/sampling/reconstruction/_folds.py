@@ -18,7 +18,7 @@ from fieldgen.sampling.reconstruction._anomalies import Anomalies
 from fieldgen.sampling.reconstruction._calibration import FEWEST_REHEARSALS, Rehearsal, temperature
 from fieldgen.sampling.reconstruction._coherence import Coherence
 from fieldgen.sampling.reconstruction._members import Members
-from fieldgen.sampling.reconstruction._observations import Observations
+from fieldgen.sampling.reconstruction._observations import Observations, Rows
 from fieldgen.sampling.reconstruction._pieces import Piece
 from fieldgen.sampling.reconstruction._target import Target
 from fieldgen.sampling.record.dates import Dates
@@ -76,6 +76,10 @@ class Folds:
         members = {fold: one.at(self.temperatures[kriging]) for fold, one in self._members.items()}
         return partial(_draw, members, self._folds, self._coherence)
 
+    def neighbours(self, cases: dict[int, Rows]) -> dict[int, dict[int, Rows]]:
+        """For each of these cases, those near it in time that can inform it."""
+        return self._coherence.neighbours(cases, self._observations) if self._coherence else {}
+
     def _temperature(self, kriging: bool) -> np.ndarray:
         fold = int(self._folds[0]) if self._is_own else _STRETCHES
         rehearsals = self._rehearsals(fold) if self._calibrate else {}
@@ -122,5 +126,7 @@ def _draw(
     drawn, noises = dict[int, np.ndarray](), coherence.noises(piece) if coherence else {}
     for fold, one in members.items():
         if cases := {case: rows for case, rows in piece.cases.items() if folds[case] == fold}:
-            drawn |= zip(cases, one.starting_from(noises).draw(replace(piece, cases=cases)), strict=True)
+            own, one = replace(piece, cases=cases), one.starting_from(noises)
+            moves = coherence.moves(own, one) if coherence else {}
+            drawn |= zip(cases, one.draw(own, moves), strict=True)
     return np.array([drawn[case] for case in piece.cases])

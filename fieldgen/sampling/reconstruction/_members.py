@@ -1,9 +1,10 @@
 """Draw the members of cases, in batches that may span several cases."""
 
 import copy
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from functools import partial
 from itertools import islice
-from typing import Self
+from typing import NamedTuple, Self
 
 import numpy as np
 import torch
@@ -12,9 +13,10 @@ from torch import Tensor
 from fieldgen.core.devices import Batches
 from fieldgen.core.errors import FieldgenError
 from fieldgen.sampling.reconstruction._anomalies import Anomalies
+from fieldgen.sampling.reconstruction._climatology import Climatology
 from fieldgen.sampling.reconstruction._observations import Rows
 from fieldgen.sampling.reconstruction._pieces import Piece
-from fieldgen.sampling.reconstruction._posterior import Group, Steering, krige
+from fieldgen.sampling.reconstruction._posterior import ROUGH_TOLERANCE, Group, Steering, krige
 from fieldgen.sampling.reconstruction._system import System, in_working_units
 from fieldgen.sampling.record.dates import Dates
 
@@ -23,7 +25,18 @@ _VALUES_A_BATCH = {"cpu": 2**14, "cuda": 2**20}
 _PILOTS = {False: (2**15, 1, 64), True: (2**19, 32, 1024)}
 """For the model and for kriging: how many values the maps of rain are fitted to, from how few and how many
 fields. The model's are costly."""
-_NOISE_STREAM, _PILOT_STREAM, _ERROR_STREAM = 0, 1, 3
+_NOISE_STREAM, _PILOT_STREAM, _ERROR_STREAM, _VERSION_STREAM = 0, 1, 3, 6
+_Wanted = tuple[int, System | None, np.ndarray]
+"""A member's key, its system and its observed values."""
+
+
+class _Seen(NamedTuple):
+    """The members with these keys, and what they observe: as it is, and as anomalies."""
+
+    keys: list[int]
+    climatology: Climatology
+    rows: Rows
+    inner: Rows
 
 
 class Members:
@@ -64,20 +77,20 @@ class Members:
             )
 
     @torch.no_grad()
-    def draw(self, piece: Piece) -> np.ndarray:
-        """Fields in physical units, as (case, member, cell). Several threads may call it at once."""
-        rain, cases = self._anomalies.rain_maps[piece.kriging], {}
-        for case, rows in piece.cases.items():
-            climatology = self._anomalies.climatology(self._dates and self._dates[case : case + 1])
-            rows = climatology.unwrapped(rows)
-            cases[case] = climatology, rows, rain.rows(climatology.observed_anomalies(rows))
-        fields = np.empty((len(cases), len(piece.members), self._prior.size), self._anomalies.dtype)
-        wanted = self._wanted({case: inner for case, (*_, inner) in cases.items()}, piece.members)
-        flat = fields.reshape(-1, self._prior.size)
+    def draw(self, piece: Piece, moves: Mapping[int, Tensor] | None = None) -> np.ndarray:
+        """Fields in physical units, as (case, member, cell). Several threads may call it at once.
+
+        `moves` are added to the first noise of the members with these keys.
+        """
+        seen = [one for case, rows in piece.cases.items() for one in self._seen(case, rows, piece)]
+        fields = np.empty((len(piece.cases), len(piece.members), self._prior.size), self._anomalies.dtype)
+        flat, wanted = fields.reshape(-1, self._prior.size), self._wanted(seen)
         for start in range(0, len(flat), self.batch_size):
             batch = list(islice(wanted, self.batch_size))
-            flat[start : start + len(batch)] = self._in_parts(batch, piece.kriging)
-        for members, (climatology, rows, inner) in zip(fields, cases.values(), strict=True):
+            flat[start : start + len(batch)] = self._in_parts(batch, piece.kriging, moves or {})
+        rain, start = self._anomalies.rain_maps[piece.kriging], 0
+        for keys, climatology, rows, inner in seen:
+            members = flat[start : (start := start + len(keys))]
             # Each member strays from a noisy observation by as many errors as its anomaly does.
             misfit = (inner.observe(members) - inner.values) / np.where(
                 inner.errors > 0, inner.errors, np.inf
@@ -86,29 +99,50 @@ class Members:
             members[:] = self._anomalies.bounds.settle(physical, rows, rows.values + rows.errors * misfit)
         return fields
 
-    def _wanted(
-        self, cases: dict[int, Rows], members: range
-    ) -> Iterator[tuple[int, System | None, np.ndarray]]:
-        """Each member's key, system and observed values. Cases that were observed alike share a system."""
+    @torch.no_grad()
+    def kriged_change(self, case: int, rows: Rows, piece: Piece) -> Tensor:
+        """What any case's observations would change in the first noise of a piece's members."""
+        keys, systems, values = zip(*self._wanted(self._seen(case, rows, piece)), strict=True)
+        noise = self._noise(keys, _NOISE_STREAM, self.seed) * self._temperature.to(self.device)
+        groups = [Group(systems[0], slice(0, len(keys)), np.stack(values))] if systems[0] else []
+        return krige(groups, noise, partial(self._errors, keys), ROUGH_TOLERANCE) - noise
+
+    def _seen(self, case: int, given: Rows, piece: Piece) -> Iterator[_Seen]:
+        """A case's members, all at once unless each takes its own version of the observations."""
+        climatology = self._anomalies.climatology(self._dates and self._dates[case : case + 1])
+        rain, members = self._anomalies.rain_maps[piece.kriging], piece.members
+        first = int(np.random.default_rng([case, _VERSION_STREAM, self.seed]).integers(MOST_MEMBERS))
+        for some in [members] if given.versions is None else [range(one, one + 1) for one in members]:
+            rows = climatology.unwrapped(given.of_member(first + some[0]))
+            keys = [case * MOST_MEMBERS + member for member in some]
+            yield _Seen(keys, climatology, rows, rain.rows(climatology.observed_anomalies(rows)))
+
+    def _wanted(self, seen: Iterable[_Seen]) -> Iterator[_Wanted]:
+        """Members that were observed alike share a system."""
         system = self._last[0]
-        for case, given in cases.items():
+        for keys, *_, given in seen:
             rows = in_working_units(given, self._prior) if len(given.values) else given
             if len(rows.values) and not (system and system.serves(rows)):
                 system = self._last[0] = System(rows, self._prior, self._anomalies.wraps)
-            for member in members:
-                yield case * MOST_MEMBERS + member, system if len(rows.values) else None, rows.values
+            for key in keys:
+                yield key, system if len(rows.values) else None, rows.values
 
-    def _in_parts(self, batch: Sequence[tuple[int, System | None, np.ndarray]], kriging: bool) -> np.ndarray:
-        return np.concatenate(self._batches.map(lambda part: self._batch(batch[part], kriging), len(batch)))
+    def _in_parts(self, batch: Sequence[_Wanted], kriging: bool, moves: Mapping[int, Tensor]) -> np.ndarray:
+        parts = self._batches.map(lambda part: self._batch(batch[part], kriging, moves), len(batch))
+        return np.concatenate(parts)
 
-    def _batch(self, batch: Sequence[tuple[int, System | None, np.ndarray]], kriging: bool) -> np.ndarray:
+    def _batch(self, batch: Sequence[_Wanted], kriging: bool, moves: Mapping[int, Tensor]) -> np.ndarray:
+        def first_noise(places: list[int], temperature: Tensor) -> Tensor:
+            keys = [batch[place][0] for place in places]
+            noise = self._noise(keys, _NOISE_STREAM, self.seed) * temperature.to(self.device)
+            return torch.stack([one + moves.get(key, 0) for key, one in zip(keys, noise, strict=True)])
+
         fields = np.empty((len(batch), self._prior.size), np.float32)
         by_system: dict[System | None, list[int]] = {}
         for place, (_, system, _) in enumerate(batch):
             by_system.setdefault(system, []).append(place)
         if unobserved := by_system.pop(None, None):
-            keys = [batch[place][0] for place in unobserved]
-            fields[unobserved] = self._unobserved(self._noise(keys, _NOISE_STREAM, self.seed), kriging)
+            fields[unobserved] = self._unobserved(first_noise(unobserved, torch.ones(())), kriging)
         order: list[int] = []
         groups = []
         for system, places in by_system.items():
@@ -117,16 +151,16 @@ class Members:
             groups.append(Group(system, slice(len(order), len(order) + len(places)), values))
             order += places
         if order:
-            fields[order] = self._observed([batch[place][0] for place in order], groups, kriging)
+            keys = [batch[place][0] for place in order]
+            fields[order] = self._observed(keys, first_noise(order, self._temperature), groups, kriging)
         return fields
 
-    def _observed(self, keys: Sequence[int], groups: Sequence[Group], kriging: bool) -> np.ndarray:
-        def errors(field: int, count: int) -> np.ndarray:
-            return np.random.default_rng([keys[field], _ERROR_STREAM, self.seed]).standard_normal(count)
+    def _errors(self, keys: Sequence[int], field: int, count: int) -> np.ndarray:
+        return np.random.default_rng([keys[field], _ERROR_STREAM, self.seed]).standard_normal(count)
 
-        noise = self._noise(keys, _NOISE_STREAM, self.seed) * self._temperature.to(self.device)
+    def _observed(self, keys: list[int], noise: Tensor, groups: Sequence[Group], kriging: bool) -> np.ndarray:
         if kriging:
-            return self._anomalies_of(krige(groups, noise, errors))
+            return self._anomalies_of(krige(groups, noise, partial(self._errors, keys)))
         steering = Steering(groups)
         return self._anomalies_of(steering.finish(self._prior.integrate(noise, steering)))
 

@@ -26,6 +26,14 @@ class Rows(NamedTuple):
     """The standard deviation of each row's noise."""
     groups: np.ndarray
     """A number for each row. Rows that share one are held back together, when there is no truth."""
+    versions: np.ndarray | None = None
+    """Where the `values` are only a best guess, what they may have been, as (version, row)."""
+
+    def of_member(self, number: int) -> "Rows":
+        """With one of the `versions` as its values, in turn."""
+        if self.versions is None:
+            return self
+        return self._replace(values=self.versions[number % len(self.versions)], versions=None)
 
     @property
     def averages(self) -> bool:
@@ -67,7 +75,8 @@ class Rows(NamedTuple):
             operator = self.operator[kept]
         else:
             operator = aslinearoperator(sparse.eye_array(len(kept), format="csr")[kept]) @ self.operator
-        return Rows(operator, self.values[kept], self.errors[kept], self.groups[kept])
+        versions = None if self.versions is None else self.versions[:, kept]
+        return Rows(operator, self.values[kept], self.errors[kept], self.groups[kept], versions)
 
     def known(self) -> "Rows":
         """The rows that have a value."""

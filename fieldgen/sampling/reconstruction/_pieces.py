@@ -1,7 +1,7 @@
 """Divide the members of many cases into pieces, for workers to share."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import lru_cache
 from typing import Any
 
@@ -19,10 +19,13 @@ class Piece:
     cases: dict[int, Rows]
     members: range
     kriging: bool
+    neighbours: dict[int, dict[int, Rows]] = field(default_factory=dict)
+    """For each case, the cases just before and after it that saw what it did not."""
 
     def __dask_tokenize__(self) -> tuple[object, ...]:
         """What tells it from other pieces, so that work is resumed only with the same observations."""
-        rows = [(case, one.values, one.errors, one.fingerprint) for case, one in self.cases.items()]
+        each = (pair for cases in (self.cases, *self.neighbours.values()) for pair in cases.items())
+        rows = [(case, one.values, one.errors, one.versions, one.fingerprint) for case, one in each]
         return tokenize(rows), repr(self.members), self.kriging
 
 
@@ -37,6 +40,7 @@ class Pieces(Sequence[Piece]):
         self,
         cases: Sequence[int],
         read: Callable[[int], Rows | None],
+        around: Callable[[dict[int, Rows]], dict[int, dict[int, Rows]]],
         n: int,
         kriging: bool,
         batch: int,
@@ -46,8 +50,9 @@ class Pieces(Sequence[Piece]):
         fields, self._kriging = batch * max(1, batches), kriging
         self.places, self.members = _divide(len(cases), max(1, fields // n)), _divide(n, fields)
 
-        def rows_at(places: range) -> dict[int, Rows]:
-            return {cases[at]: rows for at in places if (rows := read(cases[at])) is not None}
+        def rows_at(places: range) -> tuple[dict[int, Rows], dict[int, dict[int, Rows]]]:
+            own = {cases[at]: rows for at in places if (rows := read(cases[at])) is not None}
+            return own, around(own)
 
         self._rows_at = lru_cache(maxsize=1)(rows_at)
 
@@ -56,7 +61,8 @@ class Pieces(Sequence[Piece]):
 
     def __getitem__(self, number: Any) -> Any:
         cases, members = divmod(number, len(self.members))
-        return Piece(self._rows_at(self.places[cases]), self.members[members], self._kriging)
+        own, neighbours = self._rows_at(self.places[cases])
+        return Piece(own, self.members[members], self._kriging, neighbours)
 
 
 def _divide(count: int, size: int) -> list[range]:

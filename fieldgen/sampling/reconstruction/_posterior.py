@@ -15,7 +15,7 @@ from torch import Tensor
 
 from fieldgen.sampling.reconstruction._system import System
 
-_STEP_TOLERANCE, _FINAL_TOLERANCE = 0.03, 1e-3
+ROUGH_TOLERANCE, _FINAL_TOLERANCE = 0.03, 1e-3
 _STEPS_A_PRECONDITIONER = 2
 _LEAST_SIGNAL = 0.1
 """A latent whose cos θ is below this is nearly all noise, and the model's slope along it is not believed."""
@@ -31,7 +31,12 @@ class Group(NamedTuple):
     """(field, row)"""
 
 
-def krige(groups: Sequence[Group], noise: Tensor, errors: Callable[[int, int], np.ndarray]) -> Tensor:
+def krige(
+    groups: Sequence[Group],
+    noise: Tensor,
+    errors: Callable[[int, int], np.ndarray],
+    tolerance: float = _FINAL_TOLERANCE,
+) -> Tensor:
     """Correct draws of the Gaussian towards values with fresh noise. `errors(field, count)` draws that."""
     latents, variance = noise.clone(), noise.new_ones(())
     for system, fields, values in groups:
@@ -40,7 +45,7 @@ def krige(groups: Sequence[Group], noise: Tensor, errors: Callable[[int, int], n
         for _ in range(1 if system.is_linear else _RELINEARISATIONS):
             seen, slope = system.predict(latents[fields])
             residual = values - seen + system.forward(latents[fields] - start, slope)
-            latents[fields] = start + system.solve(residual, slope, variance, -1, _FINAL_TOLERANCE).pull
+            latents[fields] = start + system.solve(residual, slope, variance, -1, tolerance).pull
     return latents
 
 
@@ -71,7 +76,7 @@ class Steering:
         for index, (system, fields, _) in enumerate(self._groups):
             seen, slope = system.predict(clean[fields])
             residual = self._targets[index] - seen
-            weights, pull = system.solve(residual, slope, self._variance, self._level, _STEP_TOLERANCE)
+            weights, pull = system.solve(residual, slope, self._variance, self._level, ROUGH_TOLERANCE)
             self._targets[index] = self._targets[index] - system.noise * weights
             pulls.append(pull)
         return torch.cat(pulls)

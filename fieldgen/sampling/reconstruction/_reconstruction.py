@@ -87,14 +87,14 @@ class Reconstruction:
 
         def draw(cases: dict[int, Rows], kriging: bool, whole: bool) -> np.ndarray:
             members = np.empty((len(cases), self._n, self._target.valid.size), self._target.values.dtype)
-            with self._pieces(list(cases), cases.get, kriging, checkpoints) as (pieces, drawn):
+            with self._pieces(list(cases), cases.get, kriging, checkpoints, whole) as (pieces, drawn):
                 for number, (places, some) in enumerate(product(pieces.places, pieces.members)):
                     members[places.start : places.stop, some.start : some.stop] = drawn(number)
             if whole and kriging == self._kriging:
                 self._drawn |= zip(cases, members, strict=True)
             return members
 
-        rivals = Rivals(self._observations, self._target, draw, self._kriging, self._members.twins)
+        rivals = Rivals(self._observations, self._target, draw, self._kriging, self._members.twins, self._n)
         given = self._observations, self._target, most_cases(self._target, self._n, most), rivals
         trial = holding_back(*given, self._members.seed) if truth is None else against_truth(*given, truth)
         return replace(trial, source=self._source, notes=[*trial.notes, self._calibration()])
@@ -116,10 +116,15 @@ class Reconstruction:
         read: Callable[[int], Rows | None],
         kriging: bool,
         checkpoints: Checkpoints | None,
+        with_neighbours: bool = True,
     ) -> Iterator[tuple[Pieces, Callable[[int], np.ndarray]]]:
-        """Yield the pieces of some cases, and a function that gives the members of each by its number."""
+        """Yield the pieces of some cases, and a function that gives the members of each by its number.
+
+        Observations that are held back may recur in neighbouring cases, so their trial goes without those.
+        """
         size, total = self._target.valid.size, len(cases) * self._n
-        pieces = Pieces(cases, read, self._n, kriging, self._members.batch_size, size)
+        around = self._members.neighbours if with_neighbours else lambda _: {}
+        pieces = Pieces(cases, read, around, self._n, kriging, self._members.batch_size, size)
         draw = self._members.prepare(kriging, self._progress)
         checkpoints = checkpoints and checkpoints.for_job(*self._job, self._members.temperatures[kriging])
         with (

@@ -49,6 +49,7 @@ class Rivals:
     draw: Draw
     kriging: bool
     twins: np.ndarray
+    members: int
 
     def ensembles(self, cases: dict[int, Rows], whole: bool) -> dict[str, np.ndarray]:
         """By name, as (case, member, cell)."""
@@ -59,7 +60,7 @@ class Rivals:
         return {
             **({} if self.kriging else {"generated": self.draw(cases, False, whole)}),
             "kriging": self.draw(cases, True, whole),
-            **{name: one[:, None] for name, one in self._usual(cases, context).items()},
+            **self._usual(cases, context),
             **(
                 {"context": np.broadcast_to(context, (len(cases), *context.shape))}
                 if len(context) > 1
@@ -68,20 +69,23 @@ class Rivals:
         }
 
     def _usual(self, cases: dict[int, Rows], context: np.ndarray) -> dict[str, np.ndarray]:
+        """Where the members differ in their coarse values, BCSD is given as many versions of them."""
         observations, rows = self.observations, list(cases.values())
         if not isinstance(observations, Gridded | Corrected):
             return {}
         if observations.is_coarse:
             times = xr.DataArray(observations.labels.get("time"))
             months = times.dt.month.values[list(cases)] if times.ndim and holds_dates(times) else None
-            return {"BCSD": bcsd(rows, months, self.target)}
+            versions = range(1 if all(one.versions is None for one in rows) else self.members)
+            each = (bcsd([one.of_member(at) for one in rows], months, self.target) for at in versions)
+            return {"BCSD": np.stack(list(each), 1)}
         if np.count_nonzero(self.twins >= 0) == len(self.target.fields):  # It fills a record in its own way.
             others = np.setdiff1d(np.flatnonzero(self.twins >= 0), list(cases))
             others = others[_spaced(len(others), len(self.target.values))]
             context = np.array([observations.case(one).on_grid() for one in others]).reshape(
                 -1, context.shape[1]
             )
-        return {"DINEOF": dineof(rows, context, self.target)}
+        return {"DINEOF": dineof(rows, context, self.target)[:, None]}
 
 
 def most_cases(target: Target, n: int, most: int | None) -> int:

@@ -77,3 +77,18 @@ def test_a_member_is_coherent_through_consecutive_cases(krige, skewed_fields):
     np.testing.assert_allclose(
         krige(observed[:7], fields[:80], 2, calibrate=False), members[:7, :2], atol=2e-3
     )
+
+
+@pytest.mark.parametrize("method", ["kriging", "model"])
+def test_the_days_on_either_side_inform_a_hidden_day(model, skewed_fields, method):
+    """For a first-order process with correlation 0.9, they leave √(0.19 / 1.81) = 0.32 of the spread."""
+    values = lfilter([0.436], [1, -0.9], np.log(skewed_fields(230, (6, 8))), axis=0)[20:]
+    coords = {"time": pd.date_range("2020-03-01", periods=210), "lat": np.arange(6.0), "lon": np.arange(8.0)}
+    fields = xr.DataArray(values, coords, tuple(coords), "t2m")
+    observed = fields[180:].copy()
+    observed[1::3] = np.nan
+    members = model.reconstruct(observed, fields[:180], 8, method=method, calibrate=False, steps=2)[1::3]
+    error = np.sqrt(np.mean((members.mean("member").values - values[181::3]) ** 2)) / values.std()
+    spread = np.sqrt(members.var("member", ddof=1).mean()) / values.std()
+    assert 0.25 < error < 0.5
+    assert 0.25 < spread < 0.55

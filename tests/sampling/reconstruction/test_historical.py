@@ -83,3 +83,17 @@ def test_bcsd_gives_back_a_slope_on_the_fine_mean(model, coarse):
     work = Reconstructor(model.fit(context)).given(coarse(truth), 2, method="kriging")
     found = work.trial(truth).ensembles["BCSD"]
     np.testing.assert_allclose(found[0, 0, 0, :, 1:-1], truth[0, :, 1:-1], atol=0.02)
+
+
+def test_a_run_that_follows_the_weather_gives_members_its_own_error(krige, coarse):
+    """Its correlation with the truth is 0.8, which leaves 0.6 of the spread unknown."""
+    true, wrong = (weather(grid, "2001", seed, count=720) for seed, grid in enumerate((FINE, COARSE)))
+    true, wrong = (one.assign_coords(time=xr.date_range("2001", periods=720)) for one in (true, wrong))
+    run = 5 + 0.8 * coarse(true) + 0.6 * wrong.values
+    members = coarse(krige(run[540:] + 2, true[:540], 8, historical=run[:540], calibrate=False))
+    error = members.mean("member").values - coarse(true[540:]).values - 2
+    assert error.mean() == pytest.approx(0, abs=0.25)
+    spread = float(members.var("member", ddof=1).mean() * 9 / 8) ** 0.5
+    assert spread / error.std() == pytest.approx(1, abs=0.25)
+    free = coarse(krige(wrong[540:550], true[:540], historical=wrong[:540], calibrate=False))
+    assert float(free.std("member").max()) < 1e-3

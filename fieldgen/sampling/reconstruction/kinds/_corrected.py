@@ -7,6 +7,7 @@ import numpy as np
 
 from fieldgen.core.errors import FieldgenError
 from fieldgen.fields.subsets import spread_out
+from fieldgen.sampling.reconstruction._analogues import Analogues, Run, follows_the_weather
 from fieldgen.sampling.reconstruction._observations import Observations, Rows
 from fieldgen.sampling.reconstruction._quantile_mapping import QuantileMap
 from fieldgen.sampling.reconstruction._target import Target
@@ -14,7 +15,7 @@ from fieldgen.sampling.reconstruction.kinds._gridded import Gridded
 from fieldgen.sampling.record.dates import Dates, month_names
 from fieldgen.sampling.record.survey import VALUES_AT_ONCE, read
 
-_FEWEST_FIELDS, _MOST_VALUES = 10, 2**23
+_FEWEST_FIELDS, _MOST_VALUES, _MOST_ANALOGUES = 10, 2**23, 256
 _YEARS_FOR_MONTHS, _YEARS_TO_SHARE, _YEARS_A_PERIOD = 5, 10, 30
 """With fewer years, one month's weather would pass for a bias. A period is a climate normal."""
 
@@ -58,19 +59,49 @@ class Corrected(Observations):
             values = np.concatenate([source(part) for part in parts])
             return np.where(is_amount, values.clip(0), values)
 
-        self._maps: list[QuantileMap] = []
+        def observed_by(places: np.ndarray) -> np.ndarray:
+            return rows.observe(read(target.fields, places))
+
+        def run(raw: np.ndarray, mapping: QuantileMap) -> Run:
+            raw = raw[spread_out(len(raw), _MOST_ANALOGUES)]
+            return Run(raw, np.array([mapping(one) for one in raw]))
+
+        self._maps: list[tuple[QuantileMap, Analogues | None]] = []
         self._map_of = np.zeros(self.count, int)
         for true, historical, periods in _groups(target, past, future):
-            reference = sample(lambda places: rows.observe(read(target.fields, places)), true)
-            modelled = sample(past.values, historical)
+            reference, modelled = sample(observed_by, true), sample(past.values, historical)
+            ours, theirs = _same_times(target, past, true, historical)
+            if is_paired := len(ours) > 0:
+                plain = QuantileMap(reference, modelled, None, is_amount)
+                pair = sample(observed_by, ours), run(sample(past.values, theirs), plain)
+                is_paired = follows_the_weather(*pair, is_amount)
             for cases in periods:
                 projected = sample(future.values, cases) if len(cases) >= _FEWEST_FIELDS else None
                 self._map_of[cases] = len(self._maps)
-                self._maps.append(QuantileMap(reference, modelled, projected, is_amount))
+                mapping, analogues = QuantileMap(reference, modelled, projected, is_amount), None
+                if is_paired:
+                    later = pair[1] if projected is None else run(projected, mapping)
+                    analogues = Analogues(*pair, later, is_amount)
+                self._maps.append((mapping, analogues))
 
     def case(self, index: int) -> Rows:
-        values = self._maps[self._map_of[index]](self._future.values([index])[0])
-        return self._future.rows._replace(values=values.clip(*self._bounds)).known()
+        (mapping, analogues), raw = self._maps[self._map_of[index]], self._future.values([index])[0]
+        values = mapping(raw)
+        versions = analogues and analogues.versions(raw, values, index).clip(*self._bounds)
+        return self._future.rows._replace(values=values.clip(*self._bounds), versions=versions).known()
+
+
+def _same_times(target: Target, past: Gridded, true: np.ndarray, historical: np.ndarray) -> list[np.ndarray]:
+    """The last of these fields of the context and of the historical run that tell of one time, in order."""
+    ours, theirs = Dates.of(target.fields), Dates.of(past.fields)
+    if ours is None or theirs is None:
+        stamps = [true, historical]
+    else:
+        by_hour = ours.has_hours or theirs.has_hours
+        each = ours[true], theirs[historical]
+        stamps = [24 * (372 * one.year + 31 * one.month + one.day) + by_hour * one.hour for one in each]
+    places = np.intersect1d(stamps[0], stamps[1], return_indices=True)[1:]
+    return [given[own][-_MOST_ANALOGUES:] for given, own in zip((true, historical), places, strict=True)]
 
 
 def _groups(
