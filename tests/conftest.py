@@ -97,3 +97,21 @@ def small_run(small_family, tmp_path_factory):
     return train(
         small_family, out, model="whitened", steps=200, settings={"widths": [16, 16]}, progress=False
     )
+
+
+@pytest.fixture(scope="session")
+def record():
+    """Label values (time, y, x) as a dated record of a region, in mm."""
+    import numpy as np
+    import pandas as pd
+    import xarray as xr
+
+    def labelled(values, freq="MS", name="tp", longitudes=None):
+        coords = {
+            "time": pd.date_range("1990-01-01", periods=len(values), freq=freq),
+            "latitude": np.arange(values.shape[1]) + 10.0,
+            "longitude": np.arange(values.shape[2]) + 70.0 if longitudes is None else longitudes,
+        }
+        return xr.DataArray(values, coords, tuple(coords), name, {"units": "mm"})
+
+    return labelled

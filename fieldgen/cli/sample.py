@@ -21,6 +21,7 @@ def sample(
     length: int | None = None,
     start: Annotated[list[str] | None, Parameter(consume_multiple=True)] = None,
     report: Path | None = None,
+    from_nothing: int = 0,
     variable: list[str] | None = None,
     level: float | None = None,
     box: Annotated[tuple[float, float, float, float] | None, Parameter(allow_leading_hyphen=True)] = None,
@@ -62,6 +63,8 @@ def sample(
         Continue from the last fields of these files, as an ensemble forecast of --length steps.
     report
         First test the model on blocks of time that are held out, and write the verdict into this folder.
+    from_nothing
+        Add a rival to the report: the same network, fitted to the context alone for this many steps.
     variable
         The variable to read, where the context has several. Repeat it for several channels.
     level
@@ -105,6 +108,8 @@ def sample(
 
     if out is None and report is None:
         raise FieldgenError("There is nothing to write. Give --out FILE, --report FOLDER, or both.")
+    if from_nothing and report is None:
+        raise FieldgenError("--from-nothing adds a rival to a report. Give --report FOLDER too.")
     inputs = [run, *expand([*context, *(start or [])])]
     pages = Output(report, "report", overwrite, inputs) if report else None
     output = Output(out, "file", overwrite, inputs) if out else None
@@ -119,13 +124,14 @@ def sample(
     fit = generator.fit(
         thinned(part(whole, "context"), context_size, length is not None), progress=True, **options
     )
+    occasion: dict[str, Any] = {"season": season, "period": period, "length": length}
     with cluster(workers, scheduler):
         if pages:
             from fieldgen.reporting.held_out import HeldOutTest
 
-            test = HeldOutTest.run(fit, whole, count, seed, season=season, period=period, length=length)
+            test = HeldOutTest.run(fit, whole, count, seed, **occasion, from_nothing=from_nothing)
         if output:
-            fit.write(output, count, seed, season=season, period=period, length=length, start=past)
+            fit.write(output, count, seed, **occasion, start=past)
             print(f"Wrote {count} {f'sequences of {length} ' if length else ''}fields to {out}")
     if pages:
         print(judgement := test.judgement(output.path if output else None))

@@ -1,7 +1,7 @@
 """Score operators: denoisers for whatever distribution their context was drawn from."""
 
 from fieldgen.core.devices import choose_device
-from fieldgen.models._base import Frame, FrameSizes, Layout, Reading, ScoreOperator
+from fieldgen.models._base import Frame, FrameSizes, Layout, Reading, ScoreOperator, Tuned
 from fieldgen.models._network import NetworkOperator
 from fieldgen.models._parts import Backbone, Dimensions, Reader
 from fieldgen.models.frames.standard import StandardFrame
@@ -20,6 +20,7 @@ __all__ = [
     "Reading",
     "ScoreOperator",
     "StandardFrame",
+    "Tuned",
     "choose_device",
     "create_model",
     "denoise",

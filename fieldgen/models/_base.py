@@ -118,6 +118,12 @@ class Reading:
     """Sets to attend to, each (episode, token, features)."""
 
 
+class Tuned(NamedTuple):
+    model: "ScoreOperator"
+    gain: float
+    """The share by which its loss fell, on fields of the context that it was not tuned on."""
+
+
 class ScoreOperator(nn.Module, ABC):
     """A denoiser for whatever distribution its context was drawn from.
 
@@ -207,8 +213,11 @@ class ScoreOperator(nn.Module, ABC):
         own = {"channels": channels, "shape": tuple(shape), "periodic": all(episode.wraps)}
         return self.serving(self.layout.model_copy(update=own), episode.wraps)
 
-    def tuned(self, context: Tensor, steps: int, advance: Callable[[], None]) -> "ScoreOperator":
-        """A copy that is refined on one context for up to `steps` steps. `advance` is called after each."""
+    def tuned(self, context: Tensor, steps: int, advance: Callable[[], None], afresh: bool) -> Tuned:
+        """A copy that is refined on one context for up to `steps` steps, from random weights if `afresh`.
+
+        `advance` is called after each step.
+        """
         raise FieldgenError("This model cannot be tuned. Leave out the run, to tune the shipped model.")
 
     def loss(self, episode: Episode) -> Tensor:

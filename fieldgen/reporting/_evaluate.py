@@ -73,8 +73,7 @@ def evaluate(
     overwrite
         Replace an earlier report at `out`.
     """
-    options = {"context_size": context_size, "samples": samples, "contexts": contexts, "seed": seed}
-    trial = Trial.parse({**options, "steps": steps, "sampler": sampler, "resamples": resamples})
+    trial = Trial.among(locals())
     given = run, *name_rivals(rivals).values(), family.path if isinstance(family, Family) else family
     inputs = [path for path in given if isinstance(path, str | os.PathLike)]
     output = Output(out, "report", overwrite, inputs)
@@ -99,9 +98,7 @@ def score_run(
     resamples: int = RESAMPLES,
 ) -> pd.DataFrame:
     """The table that `evaluate` writes as scores.csv, with no report. The arguments are the same."""
-    options = {"context_size": context_size, "samples": samples, "contexts": contexts, "seed": seed}
-    trial = Trial.parse({**options, "steps": steps, "sampler": sampler, "resamples": resamples})
-    return _judge_family(run, rivals, family, splits, trial).table
+    return _judge_family(run, rivals, family, splits, Trial.among(locals())).table
 
 
 def _judge_family(

@@ -27,6 +27,8 @@ class Judgement:
         The rows of scores.csv, from which alone the verdict follows.
     title, outline, notes, facts
         For the page: what was judged and on how much, what a reader must know, and the settings.
+    advice
+        What would improve the samples, if a trial showed something.
     comparisons, cases, ranks
         What is pictured: comparisons by their titles, or the maps of some reconstructed cases and
         the rank histogram of each ensemble.
@@ -40,6 +42,7 @@ class Judgement:
     comparisons: Mapping[str, Comparison] = field(default_factory=dict)
     cases: xr.Dataset | None = None
     ranks: xr.Dataset = field(default_factory=xr.Dataset)
+    advice: str = ""
 
     @property
     def comparison(self) -> Comparison:
@@ -71,11 +74,12 @@ class Judgement:
         pictures = (
             draw_comparisons(self.comparisons) if self.cases is None else draw_cases(self.cases, self.ranks)
         )
-        page = render_page(self.table, pictures, self.title, self.outline, self.notes, self.facts)
+        notes = [*filter(None, [self.advice]), *self.notes]
+        page = render_page(self.table, pictures, self.title, self.outline, notes, self.facts)
         folder.mkdir()
         write_csv(self.table, folder / "scores.csv")
         (folder / "report.html").write_text(page, encoding="utf-8")
         (folder / "overview.png").write_bytes(pictures.overview)
 
     def __repr__(self) -> str:
-        return summary(self.table)
+        return f"{summary(self.table)}\n{self.advice}".rstrip()

@@ -29,11 +29,14 @@ from fieldgen.sampling.fitted import FittedContext
 from fieldgen.sampling.record.dates import Dates, Occasion, Period
 
 _FEWEST_FIELDS = 4
-_FEWEST_SCORED = 64  # of the held-out fields, where there are as many
+_SCORED = (64, 512)  # of the held-out fields, where there are as many
 _SAMPLES = (32, 256)
 _SEQUENCES, _FIELDS_IN_SEQUENCES = (4, 8), 1024  # At least 4, and up to 8 or as many as have so many fields.
 _YEAR, _GAP_BETWEEN_YEARS, _FEWEST_YEARS, _FEWEST_YEARS_OF_MONTHS = 365.0, 30.0, 6, 2
 _LONGEST_SHORT_BLOCK, _SHORT_BLOCKS = 15.0, 16
+_FROM_NOTHING = "the network fitted from nothing"
+_TRIAL_STEPS, _CLEAR_GAIN = 40, 0.03
+"""On validation kinds whose loss fell by so much, 200 steps lowered the texture error by a sixth or more."""
 
 
 class Split(NamedTuple):
@@ -70,7 +73,7 @@ def split(fields: xr.DataArray) -> Split:
 
 def _parted(fit: FittedContext, whole: xr.DataArray, occasion: Occasion, length: int | None) -> Split:
     """The pool to fit, and as many held-out fields or sequences as are worth scoring, in memory."""
-    pool, most = fit.fields, max(fit.most, _FEWEST_SCORED)
+    pool, most = fit.fields, int(np.clip(fit.most, *_SCORED))
     if "is_reference" in whole.coords and 0 < (held := whole["is_reference"].values).sum() < len(whole):
         reference, description = whole[held], "its family's pool and reference"
         if length:
@@ -141,11 +144,13 @@ class HeldOutTest:
         season: str | None = None,
         period: Period | None = None,
         length: int | None = None,
+        from_nothing: int = 0,
     ) -> Self:
         """Test the fit with every choice that it made, but with its numbers from the pool alone.
 
         `whole` is what the context was taken from. A family's task has references, which test the fit itself.
         With a `length`, whole sequences are held out and drawn, and some forecasts too.
+        A rival is fitted to the pool `from_nothing` for so many steps, which is what training must beat.
         """
         occasion = Occasion.parse(season, period)
         occasion.check(Dates.of(fit.fields))
@@ -154,6 +159,14 @@ class HeldOutTest:
         years = (int(pool["time.year"].min()), int(pool["time.year"].max())) if occasion.years else None
         grid, quantity, forecasts = fit.description.grid, fit.options.quantity, None
         steps = length and usual_length(Cadence.of(reference).runs)
+        rivals = {}
+        if from_nothing:
+            rivals[_FROM_NOTHING] = tested.with_options(tune=from_nothing, from_nothing=True)
+
+        def draw(one: FittedContext) -> xr.DataArray:
+            drawn = as_fields(one.sample(count, seed, season=season, period=years, length=steps))
+            return _in_blocks(drawn) if steps else drawn
+
         with warnings.catch_warnings(record=True) as caught:
             if steps:
                 count = int(np.clip(n, _SEQUENCES[0], max(_SEQUENCES[1], _FIELDS_IN_SEQUENCES // steps)))
@@ -162,12 +175,13 @@ class HeldOutTest:
             else:
                 shown = pool[tested.shown(season)]  # So the search for copies covers all that the model saw.
                 shown = shown[occasion.fields_in_season(shown)].compute()
-            samples = as_fields(tested.sample(count, seed, season=season, period=years, length=steps))
-        samples = _in_blocks(samples) if steps else samples
+            samples = draw(tested)
+        with warnings.catch_warnings(action="ignore"):
+            theirs = {name: draw(one) for name, one in rivals.items()}
         drawn = f"{count} sequences of {steps} steps" if steps else f"{count} samples"
         with progress_bar("Scoring", None):
             found = judge(
-                samples,
+                {"generated": samples, **theirs},
                 reference,
                 shown,
                 seed=seed,
@@ -194,7 +208,7 @@ class HeldOutTest:
         }
         facts = {"model": fit.run["model"], **{name: value for name, value in settings.items() if value}}
         record = fit.fields[occasion.fields_in_season(fit.fields)]
-        found = replace(found, notes=notes, facts={**facts, **found.facts})
+        found = replace(found, notes=notes, facts={**facts, **found.facts}, advice=_on_tuning(found, tested))
         return cls(found, fit, record, occasion, length, forecasts)
 
     def judgement(self, ensemble: Path | None = None) -> Judgement:
@@ -215,6 +229,20 @@ class HeldOutTest:
             *broken_records(self.record, "the record", {name: drawn}),
         ]
         return replace(self.found, table=as_one_set(pd.concat([rows[~passed], extremes])), notes=notes)
+
+
+def _on_tuning(found: Judgement, fit: FittedContext) -> str:
+    """Where the samples lack the true structure, a short trial shows whether tuning would help."""
+    checks = (check for each in found.checks.values() for check in each)
+    lacks = any(one.claim == "Matches the structure" and one.answer in ("No", "Partly") for one in checks)
+    if not lacks or fit.options.tune or not fit.model.serves_any_layout:
+        return ""
+    if (gain := fit.tuning_gain(_TRIAL_STEPS)) < _CLEAR_GAIN:
+        return ""
+    return (
+        f"Tuning would help: {_TRIAL_STEPS} steps lowered the model's error on fields that they did not use "
+        f"by {gain:.0%}. Try --tune 300."
+    )
 
 
 def _read(path: Path, like: xr.DataArray, axes: OwnAxes, are_sequences: bool) -> xr.DataArray:

@@ -86,6 +86,11 @@ class Trial(Settings):
     length: int | None = None
     """In a family of trajectories, the steps of each sequence that is drawn."""
 
+    @classmethod
+    def among(cls, arguments: Mapping[str, Any]) -> "Trial":
+        """From those of a call's arguments that are settings of a trial."""
+        return cls.parse({name: arguments[name] for name in cls.model_fields.keys() & arguments.keys()})
+
     def context(self, task: Task, repeat: int) -> xr.DataArray:
         """One of a task's contexts: the whole pool, if that is smaller than was asked for."""
         return self._from_pool(task, self.context_size, self.seed + repeat, math.ceil)

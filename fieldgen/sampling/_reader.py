@@ -9,7 +9,7 @@ import numpy as np
 import torch
 
 from fieldgen.core.progress import progress_bar
-from fieldgen.models import ScoreOperator
+from fieldgen.models import ScoreOperator, Tuned
 from fieldgen.sampling._ensemble import Ensemble
 from fieldgen.sampling._velocity import Solenoidal
 from fieldgen.sampling.context import Context
@@ -84,8 +84,9 @@ class Reader:
 
     @cached_property
     def _model(self) -> ScoreOperator:
-        model, steps = self._context.model, self._options.tune
-        if not steps:
-            return model
+        return self.tuned(self._options.tune).model if self._options.tune else self._context.model
+
+    def tuned(self, steps: int) -> Tuned:
+        fields = self._tensor(self._all_year())
         with progress_bar("Tuning", steps, self._progress) as advance:
-            return model.tuned(self._tensor(self._all_year()), steps, advance)
+            return self._context.model.tuned(fields, steps, advance, self._options.from_nothing)

@@ -87,6 +87,17 @@ class FittedContext:
         token = tokenize(self.token, fingerprint(fields))
         return type(self)(context, self.options, self.run, self.device, token, self.progress, self)
 
+    def with_options(self, **changes: Any) -> Self:
+        """The same fields and choices, read by the model with other `Options`."""
+        options, token = replace(self.options, **changes), tokenize(self.token, changes)
+        context = self._context._replace(description=self.description)
+        return type(self)(context, options, self.run, self.device, token, self.progress, self._whole)
+
+    def tuning_gain(self, steps: int) -> float:
+        """The share by which so many steps of tuning would lower the loss, on fields that they do not use."""
+        record = self._sampler(Occasion()).record
+        return Reader(self._context, record, self.options, self.device, self.progress).tuned(steps).gain
+
     @property
     def cellwise(self) -> Record:
         """The record with each variable as a channel of its own, so that observations can pass through it."""
@@ -239,7 +250,8 @@ class FittedContext:
         """Give samples, or sequences if they have an axis more, the context's grid and units."""
         fields, options = self.fields, self.options
         coords = {name: value.variable for name, value in fields.coords.items() if "sample" not in value.dims}
-        model = self.run["model"] + (f" tuned for {options.tune} steps" if options.tune else "")
+        model = self.run["model"] + f" tuned for {options.tune} steps" * bool(options.tune)
+        model += " from nothing" * options.from_nothing
         attrs = {name: fields.attrs[name] for name in KEPT_ATTRIBUTES if name in fields.attrs}
         attrs |= {
             "title": "Synthetic fields",

@@ -20,6 +20,8 @@ class Options:
     """The fields are those whose gaps are to be reconstructed, and then a single one will do."""
     tune: int = 0
     """First refine a copy of the model on the context, for up to this many steps."""
+    from_nothing: bool = False
+    """Tune a network with random weights, which shows what the model's training adds."""
     quantity: str | None = None
     """Either "vorticity" or "velocity". It marks the samples for the scores of turbulence."""
     sampler: str | None = None
@@ -34,6 +36,10 @@ class Options:
     def __post_init__(self) -> None:
         if not isinstance(self.tune, Integral) or self.tune < 0:
             raise FieldgenError(f"tune is {self.tune!r}. Give a whole number of steps, such as 200, or 0.")
+        if self.from_nothing and not self.tune:
+            raise FieldgenError(
+                "A network with random weights needs steps to learn in. Give tune, such as 300."
+            )
         if self.steps is not None and (not isinstance(self.steps, Integral) or self.steps < 1):
             raise FieldgenError(f"steps is {self.steps!r}. Give a whole number, 1 or more.")
         if self.quantity not in (None, *CHANNELS_OF):

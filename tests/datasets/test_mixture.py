@@ -188,3 +188,8 @@ def test_a_dry_run_counts_and_writes_nothing(tmp_path, capsys):
 def test_wrong_settings_are_refused_by_name(tmp_path, spec, named):
     with pytest.raises(FieldgenError, match=named):
         build_mixture(tmp_path / "m.zarr", spec=spec)
+
+
+def test_a_mixture_of_one_group_has_no_other_kinds():
+    drawn = plan(Specification(group="flow", train_tasks=200, validation_tasks=5))
+    assert {KINDS[draw.kind].group for draw in drawn} == {"flow"}

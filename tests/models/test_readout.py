@@ -248,3 +248,24 @@ def test_the_loss_has_no_sight_of_the_true_velocities():
     errors = reading.losses(clean, noise, torch.tensor([0.5])).mean()
     angle, rate = reading.schedule(torch.tensor([0.5**0.85 * math.pi / 2]))
     assert errors > (reading.noised(clean, noise, angle)[1].square() * importance(reading.frame, rate)).mean()
+
+
+@pytest.mark.parametrize("sign", [1, -1])
+def test_a_channel_is_shown_one_way_up_and_comes_back_as_it_was(sign):
+    context = smooth(8, 2).exp() * torch.tensor([sign, 1.0])[:, None, None] - 9
+    plain, turned = (FittedFrame(context, (True, True), turned) for turned in (False, True))
+    shown = turned.scales.basis.to_cells(turned.texture(turned.examples))
+    assert (shown.pow(3).mean((1, 3, 4)) > 0).all()
+    latents = turned.encode(context)
+    torch.testing.assert_close(latents[:, :, 0], sign * plain.encode(context)[:, :, 0])
+    torch.testing.assert_close(turned.decode(latents), plain.decode(plain.encode(context)))
+
+
+def test_stripes_that_share_their_waves_are_not_tied_to_places():
+    """Fields with a pattern are encoded otherwise after a shift."""
+    random, x = torch.Generator().manual_seed(0), 2 * torch.pi * torch.arange(24) / 24
+    phases = 2 * torch.pi * torch.rand(1, 16, 1, 1, 1, generator=random)
+    stripes = torch.cos(4 * x + phases) + 0.1 * smooth(16, shape=(24, 24))
+    frame = FittedFrame(stripes, (True, True))
+    moved = frame.encode(stripes.roll(1, -1)) - frame.encode(stripes).roll(1, -1)
+    assert moved.square().mean() < 0.01

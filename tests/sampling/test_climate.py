@@ -1,7 +1,6 @@
 """From one dated file to an ensemble and its report, with the shipped model."""
 
 import numpy as np
-import pandas as pd
 import pytest
 import xarray as xr
 
@@ -12,16 +11,7 @@ from fieldgen.evaluation import compare
 pytestmark = pytest.mark.filterwarnings("ignore:The model does not serve")
 
 
-def record(values, freq="MS", name="tp", longitudes=None):
-    coords = {
-        "time": pd.date_range("1990-01-01", periods=len(values), freq=freq),
-        "latitude": np.arange(values.shape[1]) + 10.0,
-        "longitude": np.arange(values.shape[2]) + 70.0 if longitudes is None else longitudes,
-    }
-    return xr.DataArray(values, coords, tuple(coords), name, {"units": "mm"})
-
-
-def test_a_globe_has_no_seam(skewed_fields):
+def test_a_globe_has_no_seam(record, skewed_fields):
     globe = record(skewed_fields(24, (8, 24), 1.5), "h", "wave", longitudes=15.0 * np.arange(24))
     samples = fieldgen.load().sample(np.log(globe), 32, steps=2).values
     steps = np.abs(samples - np.roll(samples, 1, 2)).mean((0, 1))
@@ -36,7 +26,7 @@ def test_a_few_copies_or_surrogates_stand_for_all_of_a_record():
     assert errors.sel(generator=["copy", "iaaft"]).max() < 0.2
 
 
-def test_samples_lie_on_the_users_own_grid(skewed_fields):
+def test_samples_lie_on_the_users_own_grid(record, skewed_fields):
     north_first = record(np.log(skewed_fields(12, (8, 10))) + 10 * np.arange(8)[:, None], name="t2m")[:, ::-1]
     samples = fieldgen.load().sample(north_first, 4, steps=2)
     assert samples.dims == ("sample", "latitude", "longitude")
@@ -44,7 +34,7 @@ def test_samples_lie_on_the_users_own_grid(skewed_fields):
     assert abs(samples.mean("sample") - north_first.mean("time")).max() < 3
 
 
-def test_context_size_takes_every_season(cli, tmp_path):
+def test_context_size_takes_every_season(record, cli, tmp_path):
     summer = -np.cos(2 * np.pi * np.arange(240) / 12)[:, None, None]
     weather = np.random.default_rng(0).standard_normal((240, 8, 10))
     record(283 + 9 * summer + weather, name="t2m").to_netcdf(tmp_path / "t.nc")
@@ -66,3 +56,20 @@ def test_a_sentinel_is_found_anywhere_in_a_long_record():
     values[12_346, 3, 3] = -999
     with pytest.raises(FieldgenError, match="outlier -999"):
         fieldgen.load().fit(values, periodic=False)
+
+
+def test_one_wet_spell_in_a_short_record_is_no_season(record, skewed_fields):
+    """Every sequence would otherwise follow that one summer's course."""
+    wetness = np.where(np.arange(300) < 100, 0.8, 1.2)[:, None, None]
+    rain = record(np.maximum(wetness * skewed_fields(300, (6, 8)) - 1, 0), "6h")
+    rain[1:] = (rain.values[1:] + rain.values[:-1]) / 2
+    weeks = fieldgen.load().sample(rain, 16, length=28, steps=1)
+    assert "no seasonal cycle" in weeks.attrs["processing"]
+    assert float(weeks.mean()) == pytest.approx(float(rain.mean()), rel=0.2)
+
+
+def test_rain_that_falls_on_a_few_days_keeps_its_total(record, skewed_fields):
+    days = np.maximum(np.random.default_rng(0).standard_normal((400, 1, 1)) - 0.5, 0) ** 2
+    rain = record(days * skewed_fields(400, (4, 6)), "D").drop_vars("time")
+    samples = fieldgen.load().sample(rain, 2048, steps=1)
+    assert float(samples.mean()) == pytest.approx(float(rain.mean()), rel=0.15)

@@ -9,7 +9,7 @@ from torch import Tensor
 
 from fieldgen.datasets import Episode
 from fieldgen.diffusion.process import Noise
-from fieldgen.models._base import Layout, Reading, ScoreOperator
+from fieldgen.models._base import Layout, Reading, ScoreOperator, Tuned
 from fieldgen.models.readout.basis import Basis, Wraps
 from fieldgen.models.readout.denoiser import ReadoutDenoiser, ReadoutSettings
 from fieldgen.models.readout.pilot import STEPS, SamplingPlan
@@ -90,10 +90,15 @@ class ReadoutOperator(ScoreOperator):
             return SamplingPlan(reading, steps or STEPS)
         return SamplingPlan(reading, steps or _STOCHASTIC_STEPS, churn=1.0)
 
-    def tuned(self, context: Tensor, steps: int, advance: Callable[[], None]) -> Self:
+    def tuned(self, context: Tensor, steps: int, advance: Callable[[], None], afresh: bool) -> Tuned:
         other = copy.deepcopy(self)
-        tune(other.denoiser_network, context, self.wraps, steps, advance)
-        return other
+        if afresh:
+            with torch.random.fork_rng(devices=[]):
+                torch.default_generator.manual_seed(0)
+                other.denoiser_network = (
+                    ReadoutDenoiser(self.settings).requires_grad_(False).to(context.device)
+                )
+        return Tuned(other, tune(other.denoiser_network, context, self.wraps, steps, advance))
 
     def loss(self, episode: Episode) -> Tensor:
         """All the queries of an episode take its first noise level."""

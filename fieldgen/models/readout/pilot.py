@@ -52,6 +52,7 @@ class _Step(NamedTuple):
     """Weights of the last regression's features and of the couplings."""
     reach: Tensor
     """For each mode, about one over its change of angle. It turns a move into a velocity."""
+    guidance: float
 
 
 class SamplingPlan:
@@ -127,7 +128,9 @@ class SamplingPlan:
             nudge = torch.linalg.solve_ex(gram + torch.diag_embed(ridge), gap).result
         turn, steps = angle - self.path.angle(times[times.index(time) + 1]), len(times) - 1
         reach = turn / (turn.square() + (_LEAST_TURN / steps) ** 2)
-        step = self._steps[time] = _Step(fits, min(FEEDBACK / steps, _MOST_FEEDBACK) * nudge, reach)
+        # Fresh noise doubles the velocity's pull, and then guidance draws objects into clumps.
+        guidance = GUIDANCE * (1 - self.path.churn)
+        step = self._steps[time] = _Step(fits, min(FEEDBACK / steps, _MOST_FEEDBACK) * nudge, reach, guidance)
         return _corrected(denoised, step, features)
 
     @torch.no_grad()
@@ -158,7 +161,7 @@ class SamplingPlan:
 
 def _corrected(denoised: Denoised, step: _Step, features: Sequence[Tensor]) -> Tensor:
     with full_precision(step.reach):
-        guided = denoised.velocity + GUIDANCE * (denoised.velocity - denoised.rough)
+        guided = denoised.velocity + step.guidance * (denoised.velocity - denoised.rough)
         return guided - step.reach * predict(features, step.nudge)
 
 

@@ -14,7 +14,7 @@ from fieldgen.models.readout.basis import Wraps
 from fieldgen.models.readout.denoiser import ReadoutDenoiser
 from fieldgen.models.readout.reading import ContextReading
 
-LEARNING_RATE = 2e-3
+LEARNING_RATE = 5e-3
 _HELD_OUT_SHARE, _MOST_HELD_OUT = 1 / 8, 4
 _QUERIES, _VALUES_A_STEP = 4, 24 * 32 * 32
 _LARGEST_WHOLE, _CROP, _CROPS = 128, 64, 48
@@ -26,8 +26,11 @@ _GOLDEN = (math.sqrt(5) - 1) / 2
 
 def tune(
     denoiser: ReadoutDenoiser, context: Tensor, wraps: Wraps, steps: int, advance: Callable[[], None]
-) -> None:
-    """Change the weights in place. The last few fields of `context` are held out."""
+) -> float:
+    """Change the weights in place, and return the share by which the loss fell on the last few fields.
+
+    Those are held out.
+    """
     random, device = torch.Generator().manual_seed(0), context.device
     held = min(_MOST_HELD_OUT, math.ceil(context.shape[1] * _HELD_OUT_SHARE))
     if max(context.shape[-2:]) > _LARGEST_WHOLE:
@@ -61,7 +64,8 @@ def tune(
         return sum(float(losses(average, fields, some, same)[:, -held:].sum()) for some in levels)
 
     optimisers = optimisers_for(learner)
-    least, failures = held_out_loss(), 0
+    least = first = held_out_loss()
+    failures = 0
     for step in range(1, steps + 1):
         fields = torch.rand(episodes, count, generator=random).argsort()[:, :queries]
         with torch.enable_grad():
@@ -76,6 +80,7 @@ def tune(
                 denoiser.load_state_dict(average.state_dict())
             elif (failures := failures + 1) > _PATIENCE:
                 break
+    return 1 - least / max(first, 1e-30)
 
 
 def _crops(fields: Tensor, count: int, random: torch.Generator) -> Tensor:

@@ -28,6 +28,8 @@ from fieldgen.sampling.reconstruction._target import Target
 from fieldgen.sampling.reconstruction.kinds import Measurements, Projection, read_observations
 from fieldgen.sampling.record.dates import Dates
 
+_MOST_EXAMPLES = 512
+"""Of the context's fields, so many stand for it in the bounds and the baselines."""
 _METHODS = ("model", "kriging")
 _BYTES_A_VALUE, _BYTES_A_NEIGHBOUR = 1400, 70
 """For the record of the network's operations and for the preconditioners."""
@@ -38,9 +40,9 @@ class Reconstructor:
 
     def __init__(self, fit: FittedContext) -> None:
         fields, survey = fit.fields, fit.survey
-        shape = (fit.most, *survey.low.shape)
-        check_memory(shape, _BYTES_A_VALUE + _BYTES_A_NEIGHBOUR * neighbours_for(shape[1]))
-        values = fields.variable[spread_in_time(fields, fit.most)].values.astype(fit.cellwise.dtype)
+        shape = (min(fit.most, _MOST_EXAMPLES), *survey.low.shape)
+        check_memory((fit.most, *shape[1:]), _BYTES_A_VALUE + _BYTES_A_NEIGHBOUR * neighbours_for(shape[1]))
+        values = fields.variable[spread_in_time(fields, shape[0])].values.astype(fit.cellwise.dtype)
         low, high = np.nanmin(survey.low, (1, 2)), np.nanmax(survey.high, (1, 2))
         if fields.name in (None, "fields"):
             fields = fields.rename(fit.run["family"]["variable"])
@@ -88,7 +90,7 @@ class Reconstructor:
         anomalies = partial(self._anomalies, dates is not None)
         members = Folds(self._fit, self._target, anomalies, observations, dates, check_seed(seed), calibrate)
         how = "kriging" if method == "kriging" else f"model {self._fit.run['model']}"
-        basis = f"{observations.kind} and {len(self._target.values)} examples"
+        basis = f"{observations.kind} and {self._fit.most} examples"
         source = f"fieldgen {__version__}, {how}, from {basis}, seed {seed}"
         job = (self._fit.token, seed, calibrate, dates and vars(dates))
         return Reconstruction(

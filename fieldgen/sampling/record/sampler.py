@@ -1,5 +1,6 @@
 """Put any generator to work on a record: choose what it is shown, and finish what it draws."""
 
+import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple, Protocol, Self
@@ -13,7 +14,9 @@ from fieldgen.sampling.record.dates import Dates, Occasion, Timetable
 from fieldgen.sampling.record.record import Record
 from fieldgen.sampling.record.survey import VALUES_AT_ONCE
 
-_SHOWN_VALUES, _FEWEST_SHOWN, _MOST_SHOWN = 2**23, 64, 512
+_SHOWN_VALUES, _FEWEST_SHOWN, _MOST_SHOWN = 2**23, 64, 2048
+_SHOWN_WORK = 2**32
+"""A covariance of n fields of v values takes n² v operations, for each of several folds."""
 _FIELDS_FOR_OWN_GENERATOR, _FIELDS_FOR_OWN_MAP = 48, 16
 _ROUNDS_TO_UNDO = 10
 _MOST_VALUES_BY_SEASON = 2**18
@@ -36,7 +39,9 @@ class Drawer(Protocol):
 
 def most_shown(shape: Sequence[int]) -> int:
     """How many fields of a record, (sample, [channel,] y, x), the shipped model is shown at most."""
-    return min(shape[0], int(np.clip(_SHOWN_VALUES // np.prod(shape[1:]), _FEWEST_SHOWN, _MOST_SHOWN)))
+    values = math.prod(shape[1:])
+    most = min(_SHOWN_VALUES // values, math.isqrt(_SHOWN_WORK // values), _MOST_SHOWN)
+    return min(shape[0], max(most, _FEWEST_SHOWN))
 
 
 class _Part(NamedTuple):

@@ -67,7 +67,9 @@ def build_mixture(
     names = [name for draw in draws for name in draw.names]
     attrs = {"kind": "mixture", "seed": specification.seed}
     with start_workers(workers, scheduler):
-        return write_plan(Plan(names, make, specification.model_dump(), attrs=attrs), output, progress)
+        return write_plan(
+            Plan(names, make, specification.model_dump(exclude_none=True), attrs=attrs), output, progress
+        )
 
 
 def describe_mixture(spec: Spec = None, tasks: int | None = None, seed: int | None = None) -> dict[str, str]:
