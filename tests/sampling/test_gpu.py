@@ -31,3 +31,18 @@ def test_reconstructions_agree(skewed_fields, periodic, method):
         for device in DEVICES
     )
     assert np.std(cpu - cuda) < 0.1 * np.std(cpu)
+
+
+def test_sequences_and_an_operator_agree(skewed_fields, periodic):
+    movie = np.cumsum(skewed_fields(24, SHAPE) - 1, 0)
+    options = {"operator": lambda fields: fields.sum(-1), "periodic": periodic, "calibrate": False}
+    cpu, cuda = (
+        np.concatenate(
+            [
+                model.sample(movie, n=1, length=4, start=movie[-2:], periodic=periodic).values[0],
+                model.reconstruct(movie[:1].sum(-1), movie[1:], n=4, **options).values[0],
+            ]
+        )
+        for model in (fieldgen.load(device=device) for device in DEVICES)
+    )
+    assert np.std(cpu - cuda) < 0.1 * np.std(cpu)

@@ -145,3 +145,11 @@ def test_each_task_gets_its_own_symmetries_and_a_reflection_negates_vorticity(tm
 def test_only_asking_for_episodes_imports_torch():
     code = "import sys, fieldgen.datasets.episodes.fingerprints; sys.exit('torch' in sys.modules)"
     subprocess.run([sys.executable, "-c", code], check=True)
+
+
+def test_families_can_be_given_their_shares(tmp_path):
+    both = [family(task(np.full((3, 1, 2, 2), mark)), path=tmp_path / str(mark)) for mark in (1, 0)]
+    marks = [float(one.queries.mean()) for one in Episodes(both, steps=400, episodes=1, family_shares=(4, 1))]
+    assert np.mean(marks) == pytest.approx(0.8, abs=0.06)
+    with pytest.raises(FieldgenError, match="1 values for 2 families"):
+        Episodes(both, family_shares=(1,))
