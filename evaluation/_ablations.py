@@ -34,6 +34,10 @@ def no_nudge():
     return patch.object(pilot, "FEEDBACK", 0)
 
 
+def no_guidance():
+    return patch.object(pilot, "GUIDANCE", 0)
+
+
 def untrained():
     torch.manual_seed(0)
     return patch("fieldgen.models.run_folder.restore")
@@ -43,5 +47,6 @@ ABLATIONS = {
     "With attention off": no_attention,
     "Without the regressions on the context": no_regression,
     "Without the pilot's nudge": no_nudge,
+    "Without guidance": no_guidance,
     "With the network untrained": untrained,
 }

@@ -105,7 +105,9 @@ def metric(name, count):
     from fieldgen import evaluation
 
     sets = [fields(count, 128, seed) for seed in range(1 if name == "energy_spectrum" else 2)]
-    return partial(getattr(evaluation, name), *sets, **{"periodic": True} if name in SPECTRAL else {})
+    work = partial(getattr(evaluation, name), **{"periodic": True} if name in SPECTRAL else {})
+    work(*(one[:4] for one in sets))  # Some imports wait for the first call.
+    return partial(work, *sets)
 
 
 def xrft_spectrum(count):
@@ -133,10 +135,28 @@ def crps(cases, peer=False):
     if peer:
         from scores.probability import crps_for_ensemble
 
-        return partial(crps_for_ensemble, ensemble, truth, "member", method="fair")
-    from fieldgen.evaluation import crps
+        work = partial(crps_for_ensemble, ensemble_member_dim="member", method="fair")
+    else:
+        from fieldgen.evaluation import crps as work
+    work(ensemble[:1], truth[:1])
+    return partial(work, ensemble, truth)
 
-    return partial(crps, ensemble, truth)
+
+def ranks(cases, peer=False):
+    import xarray as xr
+
+    dims = ("case", "member", "y", "x")
+    ensemble = xr.DataArray(fields(16 * cases, 64).reshape(cases, 16, 64, 64), dims=dims)
+    truth = xr.DataArray(fields(cases, 64, 1), dims=("case", "y", "x"))
+    if peer:
+        from xskillscore import rank_histogram
+
+        def work(members, true):
+            return rank_histogram(true, members)
+    else:
+        from fieldgen.evaluation import rank_histogram as work
+    work(ensemble[:1], truth[:1])
+    return partial(work, ensemble, truth)
 
 
 def read(count, peer=False):
@@ -144,8 +164,9 @@ def read(count, peer=False):
 
     from fieldgen.datasets import open_fields
 
-    path = record("record.nc", count, 128)
-    return partial(xr.load_dataarray, path) if peer else lambda: open_fields(path).values
+    work = xr.load_dataarray if peer else lambda path: open_fields(path).values
+    work(record("first.nc", 2))
+    return partial(work, record("record.nc", count, 128))
 
 
 def store(tasks, reads=False, peer=False):
@@ -199,6 +220,7 @@ JOBS = {
     "fieldgen sample, by record": Job(lambda days: sample(16, days), 1000, "days"),
     "fieldgen sample --steps 1": Job(partial(sample, flags="--steps 1"), 1000, "samples of 32×32"),
     "fieldgen sample --report": Job(lambda days: sample(32, days, flags="--report report"), 200, "days"),
+    "fieldgen sample --length": Job(lambda n: sample(1, 365, flags=f"--length {n}"), 90, "steps"),
     "Generator.sample": Job(sample_in_python, 10, "samples of 32×32"),
     "Generator.sample, again": Job(partial(sample_in_python, again=True), 10, "samples of 32×32"),
     "fieldgen reconstruct": Job(reconstruct, 1, "cases, each with its own gaps"),
@@ -228,6 +250,8 @@ JOBS = {
     "w2, by POT": Job(pot_w2, 100, "fields of 128×128"),
     "crps": Job(crps, 20, "cases of 16 members"),
     "crps, by scores": Job(partial(crps, peer=True), 20, "cases of 16 members"),
+    "rank_histogram": Job(ranks, 20, "cases of 16 members"),
+    "rank_histogram, by xskillscore": Job(partial(ranks, peer=True), 20, "cases of 16 members"),
     "fieldgen info": Job(lambda n: command(f"info {record('record.nc', n, 128)}"), 500, "fields of 128×128"),
     "open_fields": Job(read, 500, "fields of 128×128"),
     "open_fields, by xarray": Job(partial(read, peer=True), 500, "fields of 128×128"),

@@ -34,15 +34,16 @@ def told_apart(samples, cases):
     """How often a small classifier knows a crop of a sample from a true one, in percent. 50 is chance.
 
     `samples` has the fields of each case. It learns on the first three cases, and is tried on the others.
+    It sees each field as it is, and with its weak scales raised half way to the strong ones.
     """
     torch.manual_seed(0)
     made, true = [], []
     for number, (fields, case) in enumerate(zip(samples, cases, strict=True)):
         own = case.reference[number * len(fields) :][: len(fields)]
         for sets, one in ((made, fields), (true, own)):
-            sets.append((one - case.reference.mean()) / case.reference.std())
+            sets.append(_views(one, case.reference))
     network = nn.Sequential(
-        *(part for wide in (1, 24, 24) for part in (nn.Conv2d(wide, 24, 3, 1 + (wide > 1)), nn.SiLU())),
+        *(part for wide in (2, 24, 24) for part in (nn.Conv2d(wide, 24, 3, 1 + (wide > 2)), nn.SiLU())),
         nn.AdaptiveAvgPool2d(1),
         nn.Flatten(),
         nn.Linear(24, 1),
@@ -63,6 +64,16 @@ def told_apart(samples, cases):
         return 100 * float((logits(slice(3, None), TRIED) > 0).float().mean())
 
 
+def _views(fields, reference):
+    """As (field, y, x, view)."""
+    shape, true = fields.shape[1:], np.fft.rfft2(reference - reference.mean())
+    power = np.mean(np.abs(true) ** 2, 0)
+    modes, gains = np.fft.rfft2(fields - reference.mean()), (1, (power + 1e-8 * power.max()) ** -0.25)
+    return np.stack(
+        [np.fft.irfft2(modes * one, shape) / np.fft.irfft2(true * one, shape).std() for one in gains], -1
+    )
+
+
 def _crops(fields, count):
     windows = torch.tensor(fields, dtype=torch.float32).unfold(1, CROP, 1).unfold(2, CROP, 1)
-    return windows[tuple(torch.randint(room, (count,)) for room in windows.shape[:3])][:, None]
+    return windows[tuple(torch.randint(room, (count,)) for room in windows.shape[:3])]

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
+import xarray as xr
 
 from fieldgen.datasets import build_navier_stokes, build_simulated, open_family
 
@@ -37,6 +38,12 @@ def cases(work: Path, kind: str, size: int = 8, side: int = 32) -> list[Case]:
         name, seed = f"{kind}-{side}-{size}-{number}", KINDS.index(kind) * CONTEXTS + number
         found.append(Case(name, seed, pool[start : start + size], pool[96:], reference))
     return found
+
+
+def foreign_flow(data: Path) -> Case:
+    """Another solver's turbulence at 256². Its twenty fields make one context and its reference."""
+    fields = xr.load_dataarray(data / "records" / "py2d_turbulence_256.nc").values
+    return Case("py2d-256", 0, fields[:8], fields[:0], fields[8:])
 
 
 def _family(work: Path, kind: str, side: int):

@@ -1,12 +1,14 @@
 """Score the shipped model's sequences and forecasts on held-out times, beside a linear inverse model's.
 
-Real records are scored if --data holds them. The step's settings were chosen on other times, another radar
-event and other trajectories than those that are held out here.
+Real records are scored if --data holds them, and radar then needs the `bench` extra. The step's settings were
+chosen on other times, another radar event and other trajectories than those that are held out here.
 """
 
 import tracemalloc
 import warnings
 from collections.abc import Iterator
+from contextlib import redirect_stdout
+from io import StringIO
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from time import process_time
@@ -83,7 +85,7 @@ def tasks(data: Path | None, names: tuple[str, ...]) -> Iterator[Task]:
     for event in ("knmi_20100826", "fmi_20170509", "mch_20150515"):
         if data and (name := f"Radar {event}").startswith(names):
             fields = open_fields(data / f"records/radar_events/{event}.nc").compute().coarsen(y=4, x=4).mean()
-            yield Task(name, fields[:20], fields[20 - PAST : 40], 0, 0, 1, (6, 12))
+            yield Task(name, fields[:20], fields[20 - PAST : 40], 0, 0, 4, (6, 12))
 
 
 def channels(task: Task) -> Iterator[tuple[int, str]]:
@@ -147,6 +149,12 @@ def forecasts(task: Task, fit, baseline) -> Iterator[dict]:
     model = [fit.sample(MEMBERS, at, length=length, start=fields[at - PAST : at]) for at in places]
     linear = [baseline.sample(8 * MEMBERS, length, at, start=fields[at - PAST : at]) for at in places]
     model, linear = (with_channels(np.stack(each), 3) for each in (model, linear))
+    is_radar = task.name.startswith("Radar")
+    rival = (
+        np.stack([steps_nowcast(fields.values[at - 3 : at], length, at) for at in places])
+        if is_radar
+        else None
+    )
     for at, name in channels(task):
         for lead in task.leads:
             members, true = model[:, :, lead - 1, at], truth[:, lead - 1, at]
@@ -156,9 +164,22 @@ def forecasts(task: Task, fit, baseline) -> Iterator[dict]:
                 "Starts": task.starts,
                 "Lead": lead,
                 "CRPS over the baseline's": own / scores.crps(linear[:, :, lead - 1, at], true),
+                "Over STEPS's": own / scores.crps(rival[:, :, lead - 1], true) if is_radar else np.nan,
                 "Over persistence's": own / float(np.nanmean(np.abs(last[:, at] - true))),
                 "Spread over error": scores.spread_over_error(members, true),
             }
+
+
+def steps_nowcast(frames: np.ndarray, length: int, seed: int) -> np.ndarray:
+    """pysteps' STEPS on cells of 4 km, set as in its own example, as (member, lead, y, x). Inflow is dry."""
+    from pysteps import motion, nowcasts
+
+    decibels = np.where(frames < 0.1, -15, 10 * np.log10(frames.clip(0.1)))
+    options = {"precip_thr": -10, "kmperpixel": 4, "timestep": 5, "vel_pert_method": "bps", "seed": seed}
+    with redirect_stdout(StringIO()):
+        velocity = motion.get_method("LK")(decibels)
+        found = nowcasts.get_method("steps")(decibels, velocity, length, 8 * MEMBERS, 6, **options)
+    return np.where(found >= -10, 10 ** (found / 10), 0)
 
 
 def long_run(task: Task, fit) -> Iterator[dict]:
@@ -216,7 +237,7 @@ def main():
         "is a step's CPU time over an independent field's.",
         pd.DataFrame(tables[0]),
         "## Forecasts",
-        f"The fair CRPS of {MEMBERS} members, and of {8 * MEMBERS} for the baseline, from {PAST} fields.",
+        f"The fair CRPS of {MEMBERS} members, and of {8 * MEMBERS} for the others, from {PAST} fields.",
         pd.DataFrame(tables[1]),
         *(
             [f"## {LONG_RUN:,} steps", "Memory is NumPy's and Python's.", pd.DataFrame(tables[2])]

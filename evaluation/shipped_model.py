@@ -5,6 +5,7 @@ and needs the `bench` extra.
 """
 
 import hashlib
+import os
 import warnings
 from dataclasses import replace
 from functools import cache, partial
@@ -15,7 +16,7 @@ import pandas as pd
 from _ablations import ABLATIONS
 from _results import ROOT, publish, results_folder, study_parser
 from _unmatched import denoising_loss, told_apart
-from _unseen import CONTEXTS, KINDS, cases
+from _unseen import CONTEXTS, KINDS, cases, foreign_flow
 
 import fieldgen
 from fieldgen.evaluation import copy_rate, enstrophy_flux, flux_error, melr, patch_copy_rate, texture_error
@@ -24,7 +25,7 @@ from fieldgen.evaluation.plots.rows import draw_rows
 from fieldgen.models import load_model
 from fieldgen.models.run_folder import find_run
 
-SAMPLES, TUNING_STEPS, FEW_STEPS = 16, 200, 4
+SAMPLES, TUNING_STEPS, FEW_STEPS = 16, 300, 4
 MODEL, TUNED, FAST = "fieldgen", f"fieldgen, --tune {TUNING_STEPS}", f"fieldgen, --steps {FEW_STEPS}"
 FLOOR, COPIED, IAAFT, SCATTERING = (
     "True fields (the floor)",
@@ -32,6 +33,7 @@ FLOOR, COPIED, IAAFT, SCATTERING = (
     "IAAFT",
     "Scattering (pywph)",
 )
+AFRESH = f"Its network from nothing, {TUNING_STEPS} steps"
 MEAN = "Geometric mean"
 
 
@@ -50,6 +52,7 @@ class Study:
             MODEL: self.sample,
             FAST: partial(self.sample, steps=FEW_STEPS),
             TUNED: partial(self.sample, tune=TUNING_STEPS),
+            AFRESH: partial(self.sample, tune=TUNING_STEPS, from_nothing=True),
         }
         self.variants = {
             "−ω": lambda case: self.sample(replace(case, context=-case.context)),
@@ -134,19 +137,22 @@ def twin_table(study):
     return pd.DataFrame(rows).T
 
 
-def larger_table(study):
+def larger_table(study, data):
     scores = {
         "Weighted MELR": lambda samples, case: melr(samples, case.reference, weighted=True, periodic=True),
         "Flux error": flux,
         "Texture error": texture,
     }
-    rows = {
-        f"{method}, {side}²": {
-            name: study.scores(method, study.cases(KINDS[0], 20, side), score).mean()
-            for name, score in scores.items()
-        }
+    groups = [
+        (f"{method}, {side}²", method, study.cases(KINDS[0], 20, side))
         for side in (64, 128)
         for method in (MODEL, FAST, FLOOR, COPIED, IAAFT)
+    ]
+    if data:
+        groups += [(f"{method}, py2d", method, [foreign_flow(data)]) for method in (MODEL, COPIED, IAAFT)]
+    rows = {
+        title: {name: study.scores(method, chosen, score).mean() for name, score in scores.items()}
+        for title, method, chosen in groups
     }
     return pd.DataFrame(rows).T
 
@@ -170,7 +176,7 @@ def ablation_table(study):
 def objects_table(study):
     """Tuning is slow, so it has only the first context of each kind, beside the model on that one."""
     variants = {method: (method, CONTEXTS) for method in (MODEL, FLOOR, COPIED, IAAFT)}
-    variants |= {f"{method}, first context": (method, 1) for method in (MODEL, TUNED)}
+    variants |= {f"{method}, first context": (method, 1) for method in (MODEL, TUNED, AFRESH)}
     rows = {
         name: study.textures(method, 8, count, 64, KINDS[1:]) for name, (method, count) in variants.items()
     }
@@ -204,6 +210,9 @@ def main():
     parser = study_parser(__doc__)
     parser.add_argument("--run", default="shipped")
     parser.add_argument("--work", type=Path, default=ROOT / "out" / "shipped_model")
+    parser.add_argument(
+        "--data", type=Path, default=os.environ.get("FIELDGEN_TEST_DATA"), help="has records/"
+    )
     parser.add_argument("--scattering", action="store_true", help="also score scattering synthesis")
     arguments = parser.parse_args()
     arguments.work.mkdir(parents=True, exist_ok=True)
@@ -213,7 +222,7 @@ def main():
     makers = (
         partial(main_table, methods=methods),
         twin_table,
-        larger_table,
+        partial(larger_table, data=arguments.data),
         objects_table,
         unmatched_table,
         ablation_table,
@@ -236,19 +245,21 @@ def main():
         "## The twin test",
         "The context is turbulence ω, its negative, or a Gaussian with its spectrum. Each figure is the "
         "samples' enstrophy flux as a share of the true flow's. A model that reads only the spectrum gives "
-        "one answer for all three.",
+        "one answer for all three. Each context is turned one way up before the network sees it, so that −ω "
+        "gives the opposite of ω holds by construction.",
         twins,
         "## Turbulence on larger grids, from 20 fields",
         larger,
-        "The sampler holds the spectrum near the context's, so MELR says little about the network.",
+        "The sampler holds the spectrum near the context's, so MELR says little about the network. py2d is "
+        "another solver's flow at 256², with one context of 8 fields and 12 as its reference.",
         "## Texture error at 64×64, with twice the cells to a feature, from 8 fields",
         objects,
         "## Two judges that the sampler cannot match",
         "The pilot holds some [correlations](../../docs/readout.md#4-the-pilot) that bear on flux and "
         "texture. It has no part in the denoising loss, which is taken on held-out fields from two contexts, "
         "and is 1 for the context's Gaussian. Nor does it know of the classifier, a small convolutional "
-        "network that is shown crops of 16×16. At 50% that cannot tell samples from true fields. It is weak: "
-        "where it cannot tell IAAFT's either, its figure is no evidence.",
+        "network that is shown sharpened crops of 16×16. At 50% that cannot tell samples from true fields, "
+        "and where it cannot tell IAAFT's either, its figure is no evidence.",
         unmatched,
         "## Ablations",
         "Texture error at 32×32, from the first two contexts of each kind. Parts are taken away in sampling "

@@ -1,4 +1,4 @@
-"""Train the shipped model: build the mixture and the climate tasks, train on both, and pack the run.
+"""Train the shipped model: build the mixture, more flows and the climate tasks, train, and pack the run.
 
     python recipes/pretrain.py --climate FOLDER --minutes 120
     torchrun --nproc-per-node 8 recipes/pretrain.py --climate FOLDER --minutes 120 --episodes 64
@@ -19,8 +19,9 @@ from fieldgen.datasets.sources.mixture import build_mixture
 from fieldgen.models.run_folder import RunFolder
 from fieldgen.training import train
 
-MIXTURE = Path(__file__).resolve().parents[1] / "datasets" / "mixture.toml"
+DATASETS = Path(__file__).resolve().parents[1] / "datasets"
 SETTINGS = {
+    "family_shares": (0.57, 0.3, 0.13),
     "vary_tasks": True,
     "memory_gb": 8,
     "learning_rate": 0.003,
@@ -35,7 +36,7 @@ def pretrain(
     out: Path = Path("out/pretrain"),
     minutes: float = 120,
     clock: Literal["wall", "cpu"] = "wall",
-    episodes: int = 10,
+    episodes: int = 20,
     start_from: str | None = None,
     seed: int = 0,
     pack_into: Path | None = None,
@@ -47,7 +48,7 @@ def pretrain(
     climate
         The folder with the climate records that the model's card lists.
     out
-        The folder for the two families and the run.
+        The folder for the three families and the run.
     minutes
         The training budget. With 0, only the families are built.
     clock
@@ -61,17 +62,18 @@ def pretrain(
     pack_into
         Copy the weights and a short description here, as fieldgen/models/shipped holds them.
     """
-    mixture, records, run = out / "mixture.zarr", out / "climate.zarr", RunFolder(out / "run")
-    if not mixture.exists():
-        build_mixture(mixture, spec=MIXTURE)
+    mixtures = [out / f"{name}.zarr" for name in ("mixture", "mixture_flows")]
+    records, run = out / "climate.zarr", RunFolder(out / "run")
+    for mixture in mixtures:
+        if not mixture.exists():
+            build_mixture(mixture, spec=DATASETS / f"{mixture.stem}.toml")
     if not records.exists():
         build_climate_tasks(climate, records)
     if minutes and not run.finished:
         torch.set_flush_denormal(True)
         settings = {"episodes": episodes, "clock": clock} | SETTINGS
-        families = [mixture, records]
         train(
-            families,
+            [*mixtures, records],
             run.path,
             model="readout",
             start_from=start_from,

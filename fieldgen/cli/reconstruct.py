@@ -104,7 +104,7 @@ def reconstruct(
     calibrate
         Adjust the members' spread to their error on fields of the context that are set aside.
     steps
-        Steps from noise to a member. By default 12.
+        Steps from noise to a member. By default 8.
     device
         cpu or cuda. By default the best one present.
     overwrite

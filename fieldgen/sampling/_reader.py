@@ -16,7 +16,7 @@ from fieldgen.sampling.context import Context
 from fieldgen.sampling.options import Options
 from fieldgen.sampling.record.record import Record
 
-MOST_SAMPLES = 10_000_000
+MOST_SAMPLES, _MOST_TUNED_ON = 10_000_000, 128
 _MOST_IN_PILOT, _PILOT_VALUES = 512, 2**17
 """A small region rains all at once, so only many fields show its tail. A longer pilot costs time."""
 
@@ -74,19 +74,19 @@ class Reader:
             self._device
         )
 
-    def _all_year(self) -> np.ndarray:
-        return self._record.anomalies(self._record.choose(self._context.most))
+    def _all_year(self, most: int) -> np.ndarray:
+        return self._record.anomalies(self._record.choose(most))
 
     @cached_property
     def _flow(self) -> Solenoidal | None:
         may_be_one = self._context.description.grid.periodic and not self._context.is_learned
-        return Solenoidal.find(self._all_year()) if may_be_one else None
+        return Solenoidal.find(self._all_year(self._context.most)) if may_be_one else None
 
     @cached_property
     def _model(self) -> ScoreOperator:
         return self.tuned(self._options.tune).model if self._options.tune else self._context.model
 
     def tuned(self, steps: int) -> Tuned:
-        fields = self._tensor(self._all_year())
+        fields = self._tensor(self._all_year(min(self._context.most, _MOST_TUNED_ON)))
         with progress_bar("Tuning", steps, self._progress) as advance:
             return self._context.model.tuned(fields, steps, advance, self._options.from_nothing)

@@ -1,5 +1,6 @@
 """Draw any fields, with a row and a colour scale for each set."""
 
+import io
 from collections.abc import Mapping
 from pathlib import Path
 
@@ -10,6 +11,7 @@ from matplotlib.figure import Figure
 
 from fieldgen.core.errors import unknown
 from fieldgen.core.outputs import Output
+from fieldgen.evaluation.plots.comparisons import shrunk
 from fieldgen.evaluation.plots.maps import MASKED, colour_scale
 
 _MOST_ROWS, _MOST_COLUMNS = 12, 5
@@ -58,4 +60,5 @@ def draw_rows(rows: Mapping[str, Mapping[str, np.ndarray]], out: Path) -> None:
             panel.set(xticks=[], yticks=[], frame_on=False)
             panel.set_title(title if panel in panels[0] else "", fontsize=9)
         row[0].set_ylabel(name.replace("–", "–\n"), fontsize=8)
-    figure.savefig(out, format="png", dpi=130)
+    figure.savefig(picture := io.BytesIO(), format="png", dpi=130)
+    out.write_bytes(shrunk(picture.getvalue()))

@@ -20,6 +20,8 @@ Fits = tuple[Fit, Fit]
 
 _VALUES_AT_ONCE = 2**20
 """No more values than this are denoised together, unless one field has more. They take about 1 GB."""
+_MOST_SHOWN = 128
+"""More fields would add nothing to the description of a context, or to the patches that are cut from it."""
 _VALUES_TO_FIT, _FEWEST_TO_FIT, _MOST_TO_FIT = 2**15, 8, 32
 """How much is noised to fit the regressions on. More gives better weights, and a longer wait for them."""
 _FIELDS_TO_FIT_IN_TRAINING, _PATCHES_IN_TRAINING = 4, 1024
@@ -51,7 +53,7 @@ class ContextReading(Reading):
             frame = FittedFrame(context, wraps, denoiser.network.takes_upright)
             ranked = _by_size(frame.examples[:, :shown])
             total = ranked.shape[1]
-            count = min(total, max(2, fields_that_fit(frame.examples, total)))
+            count = min(total, max(2, fields_that_fit(frame.examples, _MOST_SHOWN)))
             spread = (2 * torch.arange(count, device=context.device) + 1) * total // (2 * count)
             statistics = ContextStatistics(frame, ranked[:, spread])
             schedule = Schedule(frame, denoiser.settings.ordering)

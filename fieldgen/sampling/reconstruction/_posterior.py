@@ -16,7 +16,6 @@ from torch import Tensor
 from fieldgen.sampling.reconstruction._system import System
 
 ROUGH_TOLERANCE, _FINAL_TOLERANCE = 0.03, 1e-3
-_STEPS_A_PRECONDITIONER = 2
 _LEAST_SIGNAL = 0.1
 """A latent whose cos θ is below this is nearly all noise, and the model's slope along it is not believed."""
 _RELINEARISATIONS = 8
@@ -57,7 +56,7 @@ class Steering:
 
     def __call__(self, number: int, noisy: Tensor, angle: Tensor, velocity: Tensor) -> Tensor:
         sin, cos = angle.sin(), angle.cos()
-        self._variance, self._level = sin.square(), number // _STEPS_A_PRECONDITIONER
+        self._variance, self._step = sin.square(), number
         clean = cos * noisy - sin * velocity
         self._targets = [group.values for group in self._groups]
         pull = self._pull(clean)
@@ -76,7 +75,7 @@ class Steering:
         for index, (system, fields, _) in enumerate(self._groups):
             seen, slope = system.predict(clean[fields])
             residual = self._targets[index] - seen
-            weights, pull = system.solve(residual, slope, self._variance, self._level, ROUGH_TOLERANCE)
+            weights, pull = system.solve(residual, slope, self._variance, self._step, ROUGH_TOLERANCE)
             self._targets[index] = self._targets[index] - system.noise * weights
             pulls.append(pull)
         return torch.cat(pulls)

@@ -1,15 +1,21 @@
-"""A sparse approximation to the inverse of the covariance of some observations (Vecchia 1988).
+"""The inverse of the covariance of some observations: exact for a few, and else sparse (Vecchia 1988).
 
 In a random order, each observation is regressed on the nearest of those before it. What the regressions leave
 is nearly white. They are fitted to random draws, so they serve any covariance, footprint and set of channels.
 """
 
+from collections.abc import Callable
+from functools import partial
+
 import numpy as np
 import scipy
 import torch
-from scipy import sparse
+from scipy import linalg, sparse
 
 from fieldgen.sampling.reconstruction._observations import Rows
+
+Inverse = Callable[[np.ndarray], np.ndarray]
+"""Multiplies vectors, (row, vector), by about the inverse of the rows' covariance."""
 
 _NEIGHBOURS_A_CHANNEL, _MOST_NEIGHBOURS = 16, 48
 _ROWS_AT_ONCE = 2**8
@@ -67,3 +73,16 @@ def whitener(draws: np.ndarray, errors: np.ndarray, neighbours: np.ndarray) -> s
     count, width = neighbours.shape
     starts = np.arange(count + 1, dtype=np.int32) * width
     return sparse.csr_array((weights.numpy().ravel(), neighbours.ravel(), starts), (count, count))
+
+
+def sparse_inverse(draws: np.ndarray, errors: np.ndarray, neighbours: np.ndarray) -> Inverse:
+    """From `whitener`'s arguments."""
+    return partial(_twice, whitener(draws, errors, neighbours))
+
+
+def _twice(matrix: sparse.csr_array, vectors: np.ndarray) -> np.ndarray:
+    return matrix.T @ (matrix @ vectors)
+
+
+def dense_inverse(covariance: np.ndarray) -> Inverse:
+    return partial(linalg.cho_solve, linalg.cho_factor(covariance), check_finite=False)

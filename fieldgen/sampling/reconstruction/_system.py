@@ -4,23 +4,32 @@ With H = A L, latents of variance S and noise of variance R, a residual r is exp
 
     S Hᵀ λ,    where (H S Hᵀ + R) λ = r.
 
-It is solved by conjugate gradients, for each field on its own, and H is never formed.
+It is solved by conjugate gradients, for each field on its own, and H is formed only if it is small.
 """
 
+import math
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 import torch
-from scipy import sparse
 from torch import Tensor
 
 from fieldgen.sampling.reconstruction._observations import Rows
-from fieldgen.sampling.reconstruction._preconditioner import draws_for, earlier_neighbours, whitener
+from fieldgen.sampling.reconstruction._preconditioner import (
+    Inverse,
+    dense_inverse,
+    draws_for,
+    earlier_neighbours,
+    sparse_inverse,
+)
 from fieldgen.sampling.reconstruction._prior import Prior
 
 _LEAST_ERROR = 1e-4
 """No observation is trusted beyond this share of its spread, which float32 could not resolve."""
-_MOST_ITERATIONS = 300
+_MOST_ITERATIONS, _STEPS_A_SPARSE_INVERSE = 300, 2
+_SMALL, _MOST_DENSE_VALUES, _VALUES_AT_ONCE = 2**30, 2**22, 2**17
+"""Up to this many operations for H Hᵀ, an exact inverse takes less time than the iterations that it saves."""
 
 
 class Prediction(NamedTuple):
@@ -68,9 +77,9 @@ class System:
 
     def __init__(self, rows: Rows, prior: Prior, wraps: tuple[bool, bool]) -> None:
         self._rows, self._prior, self.noise = rows, prior, rows.errors**2
-        self._neighbours = earlier_neighbours(rows, prior.shape, wraps)
-        self._transposed = rows.operator.T
-        self._whiteners: dict[int, tuple[sparse.csr_array, sparse.csc_array]] = {}
+        self._transposed, self._wraps, self._inverses = rows.operator.T, wraps, dict[int, Inverse]()
+        values = len(self.noise) * prior.size
+        self._is_small = values <= _MOST_DENSE_VALUES and values * len(self.noise) <= _SMALL
         self.is_linear = not prior.rooted.any() or (
             rows.averages and not (prior.rooted[rows.cells] & (np.diff(rows.operator.indptr) > 1)).any()
         )
@@ -107,19 +116,19 @@ class System:
         return self._prior.adjoint(fields if slope is None else fields * slope)
 
     def solve(
-        self, residual: np.ndarray, slope: np.ndarray | None, variance: Tensor, level: int, tolerance: float
+        self, residual: np.ndarray, slope: np.ndarray | None, variance: Tensor, step: int, tolerance: float
     ) -> Solution:
-        """Solves of one `level` share the preconditioner of the first, so their variances should be alike.
+        """Solves of one `step` share the preconditioner of the first, so their variances should be alike.
 
         `tolerance` is the root mean square misfit that may remain, in units of each row's uncertainty.
         """
-        whiten, transposed = self._whitener(level, variance)
+        inverse = self._inverse(step, variance)
         residual, weights = residual.copy(), np.zeros_like(residual)
         pull = torch.zeros(len(residual), self._prior.size, device=self._prior.device)
         direction, change = np.zeros_like(residual), np.zeros_like(residual)
         active, energy = np.ones((len(residual), 1), bool), np.ones((len(residual), 1))
         for iteration in range(_MOST_ITERATIONS):
-            search = (transposed @ (whiten @ residual.T)).T
+            search = inverse(residual.T).T
             before, energy = energy, _dot(search, residual)
             active &= energy > (tolerance**2 * residual.shape[1] if iteration else 0)
             if not active.any():
@@ -134,18 +143,31 @@ class System:
             pull += pull.new_tensor(length) * latents
         return Solution(weights, pull)
 
-    def _whitener(self, level: int, variance: Tensor) -> tuple[sparse.csr_array, sparse.csc_array]:
-        if level not in self._whiteners:
+    def _inverse(self, step: int, variance: Tensor) -> Inverse:
+        """About that of H S Hᵀ + R. A large system's is sparse, and serves a few steps."""
+        level = step if self._is_small else step // _STEPS_A_SPARSE_INVERSE
+        if level not in self._inverses:
             slope = _usual_slope(self._rows, self._prior)
-            draws = self._prior.probe(
-                draws_for(self._neighbours),
-                variance,
-                lambda fields: self._observe(fields * slope),
-                len(self.noise),
-            )
-            matrix = whitener(draws, self._rows.errors, self._neighbours)
-            self._whiteners[level] = matrix, matrix.T
-        return self._whiteners[level]
+            if self._is_small:
+                scaled = (self._matrix * variance.sqrt()).double()
+                covariance = (scaled @ scaled.T).cpu().numpy() + np.diag(self.noise)
+                self._inverses[level] = dense_inverse(covariance)
+            else:
+                view, count = (lambda fields: self._observe(fields * slope)), draws_for(self._neighbours)
+                draws = self._prior.probe(count, variance, view, len(self.noise))
+                self._inverses[level] = sparse_inverse(draws, self._rows.errors, self._neighbours)
+        return self._inverses[level]
+
+    @cached_property
+    def _matrix(self) -> Tensor:
+        """H, as (row, latent)."""
+        rows, slope = np.eye(len(self.noise)), np.asarray(_usual_slope(self._rows, self._prior))
+        parts = np.array_split(rows, math.ceil(len(rows) * self._prior.size / _VALUES_AT_ONCE))
+        return torch.cat([self._adjoint(part, slope) for part in parts if len(part)])
+
+    @cached_property
+    def _neighbours(self) -> np.ndarray:
+        return earlier_neighbours(self._rows, self._prior.shape, self._wraps)
 
 
 def _dot(first: np.ndarray, second: np.ndarray) -> np.ndarray:
