@@ -244,7 +244,7 @@ def main():
         "## Texture error at 64×64, with twice the cells to a feature, from 8 fields",
         objects,
         "## Two judges that the sampler cannot match",
-        "The pilot holds some [correlations](../../docs/readout.md#4-the-pilot) that bear on flux and "
+        "The pilot holds some [correlations](../../docs/model.md#the-pilot) that bear on flux and "
         "texture. It has no part in the denoising loss, which is taken on held-out fields from two contexts, "
         "and is 1 for the context's Gaussian. Nor does it know of the classifier, a small convolutional "
         "network that is shown crops of 16×16. At 50% that cannot tell samples from true fields. It is weak: "

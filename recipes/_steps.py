@@ -89,7 +89,7 @@ def build_train_evaluate(
     splits = ("--splits", "train") if open_family(family).splits == ("train",) else ()
     runs = {out / f"run-{name}": ("--model", name) for name in models} or {out / "run": ()}
     for path, model in runs.items():
-        if not (path / "weights.safetensors").exists():  # What marks a finished run: see docs/formats.md.
+        if not (path / "weights.safetensors").exists():  # What marks a finished run: docs/extending.md.
             run("train", family, "--out", path, *model, *budget)
     first, *rivals = runs
     report = out / "-".join(["report", *models])

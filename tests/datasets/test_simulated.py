@@ -16,7 +16,7 @@ from fieldgen.datasets.store.symmetries import reflect
 from fieldgen.datasets.store.writer import FamilyWriter
 from fieldgen.solvers import Equation, RandomForcing
 
-GUIDE = Path(__file__).parents[2] / "docs" / "equations.md"
+GUIDE = Path(__file__).parents[2] / "docs" / "extending.md"
 OTHERS = [name for name in SYSTEMS if name != "navier_stokes"]
 SPOTS = {
     "time": 100,
@@ -227,7 +227,7 @@ def test_the_command_chooses_a_reaction_and_estimates_its_size(tmp_path, cli):
 
 
 def test_the_guides_own_equation_is_short_and_builds_a_family(tmp_path, monkeypatch, cli):
-    section = GUIDE.read_text("utf-8").partition("## Your own equation")[2]
+    section = GUIDE.read_text("utf-8").partition("## An equation")[2]
     example = re.search(r"```python\n(.*?)```", section, re.DOTALL)[1]
     assert len(example.splitlines()) < 30
     monkeypatch.chdir(tmp_path)

@@ -1,4 +1,4 @@
-"""Every command that writes is held to the rule of docs/outputs.md. A new command needs a line in CASES."""
+"""Every command that writes is held to the rule of docs/sampling.md. A new command needs a line in CASES."""
 
 import inspect
 import json

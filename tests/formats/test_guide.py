@@ -12,7 +12,7 @@ from scipy.io import savemat
 
 from fieldgen.datasets import build_files, open_family, open_fields
 
-PAGE = (Path(__file__).parents[2] / "docs/files.md").read_text()
+PAGE = (Path(__file__).parents[2] / "docs/files.md").read_text().partition("## ERA5")[0]
 SHRUNK = {
     "--minutes 10": "--steps 2",
     "-n 256": "-n 16 --steps 2",
@@ -22,7 +22,7 @@ pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
 
 
 def block(language):
-    (text,) = re.findall(rf"^```{language}\n(.*?)^```", PAGE, re.DOTALL | re.MULTILINE)
+    text = "".join(re.findall(rf"^```{language}\n(.*?)^```", PAGE, re.DOTALL | re.MULTILINE))
     return text.replace("\\\n", " ")
 
 

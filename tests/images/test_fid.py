@@ -57,7 +57,8 @@ def test_the_classifier_learns_from_pools_alone_and_is_kept(drawings, tmp_path, 
 def test_the_manuals_examples_run(drawings, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     drawings.rename("FOLDER")
-    text = "".join(re.findall(r"^```python\n(.*?)^```", (ROOT / "docs/images.md").read_text(), re.S | re.M))
+    section = (ROOT / "docs/files.md").read_text().partition("## Pictures")[2]
+    text = "".join(re.findall(r"^```python\n(.*?)^```", section, re.S | re.M))
     exec(text.replace("steps=2000", "steps=2").replace("size=64", "size=8"), names := {})
     assert (names["classifier"].steps, names["fid"] > 0) == (2, True)
 

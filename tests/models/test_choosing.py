@@ -103,7 +103,7 @@ def test_bad_registrations_are_refused(name, part, options, message):
 
 
 def test_the_manual_names_every_part():
-    manual = "".join((DOCS / page).read_text(encoding="utf-8") for page in ("models.md", "extending.md"))
+    manual = "".join((DOCS / page).read_text(encoding="utf-8") for page in ("training.md", "extending.md"))
     assert [name for names in _BUILT_IN.values() for name in names if f"`{name}`" not in manual] == []
 
 

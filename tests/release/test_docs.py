@@ -16,7 +16,7 @@ from fieldgen.cli import command_line, main
 ROOT = Path(__file__).parents[2]
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md")), *sorted(ROOT.glob("datasets/*.md"))]
 # Their examples need files or plugins of their own, and are run by the tests of their subjects.
-TESTED_ELSEWHERE = ("files.md", "images.md", "extending.md", "era5.md", "equations.md")
+TESTED_ELSEWHERE = ("files.md", "extending.md")
 # Commands with these words need the internet, minutes, a cluster or a model of their own.
 NOT_RUN = {"era5", "quickdraw", "food101", "demo", "--scheduler", "--plugin", "--layers", "--loops"}
 PLACEHOLDERS = {"FAMILY": "out/demo/family.zarr", "FILE": "snapshots.npy"}
@@ -163,7 +163,7 @@ def run_shrunk(words):
 
 def runnable(page):
     """An evaluation takes seconds, so it is run only where it is the subject."""
-    left_out = NOT_RUN if page.name in ("README.md", "report.md") else {*NOT_RUN, "evaluate"}
+    left_out = NOT_RUN if page.name in ("README.md", "scoring.md") else {*NOT_RUN, "evaluate"}
     listed = [words for words in commands(page) if not left_out & set(words)]
     return listed if page.name not in TESTED_ELSEWHERE and any(one[0] != "build" for one in listed) else []
 

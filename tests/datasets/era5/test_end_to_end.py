@@ -118,12 +118,12 @@ def test_the_guide_to_a_seasonal_ensemble(cli, stores, tmp_path, monkeypatch):
     store.chunk(time=500).to_zarr(tmp_path / name, zarr_format=2)
     stores.folder = tmp_path
     monkeypatch.chdir(tmp_path)
-    page = (Path(__file__).parents[3] / "docs/era5.md").read_text()
+    page = (Path(__file__).parents[3] / "docs/files.md").read_text().partition("## ERA5")[2]
     script = "".join(re.findall(r"```sh\n(.*?)```", page, re.DOTALL)[:2]).replace("\\\n", " ")
     # The tests above cover the reports.
     script = script.replace("--minutes 10", "--steps 2").replace("--report report", "-n 256")
     script = script.replace("-n 256", "-n 16 --steps 2")
-    for line in script.splitlines()[:-1]:
+    for line in script.splitlines():
         status, _, errors = cli(*shlex.split(line)[1:])
         assert status == 0, errors
     for file, expected in {"winter.nc": ((16, 23, 31), 66, 30), "tile.nc": ((16, 16, 16), 60, 22.5)}.items():
@@ -135,7 +135,7 @@ def test_the_guide_to_a_seasonal_ensemble(cli, stores, tmp_path, monkeypatch):
 def test_a_mask_that_moves_is_mended_as_the_manual_says(ensemble, save, coast):
     data = coast[["t2m"]].rename(valid_time="time")
     data["t2m"][5] = data["t2m"][30:90, 0, :4] = np.nan
-    page = (Path(__file__).parents[3] / "docs/regions.md").read_text()
+    page = (Path(__file__).parents[3] / "docs/files.md").read_text()
     first, second = re.findall(r"`(data[ .][^`]*)`", page)
     exec(f"{first}; data = {second}", names := {"data": data})
     context, out = ensemble(save(names["data"]), "r0c0", "--tile", 8, count=4)

@@ -56,7 +56,7 @@ LastDay = Annotated[date, BeforeValidator(lambda value: str(_period(value).asfre
 
 
 class Era5Specification(FilesSpecification):
-    """A regional specification, a source and a period. See docs/era5.md."""
+    """A regional specification, a source and a period. See docs/files.md."""
 
     source: Literal["weatherbench2", "arco", "cds", "files"] | None = None
     start: FirstDay | None = None

@@ -49,7 +49,7 @@ def build_era5(
     out
         The Zarr store to write.
     spec
-        A TOML file, or a mapping, with any setting in docs/era5.md and docs/regions.md.
+        A TOML file, or a mapping, with the flags of `fieldgen build era5` or the settings in docs/files.md.
     scheduler, workers
         The address of a dask scheduler whose workers share this file system, or else a number of threads.
     overwrite

@@ -90,7 +90,7 @@ def build_files(
     test
         Names or patterns of the tasks to hold out for testing. By default a tenth are.
     spec
-        A TOML file, or a mapping, with these settings or those in docs/regions.md. Arguments outrank it.
+        A TOML file, or a mapping, with these settings or those in docs/files.md. Arguments outrank it.
     scheduler, workers
         The address of a dask scheduler whose workers share this file system, or else a number of threads.
     overwrite

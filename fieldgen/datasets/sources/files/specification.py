@@ -43,7 +43,7 @@ Edges = Annotated[tuple[float, float, float, float], BeforeValidator(Box.parse)]
 
 
 class RegionalSpecification(Settings):
-    """How fields become a family of regions, whatever their source. See docs/regions.md."""
+    """How fields become a family of regions, whatever their source. See docs/files.md."""
 
     tile: Annotated[int, Field(ge=2)] | None = None
     regions: dict[str, Edges] = Field(default_factory=dict)

@@ -27,7 +27,7 @@ def _split_at_commas(names: Any) -> Any:
 
 
 class ImageSpecification(Settings):
-    """See docs/images.md."""
+    """See docs/files.md."""
 
     source: Annotated[str, BeforeValidator(str)] | None = None
     classes: Annotated[tuple[str, ...], BeforeValidator(_split_at_commas)] = ()

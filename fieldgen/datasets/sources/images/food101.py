@@ -42,7 +42,7 @@ Listing = dict[str, list[str]]
 
 
 class FoodSpecification(ImageSpecification):
-    """See docs/images.md."""
+    """See docs/files.md."""
 
     size: Side = 128
     md5: str = "85eeb15f3717b99a5da872d97d918f87"

@@ -38,7 +38,7 @@ _MOST_VALUES = 2**32
 
 
 class QuickDrawSpecification(ImageSpecification):
-    """See docs/images.md."""
+    """See docs/files.md."""
 
     size: Side = _BITMAP_SIDE
     strokes: bool = False
@@ -79,7 +79,7 @@ def build_quickdraw(
     seed
         Fixes which classes are trained on and which are held out.
     spec
-        A TOML file, or a mapping, with any setting in docs/images.md. Arguments outrank it.
+        A TOML file, or a mapping, with any setting in datasets/quickdraw.md. Arguments outrank it.
     overwrite
         Replace `out` if it exists.
     progress
