@@ -16,7 +16,7 @@ from fieldgen.cli import command_line, main
 ROOT = Path(__file__).parents[2]
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md")), *sorted(ROOT.glob("datasets/*.md"))]
 # Their examples need files or plugins of their own, and are run by the tests of their subjects.
-TESTED_ELSEWHERE = ("files.md", "extending.md")
+TESTED_ELSEWHERE = ("files.md", "extending.md", "era5.md")
 # Commands with these words need the internet, minutes, a cluster or a model of their own.
 NOT_RUN = {"era5", "quickdraw", "food101", "demo", "--scheduler", "--plugin", "--layers", "--loops"}
 PLACEHOLDERS = {"FAMILY": "out/demo/family.zarr", "FILE": "snapshots.npy"}
