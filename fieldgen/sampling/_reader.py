@@ -14,6 +14,7 @@ from fieldgen.sampling._ensemble import Ensemble
 from fieldgen.sampling._velocity import Solenoidal
 from fieldgen.sampling.context import Context
 from fieldgen.sampling.options import Options
+from fieldgen.sampling.record.likeness import usual_stride
 from fieldgen.sampling.record.record import Record
 
 MOST_SAMPLES, _MOST_TUNED_ON = 10_000_000, 128
@@ -75,7 +76,8 @@ class Reader:
         )
 
     def _all_year(self, most: int) -> np.ndarray:
-        return self._record.anomalies(self._record.choose(most))
+        stride = usual_stride(self._record, self._context.description.grid.periodic)
+        return self._record.anomalies(self._record.choose(most, stride=stride))
 
     @cached_property
     def _flow(self) -> Solenoidal | None:

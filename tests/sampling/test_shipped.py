@@ -16,11 +16,12 @@ import fieldgen
 from fieldgen import FieldgenError
 from fieldgen.core import devices
 from fieldgen.datasets import build_navier_stokes, open_family, open_fields
-from fieldgen.evaluation import copy_rate, enstrophy_flux, melr
+from fieldgen.evaluation import copy_rate, enstrophy_flux, melr, texture_error
 from fieldgen.models import Layout, load_model
 from fieldgen.models.readout import tuning
 from fieldgen.models.run_folder import find_run
 from fieldgen.reporting import showcase
+from fieldgen.solvers import equations
 from fieldgen.training import train
 
 QUICK = {"periodic": True, "steps": 2}
@@ -170,3 +171,11 @@ def test_smooth_fields_keep_their_spread(shipped):
     assert shipped.sample(context, 64, periodic=False, steps=4).values.std() == pytest.approx(
         context.std(), rel=0.2
     )
+
+
+def test_the_frames_of_a_trajectory_serve_as_well_as_independent_fields(shipped):
+    """The cells move little from frame to frame, which must not pass for a pattern that is tied to places."""
+    start = 0.2 * np.random.default_rng(0).standard_normal((24, 24), np.float32)
+    frames = equations.kuramoto_sivashinsky(length=21.0).trajectory(start, 60 + 0.7 * np.arange(700))
+    samples = shipped.sample(frames[:96], 32, periodic=True, steps=4)
+    assert texture_error(samples, frames[200::6], periodic=True) < 0.8

@@ -13,6 +13,7 @@ from fieldgen.sampling.reconstruction._prior import prior_of
 from fieldgen.sampling.reconstruction._rain import RainMap, RainMaps
 from fieldgen.sampling.reconstruction._target import Target
 from fieldgen.sampling.record.dates import Dates
+from fieldgen.sampling.record.likeness import usual_stride
 
 
 class Anomalies:
@@ -28,7 +29,9 @@ class Anomalies:
             record.dates = record.cycle = None
         self._shape, self.wraps, self.dtype = target.shape, target.grid.wraps, record.dtype
         self._period = self._by_cell([one.period or 0 for one in target.channels])
-        shown = record.anomalies(record.choose(fit.most, np.flatnonzero(~left_out)))
+        # On a region, the covariance gains even from fields that are nearly the same.
+        stride = usual_stride(record, True) if target.grid.periodic else 1
+        shown = record.anomalies(record.choose(fit.most, np.flatnonzero(~left_out), stride))
         self._shown = shown.reshape(len(shown), -1)
         self.prior = prior_of(fit.model, torch.from_numpy(shown)[None].to(fit.device), fit.options.steps)
         self.bounds = Bounds(target, self.prior.free)

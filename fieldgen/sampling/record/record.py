@@ -64,10 +64,14 @@ class Record:
         """The channels whose anomalies are those of their cube root."""
         return self.cycle.rooted if self.cycle else np.zeros(len(self.channels), bool)
 
-    def choose(self, most: int, members: np.ndarray | None = None) -> np.ndarray:
-        """Up to `most` fields that stand for these `members` of the record, by default for all."""
+    def choose(self, most: int, members: np.ndarray | None = None, stride: int = 1) -> np.ndarray:
+        """Up to `most` fields that stand for these `members` of the record, by default for all.
+
+        They lie a `stride` apart or more, if that leaves two.
+        """
         members = np.arange(len(self.survey.fields)) if members is None else members
         members = self.cycle.telling(members) if self.cycle else members
+        members = members[:: max(1, min(stride, len(members) // 2))]
         labels = self.survey.fields["sample"].isel(sample=members)
         return members[spread_in_time(labels, most)]
 

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import NamedTuple, Protocol, Self
 
 import numpy as np
@@ -11,6 +12,7 @@ import xarray as xr
 from fieldgen.fields.subsets import GOLDEN
 from fieldgen.sampling.record._calibration import Calibration, Peaks
 from fieldgen.sampling.record.dates import Dates, Occasion, Timetable
+from fieldgen.sampling.record.likeness import usual_stride
 from fieldgen.sampling.record.record import Record
 from fieldgen.sampling.record.survey import VALUES_AT_ONCE
 
@@ -185,12 +187,17 @@ class RecordSampler:
         )
         return other
 
-    def showing(self, count: int) -> Self:
-        """One that shows its generators only `count` fields, if that is far fewer."""
-        if 2 * count > self._most:
+    @cached_property
+    def stride(self) -> int:
+        """Its generators are shown fields that lie so many steps apart."""
+        return usual_stride(self.record, self._periodic)
+
+    def thinned(self, stride: int) -> Self:
+        """One with this `stride`, if that shows far fewer fields."""
+        if stride < 2 * max(self.stride, len(self._months) / self._most):
             return self
         other = self.refitted(self.record, self._make)
-        other._most = count
+        other.stride = stride
         return other
 
     def samples(self, occasion: Occasion) -> Samples:
@@ -223,7 +230,7 @@ class RecordSampler:
         groups = self._divide(self._months, _BY_SEASON if by_season else _WHOLE_YEAR)
         most = max(self._most // len(groups), min(self._most, _FEWEST_SHOWN))
         return {
-            months: self.record.choose(most, self._members(months))
+            months: self.record.choose(most, self._members(months), self.stride)
             for months in groups
             if not occasion.months or set(months) & set(occasion.months)
         }

@@ -10,17 +10,15 @@ from fieldgen.core.progress import progress_bar
 from fieldgen.fields import has_dates
 from fieldgen.fields.cadence import Cadence, check_pairs
 from fieldgen.sampling._reader import ModelDrawer
+from fieldgen.sampling.record.likeness import UNLIKE, likeness, stride_for
 from fieldgen.sampling.record.record import Record
 from fieldgen.sampling.record.sampler import Samples
-from fieldgen.sampling.record.survey import VALUES_AT_ONCE
 from fieldgen.sampling.sequences.step import State, Step
 
 _MOST_VALUES, _FEWEST_FIELDS = 2**23, 16
 """The step is fitted to the record's last fields, up to this many values."""
 _PILOT_VALUES, _FEWEST_IN_PILOT, _MOST_IN_PILOT, _PILOT_RUN = 2**17, 3, 256, 8
 _MOST_SLOWING, _MOST_PILOTS, _FAR_APART = 3.0, 3, 1.15
-_MOST_COMPARED, _UNLIKE = 256, 0.3
-"""Fields are unlike if their anomalies have a lower correlation than this."""
 _LEAST_LIKENESS = 0.1
 """The correlation that neighbours need, for fields with no times to be taken as in order."""
 _JUMP = 5
@@ -28,31 +26,19 @@ _JUMP = 5
 _PILOT_SEED = 0
 
 
-def independent_fields(record: Record, cadence: Cadence) -> int:
-    """How many fields of the record lie far enough apart to be unlike each other.
+def stride_of(record: Record, cadence: Cadence) -> int:
+    """The steps between fields that are unlike each other, which are all that a model may be shown.
 
-    A model that is shown more takes their likeness for fixed patterns, and its sequences replay the record.
     Fields with no times whose neighbours are unlike are refused, since nothing says that they are in order.
     """
-    fields, (order, labels) = record.survey.fields, _in_order(cadence)
-    count = int(np.clip(VALUES_AT_ONCE // record.survey.low.size, _FEWEST_FIELDS, _MOST_COMPARED))
-    order, labels = order[-count:], labels[-count:]
-    values = record.without_cycle(record.survey.read(order), record.dates and record.dates[order])
-    values = np.nan_to_num(values - values.mean(0, dtype=float))
-    values /= np.sqrt(np.square(values).sum((0, 2, 3), keepdims=True)) + 1e-30
-    products = np.tensordot(values, values, ((1, 2, 3), (1, 2, 3)))
-    sizes = products.diagonal()
-    likeness = 1 - (sizes[:, None] + sizes - 2 * products) * (len(sizes) - 1) / (2 * sizes.sum() + 1e-30)
-    by_lag = [likeness.diagonal(lag)[labels[lag:] == labels[:-lag]] for lag in range(1, len(sizes))]
-    means = [each.mean() for each in by_lag if each.size]
-    if "time" not in fields.coords and means[0] < max(_LEAST_LIKENESS, len(by_lag[0]) ** -0.5):
+    by_lag, pairs = likeness(record, *_in_order(cadence))
+    if "time" not in record.survey.fields.coords and by_lag[0] < max(_LEAST_LIKENESS, pairs**-0.5):
         raise FieldgenError(
             "The context has no order in time: it has no times, and neighbouring fields are hardly more "
-            f"alike than any others (a correlation of {means[0]:.2f}). Give consecutive fields, or a time "
+            f"alike than any others (a correlation of {by_lag[0]:.2f}). Give consecutive fields, or a time "
             "coordinate."
         )
-    apart = 1 + int(np.argmax(np.append(means, 0) < _UNLIKE))
-    return max(2, sum(math.ceil(len(run) / apart) for run in cadence.runs))
+    return stride_for(record, by_lag)
 
 
 def _in_order(cadence: Cadence) -> tuple[np.ndarray, np.ndarray]:
@@ -85,7 +71,7 @@ def _jumps(anomalies: np.ndarray) -> np.ndarray:
     values = np.nan_to_num(anomalies - anomalies.mean(0))
     sizes = np.square(values).sum((2, 3)) + 1e-30
     changes = (np.square(np.diff(values, axis=0)).sum((2, 3)) / (sizes[1:] + sizes[:-1])).mean(1)
-    return np.flatnonzero(changes > max(_JUMP * np.median(changes), 1 - _UNLIKE)) + 1
+    return np.flatnonzero(changes > max(_JUMP * np.median(changes), 1 - UNLIKE)) + 1
 
 
 def of_model(drawer: object) -> ModelDrawer:

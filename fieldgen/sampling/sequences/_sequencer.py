@@ -11,7 +11,7 @@ from fieldgen.sampling.record.dates import Dates, Occasion
 from fieldgen.sampling.record.sampler import Months, RecordSampler
 from fieldgen.sampling.record.survey import Survey
 from fieldgen.sampling.sequences._drawing import Sequences, Start
-from fieldgen.sampling.sequences._fitting import fit_step, independent_fields, of_model
+from fieldgen.sampling.sequences._fitting import fit_step, of_model, stride_of
 from fieldgen.sampling.sequences._start import read_start
 from fieldgen.sampling.sequences._times import covered_dates, time_axis
 from fieldgen.sampling.sequences.step import Step
@@ -26,7 +26,7 @@ class Sequencer:
             Cadence.of(survey.fields),
             dict[Months, dict[int, Step]](),
         )
-        self._sampler = sampler.showing(independent_fields(sampler.record, self._cadence))
+        self._sampler = sampler.thinned(stride_of(sampler.record, self._cadence))
 
     def sequences(
         self, description: Description, occasion: Occasion, length: int, start: Any, progress: bool
