@@ -90,7 +90,8 @@ def main():
     if options.list:
         return print(*names, sep="\n")
     table = pd.DataFrame([row(name, options.smoke) for name in names])
-    publish("Time and memory", table, save=not options.smoke)
+    load = f"The machine's load average was {os.getloadavg()[1]:.1f}, counting this study."
+    publish("Time and memory", load, table, save=not options.smoke)
     return int("failed" in table)
 
 
