@@ -21,7 +21,7 @@ class Misfit:
         self._remedy = (
             "Give more fields, or train on fields like these with `fieldgen train --from shipped`."
             if tuned
-            else "Try --tune 200 (in Python, tune=200), and check the samples with `fieldgen score`."
+            else "Try --tune 300 (in Python, tune=300), and check the samples with `fieldgen score`."
         )
         self._context = _peakedness(context)
         self._seen: list[np.ndarray] = []
