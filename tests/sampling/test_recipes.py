@@ -25,8 +25,9 @@ def result(monkeypatch, tmp_path):
 
 
 def test_downscaling_takes_out_the_bias_and_keeps_the_warming(result):
-    context, members = result("downscale", "context", "downscaled")
-    assert float(members["tas"].mean() - context["tas"].mean()) == pytest.approx(3, abs=1)
+    files = result("downscale", "context", "downscaled", "historical", "observed")
+    true, ours, past, future = (float(one["tas"].mean()) for one in files)
+    assert ours - true == pytest.approx(future - past, abs=0.05)
 
 
 def test_clouds_are_filled_and_what_was_seen_stays(result):
