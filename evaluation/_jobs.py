@@ -115,7 +115,12 @@ def xrft_spectrum(count):
     import xrft
 
     array = xr.DataArray(fields(count, 128), dict.fromkeys("yx", np.arange(128.0)), ("sample", "y", "x"))
-    return lambda: xrft.isotropic_power_spectrum(array, dim=["y", "x"], nfactor=2).mean("sample").values
+
+    def work(some):
+        return xrft.isotropic_power_spectrum(some, dim=["y", "x"], nfactor=2).mean("sample").values
+
+    work(array[:4])
+    return partial(work, array)
 
 
 def pot_w2(count):

@@ -57,7 +57,7 @@ class _OnDisk(BackendArray):
 
     def _take(self, key: Key) -> np.ndarray:
         try:
-            return np.array(self.read(self.path, key), self.dtype)
+            return np.require(self.read(self.path, key), self.dtype, ["ENSUREARRAY", "WRITEABLE", "OWNDATA"])
         except FieldgenError:
             raise
         except Exception as error:  # Each library has exceptions of its own for a damaged file.

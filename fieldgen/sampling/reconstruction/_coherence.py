@@ -30,7 +30,7 @@ from fieldgen.sampling.sequences.step import State, Step
 
 _FEWEST_PAIRS, _MOST_VALUES = 24, 2**22
 """The step is fitted to the context's last fields, up to this many values."""
-_STREAM, _STATES_KEPT = 5, 8
+_STREAM, _STATES_KEPT = 5, 4
 _FARTHEST, _LEAST_NEWS, _MOST_PERSISTENCE = 3, 0.02, 0.99
 """A neighbour lies up to this many steps away, and saw this share of cells more than the case did."""
 
@@ -50,7 +50,7 @@ class Coherence:
         self._recent: dict[int, deque[tuple[tuple[int, int], State]]] = defaultdict(
             partial(deque, maxlen=_STATES_KEPT)
         )
-        """Where each member's last pieces ended, so that the next need not run the step from the start."""
+        """Where each member's last pieces began, so that the next need not run the step from the start."""
 
     @classmethod
     def of(
@@ -125,7 +125,8 @@ class Coherence:
                 assert state is not None
                 known[number, wanted] = state
                 found[case * MOST_MEMBERS + member] = self._step.noise(state)
-                self._recent[member].append(((number, wanted), state))
+            first = min(self._places[case] for case in cases)
+            self._recent[member].append((first, known[first]))
         return found
 
 
