@@ -38,9 +38,6 @@ class ReadoutOperator(ScoreOperator):
         """Runs of release 0.1 hold the network under the name `denoise`."""
         for name in [name for name in state if name.startswith(f"{prefix}denoise.")]:
             state[name.replace(f"{prefix}denoise.", f"{prefix}denoiser_network.", 1)] = state.pop(name)
-        for name, weight in self.named_parameters(prefix.rstrip(".")):
-            if ".whole." in name:
-                state.setdefault(name, torch.zeros_like(weight))
         super()._load_from_state_dict(state, prefix, *others)
 
     def serving(self, layout: Layout, wraps: Wraps) -> Self:
