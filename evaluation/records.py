@@ -174,9 +174,9 @@ def main():
         "PERSIANN, four times as coarse, is a biased model of CHIRPS. The record is eight months long, so "
         "the second half of each month is held out. SAFRAN's daily maxima, three times as coarse, are given "
         f"a made-up bias in level, size and season, and the years after {LAST_PAST_YEAR} are held out. BCSD "
-        "has the same bias correction. Each clear Landsat image is put under the real clouds of another, and "
-        "the record is its own context. BCSD and DINEOF give one field, so their CRPS is their absolute "
-        "error. Kriging is `--method kriging`, with the same frame and calibration.",
+        "has the same bias correction and the same analogues. Each clear Landsat image is put under the real "
+        "clouds of another, and the record is its own context. DINEOF gives one field, so its CRPS is its "
+        "absolute error. Kriging is `--method kriging`, with the same frame and calibration.",
         pd.DataFrame(rows),
         "## The model's change",
         f"The held-out model is made {WETTING} times as wet, or {WARMING:g} K warmer. The change is from the "

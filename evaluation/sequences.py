@@ -4,6 +4,7 @@ Real records are scored if --data holds them, and radar then needs the `bench` e
 chosen on other times, another radar event and other trajectories than those that are held out here.
 """
 
+import os
 import tracemalloc
 import warnings
 from collections.abc import Iterator
@@ -210,7 +211,10 @@ def long_run(task: Task, fit) -> Iterator[dict]:
 
 def main():
     parser = study_parser(__doc__)
-    parser.add_argument("--data", type=Path, help="the folder with records/, climate/ and era5/")
+    data = os.environ.get("FIELDGEN_TEST_DATA")
+    parser.add_argument(
+        "--data", type=Path, default=data, help="the folder with records/, climate/ and era5/"
+    )
     parser.add_argument("--run", help="a run to score in place of the shipped model")
     parser.add_argument("--steps", type=int, help="network evaluations a field")
     parser.add_argument("--tasks", nargs="+", default=[""], help="score only those whose names begin so")

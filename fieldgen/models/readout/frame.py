@@ -63,7 +63,8 @@ class FittedFrame(Frame):
         held_out = self._patterns.held_out
         self._sign = upright(self._stationary(held_out[:, :_SIGN_FIELDS]), scales.basis) if turned else 1.0
         self.examples = held_out * self._sign
-        self._even = (self._flat & self._roughness.flat).all(2, keepdim=True) & ~self._patterns.exist
+        self.has_patterns = self._patterns.exist
+        self._even = (self._flat & self._roughness.flat).all(2, keepdim=True) & ~self.has_patterns
         self._is_even = bool(self._even.all())
 
     def _fit_spread(self, anomalies: Tensor) -> Tensor:

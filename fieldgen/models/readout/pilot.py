@@ -52,7 +52,6 @@ class _Step(NamedTuple):
     """Weights of the last regression's features and of the couplings."""
     reach: Tensor
     """For each mode, about one over its change of angle. It turns a move into a velocity."""
-    guidance: float
 
 
 class SamplingPlan:
@@ -71,6 +70,9 @@ class SamplingPlan:
         examples, live = frame.examples, frame.live
         times = np.arange(steps, -1, -1) * math.pi / 2 / (steps + free * _STEPS_LEFT_OUT)
         self.path = Path(times.tolist(), partial(_angle, reading), churn, _FIRST_WEIGHT if free else 1)
+        # Fresh noise doubles the velocity's pull, and then guidance draws objects into clumps. Where patterns
+        # are tied to places the network sees only what they leave, and guidance harms free samples.
+        self._guidance = GUIDANCE * (1 - churn) * ~(frame.has_patterns & free)
         self._steps: dict[float, _Step] = {}
         wanted = min(max(_PILOT_VALUES // examples.shape[2:].numel(), _FEWEST_IN_PILOT), _MOST_IN_PILOT)
         shape = (len(examples), fields_that_fit(examples, wanted), *examples.shape[2:])
@@ -104,7 +106,7 @@ class SamplingPlan:
         """The corrected velocity, at one of the path's times."""
         step, angle = self._steps[time], self.path.angle(time)
         denoised = self.reading.denoise(noisy, angle, *step.fits)
-        return _corrected(denoised, step, self._features(denoised, noisy, angle))
+        return self._corrected(denoised, step, self._features(denoised, noisy, angle))
 
     def _record(self, pilot: Tensor, time: float) -> Tensor:
         """The pilot's denoiser, which works each step out as it comes to it."""
@@ -128,10 +130,13 @@ class SamplingPlan:
             nudge = torch.linalg.solve_ex(gram + torch.diag_embed(ridge), gap).result
         turn, steps = angle - self.path.angle(times[times.index(time) + 1]), len(times) - 1
         reach = turn / (turn.square() + (_LEAST_TURN / steps) ** 2)
-        # Fresh noise doubles the velocity's pull, and then guidance draws objects into clumps.
-        guidance = GUIDANCE * (1 - self.path.churn)
-        step = self._steps[time] = _Step(fits, min(FEEDBACK / steps, _MOST_FEEDBACK) * nudge, reach, guidance)
-        return _corrected(denoised, step, features)
+        step = self._steps[time] = _Step(fits, min(FEEDBACK / steps, _MOST_FEEDBACK) * nudge, reach)
+        return self._corrected(denoised, step, features)
+
+    def _corrected(self, denoised: Denoised, step: _Step, features: Sequence[Tensor]) -> Tensor:
+        with full_precision(step.reach):
+            guided = denoised.velocity + self._guidance * (denoised.velocity - denoised.rough)
+            return guided - step.reach * predict(features, step.nudge)
 
     @torch.no_grad()
     def _features(self, denoised: Denoised, noisy: Tensor, angle: Tensor) -> list[Tensor]:
@@ -157,12 +162,6 @@ class SamplingPlan:
     def _power(self, modes: Tensor) -> Tensor:
         frame = self.reading.frame
         return frame.scales.shells.mean(modes.square().mean(1, keepdim=True), frame.live)
-
-
-def _corrected(denoised: Denoised, step: _Step, features: Sequence[Tensor]) -> Tensor:
-    with full_precision(step.reach):
-        guided = denoised.velocity + step.guidance * (denoised.velocity - denoised.rough)
-        return guided - step.reach * predict(features, step.nudge)
 
 
 def _scatter(values: Tensor) -> Tensor:
