@@ -130,38 +130,35 @@ def pot_w2(count):
     return lambda: ot.emd2([], [], ot.dist(*sets), numItermax=10**8)
 
 
-def crps(cases, peer=False):
+def on_ensembles(score, cases):
+    """A score of 16 members and their truth, after a first call that pays for its imports."""
     import xarray as xr
 
-    ensemble = xr.DataArray(
-        fields(16 * cases, 64).reshape(cases, 16, 64, 64), dims=("case", "member", "y", "x")
-    )
+    members = fields(16 * cases, 64).reshape(cases, 16, 64, 64)
+    ensemble = xr.DataArray(members, dims=("case", "member", "y", "x"))
     truth = xr.DataArray(fields(cases, 64, 1), dims=("case", "y", "x"))
+    score(ensemble[:1], truth[:1])
+    return partial(score, ensemble, truth)
+
+
+def crps(cases, peer=False):
     if peer:
         from scores.probability import crps_for_ensemble
 
-        work = partial(crps_for_ensemble, ensemble_member_dim="member", method="fair")
-    else:
-        from fieldgen.evaluation import crps as work
-    work(ensemble[:1], truth[:1])
-    return partial(work, ensemble, truth)
+        return on_ensembles(partial(crps_for_ensemble, ensemble_member_dim="member", method="fair"), cases)
+    from fieldgen.evaluation import crps
+
+    return on_ensembles(crps, cases)
 
 
 def ranks(cases, peer=False):
-    import xarray as xr
-
-    dims = ("case", "member", "y", "x")
-    ensemble = xr.DataArray(fields(16 * cases, 64).reshape(cases, 16, 64, 64), dims=dims)
-    truth = xr.DataArray(fields(cases, 64, 1), dims=("case", "y", "x"))
     if peer:
         from xskillscore import rank_histogram
 
-        def work(members, true):
-            return rank_histogram(true, members)
-    else:
-        from fieldgen.evaluation import rank_histogram as work
-    work(ensemble[:1], truth[:1])
-    return partial(work, ensemble, truth)
+        return on_ensembles(lambda members, truth: rank_histogram(truth, members), cases)
+    from fieldgen.evaluation import rank_histogram
+
+    return on_ensembles(rank_histogram, cases)
 
 
 def read(count, peer=False):
