@@ -2,7 +2,7 @@
 
 _vectors  turns Python arithmetic into vector instructions
 _compile  turns those into functions that Python can call
-_fft      transforms eight lines at once
+_fft      transforms eight or sixteen lines at once
 _layout   what a kernel is compiled for, and where its arrays lie
 _stages   one Runge–Kutta stage: the pointwise function, then the update
 _kernel   the functions of one kernel

@@ -23,7 +23,7 @@ _POINTS_PER_CHUNK = 2**15
 
 def supports(grid: Grid) -> bool:
     """Whether each side is at least 16, and 8 times a product of twos, threes and fives."""
-    return all(radices(side) for side in grid.shape)
+    return all(radices(side, 8) for side in grid.shape)
 
 
 def prepare(problem: Problem, dtype: np.dtype) -> Kernel:

@@ -4,12 +4,13 @@ import ctypes
 import platform
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
+from functools import cache
 from typing import Any
 
 import numpy as np
 from llvmlite import binding, ir
 
-from fieldgen.solvers._kernel._vectors import INT32, INTEGER, LANES, Memory, Value, declare
+from fieldgen.solvers._kernel._vectors import INT32, INTEGER, Memory, Value, declare
 
 # In x86's control register, the bits that make denormal numbers, which are slow, count as zero.
 _FLUSH_BITS = 0x8040
@@ -23,14 +24,14 @@ class Library:
     An emitter writes one. It is given the `Memory` and the integer `Value`.
     """
 
-    def __init__(self, emitters: Mapping[str, Emitter], dtype: np.dtype) -> None:
+    def __init__(self, emitters: Mapping[str, Emitter], dtype: np.dtype, lanes: int) -> None:
         module = ir.Module()
         real = ir.FloatType() if dtype == np.float32 else ir.DoubleType()
         for name, emit in emitters.items():
             function = ir.Function(module, ir.FunctionType(ir.VoidType(), [real.as_pointer(), INTEGER]), name)
             builder = ir.IRBuilder(function.append_basic_block())
             with _denormals_flushed(builder):
-                emit(Memory(builder, function.args[0]), Value(builder, function.args[1]))
+                emit(Memory(builder, function.args[0], lanes), Value(builder, function.args[1]))
             builder.ret_void()
         binding.initialize_native_target()
         binding.initialize_native_asmprinter()
@@ -46,6 +47,12 @@ class Library:
         return self._functions[name]
 
 
+@cache
+def vector_bytes() -> int:
+    """The width of this processor's vectors, for which AVX2's stands if they are narrower."""
+    return 64 if binding.get_host_cpu_features().get("avx512f") else 32
+
+
 def call(name: str, work: Memory, argument: Value | int) -> None:
     """Call an earlier function of the library."""
     raw = argument.raw if isinstance(argument, Value) else INTEGER(argument)
@@ -54,7 +61,7 @@ def call(name: str, work: Memory, argument: Value | int) -> None:
 
 def memory_at(address: Value, like: Memory) -> Memory:
     """The memory that an integer argument points to."""
-    return Memory(like.builder, like.builder.inttoptr(address.raw, like.start.type))
+    return Memory(like.builder, like.builder.inttoptr(address.raw, like.start.type), like.lanes)
 
 
 def by_lane(name: str, *arguments: Value) -> Value:
@@ -65,7 +72,7 @@ def by_lane(name: str, *arguments: Value) -> Value:
         builder, result = ir.IRBuilder(function.append_basic_block()), kind(None)
         suffix = "f" if isinstance(kind.element, ir.FloatType) else ""
         scalar = declare(builder, name + suffix, kind.element, [kind.element] * len(arguments))
-        for lane in map(INT32, range(LANES)):
+        for lane in map(INT32, range(kind.count)):
             value = builder.call(scalar, [builder.extract_element(each, lane) for each in function.args])
             result = builder.insert_element(result, value, lane)
         builder.ret(result)

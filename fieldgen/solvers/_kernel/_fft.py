@@ -1,6 +1,6 @@
-"""Transforms X_k = Σ x_j exp(+2πi jk/n) of a line of packs: eight transforms, one in each lane.
+"""Transforms X_k = Σ x_j exp(+2πi jk/n) of a line of packs: one transform in each lane.
 
-`open`, then `dft` on each of the `groups` of `LANES` packs, takes a spectrum to its points, in a scrambled
+`open`, then `dft` on each of the `groups` of packs, takes a spectrum to its points, in a scrambled
 order. `dft` on each group, then `close`, takes points in that order to their conjugate spectrum. Points are
 only ever combined one by one, so nothing needs unscrambling, and callers fuse their own work with `dft`.
 Dealiased modes are neither read nor computed.
@@ -15,16 +15,16 @@ from itertools import groupby
 
 import numpy as np
 
-from fieldgen.solvers._kernel._vectors import LANES, Memory, Pack, Value, loop
+from fieldgen.solvers._kernel._vectors import Memory, Pack, Value, loop
 
 _RADICES = (8, 4, 2, 3, 5)
 
 
-def radices(size: int) -> list[int] | None:
+def radices(size: int, lanes: int) -> list[int] | None:
     """The radices of the outer passes, or None for a size that has no plan."""
-    if size % LANES or size < 2 * LANES:
+    if size % lanes or size < 2 * lanes:
         return None
-    chosen, rest = [], size // LANES
+    chosen, rest = [], size // lanes
     for radix in _RADICES:
         # Two passes of four are faster than one of eight and one of two.
         while rest % radix == 0 and not (radix == 8 and rest % 32 == 16):
@@ -34,10 +34,10 @@ def radices(size: int) -> list[int] | None:
 
 
 @cache
-def twiddles(size: int) -> np.ndarray:
+def twiddles(size: int, lanes: int) -> np.ndarray:
     """The factors of all outer passes, as pairs of real numbers."""
     turns, span = [], size
-    for radix in radices(size) or ():
+    for radix in radices(size, lanes) or ():
         span //= radix
         turns.append(np.outer(np.arange(span), np.arange(radix)).ravel() / (radix * span))
     return np.exp(2j * np.pi * np.concatenate(turns)).view(float)
@@ -95,7 +95,7 @@ class Transform:
 
     @property
     def _radices(self) -> list[int]:
-        return radices(self.size) or []
+        return radices(self.size, self.twiddles.lanes) or []
 
     def line(self, lines: Memory, index: Value | int) -> Memory:
         """One of several lines."""
@@ -133,7 +133,7 @@ class Transform:
         if level == len(self._radices):
             yield lines, number
             return
-        radix, span = self._radices[level], LANES * math.prod(self._radices[level + 1 :])
+        radix, span = self._radices[level], lines.lanes * math.prod(self._radices[level + 1 :])
 
         def inner_pass(count: int, apply: Callable[[list[Pack], Memory], list[Pack]]) -> None:
             for index in loop(lines.builder, count) if count else ():

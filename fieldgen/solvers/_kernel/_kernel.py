@@ -9,7 +9,7 @@ from fieldgen.solvers import _scheme
 from fieldgen.solvers._kernel._compile import Library, call, memory_at
 from fieldgen.solvers._kernel._layout import Layout
 from fieldgen.solvers._kernel._stages import BEGIN, Work, at_points, in_fourier_space
-from fieldgen.solvers._kernel._vectors import LANES, Memory, Pack, Value, when
+from fieldgen.solvers._kernel._vectors import Memory, Pack, Value, when
 
 _compiling = threading.Lock()
 
@@ -34,24 +34,27 @@ def _compile(layout: Layout) -> Kernel:
         function(Work(layout, memory), argument)
 
     functions = (at_points, in_fourier_space, load, store, set_weights, take_steps)
-    return Kernel(layout, Library({each.__name__: partial(emit, each) for each in functions}, layout.dtype))
+    return Kernel(
+        layout,
+        Library({each.__name__: partial(emit, each) for each in functions}, layout.dtype, layout.lanes),
+    )
 
 
 def load(work: Work, address: Value) -> None:
     """Take the state from complex spectra (channel, ky, kx), and put its fields in the planes."""
     for place, numbers in _stored_modes(work, address):
         low, high = numbers.vector(0), numbers.vector(1)
-        work["state"][place] = Pack(*(low.shuffle(high, range(part, 2 * LANES, 2)) for part in range(2)))
+        work["state"][place] = Pack(*(low.shuffle(high, range(part, 2 * work.lanes, 2)) for part in range(2)))
     call("in_fourier_space", work.memory, BEGIN)
 
 
 def store(work: Work, address: Value) -> None:
     """Put the state into complex spectra (channel, ky, kx)."""
-    interleaved = [lane + part for lane in range(LANES) for part in (0, LANES)]
+    interleaved = [lane + part for lane in range(work.lanes) for part in (0, work.lanes)]
     for place, numbers in _stored_modes(work, address):
         pack = work["state"][place]
-        numbers.store_vector(0, pack.real.shuffle(pack.imag, interleaved[:LANES]))
-        numbers.store_vector(1, pack.real.shuffle(pack.imag, interleaved[LANES:]))
+        numbers.store_vector(0, pack.real.shuffle(pack.imag, interleaved[: work.lanes]))
+        numbers.store_vector(1, pack.real.shuffle(pack.imag, interleaved[work.lanes :]))
 
 
 def _stored_modes(work: Work, address: Value) -> Iterator[tuple[Value, Memory]]:
@@ -62,7 +65,7 @@ def _stored_modes(work: Work, address: Value) -> Iterator[tuple[Value, Memory]]:
             for row in work.loop(stop, first):
                 for strip in work.loop(layout.strips):
                     numbers = spectra.skip(
-                        (channel * height + row + gap) * (width // 2 + 1) + strip * LANES, 2
+                        (channel * height + row + gap) * (width // 2 + 1) + strip * work.lanes, 2
                     )
                     yield (channel * layout.strips + strip) * layout.rows + row, numbers
 
@@ -105,7 +108,7 @@ def take_steps(work: Work, count: Value) -> None:
 
 def _keep_real(work: Work) -> None:
     """At kx = 0, make −ky the conjugate of ky. Growing modes would amplify their round-off for ever."""
-    layout, first_lane = work.layout, [LANES, *range(1, LANES)]
+    layout, first_lane = work.layout, [work.lanes, *range(1, work.lanes)]
     for channel in work.loop(layout.channels):
         strip = work["state"].skip(channel * (layout.strips * layout.rows))
         strip.store_vector(1, strip.vector(1).shuffle(strip.zero().imag, first_lane))

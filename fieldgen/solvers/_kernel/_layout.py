@@ -1,6 +1,6 @@
 """What a kernel is compiled for, and where its arrays lie in one thread's memory.
 
-Only retained modes with kx ≥ 0 are stored, in strips of `LANES` columns. In a strip, rows run
+Only retained modes with kx ≥ 0 are stored, in strips of `lanes` columns. In a strip, rows run
 0, 1, ..., last_y, −last_y, ..., −1. A mode, here, is one row of one strip.
 """
 
@@ -12,8 +12,8 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from fieldgen.solvers._grid import Grid
-from fieldgen.solvers._kernel._fft import line_length, twiddles
-from fieldgen.solvers._kernel._vectors import LANES
+from fieldgen.solvers._kernel._compile import vector_bytes
+from fieldgen.solvers._kernel._fft import line_length, radices, twiddles
 from fieldgen.solvers._pointwise import Program
 from fieldgen.solvers._scheme import Problem
 
@@ -35,6 +35,7 @@ class Layout:
 
     shape: tuple[int, int]
     dtype: np.dtype
+    lanes: int
     channels: int
     program: Program
     constants: int
@@ -51,6 +52,7 @@ class Layout:
         return cls(
             shape=problem.grid.shape,
             dtype=dtype,
+            lanes=_lanes(problem.grid.shape, dtype),
             channels=len(linear),
             program=problem.program,
             constants=len(problem.constants),
@@ -68,7 +70,7 @@ class Layout:
 
     @property
     def strips(self) -> int:
-        return self.last_modes[1] // LANES + 1
+        return self.last_modes[1] // self.lanes + 1
 
     @property
     def rows(self) -> int:
@@ -81,32 +83,37 @@ class Layout:
 
     @property
     def pairs(self) -> int:
-        """The pairs of groups of `LANES` rows of points. A last group that is left over pairs with itself."""
-        return math.ceil(self.shape[0] / (2 * LANES))
+        """The pairs of groups of `lanes` rows of points. A last group that is left over pairs with itself."""
+        return math.ceil(self.shape[0] / (2 * self.lanes))
 
     @property
     def pair_length(self) -> int:
         """The packs that a pair takes in a plane: two for each kx, and a gap to stagger the cache sets."""
-        return 2 * LANES * self.strips + 1
+        return 2 * self.lanes * self.strips + 1
 
     @cached_property
     def shapes(self) -> dict[str, tuple[int, ...]]:
         """Every array."""
         planes = max(self.program.inputs, len(self.program.results))
-        spectral = (self.channels, self.strips, self.rows, 2, LANES)
-        weight = (self.channels, self.strips, self.levels, self.parts, LANES)
+        spectral = (self.channels, self.strips, self.rows, 2, self.lanes)
+        weight = (self.channels, self.strips, self.levels, self.parts, self.lanes)
         return {
             "step": (2,),  # The step, and the step over a power of two for the series.
-            "rate": (LANES,),  # The largest advection rate in each lane.
+            "rate": (self.lanes,),  # The largest advection rate in each lane.
             "last_wavenumbers": (2,),
             "constants": (self.constants,),
-            "twiddles_y": twiddles(self.shape[0]).shape,
-            "twiddles_x": twiddles(self.shape[1]).shape,
-            "lines": (planes, line_length(max(self.shape)), 2, LANES),
-            "spectra": (planes, self.rows, 2, LANES),  # One strip of each result, and then of each field.
-            "planes": (planes, self.pairs, self.pair_length, 2, LANES),
-            "to_fields": (self.strips, self.rows, len(self.to_fields), LANES),
-            "to_terms": (self.strips, self.rows, len(self.to_terms), LANES),
+            "twiddles_y": twiddles(self.shape[0], self.lanes).shape,
+            "twiddles_x": twiddles(self.shape[1], self.lanes).shape,
+            "lines": (planes, line_length(max(self.shape)), 2, self.lanes),
+            "spectra": (
+                planes,
+                self.rows,
+                2,
+                self.lanes,
+            ),  # One strip of each result, and then of each field.
+            "planes": (planes, self.pairs, self.pair_length, 2, self.lanes),
+            "to_fields": (self.strips, self.rows, len(self.to_fields), self.lanes),
+            "to_terms": (self.strips, self.rows, len(self.to_terms), self.lanes),
             "forcing": (self.forcings, *spectral),
             "linear": weight,
             "weights": (WEIGHTS, *weight),
@@ -118,7 +125,9 @@ class Layout:
     @cached_property
     def offsets(self) -> dict[str, int]:
         """The numbers before each array, and before the "end". Each array starts on a cache line."""
-        sizes = [math.ceil(math.prod(shape) / (2 * LANES)) * 2 * LANES for shape in self.shapes.values()]
+        sizes = [
+            math.ceil(math.prod(shape) / (2 * self.lanes)) * 2 * self.lanes for shape in self.shapes.values()
+        ]
         return dict(zip([*self.shapes, "end"], np.cumsum([0, *sizes]).tolist(), strict=True))
 
     def allocate(self, problem: Problem) -> dict[str, np.ndarray]:
@@ -132,7 +141,7 @@ class Layout:
         points = math.prod(self.shape)
         arrays["last_wavenumbers"][:] = problem.grid.last_wavenumbers
         arrays["constants"][:] = problem.constants
-        arrays["twiddles_y"][:], arrays["twiddles_x"][:] = map(twiddles, self.shape)
+        arrays["twiddles_y"][:], arrays["twiddles_x"][:] = (twiddles(side, self.lanes) for side in self.shape)
         for name in ("to_fields", "to_terms"):
             for index, (row, column, imaginary) in enumerate(getattr(self, name)):
                 multiplier = getattr(problem, name)[row, column]
@@ -153,9 +162,18 @@ class Layout:
 
     def _strips(self, spectra: np.ndarray) -> np.ndarray:
         """(..., ky, kx) as (..., strip, row, lane)."""
-        last, columns = self.last_modes[0], spectra[..., : self.strips * LANES]
+        last, columns = self.last_modes[0], spectra[..., : self.strips * self.lanes]
         stored = np.concatenate([columns[..., : last + 1, :], columns[..., -last:, :]], axis=-2)
-        return stored.reshape(*stored.shape[:-1], self.strips, LANES).swapaxes(-2, -3)
+        return stored.reshape(*stored.shape[:-1], self.strips, self.lanes).swapaxes(-2, -3)
+
+
+def _lanes(shape: tuple[int, int], dtype: np.dtype) -> int:
+    """Sixteen where a vector holds them and the grid divides so, and else eight.
+
+    They are a fifth to a half faster, but take twice as long to compile, which small grids seldom repay.
+    """
+    wide = vector_bytes() // np.dtype(dtype).itemsize == 16 and min(shape) > 32
+    return 16 if wide and all(radices(side, 16) for side in shape) else 8
 
 
 def _entries(matrix: np.ndarray) -> tuple[Entry, ...]:

@@ -15,7 +15,7 @@ from typing import Any
 from fieldgen.solvers._kernel._compile import by_lane
 from fieldgen.solvers._kernel._fft import Transform, dft
 from fieldgen.solvers._kernel._layout import Entry, Layout
-from fieldgen.solvers._kernel._vectors import LANES, Memory, Pack, Value, loop, transpose, when
+from fieldgen.solvers._kernel._vectors import Memory, Pack, Value, loop, transpose, when
 
 # After the stages 0 to 3: only send the state towards the points.
 BEGIN = 4
@@ -40,6 +40,7 @@ class Work:
 
     def __init__(self, layout: Layout, memory: Memory) -> None:
         self.layout, self.memory, self.loop = layout, memory, partial(loop, memory.builder)
+        self.lanes = layout.lanes
         self.along_y = Transform(layout.shape[0], layout.last_modes[0], self["twiddles_y"])
         self.along_x = Transform(layout.shape[1], layout.last_modes[1], self["twiddles_x"])
 
@@ -63,7 +64,7 @@ class Work:
     def _weight_at(self, index: int, place: Value, name: str) -> Memory:
         layout = self.layout
         return self[name].skip(
-            place + index * layout.channels * layout.strips * layout.levels, layout.parts * LANES
+            place + index * layout.channels * layout.strips * layout.levels, layout.parts * self.lanes
         )
 
 
@@ -94,7 +95,7 @@ def _store_column(columns: Memory, kx: Value, negative: bool, pack: Pack) -> Non
 
 def _apply_pointwise(work: Work, points: Memory, measure: Value) -> None:
     program, line = work.layout.program, partial(work.along_x.line, points)
-    fields = [dft([line(field)[j] for j in range(LANES)]) for field in range(program.inputs)]
+    fields = [dft([line(field)[j] for j in range(work.lanes)]) for field in range(program.inputs)]
     if work.layout.advects:
         with when(measure, "==", 1):
             _raise_rate(work, fields[0], fields[1])
@@ -139,7 +140,7 @@ def in_fourier_space(work: Work, stage: Value) -> None:
 def _columns(work: Work, plane: Value, group: Value, strip: Value) -> tuple[Memory, Value]:
     """Where a strip starts in the pair of a group, and whether the group is that pair's second."""
     pair = Value(group.builder, group.builder.lshr(group.raw, group.lift(1)))
-    return work.pair(plane, pair).skip(strip * (2 * LANES)), group - pair * 2
+    return work.pair(plane, pair).skip(strip * (2 * work.lanes)), group - pair * 2
 
 
 def _spread(work: Work, field: Value, strip: Value) -> None:
@@ -149,11 +150,11 @@ def _spread(work: Work, field: Value, strip: Value) -> None:
     work.along_y.open(line, lambda ky, negative: spectrum[layout.rows - ky if negative else ky])
     for points, group in work.along_y.groups(line, 1, 0):
         columns, second = _columns(work, field, group, strip)
-        for lane, pack in enumerate(transpose(dft([points[j] for j in range(LANES)]))):
+        for lane, pack in enumerate(transpose(dft([points[j] for j in range(work.lanes)]))):
             columns.skip(second)[2 * lane] = pack
-    if layout.shape[0] % (2 * LANES):
-        columns = work.pair(field, field * 0 + layout.pairs - 1).skip(strip * (2 * LANES))
-        for lane in range(LANES):
+    if layout.shape[0] % (2 * work.lanes):
+        columns = work.pair(field, field * 0 + layout.pairs - 1).skip(strip * (2 * work.lanes))
+        for lane in range(work.lanes):
             columns[2 * lane + 1] = columns[2 * lane]
 
 
@@ -164,7 +165,9 @@ def _gather(work: Work, result: Value, strip: Value) -> None:
         columns, second = _columns(work, result, group, strip)
         for side in range(2):
             with when(second, "==", side):
-                packs = [_parted(columns[2 * lane], columns[2 * lane + 1], side) for lane in range(LANES)]
+                packs = [
+                    _parted(columns[2 * lane], columns[2 * lane + 1], side) for lane in range(work.lanes)
+                ]
                 for j, pack in enumerate(dft(transpose(packs))):
                     points[j] = pack
     spectrum = work["spectra"].skip(result * layout.rows)
@@ -203,7 +206,7 @@ def _update(work: Work, strip: Value, row: Value, apply: Callable[..., Pack] | N
 def _product(work: Work, matrix: str, mode: Value, row: int, packs: Sequence[Pack]) -> Pack:
     """One row of a matrix of multipliers, times `packs`."""
     entries: Sequence[Entry] = getattr(work.layout, matrix)
-    multipliers = work[matrix].skip(mode, len(entries) * LANES)
+    multipliers = work[matrix].skip(mode, len(entries) * work.lanes)
     terms = [
         (packs[entry.column].times_i() if entry.imaginary else packs[entry.column])
         * multipliers.vector(index)

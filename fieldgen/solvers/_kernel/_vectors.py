@@ -11,7 +11,6 @@ from typing import Any
 
 from llvmlite import ir
 
-LANES = 8
 INTEGER = ir.IntType(64)
 INT32 = ir.IntType(32)
 _FLAGS = ("contract", "nsz")
@@ -19,7 +18,7 @@ _FLAGS = ("contract", "nsz")
 
 @dataclass(frozen=True)
 class Value:
-    """An integer, or `LANES` real numbers."""
+    """An integer, or a vector of real numbers."""
 
     builder: ir.IRBuilder
     raw: ir.Value
@@ -29,7 +28,7 @@ class Value:
         if isinstance(other, Value):
             return other.raw
         is_vector = isinstance(self.raw.type, ir.VectorType)
-        return ir.Constant(self.raw.type, [float(other)] * LANES if is_vector else other)
+        return ir.Constant(self.raw.type, [float(other)] * self.raw.type.count if is_vector else other)
 
     def _apply(self, operation: str, other: Any) -> "Value":
         if isinstance(other, Pack):
@@ -64,7 +63,9 @@ class Value:
     def intrinsic(self, name: str) -> "Value":
         """One of LLVM's own functions of a vector."""
         kind = self.raw.type
-        function = declare(self.builder, f"llvm.{name}.v{LANES}{kind.element.intrinsic_name}", kind, [kind])
+        function = declare(
+            self.builder, f"llvm.{name}.v{kind.count}{kind.element.intrinsic_name}", kind, [kind]
+        )
         return Value(self.builder, self.builder.call(function, [self.raw]))
 
     def _pick(self, comparison: str, other: Any) -> "Value":
@@ -82,13 +83,13 @@ class Value:
 
     def shuffle(self, other: "Value", lanes: Sequence[int]) -> "Value":
         """Pick `lanes` from this vector followed by `other`."""
-        mask = ir.Constant(ir.VectorType(INT32, LANES), list(lanes))
+        mask = ir.Constant(ir.VectorType(INT32, len(lanes)), list(lanes))
         return Value(self.builder, self.builder.shuffle_vector(self.raw, other.raw, mask))
 
 
 @dataclass(frozen=True)
 class Pack:
-    """`LANES` complex numbers, with real and imaginary parts in separate vectors."""
+    """A complex number in each lane, with real and imaginary parts in separate vectors."""
 
     real: Value
     imag: Value
@@ -122,18 +123,20 @@ class Memory:
 
     builder: ir.IRBuilder
     start: ir.Value
+    lanes: int
 
     @property
     def _vector(self) -> ir.VectorType:
-        return ir.VectorType(self.start.type.pointee, LANES)
+        return ir.VectorType(self.start.type.pointee, self.lanes)
 
-    def skip(self, count: Value | int, width: int = 2 * LANES) -> "Memory":
-        """The memory after `count` items of `width` numbers."""
+    def skip(self, count: Value | int, width: int | None = None) -> "Memory":
+        """The memory after `count` packs, or items of `width` numbers."""
+        width = 2 * self.lanes if width is None else width
         offset = (count * width).raw if isinstance(count, Value) else INTEGER(count * width)
-        return Memory(self.builder, self.builder.gep(self.start, [offset], inbounds=True))
+        return Memory(self.builder, self.builder.gep(self.start, [offset], inbounds=True), self.lanes)
 
     def _address(self, index: Value | int) -> ir.Value:
-        return self.builder.bitcast(self.skip(index, LANES).start, self._vector.as_pointer())
+        return self.builder.bitcast(self.skip(index, self.lanes).start, self._vector.as_pointer())
 
     def vector(self, index: Value | int) -> Value:
         """Read one vector; a pack is two."""
@@ -146,7 +149,7 @@ class Memory:
         """Read one number into every lane."""
         number = self.builder.load(self.skip(index, 1).start)
         first = Value(self.builder, self.builder.insert_element(self._vector(None), number, INT32(0)))
-        return first.shuffle(first, [0] * LANES)
+        return first.shuffle(first, [0] * self.lanes)
 
     def zero(self) -> Pack:
         """A pack of zeros, in this memory's precision."""
@@ -188,18 +191,22 @@ def declare(builder: ir.IRBuilder, name: str, returned: ir.Type, arguments: Sequ
 
 
 def transpose(packs: Sequence[Pack]) -> list[Pack]:
-    """Exchange the roles of pack and lane in `LANES` packs."""
+    """Exchange the roles of pack and lane in as many packs as there are lanes."""
     parts = _transpose([pack.real for pack in packs]), _transpose([pack.imag for pack in packs])
     return [Pack(real, imag) for real, imag in zip(*parts, strict=True)]
 
 
 def _transpose(rows: list[Value]) -> list[Value]:
-    """Interleave single lanes, then pairs, then halves. Each of these shuffles is one instruction in AVX."""
-    for bit, lanes, shift in (
-        (1, (0, 8, 1, 9, 4, 12, 5, 13), 2),
-        (2, (0, 1, 8, 9, 4, 5, 12, 13), 2),
-        (4, (0, 1, 2, 3, 8, 9, 10, 11), 4),
-    ):
+    """Interleave single lanes, then pairs, then blocks of four. Each of these shuffles is one instruction."""
+    count = len(rows)
+    blocks = range(0, count, 4)
+    ways = [
+        (1, [block + lane for block in blocks for lane in (0, count, 1, count + 1)], 2),
+        (2, [block + lane for block in blocks for lane in (0, 1, count, count + 1)], 2),
+    ]
+    for bit in (4, 8)[: count // 8]:
+        ways.append((bit, [8 * block + lane for block in range(count // 4) for lane in range(4)], 4))
+    for bit, lanes, shift in ways:
         upper = [lane + shift for lane in lanes]
-        rows = [rows[i & ~bit].shuffle(rows[i | bit], upper if i & bit else lanes) for i in range(LANES)]
-    return [rows[i] for i in (0, 2, 1, 3, 4, 6, 5, 7)]
+        rows = [rows[i & ~bit].shuffle(rows[i | bit], upper if i & bit else lanes) for i in range(count)]
+    return [rows[block + i] for block in blocks for i in (0, 2, 1, 3)]
