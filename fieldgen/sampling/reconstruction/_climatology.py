@@ -10,7 +10,6 @@ from dataclasses import dataclass
 
 import numpy as np
 from scipy import sparse
-from scipy.sparse.linalg import aslinearoperator
 
 from fieldgen.sampling.reconstruction._observations import Rows
 
@@ -40,7 +39,7 @@ class Climatology:
         """
         offset, gain = rows.observe(np.stack([self.offset, self.gain]))
         if not rows.averages:
-            scaled = rows.operator @ aslinearoperator(sparse.diags_array(self.gain))
+            scaled = rows.operator.after(sparse.diags_array(self.gain))
             return rows._replace(operator=scaled, values=rows.values - offset)
         values, errors, rooted = rows.values, rows.errors, self.rooted[rows.cells]
         if rooted.any():

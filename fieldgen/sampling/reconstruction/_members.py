@@ -104,7 +104,11 @@ class Members:
         """What any case's observations would change in the first noise of a piece's members."""
         keys, systems, values = zip(*self._wanted(self._seen(case, rows, piece)), strict=True)
         noise = self._noise(keys, _NOISE_STREAM, self.seed) * self._temperature.to(self.device)
-        groups = [Group(systems[0], slice(0, len(keys)), np.stack(values))] if systems[0] else []
+        groups = (
+            [Group(systems[0], slice(0, len(keys)), self._prior.tensor(np.stack(values)))]
+            if systems[0]
+            else []
+        )
         return krige(groups, noise, partial(self._errors, keys), ROUGH_TOLERANCE) - noise
 
     def _seen(self, case: int, given: Rows, piece: Piece) -> Iterator[_Seen]:
@@ -147,7 +151,7 @@ class Members:
         groups = []
         for system, places in by_system.items():
             assert system is not None
-            values = np.stack([batch[place][2] for place in places])
+            values = self._prior.tensor(np.stack([batch[place][2] for place in places]))
             groups.append(Group(system, slice(len(order), len(order) + len(places)), values))
             order += places
         if order:
@@ -179,7 +183,7 @@ class Members:
         return noise
 
     def _anomalies_of(self, latents: Tensor) -> np.ndarray:
-        fields = self._prior.physical(self._prior.mean + self._prior.colour(latents)).astype(np.float32)
+        fields = self._prior.physical(self._prior.mean + self._prior.colour(latents)).float().cpu().numpy()
         if not np.isfinite(fields).all():
             raise FieldgenError(
                 "The members stopped being finite. Observations that contradict each other can do that. "

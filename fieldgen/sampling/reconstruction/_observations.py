@@ -11,8 +11,8 @@ from typing import Any, NamedTuple
 import numpy as np
 import xarray as xr
 from scipy import sparse
-from scipy.sparse.linalg import aslinearoperator
 
+from fieldgen.sampling.reconstruction._linear import Linear
 from fieldgen.sampling.reconstruction._target import Target
 
 
@@ -20,7 +20,7 @@ class Rows(NamedTuple):
     """The observations of one case."""
 
     operator: Any
-    """A, as a sparse array whose rows each average some cells of one channel, or else a LinearOperator."""
+    """A, as a sparse array whose rows each average some cells of one channel, or else a `Linear`."""
     values: np.ndarray
     errors: np.ndarray
     """The standard deviation of each row's noise."""
@@ -74,7 +74,7 @@ class Rows(NamedTuple):
         if self.averages:
             operator = self.operator[kept]
         else:
-            operator = aslinearoperator(sparse.eye_array(len(kept), format="csr")[kept]) @ self.operator
+            operator = Linear.of(sparse.eye_array(len(kept), format="csr")[kept]).after(self.operator)
         versions = None if self.versions is None else self.versions[:, kept]
         return Rows(operator, self.values[kept], self.errors[kept], self.groups[kept], versions)
 

@@ -26,7 +26,7 @@ class Group(NamedTuple):
 
     system: System
     fields: slice
-    values: np.ndarray
+    values: Tensor
     """(field, row)"""
 
 
@@ -40,7 +40,7 @@ def krige(
     latents, variance = noise.clone(), noise.new_ones(())
     for system, fields, values in groups:
         fresh = [errors(field, values.shape[1]) for field in range(fields.start, fields.stop)]
-        values, start = values + np.sqrt(system.noise) * fresh, noise[fields]
+        values, start = values + system.noise.sqrt() * system.noise.new_tensor(np.stack(fresh)), noise[fields]
         for _ in range(1 if system.is_linear else _RELINEARISATIONS):
             seen, slope = system.predict(latents[fields])
             residual = values - seen + system.forward(latents[fields] - start, slope)

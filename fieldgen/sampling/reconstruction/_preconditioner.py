@@ -4,21 +4,19 @@ In a random order, each observation is regressed on the nearest of those before 
 is nearly white. They are fitted to random draws, so they serve any covariance, footprint and set of channels.
 """
 
-from collections.abc import Callable
 from functools import partial
 
 import numpy as np
 import scipy
 import torch
-from scipy import linalg, sparse
+from scipy import sparse
+from torch import Tensor
 
+from fieldgen.sampling.reconstruction._linear import Linear, Map
 from fieldgen.sampling.reconstruction._observations import Rows
 
-Inverse = Callable[[np.ndarray], np.ndarray]
-"""Multiplies vectors, (row, vector), by about the inverse of the rows' covariance."""
-
 _NEIGHBOURS_A_CHANNEL, _MOST_NEIGHBOURS = 16, 48
-_ROWS_AT_ONCE = 2**8
+_ROWS_AT_ONCE = {"cpu": 2**8, "cuda": 2**14}
 
 
 def neighbours_for(channels: int) -> int:
@@ -53,16 +51,14 @@ def earlier_neighbours(rows: Rows, shape: tuple[int, ...], wraps: tuple[bool, bo
     return found
 
 
-def whitener(draws: np.ndarray, errors: np.ndarray, neighbours: np.ndarray) -> sparse.csr_array:
+def whitener(draws: Tensor, variances: Tensor, neighbours: np.ndarray) -> sparse.csr_array:
     """U, for which Uᵀ U is near the inverse of the covariance of `draws` (row, draw) plus their noise's."""
-    series, variances = torch.from_numpy(draws), torch.from_numpy(errors**2)
-    weights = torch.empty(neighbours.shape, dtype=torch.float64)
-    for chosen, part in zip(
-        torch.from_numpy(neighbours).split(_ROWS_AT_ONCE), weights.split(_ROWS_AT_ONCE), strict=True
-    ):
+    weights, most = variances.new_empty(neighbours.shape), _ROWS_AT_ONCE[draws.device.type]
+    parts = torch.from_numpy(neighbours).to(draws.device).split(most), weights.split(most)
+    for chosen, part in zip(*parts, strict=True):
         filled = chosen != chosen[:, -1:]
         filled[:, -1] = True
-        near = series[chosen].double().mul_(filled[..., None])
+        near = draws[chosen].double().mul_(filled[..., None])
         covariance = near @ near.mT / draws.shape[1]
         covariance.diagonal(0, 1, 2).mul_(1 + 1e-12).add_(variances[chosen])
         last = torch.zeros_like(covariance[..., :1])
@@ -72,17 +68,20 @@ def whitener(draws: np.ndarray, errors: np.ndarray, neighbours: np.ndarray) -> s
         ]
     count, width = neighbours.shape
     starts = np.arange(count + 1, dtype=np.int32) * width
-    return sparse.csr_array((weights.numpy().ravel(), neighbours.ravel(), starts), (count, count))
+    return sparse.csr_array((weights.cpu().numpy().ravel(), neighbours.ravel(), starts), (count, count))
 
 
-def sparse_inverse(draws: np.ndarray, errors: np.ndarray, neighbours: np.ndarray) -> Inverse:
+def sparse_inverse(draws: Tensor, variances: Tensor, neighbours: np.ndarray) -> Map:
     """From `whitener`'s arguments."""
-    return partial(_twice, whitener(draws, errors, neighbours))
+    return partial(_twice, Linear.of(whitener(draws, variances, neighbours)))
 
 
-def _twice(matrix: sparse.csr_array, vectors: np.ndarray) -> np.ndarray:
-    return matrix.T @ (matrix @ vectors)
+def _twice(matrix: Linear, vectors: Tensor) -> Tensor:
+    return matrix.back(matrix.there(vectors))
 
 
-def dense_inverse(covariance: np.ndarray) -> Inverse:
-    return partial(linalg.cho_solve, linalg.cho_factor(covariance), check_finite=False)
+def dense_inverse(covariance: Tensor) -> Map:
+    """The product with the root's inverse is several times faster than solving with the root."""
+    identity = torch.eye(len(covariance)).to(covariance)
+    root = torch.linalg.solve_triangular(torch.linalg.cholesky(covariance), identity, upper=False)
+    return lambda vectors: vectors @ root.T @ root

@@ -44,7 +44,8 @@ class Prior(ABC):
         )
         self._free = free.expand_as(context[:, :1]).flatten()
         centre = frame.decode(torch.zeros_like(context[:, :1])).flatten().double().cpu().numpy()
-        self.mean = np.nan_to_num(self.working(centre))
+        self.mean = self.tensor(np.nan_to_num(self.working(centre)))
+        self.is_rooted, self._least = self.tensor(self.rooted), self.tensor(self.least)
 
     def __getstate__(self) -> dict[str, object]:
         """A record of operations cannot be sent to another process, which makes its own."""
@@ -88,22 +89,21 @@ class Prior(ABC):
         """Values of these cells, in working units."""
         return np.where(self.rooted[cells], np.cbrt(values - self.least[cells]), values)
 
-    def physical(self, fields: np.ndarray) -> np.ndarray:
+    def tensor(self, values: np.ndarray) -> Tensor:
+        return torch.tensor(values, device=self.device)
+
+    def physical(self, fields: Tensor) -> Tensor:
         """The inverse of `working`. A negative root is dry."""
-        return np.where(self.rooted, self.least + np.maximum(fields, 0) ** 3, fields)
+        return torch.where(self.is_rooted, self._least + fields.clamp_min(0) ** 3, fields)
 
-    def colour(self, latents: Tensor) -> np.ndarray:
+    def colour(self, latents: Tensor) -> Tensor:
         """L z. It is zero in cells that are masked or never change."""
-        return self._flat_colour(latents).cpu().numpy()
+        return self._colour(latents).reshape(len(latents), -1).float() * self._free
 
-    def adjoint(self, fields: np.ndarray) -> Tensor:
+    def adjoint(self, fields: Tensor) -> Tensor:
         """Lᵀ x."""
         latents, coloured = self._traced(len(fields))
-        weights = torch.from_numpy(np.ascontiguousarray(fields, np.float32)).to(self.device)
-        return torch.autograd.grad(coloured, latents, weights, retain_graph=True)[0]
-
-    def _flat_colour(self, latents: Tensor) -> Tensor:
-        return self._colour(latents).reshape(len(latents), -1).float() * self._free
+        return torch.autograd.grad(coloured, latents, fields.float().contiguous(), retain_graph=True)[0]
 
     @cached_property
     def _traced(self) -> Callable[[int], tuple[Tensor, Tensor]]:
@@ -113,21 +113,19 @@ class Prior(ABC):
     def _trace(self, fields: int) -> tuple[Tensor, Tensor]:
         """L is linear, so one record of it gives its adjoint at any point."""
         latents = torch.zeros(fields, self.size, device=self.device, requires_grad=True)
-        return latents, self._flat_colour(latents)
+        return latents, self.colour(latents)
 
-    def probe(
-        self, draws: int, variance: Tensor, view: Callable[[np.ndarray], np.ndarray], size: int
-    ) -> np.ndarray:
+    def probe(self, draws: int, variance: Tensor, view: Callable[[Tensor], Tensor], size: int) -> Tensor:
         """A `view` of some fixed draws of L z, where the latents have this variance, as (size, draw)."""
         random, most = torch.Generator().manual_seed(0), max(1, _VALUES_AT_ONCE // self.size)
-        views = np.empty((size, draws), np.float32)
+        views = torch.empty(size, draws, device=self.device)
         for start in range(0, draws, most):
             noise = torch.randn(min(most, draws - start), self.size, generator=random).to(self.device)
             views[:, start : start + most] = view(self.colour(noise * variance.sqrt())).T
         return views
 
     @cached_property
-    def anomalies(self) -> np.ndarray:
+    def anomalies(self) -> Tensor:
         """A few draws of L z, which show how large things are."""
         return self.probe(8, torch.ones((), device=self.device), lambda fields: fields, self.size).T
 

@@ -46,7 +46,8 @@ class Reconstructor:
         low, high = np.nanmin(survey.low, (1, 2)), np.nanmax(survey.high, (1, 2))
         if fields.name in (None, "fields"):
             fields = fields.rename(fit.run["family"]["variable"])
-        self._fit, self._target = fit, Target(fields, fit.description, values.reshape(shape), low, high)
+        self._fit = fit
+        self._target = Target(fields, fit.description, values.reshape(shape), low, high, fit.device)
         self._anomalies = cache(
             lambda dated, fold: Anomalies(fit, self._target, dated, left_out(fold, len(fields)))
         )

@@ -15,9 +15,9 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from fieldgen.sampling.reconstruction._linear import Linear, Map
 from fieldgen.sampling.reconstruction._observations import Rows
 from fieldgen.sampling.reconstruction._preconditioner import (
-    Inverse,
     dense_inverse,
     draws_for,
     earlier_neighbours,
@@ -33,14 +33,14 @@ _SMALL, _MOST_DENSE_VALUES, _VALUES_AT_ONCE = 2**30, 2**22, 2**17
 
 
 class Prediction(NamedTuple):
-    values: np.ndarray
+    values: Tensor
     """What would be observed, as (field, row)."""
-    slope: np.ndarray | None
+    slope: Tensor | None
     """Of the fields against their working units, where an operator sees a channel like rain."""
 
 
 class Solution(NamedTuple):
-    weights: np.ndarray
+    weights: Tensor
     """λ, as (field, row)."""
     pull: Tensor
     """Hᵀ λ, as (field, latent)."""
@@ -57,27 +57,28 @@ def in_working_units(rows: Rows, prior: Prior) -> Rows:
         )
         errors = np.where(rooted, (high - low) / 2, rows.errors)
         rows = rows._replace(values=prior.working(values, rows.cells), errors=errors)
-    spread = np.sqrt(np.square(rows.observe(prior.anomalies * _usual_slope(rows, prior))).mean(0))
+    anomalies = (prior.anomalies * _usual_slope(rows, prior)).cpu().numpy()
+    spread = np.sqrt(np.square(rows.observe(anomalies)).mean(0))
     return rows._replace(errors=np.hypot(rows.errors, _LEAST_ERROR * spread)).select(spread > 0)
 
 
-def _usual_slope(rows: Rows, prior: Prior) -> np.ndarray | float:
+def _usual_slope(rows: Rows, prior: Prior) -> Tensor | float:
     return 1.0 if rows.averages or not prior.rooted.any() else _slope(prior.mean, prior)
 
 
-def _slope(fields: np.ndarray, prior: Prior) -> np.ndarray:
+def _slope(fields: Tensor, prior: Prior) -> Tensor:
     """Of the cube, averaged over the spread around these roots, so that a dry cell can become wet."""
-    variance = np.square(prior.anomalies).reshape(len(prior.anomalies), prior.shape[0], -1).mean((0, 2))
-    variance = np.repeat(variance, prior.size // prior.shape[0])
-    return np.where(prior.rooted, 3 * (np.maximum(fields, 0) ** 2 + variance), 1)
+    variance = prior.anomalies.square().unflatten(1, (prior.shape[0], -1)).mean((0, 2))
+    variance = variance.repeat_interleave(prior.size // prior.shape[0])
+    return torch.where(prior.is_rooted, 3 * (fields.clamp_min(0) ** 2 + variance), 1)
 
 
 class System:
     """The rows' operator and errors, in working units. It serves any case that has the same ones."""
 
     def __init__(self, rows: Rows, prior: Prior, wraps: tuple[bool, bool]) -> None:
-        self._rows, self._prior, self.noise = rows, prior, rows.errors**2
-        self._transposed, self._wraps, self._inverses = rows.operator.T, wraps, dict[int, Inverse]()
+        self._rows, self._prior, self.noise = rows, prior, prior.tensor(rows.errors.astype(float) ** 2)
+        self._operator, self._wraps, self._inverses = Linear.of(rows.operator), wraps, dict[int, Map]()
         values = len(self.noise) * prior.size
         self._is_small = values <= _MOST_DENSE_VALUES and values * len(self.noise) <= _SMALL
         self.is_linear = not prior.rooted.any() or (
@@ -100,35 +101,35 @@ class System:
         if not self._rows.averages:
             return Prediction(self._observe(prior.physical(fields)), _slope(fields, prior))
         # The root of a mean exceeds the mean of the roots.
-        wet = np.maximum(fields, 0) * prior.rooted
-        return Prediction(self._observe(fields) + np.cbrt(self._observe(wet**3)) - self._observe(wet), None)
+        wet = fields.clamp_min(0) * prior.is_rooted
+        return Prediction(self._observe(fields) + self._observe(wet**3) ** (1 / 3) - self._observe(wet), None)
 
-    def _observe(self, fields: np.ndarray) -> np.ndarray:
-        return (self._rows.operator @ fields.T).T
+    def _observe(self, fields: Tensor) -> Tensor:
+        return self._operator.there(fields.double())
 
-    def forward(self, latents: Tensor, slope: np.ndarray | None) -> np.ndarray:
+    def forward(self, latents: Tensor, slope: Tensor | None) -> Tensor:
         """H z."""
         fields = self._prior.colour(latents)
         return self._observe(fields if slope is None else fields * slope)
 
-    def _adjoint(self, weights: np.ndarray, slope: np.ndarray | None) -> Tensor:
-        fields = (self._transposed @ weights.T).T
+    def _adjoint(self, weights: Tensor, slope: Tensor | float | None) -> Tensor:
+        fields = self._operator.back(weights)
         return self._prior.adjoint(fields if slope is None else fields * slope)
 
     def solve(
-        self, residual: np.ndarray, slope: np.ndarray | None, variance: Tensor, step: int, tolerance: float
+        self, residual: Tensor, slope: Tensor | None, variance: Tensor, step: int, tolerance: float
     ) -> Solution:
         """Solves of one `step` share the preconditioner of the first, so their variances should be alike.
 
         `tolerance` is the root mean square misfit that may remain, in units of each row's uncertainty.
         """
         inverse = self._inverse(step, variance)
-        residual, weights = residual.copy(), np.zeros_like(residual)
+        weights = direction = change = torch.zeros_like(residual)
         pull = torch.zeros(len(residual), self._prior.size, device=self._prior.device)
-        direction, change = np.zeros_like(residual), np.zeros_like(residual)
-        active, energy = np.ones((len(residual), 1), bool), np.ones((len(residual), 1))
+        energy = residual.new_ones(len(residual), 1)
+        active = energy > 0
         for iteration in range(_MOST_ITERATIONS):
-            search = inverse(residual.T).T
+            search = inverse(residual)
             before, energy = energy, _dot(search, residual)
             active &= energy > (tolerance**2 * residual.shape[1] if iteration else 0)
             if not active.any():
@@ -140,29 +141,28 @@ class System:
             length = _ratio(energy, _dot(direction, response))
             change = -length * response
             weights, residual = weights + length * direction, residual + change
-            pull += pull.new_tensor(length) * latents
+            pull += length.float() * latents
         return Solution(weights, pull)
 
-    def _inverse(self, step: int, variance: Tensor) -> Inverse:
+    def _inverse(self, step: int, variance: Tensor) -> Map:
         """About that of H S Hᵀ + R. A large system's is sparse, and serves a few steps."""
         level = step if self._is_small else step // _STEPS_A_SPARSE_INVERSE
         if level not in self._inverses:
             slope = _usual_slope(self._rows, self._prior)
             if self._is_small:
                 scaled = (self._matrix * variance.sqrt()).double()
-                covariance = (scaled @ scaled.T).cpu().numpy() + np.diag(self.noise)
-                self._inverses[level] = dense_inverse(covariance)
+                self._inverses[level] = dense_inverse(scaled @ scaled.T + self.noise.diag())
             else:
                 view, count = (lambda fields: self._observe(fields * slope)), draws_for(self._neighbours)
                 draws = self._prior.probe(count, variance, view, len(self.noise))
-                self._inverses[level] = sparse_inverse(draws, self._rows.errors, self._neighbours)
+                self._inverses[level] = sparse_inverse(draws, self.noise, self._neighbours)
         return self._inverses[level]
 
     @cached_property
     def _matrix(self) -> Tensor:
         """H, as (row, latent)."""
-        rows, slope = np.eye(len(self.noise)), np.asarray(_usual_slope(self._rows, self._prior))
-        parts = np.array_split(rows, math.ceil(len(rows) * self._prior.size / _VALUES_AT_ONCE))
+        rows, slope = torch.ones_like(self.noise).diag(), _usual_slope(self._rows, self._prior)
+        parts = rows.tensor_split(math.ceil(len(rows) * self._prior.size / _VALUES_AT_ONCE))
         return torch.cat([self._adjoint(part, slope) for part in parts if len(part)])
 
     @cached_property
@@ -170,11 +170,11 @@ class System:
         return earlier_neighbours(self._rows, self._prior.shape, self._wraps)
 
 
-def _dot(first: np.ndarray, second: np.ndarray) -> np.ndarray:
+def _dot(first: Tensor, second: Tensor) -> Tensor:
     """For each field, as (field, 1)."""
-    return np.einsum("fr,fr->f", first, second)[:, None]
+    return (first * second).sum(1, keepdim=True)
 
 
-def _ratio(above: np.ndarray, below: np.ndarray) -> np.ndarray:
+def _ratio(above: Tensor, below: Tensor) -> Tensor:
     """0 where `below` is not positive."""
-    return above / np.where(below > 0, below, np.inf)
+    return above / below.where(below > 0, torch.inf)

@@ -5,6 +5,7 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
+import torch
 import xarray as xr
 from scipy import sparse
 
@@ -25,6 +26,8 @@ class Target:
     low: np.ndarray
     high: np.ndarray
     """The least and the greatest value of each channel, in the whole record."""
+    device: torch.device
+    """The model's."""
 
     @property
     def grid(self) -> Grid:

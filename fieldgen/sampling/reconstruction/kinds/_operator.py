@@ -7,12 +7,15 @@ from typing import Any, NamedTuple
 import numpy as np
 import torch
 from scipy import sparse
-from scipy.sparse.linalg import LinearOperator, aslinearoperator
+from scipy.sparse.linalg import LinearOperator
 from torch import Tensor
 
 from fieldgen.core.errors import FieldgenError
+from fieldgen.sampling.reconstruction._linear import Linear
 from fieldgen.sampling.reconstruction._observations import Observations, Rows
 from fieldgen.sampling.reconstruction._target import Target, checked_noise
+
+_HOST = torch.device("cpu")
 
 
 class Measurements(NamedTuple):
@@ -34,11 +37,9 @@ class Measured(Observations):
         axes, cells = target.description.axes, np.arange(target.valid.size).reshape(target.fields.shape[1:])
         cells = cells[..., axes.order["y"], :][..., axes.order["x"]]
         cells = cells.swapaxes(-1, -2) if axes.is_transposed else cells
-        operator = _as_operator(observed.operator, cells.shape)
+        operator = _as_operator(observed.operator, cells.shape, target.device)
         _check_linear(operator)
-        self._operator = operator @ aslinearoperator(
-            sparse.eye_array(cells.size, format="csr")[cells.ravel()]
-        )
+        self._operator = operator.after(sparse.eye_array(cells.size, format="csr")[cells.ravel()])
         rows = self._operator.shape[0]
         values: np.ndarray = np.ma.filled(np.ma.asarray(observed.values, float), np.nan)
         if not values.size or rows not in (values.size, math.prod(values.shape[1:])):
@@ -61,9 +62,9 @@ class Measured(Observations):
         return Rows(self._operator, self._values[index], self._errors, np.arange(len(self._errors))).known()
 
 
-def _as_operator(operator: Any, shape: tuple[int, ...]) -> LinearOperator:
+def _as_operator(operator: Any, shape: tuple[int, ...], device: torch.device) -> Linear:
     if callable(operator) and not isinstance(operator, LinearOperator):
-        return _from_function(operator, shape)
+        return _from_function(operator, shape, device)
     if not (sparse.issparse(operator) or isinstance(operator, LinearOperator)):
         operator = np.atleast_1d(np.asarray(operator, float))
         operator = operator.reshape(len(operator), -1)
@@ -72,34 +73,37 @@ def _as_operator(operator: Any, shape: tuple[int, ...]) -> LinearOperator:
             f"The operator has shape {operator.shape}, and a field of shape {shape} has {math.prod(shape)} "
             "values. Give a matrix with one column for each."
         )
-    return aslinearoperator(operator)
+    return Linear.of(operator)
 
 
-def _from_function(function: Callable[[Tensor], Tensor], shape: tuple[int, ...]) -> LinearOperator:
-    """Its adjoint is its gradient."""
+def _from_function(
+    function: Callable[[Tensor], Tensor], shape: tuple[int, ...], device: torch.device
+) -> Linear:
+    """Its adjoint is its gradient. It runs on the model's device, unless it holds tensors of the host."""
 
     def flat(fields: Tensor) -> Tensor:
         return function(fields).reshape(len(fields), -1)
 
-    def forward(columns: np.ndarray) -> np.ndarray:
-        return flat(torch.tensor(columns.T, dtype=torch.float32).reshape(-1, *shape)).detach().numpy().T
+    def there(fields: Tensor) -> Tensor:
+        return flat(fields.to(device, torch.float32).reshape(-1, *shape)).detach().to(fields)
 
-    def adjoint(columns: np.ndarray) -> np.ndarray:
-        weights = torch.tensor(np.atleast_2d(columns.T), dtype=torch.float32)
-        with torch.enable_grad():
-            fields = torch.zeros(len(weights), *shape, requires_grad=True)
-            return torch.autograd.grad((flat(fields) * weights).sum(), fields)[0].flatten(1).numpy().T
+    @torch.enable_grad()
+    def back(weights: Tensor) -> Tensor:
+        fields = torch.zeros(len(weights), *shape, device=device, requires_grad=True)
+        values = flat(fields)
+        return torch.autograd.grad(values, fields, weights.to(values))[0].flatten(1).to(weights)
 
-    size = math.prod(shape)
     try:
-        rows = len(forward(np.zeros((size, 2))))
-        adjoint(np.zeros((rows, 2)))
+        values = there(torch.zeros(2, math.prod(shape)))
+        back(values)
     except (TypeError, RuntimeError, AttributeError, IndexError, ValueError) as error:
+        if device != _HOST:
+            return _from_function(function, shape, _HOST)
         raise FieldgenError(
             f"The operator failed on a tensor of shape {(2, *shape)}: {error}. Write it with torch "
             "operations, for a batch of fields, or give a matrix."
         ) from error
-    return LinearOperator((rows, size), forward, adjoint, forward, np.float32, adjoint)
+    return Linear((values.shape[1], math.prod(shape)), there, back)
 
 
 def _check_linear(operator: LinearOperator) -> None:
