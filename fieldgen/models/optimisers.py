@@ -4,6 +4,7 @@ Muon (Jordan et al. 2024) is momentum whose singular values are pushed to one be
 torch's own version takes only matrices, one at a time, and computes in bfloat16, which most CPUs emulate.
 """
 
+import math
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from functools import reduce
@@ -13,7 +14,7 @@ from torch import Tensor, nn
 
 _MOMENTUM = 0.95
 _QUINTIC = (3.4445, -4.7750, 2.0315)
-_LEAST_MUON_SIDE = 16
+_LEAST_MUON_SIDE, _MOST_MUON_SIDE = 16, 128
 
 
 def optimisers_for(
@@ -103,7 +104,13 @@ class Muon(torch.optim.Optimizer):
         momenta = [self.state[weight]["momentum"] for weight in weights]
         torch._foreach_lerp_(momenta, gradients, 1 - _MOMENTUM)
         ahead = torch._foreach_lerp(gradients, momenta, _MOMENTUM)
-        updates = orthogonalise([each.flatten(1) for each in ahead])
+        updates = orthogonalise([part.flatten(1) for each in ahead for part in _parts(each)])
         torch._foreach_mul_(updates, [0.2 * max(update.shape) ** 0.5 * rate for update in updates])
         torch._foreach_mul_(weights, 1 - rate * decay)
-        torch._foreach_sub_(weights, list(map(Tensor.view_as, updates, weights)))
+        parts = [part for weight in weights for part in _parts(weight)]
+        torch._foreach_sub_(parts, list(map(Tensor.view_as, updates, parts)))
+
+
+def _parts(weight: Tensor) -> tuple[Tensor, ...]:
+    """A large layer's rows are taken in parts, since the cost grows as the cube of the shorter side."""
+    return weight.chunk(math.ceil(min(len(weight), weight.numel() // len(weight)) / _MOST_MUON_SIDE))
