@@ -54,14 +54,15 @@ class Learner:
     def learn(self, batch: Episode, rate: float) -> Tensor:
         """Take one step, and return its loss."""
         if self._shared and self._shared.parts(batch) > 1:
-            return self._shared.step(batch, lambda: self._update(rate))
+            return self._shared.step(batch, lambda: self.update(rate))
         with self.precision():
             loss = self._loss(batch.to(self.device))
         loss.backward()
-        self._update(rate)
+        self.update(rate)
         return loss.detach()
 
-    def _update(self, rate: float) -> None:
+    def update(self, rate: float) -> None:
+        """Follow the gradients that the weights hold."""
         take_step(self.model, self.optimisers, rate)
         self.step += 1
         move_average(self.average, self.model, 1 - (1 - 1 / self.step) ** (_AVERAGE_POWER + 1))

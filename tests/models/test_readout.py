@@ -9,13 +9,19 @@ import pytest
 import torch
 from scipy.ndimage import gaussian_filter
 
+from fieldgen.datasets import Episode
+from fieldgen.models import Layout, create_model
+from fieldgen.models.backbones._attention_only import SubspaceBlock
+from fieldgen.models.optimisers import optimisers_for, take_step
 from fieldgen.models.readout._couplings import couplings
 from fieldgen.models.readout._regression import predict, regress
+from fieldgen.models.readout._windows import WindowBlock
 from fieldgen.models.readout.basis import Basis
 from fieldgen.models.readout.denoiser import ReadoutDenoiser, ReadoutSettings, RegressionTargets
 from fieldgen.models.readout.frame import FittedFrame
 from fieldgen.models.readout.reading import ContextReading, importance
 from fieldgen.models.readout.schedule import Schedule
+from fieldgen.models.readout.texture import Texture
 
 every_edge = pytest.mark.parametrize("wraps", list(product([True, False], repeat=2)), ids=str)
 CPU = torch.device("cpu")
@@ -269,3 +275,39 @@ def test_stripes_that_share_their_waves_are_not_tied_to_places():
     frame = FittedFrame(stripes, (True, True))
     moved = frame.encode(stripes.roll(1, -1)) - frame.encode(stripes).roll(1, -1)
     assert moved.square().mean() < 0.01
+
+
+@pytest.mark.parametrize("offset", [0, 1])
+@pytest.mark.parametrize("wraps", [True, False])
+def test_a_window_block_mixes_only_the_cells_of_one_window(offset, wraps):
+    torch.manual_seed(0)
+    block, maps = WindowBlock(SubspaceBlock, 16, 8, offset), torch.randn(1, 8, 10, 16, requires_grad=True)
+    block(maps, torch.zeros(1, 8), (wraps, wraps))[0, 0, 5].sum().backward()
+    reached = maps.grad[0].abs().sum(-1) > 0
+    rows = [0, 1, 2, 3] if not offset else [0, 1, 6, 7] if wraps else [0, 1]
+    assert reached.any(1).nonzero().flatten().tolist() == rows
+    assert reached.any(0).nonzero().flatten().tolist() == list(range(4 - 2 * offset, 8 - 2 * offset))
+
+
+@pytest.mark.parametrize("backbone", ["attentive-unet", "aot-mssa", "aot-mhsa", "rt"])
+def test_each_backbone_learns_an_episode(backbone):
+    torch.manual_seed(0)
+    settings = {"backbone": backbone, "widths": (16, 16), "depths": (2,), "embedding": 16}
+    model = create_model("readout", Layout(channels=1, shape=(16, 16), periodic=True), settings)
+    fields = stamped(10, 1)[..., :18, :14]
+    episode = Episode(
+        fields[:, :6], fields[:, 6:], torch.randn_like(fields[:, 6:]), torch.full((1, 4), 0.4), (False, True)
+    )
+    optimisers, losses = optimisers_for(model), []
+    for _ in range(15):
+        losses.append(model.loss(episode))
+        losses[-1].backward()
+        take_step(model, optimisers, 0.01)
+    assert losses[-1] < 0.95 * losses[0]
+
+
+def test_a_texture_is_the_frame_of_fields_that_have_no_geography():
+    context = smooth(12, 2).exp()
+    frame, texture = (kind(context, (True, True), True) for kind in (FittedFrame, Texture))
+    torch.testing.assert_close(texture.examples, frame.examples, atol=1e-3, rtol=1e-3)
+    torch.testing.assert_close(texture.amplitude, frame.amplitude, atol=1e-5, rtol=1e-3)

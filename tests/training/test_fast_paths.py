@@ -150,6 +150,24 @@ def test_cuda_itself_sees_no_wait(make_family, periodic):
     assert all(result.isfinite().all() for result in results)
 
 
+@pytest.mark.parametrize("device", ["cpu", pytest.param("cuda", marks=pytest.mark.gpu)])
+def test_the_default_model_trains_on_homogeneous_fields_without_a_wait(small_family, device):
+    episodes = Episodes(small_family, episodes=2, context_sizes=[8], one_noise_level=True)
+    model, episode = create_model("readout", Layout.of(*episodes.families)), episodes[0].to(device)
+    learner = Learner(model, TrainingSettings(steps=2), torch.device(device))
+    learner.learn(episode, 1e-3)
+    try:
+        if device == "cuda":
+            torch.cuda.set_sync_debug_mode("error")
+        with Waits() as waits:
+            loss = learner.learn(episode, 1e-3)
+    finally:
+        if device == "cuda":
+            torch.cuda.set_sync_debug_mode("default")
+    assert not waits.found
+    assert loss.isfinite()
+
+
 @pytest.mark.parametrize(("side", "fields"), [(16, 256), (512, 16)])
 def test_the_pilot_shrinks_on_a_large_grid(monkeypatch, side, fields):
     def stop(_denoiser, _groups, noise, *_):

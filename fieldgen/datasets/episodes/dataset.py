@@ -53,11 +53,13 @@ class Episode(NamedTuple):
     quantile: Tensor
     """Where each query's noise level lies among all levels, from 0 to 1: (episode, field)."""
     wraps: Wraps
+    stationary: bool = False
+    """Whether the tasks are known to have the same statistics at every place."""
 
     def map(self, change: Callable[[Tensor], Tensor]) -> "Episode":
         """The same, with a function applied to each tensor."""
         context, queries, noise, quantile = map(change, self[:4])
-        return Episode(context, queries, noise, quantile, self.wraps)
+        return Episode(context, queries, noise, quantile, *self[4:])
 
     def to(self, device: torch.device | str) -> "Episode":
         """The same, on another device."""
@@ -77,6 +79,7 @@ class _Step(NamedTuple):
     quantile: np.ndarray
     is_transposed: bool
     is_band: bool
+    is_stationary: bool
 
 
 @dataclass(frozen=True)
@@ -233,6 +236,7 @@ class Episodes(Dataset[Episode]):
             quantile.reshape(count, queries)[self._share],
             is_transposed=settings.vary_tasks and random.random() < 0.5,
             is_band=settings.vary_tasks and leader.periodic and random.random() < _BAND_SHARE,
+            is_stationary=all({"shift_x", "shift_y"} <= set(pool.symmetries) for pool in pools),
         )
 
     def _first_task(self, family: int, random: np.random.Generator) -> int:
@@ -272,4 +276,5 @@ class Episodes(Dataset[Episode]):
             torch.from_numpy(np.stack(noise)),
             torch.from_numpy(step.quantile).float(),
             Wraps(periodic and not step.is_band, periodic),
+            step.is_stationary,
         )

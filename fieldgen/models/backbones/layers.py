@@ -21,7 +21,9 @@ def zeroed(layer: Layer) -> Layer:
 
 
 def normalise(features: Tensor) -> Tensor:
-    return functional.layer_norm(features, features.shape[-1:])
+    """On a GPU, autocast would give float32, and double the memory that the next operations move."""
+    with torch.autocast(features.device.type, enabled=False):
+        return functional.layer_norm(features, features.shape[-1:])
 
 
 def _padded_places(

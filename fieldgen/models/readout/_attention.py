@@ -110,11 +110,12 @@ def _attend(queries: Tensor, patches: Patches, bias: Tensor) -> Tensor:
     keys, values, found = patches.keys.to(queries.dtype).mT, patches.values.to(queries.dtype), []
     for some in queries.split(max(rows, 16), 2):
         logits = (some.flatten(1, 2) @ keys).unflatten(1, some.shape[1:3]) + bias[:, :, None]
-        found.append((logits.softmax(-1).flatten(1, 2) @ values).unflatten(1, some.shape[1:3]))
+        weights = logits.softmax(-1, logits.dtype)
+        found.append((weights.flatten(1, 2) @ values).unflatten(1, some.shape[1:3]))
     return torch.cat(found, 2)
 
 
-def _on_grid(places: Tensor, side: int, wraps: bool) -> Tensor:
+def on_grid(places: Tensor, side: int, wraps: bool) -> Tensor:
     """Places beyond the edge wrap round, or are mirrored."""
     return places % side if wraps else torch.minimum(places % (2 * side), (-1 - places) % (2 * side))
 
@@ -124,7 +125,7 @@ def _windows(fields: Tensor, wraps: Wraps, stride: int) -> Tensor:
     for axis in (-2, -1):
         side = fields.shape[axis]
         places = torch.arange((side - 1) // stride * stride + _COMPARED, device=fields.device) - _STRIDE
-        fields = fields.index_select(axis, _on_grid(places, side, wraps[axis]))
+        fields = fields.index_select(axis, on_grid(places, side, wraps[axis]))
     return fields.unfold(-2, _COMPARED, stride).unfold(-2, _COMPARED, stride)
 
 
@@ -141,7 +142,7 @@ def _blend(patches: Tensor, shape: torch.Size, wraps: Wraps) -> Tensor:
     fields = fields.flatten(-4, -3).flatten(-2)
     for side, wrapping in zip(shape, wraps, strict=True):
         starts = torch.arange(0, side, _STRIDE, device=patches.device) - (_COPIED - _STRIDE) // 2
-        places = _on_grid((starts[:, None] + offsets).flatten(), side, wrapping)
+        places = on_grid((starts[:, None] + offsets).flatten(), side, wrapping)
         fields = fields.new_zeros(*fields.shape[:-2], side, fields.shape[-1]).index_add(-2, places, fields).mT
     return fields
 

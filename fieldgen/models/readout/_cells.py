@@ -18,20 +18,13 @@ class Cells:
     or have one value in every field, take no part: the field is mirrored into them.
     """
 
-    def __init__(self, context: Tensor) -> None:
-        self.least = find_intermittent(context)[1]
+    def __init__(self, context: Tensor, stationary: bool = False) -> None:
         centred = context - context.nanmean(_FIELD_AXES, keepdim=True)
         centred = centred / _root_mean_square(centred)
         skewed = centred.pow(3).nanmean(_FIELD_AXES, keepdim=True) > _GREAT_SKEWNESS
         self._values = context[:, :1]
-        constant = (context == self._values).all(1, keepdim=True)
-        # In a few fields of rain many cells are dry by chance. Then many more are dry in some fields only.
-        at_least = (context == self.least).any(1, keepdim=True)
-        by_chance = at_least & (_count(at_least & ~constant) > 0.1 * _count(at_least & constant))
-        repeats = (context[:, 1:] == self._values).any(1, keepdim=True) & ~constant
-        by_chance |= _count(repeats) > 0.5 * _count(constant)
-        self.fixed = self._values.isnan() | (constant & ~by_chance)
-        self._source = _mirror_images(self.fixed) if self.fixed.any() else None
+        self.fixed = torch.zeros_like(self._values, dtype=torch.bool) if stationary else _fixed(context)
+        self._source = None if stationary or not self.fixed.any() else _mirror_images(self.fixed)
         intermittent, self.least = find_intermittent(context.masked_fill(self.fixed, torch.nan))
         self.least = self.least.nan_to_num(0, 0, 0)
         self.rooted = intermittent | (skewed & (self.least >= 0))
@@ -53,6 +46,18 @@ class Cells:
         """The inverse of `standardise`. Values below a rooted channel's least keep their order."""
         values = values * self.scale + self.offset
         return torch.where(self.fixed, self._values, torch.where(self.rooted, self.least + values**3, values))
+
+
+def _fixed(context: Tensor) -> Tensor:
+    """The cells that are masked, or that have one value in every field, and not by chance."""
+    first = context[:, :1]
+    constant = (context == first).all(1, keepdim=True)
+    # In a few fields of rain many cells are dry by chance. Then many more are dry in some fields only.
+    at_least = (context == find_intermittent(context)[1]).any(1, keepdim=True)
+    by_chance = at_least & (_count(at_least & ~constant) > 0.1 * _count(at_least & constant))
+    repeats = (context[:, 1:] == first).any(1, keepdim=True) & ~constant
+    by_chance |= _count(repeats) > 0.5 * _count(constant)
+    return first.isnan() | (constant & ~by_chance)
 
 
 def _count(cells: Tensor) -> Tensor:

@@ -13,7 +13,7 @@ from fieldgen.models.readout._backbone import Backbone, Memory, Offer, Seen
 from fieldgen.models.readout._blocks import GatedBlock, from_other_channels
 from fieldgen.models.readout._statistics import VIEWS
 from fieldgen.models.readout.basis import Wraps
-from fieldgen.models.readout.frame import FittedFrame
+from fieldgen.models.readout.texture import Texture
 
 
 class _Stage(nn.Module):
@@ -71,7 +71,7 @@ class OctaveNetwork(Backbone):
         return outputs[::-1]
 
 
-def _as_modes(outputs: Sequence[Tensor], frame: FittedFrame) -> Tensor:
+def _as_modes(outputs: Sequence[Tensor], frame: Texture) -> Tensor:
     """Each octave gives the modes of its own bands. Every third map follows the spectrum within a band."""
     scales, parts = frame.scales, []
     for octave, maps in zip(scales.octaves, outputs, strict=False):

@@ -111,7 +111,7 @@ class Patterns:
     def __init__(self, white: Tensor, live: Tensor, scales: Scales) -> None:
         counts = [[max(1, round(length / side)) for length in scales.basis.shape] for side in _TILE_SIDES]
         tilings = [_Tiles(scales.basis, live, *each) for each in counts if 1 < math.prod(each) <= _MOST_TILES]
-        white, size = _with_unit_power(white, live, scales)
+        white, size = with_unit_power(white, live, scales)
         whole, found_in = _Whole(white.shape[2]), []
         self.exist = found = _has_patterns(white, live, scales.basis)
         self._size = size.where(found, 1)
@@ -129,7 +129,7 @@ class Patterns:
                 fits = list(_fits(vectors * (1 / remainder - 1).sqrt()))
             if (remainder < 1).any():
                 left = [one.power(vectors[..., fold, :] / remainder.sqrt(), -0.5) for fold, one in fits]
-                white, size = _with_unit_power(tiles.join(torch.cat(left, -2)), live, scales)
+                white, size = with_unit_power(tiles.join(torch.cat(left, -2)), live, scales)
                 found_in.append((tiles, vectors, remainder, size))
         self._live, self._found_in, self.held_out = live, found_in, white
 
@@ -196,7 +196,7 @@ def _counted_once(stages: list[_Stage], live: Tensor) -> list[_Stage]:
     return settled
 
 
-def _with_unit_power(modes: Tensor, live: Tensor, scales: Scales) -> tuple[Tensor, Tensor]:
+def with_unit_power(modes: Tensor, live: Tensor, scales: Scales) -> tuple[Tensor, Tensor]:
     """The modes over their root mean square in each shell, and that."""
     size = scales.shells.average(modes.square().mean(1, keepdim=True), live).clamp_min(1e-2).sqrt()
     return modes * live / size, size

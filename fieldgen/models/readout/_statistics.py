@@ -4,9 +4,10 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
+from fieldgen.core.devices import send
 from fieldgen.models.readout._terms import TERMS, nonlinear_terms, whiten, whitening
-from fieldgen.models.readout.frame import FittedFrame
 from fieldgen.models.readout.scales import Octave
+from fieldgen.models.readout.texture import Texture
 
 VIEWS = 9
 _BANDS_SEEN = 7
@@ -18,7 +19,7 @@ DESCRIPTION = _BANDS_SEEN * (TERMS + 7) + len(_QUANTILES) + 4
 class ContextStatistics:
     """Statistics of a context's clean latents, (episode, field, channel, mode), that hold at every step."""
 
-    def __init__(self, frame: FittedFrame, shown: Tensor) -> None:
+    def __init__(self, frame: Texture, shown: Tensor) -> None:
         """`shown` has the numbers of the frame's examples that the network may see, (episode, field)."""
         self.frame, self.shown, scales = frame, shown, frame.scales
         self.examples = examples = frame.examples.take_along_dim(shown[..., None, None], 1)
@@ -26,7 +27,7 @@ class ContextStatistics:
         texture = self.texture(examples)
         values = scales.basis.to_cells(texture).transpose(1, 2).flatten(2)
         values = values[..., :: values.shape[-1] // _MOST_VALUES * 2 + 1].sort().values
-        quantiles = values[..., [int(level * values.shape[-1]) for level in _QUANTILES]][:, None]
+        quantiles = torch.stack([values[:, None, :, int(at * values.shape[-1])] for at in _QUANTILES], -1)
         self.limits = torch.stack([quantiles[..., 2], quantiles[..., -3]])[..., None, None]
         terms = nonlinear_terms(texture, scales, self.limits)
         terms = whiten(terms, whitening(terms, scales, frame.live), scales, frame.live)
@@ -41,9 +42,8 @@ class ContextStatistics:
         ]
         self._bands = torch.cat([torch.asinh(6 * links) / 1.5, torch.stack(others, 3)], 3)
         flags = [*scales.basis.wraps, examples.shape[2] > 1, min(examples.shape[1], 32) ** -0.5]
-        self._whole = torch.cat(
-            [quantiles.asinh(), quantiles.new_tensor(flags).expand(*quantiles.shape[:3], -1)], -1
-        )
+        flagged = send(torch.tensor(flags), quantiles.device).expand(*quantiles.shape[:3], -1)
+        self._whole = torch.cat([quantiles.asinh(), flagged], -1)
 
     def texture(self, latents: Tensor) -> Tensor:
         """The modes of the field that latents stand for, at unit variance."""

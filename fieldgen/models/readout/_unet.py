@@ -3,7 +3,7 @@
 Channels share the weights and meet through their mean. Each attends to its own patches.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import cast
 
 import torch
@@ -22,14 +22,22 @@ _OWN_WEIGHT = 0.3
 """The first map times this corrects the first regression. A small weight steadies the start of training."""
 
 
+Block = Callable[[int, int, int], nn.Module]
+"""Makes a block from its width, the embedding's, and its number in its level."""
+
+
+def _gated(width: int, embedding: int, _number: int) -> nn.Module:
+    return GatedBlock(width, embedding)
+
+
 class _Level(nn.Module):
-    def __init__(self, finer: int, width: int, depth: int, embedding: int) -> None:
+    def __init__(self, finer: int, width: int, depth: int, embedding: int, block: Block) -> None:
         super().__init__()
         self.down = nn.Linear(4 * finer, width)
         self.others = zeroed(nn.Linear(width, width, bias=False))
-        self.first = GatedBlock(width, embedding)
+        self.first = block(width, embedding, 0)
         self.whole = zeroed(nn.Linear(width, embedding, bias=False))
-        self.after = nn.ModuleList(GatedBlock(width, embedding) for _ in range(depth - 1))
+        self.after = nn.ModuleList(block(width, embedding, number) for number in range(1, depth))
 
 
 class AttentiveUNet(Backbone):
@@ -37,13 +45,15 @@ class AttentiveUNet(Backbone):
 
     takes_upright = True
 
-    def __init__(self, maps: int, widths: Sequence[int], depths: Sequence[int], embedding: int) -> None:
+    def __init__(
+        self, maps: int, widths: Sequence[int], depths: Sequence[int], embedding: int, block: Block = _gated
+    ) -> None:
         super().__init__()
         self.scales_attended = len(widths) - 1
         self.join = nn.Linear(_OCTAVES_DESCRIBED * embedding, embedding)
         self.embed = nn.Sequential(nn.SiLU(), nn.Linear(embedding, embedding), nn.SiLU())
         self.levels = nn.ModuleList(
-            _Level(finer, width, depths[min(number, len(depths) - 1)], embedding)
+            _Level(finer, width, depths[min(number, len(depths) - 1)], embedding, block)
             for number, (finer, width) in enumerate(zip([VIEWS, *widths], widths, strict=False))
         )
         self.up = nn.ModuleList(

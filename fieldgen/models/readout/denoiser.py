@@ -5,7 +5,8 @@ it and offers feature maps, and a second regression combines those. Training tea
 features are worth offering, and what weights to expect before the context has been seen.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Annotated, Literal, NamedTuple
 
 import torch
@@ -13,17 +14,26 @@ from pydantic import Field, PositiveInt
 from torch import Tensor, nn
 
 from fieldgen.core.settings import Settings
+from fieldgen.models.backbones._attention_only import SubspaceBlock, UntiedBlock
+from fieldgen.models.backbones._spherical import SphericalBlock
 from fieldgen.models.backbones.layers import zeroed
-from fieldgen.models.readout._backbone import Memory, Seen
+from fieldgen.models.readout._backbone import Backbone, Memory, Seen
 from fieldgen.models.readout._octaves import OctaveNetwork
 from fieldgen.models.readout._regression import MOST_NEIGHBOURS, predict, regress, with_neighbours
 from fieldgen.models.readout._statistics import DESCRIPTION, ContextStatistics
 from fieldgen.models.readout._terms import SHARED_TERMS, TERMS, nonlinear_terms, whiten, whitening
 from fieldgen.models.readout._unet import AttentiveUNet
+from fieldgen.models.readout._windows import WindowBlock
 from fieldgen.models.readout.basis import full_precision
 from fieldgen.models.readout.scales import FINEST_BANDS
 
-_BACKBONES = {"attentive-unet": AttentiveUNet, "octaves": OctaveNetwork}
+_BACKBONES: dict[str, Callable[..., Backbone]] = {
+    "attentive-unet": AttentiveUNet,
+    "octaves": OctaveNetwork,
+    "aot-mssa": partial(AttentiveUNet, block=partial(WindowBlock, SubspaceBlock)),
+    "aot-mhsa": partial(AttentiveUNet, block=partial(WindowBlock, UntiedBlock)),
+    "rt": partial(AttentiveUNet, block=partial(WindowBlock, SphericalBlock)),
+}
 _FIRST_PRECISION, _USUAL_PRECISION = 80.0, 300.0
 """The ridge of each regression: its prior counts for as much as this many values. The second is learned."""
 _SHARED_MAPS = 4
@@ -32,7 +42,7 @@ _Sizes = Annotated[tuple[PositiveInt, ...], Field(min_length=1, max_length=8)]
 
 
 class ReadoutSettings(Settings):
-    backbone: Literal["attentive-unet", "octaves"] = "attentive-unet"
+    backbone: Literal["attentive-unet", "octaves", "aot-mssa", "aot-mhsa", "rt"] = "attentive-unet"
     widths: _Sizes = (48, 64, 96, 96)
     """The features at each level, from the finest."""
     depths: _Sizes = (2, 4, 3, 2)

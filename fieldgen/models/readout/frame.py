@@ -18,124 +18,39 @@ from fieldgen.models.readout._cells import Cells
 from fieldgen.models.readout._patterns import Patterns
 from fieldgen.models.readout._roughness import Roughness
 from fieldgen.models.readout._shrinkage import believed_mean, believed_spread
-from fieldgen.models.readout._sign import upright
-from fieldgen.models.readout.basis import Wraps, full_precision
-from fieldgen.models.readout.scales import scales_of
+from fieldgen.models.readout.basis import full_precision
+from fieldgen.models.readout.texture import Texture
 
-_ROUND_OFF = 1e-13
-"""A mode with less than this share of the mean square holds only float32 round-off."""
-_LEAST_INDEPENDENCE = 1e-4
-_SECTOR_PRIOR = 20
-"""A sector's correlations count for as much as its band's once it has this many values a channel."""
-_SIGN_FIELDS = 16
 _PROBE_VALUES, _FEWEST_PROBES, _MOST_PROBES = 2**20, 2, 256
 
 
-class FittedFrame(Frame):
-    """Modes have axes (episode, field, channel, mode), in the order of `scales.basis`."""
-
-    examples: Tensor
-    """The context's own latents as modes, as they would be had the frame been fitted without them."""
+class FittedFrame(Texture, Frame):
+    """A texture, and all that is tied to places."""
 
     @staticmethod
     def sizes(layout: Layout) -> FrameSizes:
         return FrameSizes(layout.channels, layout.channels, 0)
 
-    def __init__(self, context: Tensor, wraps: Wraps, turned: bool = False) -> None:
-        """If `turned`, a channel's latents are negated where that makes their texture `upright`."""
-        height, width = context.shape[-2:]
-        self.scales = scales = scales_of((height, width), wraps, context.device)
+    def _anomalies(self, context: Tensor) -> Tensor:
+        scales, basis = self.scales, self.scales.basis
         self.cells = Cells(context)
-        modes = scales.basis.to_modes(self.cells.standardise(context))
+        modes = basis.to_modes(self.cells.standardise(context))
         self._mean = believed_mean(modes, scales.bands)
         self._mean[..., 0] = modes[..., 0].mean(1, keepdim=True)
         # Where the mean is the fields' own, they lie closer to it than new fields will.
         kept = (self._mean / modes.mean(1, keepdim=True)).nan_to_num(0, 0, 0).clamp(0, 1)
         anomalies = (modes - self._mean) / (1 - kept * (2 - kept) / context.shape[1]).sqrt()
         self._power = scales.shells.mean(anomalies.square().mean(1, keepdim=True))
-        anomalies = self._fit_spread(anomalies)
-        self._fit_amplitude(anomalies)
-        white = anomalies * self._gain
-        self._fit_links(white)
-        white = self._link(white, self._unmixing)
-        self._roughness = Roughness(white, self.live, scales)
-        self._patterns = Patterns(self._roughness.undo(white), self.live, scales)
-        held_out = self._patterns.held_out
-        self._sign = upright(self._stationary(held_out[:, :_SIGN_FIELDS]), scales.basis) if turned else 1.0
-        self.examples = held_out * self._sign
+        self._spread, self._flat = believed_spread(anomalies, scales)
+        return torch.where(self._flat, anomalies, basis.to_modes(basis.to_cells(anomalies) / self._spread))
+
+    def _held_out(self, white: Tensor) -> Tensor:
+        self._roughness = Roughness(white, self.live, self.scales)
+        self._patterns = Patterns(self._roughness.undo(white), self.live, self.scales)
         self.has_patterns = self._patterns.exist
         self._even = (self._flat & self._roughness.flat).all(2, keepdim=True) & ~self.has_patterns
         self._is_even = bool(self._even.all())
-
-    def _fit_spread(self, anomalies: Tensor) -> Tensor:
-        basis = self.scales.basis
-        self._spread, self._flat = believed_spread(anomalies, self.scales)
-        return torch.where(self._flat, anomalies, basis.to_modes(basis.to_cells(anomalies) / self._spread))
-
-    def _fit_amplitude(self, anomalies: Tensor) -> None:
-        """Power is taken by shell, and then by direction and by single wave as far as those stand out."""
-        scales, squares = self.scales, anomalies.square()
-        power = scales.waves.average(squares.mean(1, keepdim=True))
-        self.live = live = (power > _ROUND_OFF * self.cells.mean_square).float()
-        spectrum = scales.shells.mean(power, live)
-        self.spectrum = self._interpolate(spectrum)
-        variance = self.spectrum
-        for groups in (scales.sectors, scales.waves):
-            ratio = groups.average(squares / variance.clamp_min(1e-30), live)
-            usual = scales.shells.average(ratio, live)
-            ratio = (ratio - usual) / usual.mean(1, keepdim=True).clamp_min(1e-30)
-            variance = variance * (1 + believed_mean(ratio * live, scales.bands)).clamp_min(0.02)
-        variance = (
-            variance
-            * live
-            * scales.shells.spread(spectrum / scales.shells.mean(variance, live).clamp_min(1e-30))
-        )
-        self.amplitude = variance.sqrt()
-        self._gain = torch.where(variance > 0, variance.rsqrt(), 0)
-
-    def _interpolate(self, spectrum: Tensor) -> Tensor:
-        """A power for each mode that follows the spectrum's slope within its shell."""
-        shells, wavenumber = self.scales.shells, self.scales.basis.wavenumber
-        centres = shells.mean(wavenumber)
-        slope = torch.gradient(spectrum.clamp_min(1e-30).log(), spacing=(centres,), dim=-1)[0]
-        slope[..., :2] = 0
-        change = shells.spread(slope) * (wavenumber - shells.spread(centres))
-        return shells.spread(spectrum) * torch.where(change.abs() < 2, change, 0).exp()
-
-    def _fit_links(self, white: Tensor) -> None:
-        self._mixing = self._unmixing = None
-        count, channels = white.shape[1:3]
-        if channels == 1:
-            return
-        scales, identity = self.scales, torch.eye(channels, device=white.device)[..., None]
-        products = torch.einsum("efam,efbm->eabm", white, white)
-        broad = scales.bands.sum(products) + identity * (
-            1e-3 + channels * (count * scales.bands.sizes < 8 * channels)
-        )
-        broad = scales.sectors.mean(scales.bands.spread(broad / (count * scales.bands.sizes)))
-        links = (scales.sectors.sum(products) + _SECTOR_PRIOR * channels * broad).permute(0, 3, 1, 2).double()
-        size = links.diagonal(0, -2, -1).rsqrt()
-        values, vectors = torch.linalg.eigh(links * size[..., None] * size[..., None, :])
-        values = values.clamp_min(_LEAST_INDEPENDENCE)[..., None, :]
-        self._mixing, self._unmixing = (
-            (vectors * values**power @ vectors.mT).permute(0, 2, 3, 1).float() for power in (0.5, -0.5)
-        )
-
-    def _link(self, modes: Tensor, matrices: Tensor | None) -> Tensor:
-        if matrices is None:
-            return modes
-        columns = (self.scales.sectors.spread(column)[:, None] for column in matrices.unbind(2))
-        return sum(
-            (column * one for column, one in zip(columns, modes.split(1, 2), strict=True)),
-            modes.new_zeros(()),
-        )
-
-    def texture(self, latents: Tensor) -> Tensor:
-        """The modes of the field that latent modes stand for, without what is tied to places."""
-        return self._sign * self._stationary(self._sign * latents)
-
-    def _stationary(self, white: Tensor) -> Tensor:
-        return self.amplitude * self._link(white * self.live, self._mixing)
+        return self._patterns.held_out
 
     def encode(self, fields: Tensor) -> Tensor:
         basis = self.scales.basis

@@ -13,7 +13,7 @@ from fieldgen.models._base import Layout, Reading, ScoreOperator, Tuned
 from fieldgen.models.readout.basis import Basis, Wraps
 from fieldgen.models.readout.denoiser import ReadoutDenoiser, ReadoutSettings
 from fieldgen.models.readout.pilot import STEPS, SamplingPlan
-from fieldgen.models.readout.reading import ContextReading
+from fieldgen.models.readout.reading import ContextReading, TextureReading
 from fieldgen.models.readout.tuning import tune
 
 _STOCHASTIC_STEPS = 64
@@ -99,9 +99,10 @@ class ReadoutOperator(ScoreOperator):
 
     def loss(self, episode: Episode) -> Tensor:
         """All the queries of an episode take its first noise level."""
-        context, queries, noise, quantile, wraps = episode
+        context, queries, noise, quantile, wraps, stationary = episode
         count, fields = context.shape[1], torch.cat([context, queries], 1)
-        reading = ContextReading.of(fields, wraps, self.denoiser_network, count)
+        reader = TextureReading if stationary else ContextReading
+        reading = reader.of(fields, wraps, self.denoiser_network, count)
         clean = reading.frame.examples[:, count:]
         return reading.for_training().losses(clean, noise.flatten(-2), quantile[:, 0]).mean()
 

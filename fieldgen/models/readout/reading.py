@@ -2,7 +2,7 @@
 
 import math
 from dataclasses import dataclass, replace
-from typing import Self
+from typing import ClassVar, Self
 
 import torch
 from torch import Tensor
@@ -14,6 +14,7 @@ from fieldgen.models.readout.basis import Wraps, full_precision
 from fieldgen.models.readout.denoiser import Denoised, Fit, ReadoutDenoiser, RegressionTargets
 from fieldgen.models.readout.frame import FittedFrame
 from fieldgen.models.readout.schedule import Schedule
+from fieldgen.models.readout.texture import Texture
 
 Fits = tuple[Fit, Fit]
 """The first and the last regression, at one noise level."""
@@ -36,21 +37,21 @@ def fields_that_fit(modes: Tensor, wanted: int) -> int:
 
 
 @dataclass(frozen=True, kw_only=True)
-class ContextReading(Reading):
-    frame: FittedFrame
+class TextureReading:
+    """All that the denoiser needs. Only a `remembering` one has patches to attend to."""
+
+    frame: Texture
     statistics: ContextStatistics
     schedule: Schedule
     denoiser: ReadoutDenoiser
     memory: Memory
+    frame_type: ClassVar[type[Texture]] = Texture
 
     @classmethod
     def of(cls, context: Tensor, wraps: Wraps, denoiser: ReadoutDenoiser, shown: int | None = None) -> Self:
-        """Read contexts in physical units. Only their first `shown` fields are shown to the network.
-
-        The reading has no patches to attend to, until it is asked for a `remembering` one.
-        """
+        """Read contexts in physical units. Only their first `shown` fields are shown to the network."""
         with torch.no_grad(), full_precision(context):
-            frame = FittedFrame(context, wraps, denoiser.network.takes_upright)
+            frame = cls.frame_type(context, wraps, denoiser.network.takes_upright)
             ranked = _by_size(frame.examples[:, :shown])
             total = ranked.shape[1]
             count = min(total, max(2, fields_that_fit(frame.examples, _MOST_SHOWN)))
@@ -116,12 +117,20 @@ class ContextReading(Reading):
         return (errors * importance(self.frame, rate)).mean((2, 3))
 
 
+@dataclass(frozen=True, kw_only=True)
+class ContextReading(TextureReading, Reading):
+    """The same, with the whole frame, which leads from latents back to fields."""
+
+    frame: FittedFrame
+    frame_type = FittedFrame
+
+
 def _by_size(examples: Tensor) -> Tensor:
     """The examples' numbers from weakest to strongest, so that the context's order does not matter."""
     return torch.linalg.vector_norm(examples, dim=(2, 3)).argsort()
 
 
-def importance(frame: FittedFrame, rate: Tensor) -> Tensor:
+def importance(frame: Texture, rate: Tensor) -> Tensor:
     """How much each mode's error counts: as fast as its angle changes, times its share of a blend.
 
     The blend is of all modes alike, of their variance, and of all octaves alike.

@@ -9,7 +9,7 @@ import math
 import torch
 from torch import Tensor
 
-from fieldgen.models.readout.frame import FittedFrame
+from fieldgen.models.readout.texture import Texture
 
 _WIDEST_RANGE = 5.0
 
@@ -17,7 +17,7 @@ _WIDEST_RANGE = 5.0
 class Schedule:
     """With `ordering` 0 all modes share one angle. With 1 the noise is white in the field's own units."""
 
-    def __init__(self, frame: FittedFrame, ordering: float) -> None:
+    def __init__(self, frame: Texture, ordering: float) -> None:
         power = frame.spectrum / frame.spectrum[..., 1:].amax(-1, keepdim=True).clamp_min(1e-30)
         power = power.mean(2, keepdim=True).clamp(1e-30, 1)
         power[..., 0] = 1
