@@ -11,13 +11,14 @@ import sys
 import tempfile
 import time
 from collections import Counter
+from functools import cache, partial
 from pathlib import Path
 from xml.etree import ElementTree
 
 import numpy as np
 import pandas as pd
 import torch
-from _jobs import family
+from _jobs import family, fields
 from _results import ROOT, publish, study_parser
 
 import fieldgen
@@ -25,14 +26,14 @@ from fieldgen.core.devices import choose_device
 from fieldgen.solvers import NavierStokes2D
 from fieldgen.training import train
 
-SECONDS_FOR_TESTS, SECONDS_FOR_A_BENCHMARK = 360, 35
+SECONDS_FOR_TESTS, SECONDS_FOR_A_BENCHMARK = 300, 35
 VALUES = 2**22
 
 
 def tests():
     with tempfile.TemporaryDirectory() as folder:
         report = Path(folder, "tests.xml")
-        command = [sys.executable, "-m", "pytest", "-m", "gpu", "--numprocesses", "4", f"--junitxml={report}"]
+        command = [sys.executable, "-m", "pytest", "-m", "gpu", "--numprocesses", "8", f"--junitxml={report}"]
         status = subprocess.run(command, cwd=ROOT, timeout=SECONDS_FOR_TESTS, stdout=sys.stderr).returncode
         return summary(ElementTree.parse(report), status)
 
@@ -68,15 +69,22 @@ def training(side, steps):
 
 
 def sampling(side, count):
-    model, context = fieldgen.load(), np.random.default_rng(0).standard_normal((16, side, side))
+    model, context = fieldgen.load(), fields(16, side)
     return f"{rate(lambda: model.sample(context, count, periodic=True), count):.3g} fields a second"
+
+
+def reconstructing(side, count):
+    model, observed = fieldgen.load(), fields(1, side, 1)
+    observed[:, : side // 2, : side // 2] = np.nan
+    work = partial(model.reconstruct, observed, fields(16, side), count, periodic=True, calibrate=False)
+    return f"{rate(work, count):.3g} members a second"
 
 
 def solving(side, count):
     y, x = np.meshgrid(*[np.arange(side) * 2 * np.pi / side] * 2, indexing="ij")
     start = torch.tensor(np.sin(3 * x) + np.cos(2 * y + x), dtype=torch.float32, device=choose_device())
-    solver, fields = NavierStokes2D(viscosity=1e-3), start.repeat(count, 1, 1)
-    return f"{rate(lambda: solver.solve(fields, 1.0).sum().item(), count):.3g} fields a second"
+    solver, flows = NavierStokes2D(viscosity=1e-3), start.repeat(count, 1, 1)
+    return f"{rate(lambda: solver.solve(flows, 1.0).sum().item(), count):.3g} fields a second"
 
 
 def benchmarks(smoke):
@@ -84,14 +92,25 @@ def benchmarks(smoke):
     for side in sides:
         count = 2 if smoke else VALUES // side**2
         yield f"Training at {side}×{side}", training, (side, 4 if smoke else 50)
-        yield f"{count} fields of {side}×{side} from the shipped model, with its fit", sampling, (side, count)
+        yield f"{count} fields of {side}×{side} from the shipped model", sampling, (side, count)
+        members = max(2, count // 16)
+        yield f"{members} members of {side}×{side}, in a gap of a quarter", reconstructing, (side, members)
         yield f"{count} flows of {side}×{side} for one unit of time", solving, (side, count)
 
 
+@cache
+def helper():
+    return multiprocessing.get_context("spawn").Pool(1)
+
+
 def apart(function, arguments):
-    """In a new process, which can be stopped, and whose failure leaves this one sound."""
-    with multiprocessing.get_context("spawn").Pool(1) as pool:
-        return pool.apply_async(function, arguments).get(SECONDS_FOR_A_BENCHMARK), True
+    """In another process, which is replaced if it fails or runs out of time."""
+    try:
+        return helper().apply_async(function, arguments).get(SECONDS_FOR_A_BENCHMARK), True
+    except Exception:
+        helper().terminate()
+        helper.cache_clear()
+        raise
 
 
 def attempt(name, function, *arguments):
