@@ -1,11 +1,12 @@
 """The default model, ICL DM, Cond DM and SNO on QuickDraw classes that they have and have not seen.
 
-    python evaluation/quickdraw_table.py --source FOLDER --only whitened
+    python evaluation/quickdraw_table.py --source FOLDER --only shipped readout
 
 At each K, all train for the same time. On a CPU that is CPU time, so set OMP_NUM_THREADS=1. Repeat the
 command to resume. Without --source the drawings are downloaded.
 """
 
+import shutil
 import sys
 from dataclasses import dataclass, replace
 from functools import partial
@@ -23,10 +24,17 @@ from matplotlib.figure import Figure
 from PIL import Image
 
 from fieldgen.datasets import build_quickdraw, open_family
+from fieldgen.models import load_model
+from fieldgen.models.run_folder import SHIPPED
 from fieldgen.reporting.fid import baselines, load_classifier
 
 RIVALS = {"icl": "ICL DM", "cond": "Cond DM", "sno": "SNO"}
-MODELS = {"whitened": "`whitened`", "readout": "`readout`", **RIVALS}
+MODELS = {
+    "shipped": "The shipped model",
+    "readout": "The same, trained further",
+    "whitened": "`whitened`",
+    **RIVALS,
+}
 BASELINES = {"floor": "*true drawings*", "copy": "*context, copied*", "gaussian": "*Gaussian*"}
 PICTURED = 4
 
@@ -106,12 +114,20 @@ def score(run: Path, family, tasks, trial, classifier) -> pd.DataFrame:
             "floor": task.reference,
             "generated": generator.samples(trial, task),
         }
+        wrong = tasks[tasks.index(task) - 1]
+        shares["control", task.name] = recognised(
+            classifier, generator.samples(trial, wrong), labels.index(task.name)
+        )
         shares |= {
             (name, task.name): recognised(classifier, one, labels.index(task.name))
             for name, one in sets.items()
         }
     rows["recognised"] = [
         shares.get(key, np.nan) for key in zip(rows["generator"], rows["task"], strict=True)
+    ]
+    rows["from the wrong class"] = [
+        shares["control", task] if name == "generated" else np.nan
+        for name, task in zip(rows["generator"], rows["task"], strict=True)
     ]
     rows = rows.assign(w2=rows["w2"] / 255, steps=generator.describe()["training steps"])
     return rows.rename(columns={"fid": "FID", "w2": "W2", "copy_rate": "copy rate"})
@@ -148,7 +164,14 @@ def table(rows: pd.DataFrame) -> pd.DataFrame:
     def share(values: pd.Series) -> str:
         return "" if values.isna().all() else f"{values.mean():.1%}"
 
-    columns = {"FID": spread, "recognised": share, "W2": spread, "copy rate": share, "steps": steps}
+    columns = {
+        "FID": spread,
+        "recognised": share,
+        "from the wrong class": share,
+        "W2": spread,
+        "copy rate": share,
+        "steps": steps,
+    }
     summary = rows.groupby(["K", "generator"], sort=False).agg(columns).reset_index()
     summary["generator"] = summary["generator"].map(MODELS | BASELINES)
     return summary.rename(columns={"steps": "training steps"})
@@ -185,22 +208,23 @@ def main() -> None:
     size = replace(size, samples=min(size.samples, *(len(task.pool) - size.context for task in tasks)))
     trial = trial_of(size.context, size.samples, steps=size.steps)
     runs = {
-        (count, model): work / f"k{count}-{model}-{round(60 * minutes[count])}s"
-        for count in families
+        (0 if model == "shipped" else count, model): work / f"k{count}-{model}-{round(60 * minutes[count])}s"
         for model in arguments.only
+        for count in families
     }
     for (count, model), run in runs.items():
         print(f"K = {count}, {model}", flush=True)
         settings = {"widths": size.widths, "embedding": size.embedding} if model in RIVALS else {}
-        finished_run(
-            families[count],
-            run,
-            model=model,
-            settings={**settings, "clock": size.clock},
-            minutes=minutes[count],
-        )
+        if model == "shipped":
+            shutil.copytree(SHIPPED, run, dirs_exist_ok=True)
+        else:
+            options = {"model": model, "start_from": SHIPPED if model == "readout" else None}
+            settings |= {"clock": size.clock}
+            finished_run(families[count], run, **options, settings=settings, minutes=minutes[count])
         # The classifier, and so the FID, depends on the largest family.
-        kept = work / f"{run.name}-on-k{max(families)}-{len(seen)}.csv"
+        kept = (
+            work / f"{model}-{load_model(run).started_from['checksum']}-on-k{max(families)}-{len(seen)}.csv"
+        )
         means = kept_table(kept, partial(score, run, largest, tasks, trial, classifier))
         if not rows:  # The baselines are the same in every run.
             rows = [means[means["generator"] == name].assign(K="", steps=np.nan) for name in BASELINES]
@@ -220,11 +244,13 @@ def main() -> None:
     )
     publish(
         "QuickDraw",
-        f"Each model trained once on K classes, with {len(tasks[0].pool)} drawings of {side}×{side} a class. "
+        "The shipped model has seen no drawing. "
+        f"Each other trained once on K classes, with {len(tasks[0].pool)} drawings of {side}×{side} a class. "
         f"Minutes of {size.clock.replace('cpu', 'CPU')} time: {budgets}. "
         f"Scores are for {size.samples} samples from {size.context} context drawings, against "
         f"{len(tasks[0].reference)} references. They are means, ± the standard error, over "
         "classes. Lower is better, but for the share that the classifier below recognises as their class. "
+        "As a control, it is also shown samples whose context was of the wrong class. "
         "W2 is for pixels from 0 to 1, and rewards blur. The "
         "baselines, in italics, have as many drawings.",
         f"FID uses a ResNet-18 trained for {classifier.steps} steps on the pools of {len(scored)} classes, "

@@ -53,11 +53,11 @@ def test_the_table_resumes_and_has_a_row_for_each_model(script, smoke, small_fam
     assert negated * own < 0
     (scores,) = tmp_path.rglob("*.csv")
     written = scores.stat().st_mtime_ns
-    names = "whitened-aids", "icl", "icl+aids"
+    names = "whitened-aids", "icl", "icl+aids", "untrained"
     printed = smoke("models_table", *options, *names)
     assert scores.stat().st_mtime_ns == written
     assert all(printed.count(f"\n| {name} |") == 3 for name in names)  # scores, twins and cost
-    assert all(f"*{name}*" in printed for name in script("models_table").BASELINES.values())
+    assert all(f"*{name}*" in printed for name in script("_models_report").BASELINES.values())
 
 
 def test_whitened_coordinates_alone_leave_a_rivals_samples_as_they_were(script, small_family, tmp_path):
@@ -98,13 +98,25 @@ def test_verdicts_follow_the_numbers(script):
         for model in errors
         for task, error in enumerate(errors[model])
     }
-    scores, table = pd.DataFrame(rows).T.rename_axis(["split", "model", "task"]), script("models_table")
+    scores, table = pd.DataFrame(rows).T.rename_axis(["split", "model", "task"]), script("_models_report")
     verdicts = table.verdicts(scores, True, "")
     assert verdicts["lowest in the paper"].tolist() == ["cond", "icl", "icl", "icl"]
     assert [text[:9] for text in verdicts["verdict"]] == ["did not h", "undecided", "held", "undecided"]
     assert "**did not hold**" in table.conclusion(verdicts, True)
     pairs = script("_claims").verdict_over_pairs
     assert [pairs([1, 5], rival)[:4] for rival in ([2, 6.1], [0, 4.1], [2, 4])] == ["held", "did ", "unde"]
+
+
+def test_intervals_and_rankings_follow_the_contexts(script):
+    errors = {"readout": [1, 3, 11, 13], "icl": [2, 6, 22, 26.0], "cond": [3, 1, 13, 12]}
+    index = pd.MultiIndex.from_product(
+        [["test"], list(errors), ["a", "b"], [0, 1]], names=["split", "model", "task", "context"]
+    )
+    scores = pd.DataFrame({"jsd": np.concatenate(list(errors.values())), "copy_rate": 0.0}, index)
+    report = script("_models_report")
+    assert report.mean_table(scores)["JSD"][0] == "7 ± 1.4"
+    assert report.ranking(scores, ["icl"])["JSD"].item() == "0.50 of icl"
+    assert report.ranking(scores, ["icl", "cond"])["JSD"].item() == "0.97 of cond, within the noise"
 
 
 def test_the_spheres_true_score_is_the_limit_of_the_estimate(script, smoke):
