@@ -35,7 +35,7 @@ class Options:
 
     def __post_init__(self) -> None:
         if not isinstance(self.tune, Integral) or self.tune < 0:
-            raise FieldgenError(f"tune is {self.tune!r}. Give a whole number of steps, such as 200, or 0.")
+            raise FieldgenError(f"tune is {self.tune!r}. Give a whole number of steps, such as 300, or 0.")
         if self.from_nothing and not self.tune:
             raise FieldgenError(
                 "A network with random weights needs steps to learn in. Give tune, such as 300."
