@@ -3,8 +3,10 @@
 Every task is a random box, with a random subset of one file's variables at random, well-separated times.
 """
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cache
+from itertools import count
 from pathlib import Path
 from tomllib import loads
 from typing import Any
@@ -14,9 +16,7 @@ import xarray as xr
 from scipy import ndimage
 
 from fieldgen import FieldgenError
-from fieldgen.core.outputs import Output
 from fieldgen.datasets import Task
-from fieldgen.datasets.writing import Plan, Tasks, Unwritten, write_plan
 
 BENCHMARK = Path(__file__).resolve().parents[1] / "datasets" / "era5_benchmark.toml"
 # [south, north, west, east]. Validation tasks lie inside these boxes, and no training task touches them.
@@ -68,45 +68,21 @@ SOURCES = (
 )
 
 
-def build_climate_tasks(
-    folder: Path | str,
-    out: Path | str,
-    *,
-    train_tasks: int = 800,
-    validation_tasks: int = 40,
-    seed: int = 0,
-    overwrite: bool = False,
-) -> Path:
-    """Write a family from the files of `SOURCES` in `folder`. Each task depends only on its name and seed."""
-    if missing := [source.file for source in SOURCES if not Path(folder, source.file).is_file()]:
-        raise FieldgenError(f"{folder} lacks {', '.join(missing)}. Give the folder with the climate records.")
-    benchmark = loads(BENCHMARK.read_text("utf-8"))
-    wanted = {"train": train_tasks, "validation": validation_tasks}
-    planned = {
-        source: [
-            (f"{source.kind}_{split}_{index:04d}", split, (seed, number, split == "train", index))
-            for split, total in wanted.items()
-            for index in range(round(source.share * total))
-        ]
-        for number, source in enumerate(SOURCES)
-    }
+class ClimateRecords:
+    """The files of `SOURCES` in a folder."""
 
-    def make(unwritten: Unwritten) -> Tasks:
-        for source, tasks in planned.items():
-            record = _Record(Path(folder), source, benchmark)
-            for name, split, stream in tasks:
-                if name in unwritten.names:
-                    fields, parameters = record.draw(split, np.random.default_rng(stream))
-                    mirror = [{"u10": "x", "v10": "y"}.get(each, "scalar") for each in fields.channel.values]
-                    yield Task(name, split, parameters, fields, mirror=tuple(mirror))
+    def __init__(self, folder: Path) -> None:
+        if missing := [source.file for source in SOURCES if not Path(folder, source.file).is_file()]:
+            raise FieldgenError(f"{folder} lacks {', '.join(missing)}. Give the folder with the records.")
+        benchmark = loads(BENCHMARK.read_text("utf-8"))
+        self._records = [_Record(Path(folder), source, benchmark) for source in SOURCES]
 
-    plan = Plan(
-        [name for tasks in planned.values() for name, _, _ in tasks],
-        make,
-        {"tasks": wanted, "seed": seed, "held_out": benchmark, "validation": VALIDATION_BOXES},
-        attrs={"kind": "climate", "credit": ". ".join(dict.fromkeys(source.credit for source in SOURCES))},
-    )
-    return write_plan(plan, Output(out, "family", overwrite), progress=False)
+    def tasks(self, split: str, seed: int) -> Iterator[Task]:
+        """Tasks of a split, without end."""
+        rng, shares = np.random.default_rng(seed), [source.share for source in SOURCES]
+        for index in count():
+            fields, parameters = self._records[rng.choice(len(shares), p=shares)].draw(split, rng)
+            yield Task(f"{parameters['kind']}_{index}", split, parameters, fields)
 
 
 class _Record:

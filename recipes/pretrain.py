@@ -1,44 +1,64 @@
-"""Train the shipped model: build the mixture, more flows and the climate tasks, train, and pack the run.
+"""Train the shipped model, on simulated and climate tasks that are drawn afresh while it trains.
 
-    python recipes/pretrain.py --climate FOLDER --minutes 120
-    torchrun --nproc-per-node 8 recipes/pretrain.py --climate FOLDER --minutes 120 --episodes 64
+    python recipes/pretrain.py --climate FOLDER --minutes 7 --pack-into fieldgen/models/shipped
 
-Repeat an interrupted command to resume it. Under torchrun, build the families first with --minutes 0.
+The defaults suit a large GPU with 16 cores beside it. On a CPU, pass --episodes 20. Repeat an interrupted
+command to resume it.
 """
 
-import json
-import shutil
+import itertools
+import os
 from pathlib import Path
-from typing import Literal
 
 import cyclopts
 import torch
-from _climate_tasks import build_climate_tasks
+from _climate_tasks import ClimateRecords
+from _fresh_episodes import FreshEpisodes, episodes_of, without_geography
 
-from fieldgen.datasets.sources.mixture import build_mixture
-from fieldgen.models.run_folder import RunFolder
-from fieldgen.training import train
+from fieldgen import __version__
+from fieldgen.datasets.sources.mixture import endless_mixture
+from fieldgen.models import Layout, choose_device, create_model, load_model
+from fieldgen.models.registry import MODELS
+from fieldgen.models.run_folder import RunFolder, restore, write_tensors
+from fieldgen.training._processes import Team
+from fieldgen.training.learner import Learner
+from fieldgen.training.loop import Loop
+from fieldgen.training.settings import TrainingSettings
 
-DATASETS = Path(__file__).resolve().parents[1] / "datasets"
-SETTINGS = {
-    "family_shares": (0.57, 0.3, 0.13),
+SETTINGS = MODELS["readout"].training | {
+    "family_shares": (0.92, 0.08),
     "vary_tasks": True,
     "memory_gb": 8,
     "learning_rate": 0.003,
     "weight_decay": 0.05,
     "context_sizes": (2, 4, 6, 8, 8, 10, 16, 32),
+    "checkpoint_seconds": 120,
 }
+LAYOUT = Layout(channels=1, shape=(64, 64), periodic=False)
+VALIDATION_TASKS, VALIDATION = 60, {"episodes": 40, "steps": 12}
+
+
+class Steady(Learner):
+    """Among millions of random episodes, one that is degenerate must not end the run."""
+
+    def update(self, rate: float) -> None:
+        for weight in self.model.parameters():
+            if weight.grad is not None:
+                weight.grad.nan_to_num_(0, 0, 0)
+        super().update(rate)
+
+    def learn(self, batch, rate: float) -> torch.Tensor:
+        return super().learn(batch, rate).nan_to_num(1, 1)
 
 
 def pretrain(
     *,
     climate: Path,
     out: Path = Path("out/pretrain"),
-    minutes: float = 120,
-    clock: Literal["wall", "cpu"] = "wall",
-    episodes: int = 20,
+    minutes: float = 7,
+    episodes: int = 400,
+    workers: int = max(1, (os.cpu_count() or 1) - 2),
     start_from: str | None = None,
-    seed: int = 0,
     pack_into: Path | None = None,
 ) -> None:
     """Pretrain the readout model.
@@ -48,53 +68,65 @@ def pretrain(
     climate
         The folder with the climate records that the model's card lists.
     out
-        The folder for the three families and the run.
+        The run's folder.
     minutes
-        The training budget. With 0, only the families are built.
-    clock
-        With `cpu` the minutes are each process's CPU time, which a busy machine does not use up.
+        The training budget.
     episodes
-        Episodes a step at 32×32, over all processes.
+        Episodes a step at 32×32. Larger grids come in fewer.
+    workers
+        The processes that draw tasks and episodes.
     start_from
-        A run to continue from, or "shipped". Give it another seed than it had.
-    seed
-        The seed of the first weights and of the episodes.
+        A run to continue from, or "shipped".
     pack_into
-        Copy the weights and a short description here, as fieldgen/models/shipped holds them.
+        Copy the run here in half precision, as fieldgen/models/shipped holds it.
     """
-    mixtures = [out / f"{name}.zarr" for name in ("mixture", "mixture_flows")]
-    records, run = out / "climate.zarr", RunFolder(out / "run")
-    for mixture in mixtures:
-        if not mixture.exists():
-            build_mixture(mixture, spec=DATASETS / f"{mixture.stem}.toml")
-    if not records.exists():
-        build_climate_tasks(climate, records)
-    if minutes and not run.finished:
-        torch.set_flush_denormal(True)
-        settings = {"episodes": episodes, "clock": clock} | SETTINGS
-        train(
-            [*mixtures, records],
-            run.path,
-            model="readout",
-            start_from=start_from,
-            minutes=minutes,
-            seed=seed,
-            settings=settings,
+    run = RunFolder(out)
+    if not run.finished:
+        training = TrainingSettings.parse(SETTINGS | {"minutes": minutes, "episodes": episodes})
+        learn(
+            run,
+            FreshEpisodes(ClimateRecords(climate), workers, **training.of_episodes()),
+            training,
+            start_from,
         )
     if pack_into:
-        pack(run, RunFolder(pack_into))
+        model, description = run.load()
+        pack_into.mkdir(parents=True, exist_ok=True)
+        RunFolder(pack_into).describe(description)
+        write_tensors(RunFolder(pack_into).weights, model.half().state_dict())
 
 
-def pack(run: RunFolder, packed: RunFolder) -> None:
-    """Copy a run without its log, and with the number of its tasks in place of their names and hashes."""
-    description = json.loads(run.description.read_bytes())
-    description.pop("trained_on")
-    description["family"]["spectral_shapes"] = []  # Only a model of one family is held against these.
-    for family in (description["family"], *description.get("families", [])):
-        family["task_count"], family["tasks"] = len(family["tasks"]), []
-    packed.path.mkdir(parents=True, exist_ok=True)
-    packed.describe(description)
-    shutil.copyfile(run.weights, packed.weights)
+def learn(run: RunFolder, fresh: FreshEpisodes, training: TrainingSettings, start_from: str | None) -> None:
+    torch.set_flush_denormal(True)
+    torch.set_num_threads(1)
+    source, device = load_model(start_from) if start_from else None, choose_device()
+    model = create_model("readout", LAYOUT, source and source.settings.model_dump())
+    if source:
+        restore(model, source.state_dict())
+    parts = {"settings": model.settings, "layout": LAYOUT, "training": training}
+    description = {"model": model.name} | {name: part.model_dump(mode="json") for name, part in parts.items()}
+    description["family"] = {"variable": "value", "units": None, "channels": None, "tasks": []}
+    description["family"].update(spectral_shapes=[], task_count="drawn afresh")
+    if not run.is_unfinished:
+        run.start(description)
+    unseen = map(without_geography, itertools.islice(endless_mixture("validation"), VALIDATION_TASKS))
+    sizes = VALIDATION | {"family_shares": None}
+    validation = [
+        step._replace(stationary=True) for step in episodes_of(list(unseen), **training.of_episodes() | sizes)
+    ]
+    learner = Steady(model, training, device)
+    Loop(learner, fresh, validation, run, Team()).run(tensorboard=False, show_progress=True)
+    earlier = source.started_from if source else {}
+    result = {
+        name: earlier.get(name, 0) + own
+        for name, own in (("steps", learner.step), ("seconds", learner.seconds))
+    }
+    result |= {
+        "validation_loss": learner.best_loss,
+        "device": device.type,
+        "created_by": f"fieldgen {__version__}",
+    }
+    run.finish(learner.best, description | {"result": result})
 
 
 if __name__ == "__main__":

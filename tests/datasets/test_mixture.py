@@ -12,7 +12,7 @@ import pytest
 from fieldgen import FieldgenError
 from fieldgen.cli import main
 from fieldgen.datasets import build_mixture, open_family
-from fieldgen.datasets.sources.mixture import _tasks
+from fieldgen.datasets.sources.mixture import _tasks, endless_mixture
 from fieldgen.datasets.sources.mixture._canvas import Canvas
 from fieldgen.datasets.sources.mixture._channels import flow_channels
 from fieldgen.datasets.sources.mixture._kinds import KINDS, patterns
@@ -34,21 +34,20 @@ def draws():
 
 
 def test_the_committed_plan_is_the_default_and_stays_as_it_is(draws):
-    """The shipped model is reproduced from it."""
     assert Specification.resolve(DATASETS / "mixture.toml") == Specification()
-    assert Counter(draw.split for draw in draws for _ in draw.views) == {"train": 9000, "validation": 122}
+    assert Counter(draw.split for draw in draws for _ in draw.views) == {"train": 9001, "validation": 122}
     assert [draw.names[-1] for draw in draws[::2000]] == [
-        "shot_noise_00000_0",
-        "waves_02000_0",
-        "grains_04000_0",
+        "streaks_00000_0",
+        "automaton_02000_0",
+        "random_rule_04000_0",
     ]
 
 
 def test_the_plan_has_the_intended_shares(draws):
     views = [(KINDS[draw.kind].group, view) for draw in draws for view in draw.views]
     for share, holds in [
-        (0.21, lambda group, view: group == "flow" and not view.twin),
-        (0.25, lambda group, view: group == "pattern" and not view.twin),
+        (0.36, lambda group, view: group == "flow" and not view.twin),
+        (0.18, lambda group, view: group == "pattern" and not view.twin),
         (0.5, lambda _, view: view.shape[1] == 32),
         (0.05, lambda _, view: view.shape[1] == 128),
         (0.8, lambda _, view: view.channels == 1),
@@ -173,7 +172,7 @@ def test_a_build_lets_go_of_the_fields_that_it_has_written(tmp_path, monkeypatch
         return [replace(task, name=name, fields=fields) for name in draw.names]
 
     monkeypatch.setattr(_tasks, "compute", watched)
-    build_mixture(tmp_path / "m.zarr", spec=TINY, tasks=20, workers=1, progress=False)
+    build_mixture(tmp_path / "m.zarr", spec=TINY, tasks=40, workers=1, progress=False)
     assert len(held) > 10
     assert max(held) <= 4
 
@@ -190,6 +189,7 @@ def test_wrong_settings_are_refused_by_name(tmp_path, spec, named):
         build_mixture(tmp_path / "m.zarr", spec=spec)
 
 
-def test_a_mixture_of_one_group_has_no_other_kinds():
-    drawn = plan(Specification(group="flow", train_tasks=200, validation_tasks=5))
-    assert {KINDS[draw.kind].group for draw in drawn} == {"flow"}
+def test_the_endless_mixture_begins_as_the_stored_one(tmp_path):
+    stored = open_family(build_mixture(tmp_path / "m.zarr", spec=TINY, workers=1, progress=False))
+    for task in itertools.islice(endless_mixture(spec=TINY), 2):
+        np.testing.assert_array_equal(task.fields, stored[task.name].fields)

@@ -2,19 +2,22 @@
 
 import math
 from collections import Counter
-from itertools import chain
+from collections.abc import Iterator
+from contextlib import suppress
+from itertools import chain, count
 from pathlib import Path
 
 import numpy as np
 import xarray as xr
 
+from fieldgen.core.errors import FieldgenError
 from fieldgen.core.outputs import Output
 from fieldgen.core.paths import PathLike
 from fieldgen.core.settings import Spec
 from fieldgen.core.workers import map_in_order, start_workers
 from fieldgen.datasets.sources.mixture import _tasks
 from fieldgen.datasets.sources.mixture._kinds import KINDS
-from fieldgen.datasets.sources.mixture._plan import Specification, plan
+from fieldgen.datasets.sources.mixture._plan import Specification, plan, plan_draw
 from fieldgen.datasets.store.task import Task
 from fieldgen.datasets.writing import Plan, Tasks, Unwritten, write_plan
 
@@ -67,9 +70,15 @@ def build_mixture(
     names = [name for draw in draws for name in draw.names]
     attrs = {"kind": "mixture", "seed": specification.seed}
     with start_workers(workers, scheduler):
-        return write_plan(
-            Plan(names, make, specification.model_dump(exclude_none=True), attrs=attrs), output, progress
-        )
+        return write_plan(Plan(names, make, specification.model_dump(), attrs=attrs), output, progress)
+
+
+def endless_mixture(split: str = "train", spec: Spec = None) -> Iterator[Task]:
+    """The tasks of a split, in memory, one after another and without end."""
+    specification = Specification.resolve(spec, {})
+    for index in count():
+        with suppress(FieldgenError):  # Among very many draws, a few give no usable scene.
+            yield from map(_labelled, _tasks.compute(plan_draw(specification, split, index)))
 
 
 def describe_mixture(spec: Spec = None, tasks: int | None = None, seed: int | None = None) -> dict[str, str]:

@@ -25,8 +25,6 @@ class Specification(Settings):
     validation_tasks: int = Field(120, ge=0)
     fields: int = Field(16, ge=4, le=256)
     large_fields: int = Field(10, ge=4, le=256)
-    group: Group | None = None
-    """If given, only kinds of this group are drawn."""
 
 
 @dataclass(frozen=True)
@@ -110,10 +108,7 @@ def plan(specification: Specification) -> Iterator[Draw]:
 
 def plan_draw(specification: Specification, split: str, index: int) -> Draw:
     dice = Canvas(_rng(specification.seed, split, index), 0, 0)
-    odds = {
-        name: own for name, own in _ODDS[split].items() if specification.group in (None, KINDS[name].group)
-    }
-    kind = KINDS[dice.pick(odds)]
+    kind = KINDS[dice.pick(_ODDS[split])]
     side, layout = dice.pick(_LAYOUTS[kind.group])
     views = []
     for view in layout:

@@ -8,7 +8,15 @@ from dataclasses import dataclass
 from typing import Literal
 
 from fieldgen.datasets.sources.mixture._canvas import Canvas, Scene
-from fieldgen.datasets.sources.mixture._kinds import flows, motifs, objects, patterns, reactions, textures
+from fieldgen.datasets.sources.mixture._kinds import (
+    composites,
+    flows,
+    motifs,
+    objects,
+    patterns,
+    reactions,
+    textures,
+)
 
 Group = Literal["flow", "pattern", "texture"]
 
@@ -28,19 +36,21 @@ class Kind:
 KINDS = {
     kind.name: kind
     for kind in (
-        Kind(flows.decaying_turbulence, "flow", 18),
-        Kind(flows.vortices, "flow", 2),
-        Kind(flows.forced_turbulence, "flow", 3.5),
-        Kind(flows.kolmogorov_flow, "flow", 2.5),
-        Kind(flows.beta_plane, "flow", 1.5),
-        Kind(flows.passive_scalar, "flow", 2),
-        Kind(flows.sqg, "flow", 2),
+        Kind(flows.decaying_turbulence, "flow", 44),
+        Kind(flows.vortices, "flow", 5),
+        Kind(flows.forced_turbulence, "flow", 9),
+        Kind(flows.kolmogorov_flow, "flow", 7),
+        Kind(flows.beta_plane, "flow", 3),
+        Kind(flows.passive_scalar, "flow", 4),
+        Kind(flows.sqg, "flow", 4),
+        Kind(flows.plumes, "flow", 3),
         Kind(patterns.band_equation, "pattern", 10),
         Kind(patterns.conserved_equation, "pattern", 9),
         Kind(patterns.gradient_equation, "pattern", 9),
         Kind(patterns.advective_equation, "pattern", 4),
         Kind(patterns.slope_equation, "pattern", 2.5),
-        Kind(reactions.gray_scott, "pattern", 1.5),
+        Kind(reactions.gray_scott, "pattern", 2),
+        Kind(reactions.excitable, "pattern", 2),
         Kind(textures.gaussian, "texture", 2),
         Kind(textures.mapped, "texture", 3),
         Kind(textures.warped, "texture", 3),
@@ -57,11 +67,14 @@ KINDS = {
         Kind(objects.dead_leaves, "texture", 2.5),
         Kind(objects.cells, "texture", 3),
         Kind(objects.droplets, "texture", 2),
-        Kind(motifs.sprites, "texture", 10),
+        Kind(motifs.sprites, "texture", 13),
         Kind(motifs.storms, "texture", 2),
         Kind(motifs.bands, "texture", 4),
         Kind(motifs.grains, "texture", 3),
         Kind(motifs.random_rule, "texture", 9),
+        Kind(motifs.branches, "texture", 3),
+        Kind(composites.layered, "texture", 4),
+        Kind(composites.stirred, "texture", 3),
         Kind(flows.shear_layers, "flow", 1, "validation"),
         Kind(reactions.brusselator, "pattern", 1, "validation"),
         Kind(reactions.ginzburg_landau, "pattern", 1, "validation"),

@@ -1,9 +1,12 @@
 """Incompressible flows on a square of side 2π. The first component of each is its vorticity."""
 
+from dataclasses import replace
+from typing import Any
+
 import numpy as np
 
 from fieldgen.datasets.sources.mixture._canvas import Canvas, Scene, filtered
-from fieldgen.solvers import NavierStokes2D, equations, random_vorticity
+from fieldgen.solvers import NavierStokes2D, Wavenumbers, equations, random_vorticity
 
 
 def decaying_turbulence(canvas: Canvas) -> Scene:
@@ -85,6 +88,29 @@ def sqg(canvas: Canvas) -> Scene:
     buoyancy = canvas.simulate(equation, start, time * np.array([0.6, 0.8, 1]))
     states = np.concatenate([filtered(buoyancy, canvas.k * unit), buoyancy], 2)
     return Scene(states, {"hyperdiffusivity": damping, "peak_wavenumber": peak, "time": time})
+
+
+def plumes(canvas: Canvas) -> Scene:
+    """Warm and cold patches that rise and sink in mushrooms. The buoyancy is the second component."""
+    peak, time = canvas.log_uniform(1.5, 4), canvas.uniform(2, 4)
+    viscosity, diffusivity = (_least_viscosity(canvas) * canvas.log_uniform(2, 6) for _ in range(2))
+    passive: Any = equations.passive_scalar(viscosity, diffusivity, drag=canvas.log_uniform(0.05, 0.8))
+
+    def outputs(k: Wavenumbers, normal: Any, shear: Any, carried: Any, lift: Any) -> list[Any]:
+        turning, mixing = passive.outputs(k, normal, shear, carried)
+        return [turning + lift, mixing]
+
+    equation = replace(
+        passive,
+        pointwise=lambda u, v, slope_x, slope_y: [*passive.pointwise(u, v, slope_x, slope_y), slope_x],
+        outputs=outputs,
+        bounded=["scalar"],
+        longest_step=0.1,
+    )
+    warmth = np.tanh(canvas.uniform(0.5, 2) * (canvas.smooth(canvas.side / peak) - canvas.uniform(0, 1.2)))
+    start = np.stack([0.1 * _eddies(canvas, peak), warmth / warmth.std() / peak], 1)
+    states = canvas.simulate(equation, start, time * np.array([0.6, 0.8, 1]))
+    return Scene(states, {"viscosity": viscosity, "peak_wavenumber": peak, "time": time})
 
 
 def shear_layers(canvas: Canvas) -> Scene:

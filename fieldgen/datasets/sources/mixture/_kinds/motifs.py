@@ -12,12 +12,15 @@ from scipy.spatial import KDTree
 from fieldgen.datasets.sources.mixture._canvas import Canvas, Scene, filtered, standardised, still
 
 Profile = Callable[[np.ndarray], np.ndarray]
+Shape = Callable[[np.ndarray], tuple[np.ndarray, np.ndarray]]
+"""From places x + i y, in radii, to an object's values and how fully it covers them."""
 
 
 def sprites(canvas: Canvas) -> Scene:
     """Up to three random objects, copied at random angles and sizes, which add up or hide one another."""
     radius = min(canvas.length(3.5, 8), canvas.side / 4)
-    shapes = [_object(canvas) for _ in range(canvas.pick({1: 3, 2: 1, 3: 0.5}))]
+    make = _compound if canvas.chance(0.35) else _object
+    shapes = [make(canvas) for _ in range(canvas.pick({1: 3, 2: 1, 3: 0.5}))]
     turning, growth = canvas.pick({0.0: 1, 0.3: 0.5, 9.0: 2}), canvas.pick({0.0: 1, 0.1: 1, 0.25: 1})
     spread, signed = canvas.pick({0.0: 2, 0.3: 1}), canvas.chance(0.25)
     hiding, apart = canvas.chance(0.4), canvas.pick({0: 1, 1.2: 1, 1.7: 1.5}) * radius
@@ -83,6 +86,32 @@ def grains(canvas: Canvas) -> Scene:
     return still(canvas.blurred(fields, canvas.uniform(0.4, 0.9)), wavelength=wavelength)
 
 
+def branches(canvas: Canvas) -> Scene:
+    """Paths of one random cross-section that wander, curl and fork: rivers, cracks, trees and loops."""
+    width, side, profile = canvas.length(1, 1.8), canvas.side, _profile(canvas)
+    length, wander = width * canvas.log_uniform(8, 25), canvas.log_uniform(0.02, 0.35) / width**0.5
+    curl, fork = canvas.pick({0.0: 2, 0.25: 1}) / width, canvas.pick({0.0: 1, 0.1: 1, 0.2: 1}) / width
+    opening, fading = canvas.uniform(0.4, 1.6), canvas.pick({1.0: 1, 0.7: 1})
+    number = max(2, round(canvas.log_uniform(0.05, 0.13) * side**2 / (length * width * (1 + fork * length))))
+    field = np.arange(canvas.count).repeat(number)
+    places = canvas.rng.uniform(0, side, (len(field), 2)) @ [1, 1j]
+    angles = canvas.uniform(0, 7) + canvas.pick({0.3: 1, 9.0: 3}) * canvas.rng.normal(size=len(field))
+    strengths, marks = np.ones(len(field)), np.zeros(canvas.shape, np.float32)
+    for _ in range(round(length)):
+        new = np.flatnonzero(canvas.rng.random(len(field)) < fork * (len(field) < 8 * number * canvas.count))
+        field, places, strengths = (np.r_[one, one[new]] for one in (field, places, strengths))
+        strengths[len(angles) :] *= fading
+        angles = np.r_[angles, angles[new] + opening * canvas.rng.choice([-1, 1], len(new))]
+        angles += curl + wander * canvas.rng.normal(size=len(angles))
+        places += np.exp(1j * angles)
+        marks[field, places.imag.astype(int) % side, places.real.astype(int) % side] = strengths
+    nearness = np.tanh(2.5 * width * canvas.blurred(marks, 0.8 * width))
+    fields = nearness * (1 + canvas.pick({0.0: 1, 1.5: 1}) * profile(nearness))
+    return still(
+        canvas.blurred(fields, 0.6) + canvas.pick({0.0: 2, 0.05: 1}) * canvas.source()(), width=width
+    )
+
+
 def random_rule(canvas: Canvas) -> Scene:
     """Three substances that spread, sense rings of one another, and react by a small random network."""
     wavelength, hidden = canvas.length(8, 16), 8
@@ -110,8 +139,25 @@ def _profile(canvas: Canvas) -> Profile:
     return lambda values: np.interp(values, places, curve)
 
 
-def _object(canvas: Canvas) -> Callable[[np.ndarray], tuple[np.ndarray, np.ndarray]]:
-    """From places x + i y, in radii, to an object's values and how fully it covers them."""
+def _compound(canvas: Canvas) -> Shape:
+    """An object of a few parts, alike or not, in a ring or anywhere. A part may be a hole in those before."""
+    count, alike, ring = int(canvas.rng.integers(2, 5)), canvas.chance(0.5), canvas.chance(0.5)
+    parts = [_object(canvas)] * count if alike else [_object(canvas) for _ in range(count)]
+    sizes = np.full(count, canvas.uniform(0.45, 0.65)) if alike else canvas.rng.uniform(0.45, 0.9, count)
+    turns = np.exp(2j * np.pi * (np.arange(count) / count if ring else canvas.rng.random(count)))
+    gains = [1, *(canvas.pick({1: 3, -1: 1, 0: 0.7}) for _ in range(count - 1))]
+
+    def shape(places: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        values, cover = np.zeros((2, *places.shape))
+        for part, size, turn, gain in zip(parts, sizes, turns, gains, strict=True):
+            own, share = part((places * turn - 1.05 + size) / size)
+            values, cover = values + share * (gain * own - values), np.maximum(cover, share)
+        return values, cover
+
+    return shape
+
+
+def _object(canvas: Canvas) -> Shape:
     lobes, lobing = canvas.rng.integers(1, 6), canvas.pick({0.0: 2, 0.12: 1, 0.3: 1})
     aspect, twist = canvas.pick({1.0: 2, 1.5: 1, 3.0: 0.7}), canvas.pick({0.0: 3, 2.5: 1, -5.0: 0.5})
     edge, profile, level = canvas.log_uniform(0.04, 0.25), _profile(canvas), canvas.uniform(0, 1)

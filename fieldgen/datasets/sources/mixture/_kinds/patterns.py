@@ -172,6 +172,8 @@ def equation(terms: Terms, length: float, step: float, stretch: np.ndarray) -> E
 
 
 def _solve(canvas: Canvas, terms: Terms, wavelength: float, noise: float, time: float, step: float) -> Scene:
+    """A quarter of the scenes run on, so that slow order has time to form."""
+    time *= canvas.log_uniform(2, 6) if canvas.chance(0.25) else 1
     drawn = equation(terms, 2 * np.pi * canvas.side / wavelength, step, canvas.stretch(0.15, 1.6))
     states = canvas.simulate(drawn, noise * canvas.band(wavelength, 0.5), [0.6 * time, time])
     used = {name: value for name, value in asdict(terms).items() if value}

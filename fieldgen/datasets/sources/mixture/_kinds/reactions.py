@@ -5,29 +5,40 @@ from typing import Any
 import numpy as np
 
 from fieldgen.datasets.sources.mixture._canvas import Canvas, Scene
-from fieldgen.solvers import Equation
+from fieldgen.solvers import Equation, equations
 
 
 def gray_scott(canvas: Canvas) -> Scene:
     """Spots, worms and holes that grow from seeds, at rates near the curve where the full state vanishes."""
     feed, time = canvas.uniform(0.022, 0.055), canvas.log_uniform(250, 600)
     kill, diffusivity = feed**0.5 / 2 - feed + canvas.uniform(-0.001, 0.004), canvas.log_uniform(0.06, 0.16)
-
-    def reaction(u: Any, v: Any) -> list[Any]:
-        rate = u * v * v
-        return [feed - rate, rate]
-
-    # `equations.gray_scott` splits the terms differently, and would not reproduce the shipped model's fields.
-    equation = Equation(
-        channels={"substrate": "scalar", "activator": "scalar"},
-        linear=lambda k: [-diffusivity * k.squared - feed, -diffusivity / 2 * k.squared - feed - kill],
-        pointwise=reaction,
-        length=canvas.side / canvas.zoom,
-        longest_step=5,
-    )
+    rates = {"diffusivity_u": diffusivity, "diffusivity_v": diffusivity / 2}
+    equation = equations.gray_scott(feed, kill, **rates, length=canvas.side / canvas.zoom, longest_step=5)
     seeds = canvas.blurred(canvas.smooth(25 * canvas.zoom * diffusivity**0.5) > canvas.uniform(0, 0.7), 0.8)
     states = canvas.simulate(equation, np.stack([1 - seeds / 2, seeds / 4], 1), [0.6 * time, time])
     return Scene(states[:, :, ::-1], {"feed": feed, "kill": kill, "diffusivity": diffusivity, "time": time})
+
+
+def excitable(canvas: Canvas) -> Scene:
+    """Barkley's medium, whose pulses curl into spirals: ∂u/∂t = ∇²u + u (1 − u) (u − (v + b) / a) / ε."""
+    a, b, delay = canvas.uniform(0.45, 0.8), canvas.uniform(0.005, 0.02), canvas.uniform(0.02, 0.035)
+    front, time = canvas.zoom**0.5 * canvas.uniform(0.28, 0.45), canvas.uniform(3, 7)
+
+    def reaction(u: Any, v: Any) -> list[Any]:
+        return [u * (1 - u) * (u - (v + b) / a) / delay, u]
+
+    equation = Equation(
+        channels={"excitation": "scalar", "recovery": "scalar"},
+        linear=lambda k: [-k.squared, -1 - 0.02 * k.squared],
+        pointwise=reaction,
+        length=canvas.side / front * delay**0.5,
+        longest_step=1.2 * delay,
+    )
+    spacing = front * canvas.uniform(70, 130)
+    start = (1 + np.tanh(4 * np.stack([canvas.smooth(spacing), canvas.smooth(spacing)], 1))) / 2
+    start[:, 1] *= 0.6 * a
+    states = canvas.simulate(equation, start, [0.6 * time, time])
+    return Scene(states[:, :, ::-1] if canvas.chance(0.5) else states, {"a": a, "b": b, "time": time})
 
 
 def ginzburg_landau(canvas: Canvas) -> Scene:

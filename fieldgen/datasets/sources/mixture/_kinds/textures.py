@@ -25,16 +25,8 @@ def mapped(canvas: Canvas) -> Scene:
 
 def warped(canvas: Canvas) -> Scene:
     """A smooth or two-toned dye, stirred by a few random displacements."""
-    wavelength, strength = canvas.length(12, 24), canvas.uniform(0.09, 0.2)
-    swirling, stretch = canvas.chance(0.7), canvas.stretch()
-    y, x = np.indices(canvas.shape, np.float32)[1:]
-    for _ in range(canvas.rng.integers(1, 4)):
-        along_x, along_y = canvas.gradient(canvas.smooth(1.5 * wavelength, stretch))
-        step = strength * wavelength / along_x.std() / 2
-        moves = (along_x, -along_y) if swirling else (0.7 * along_y, 0.7 * along_x)
-        for _ in range(2):
-            y, x = y + step * _at(moves[0], y, x), x + step * _at(moves[1], y, x)
-    dye = _at(canvas.smooth(canvas.length(16, 36)), y, x)
+    wavelength = canvas.length(12, 24)
+    dye = displaced(canvas, canvas.smooth(canvas.length(16, 36)), wavelength, canvas.uniform(0.09, 0.2))
     if canvas.chance(0.5):
         dye = random_map(canvas)(dye)
     return still(canvas.blurred(dye, canvas.uniform(0.4, 0.8)), wavelength=wavelength)
@@ -144,6 +136,19 @@ def caustics(canvas: Canvas) -> Scene:
         )
         np.add.at(density, (index, *ends), 1 / 9)
     return still(canvas.blurred(density, canvas.uniform(0.7, 1.1)), wavelength=wavelength)
+
+
+def displaced(canvas: Canvas, fields: np.ndarray, wavelength: float, strength: float) -> np.ndarray:
+    """Fields after up to three random displacements, each of about `strength` wavelengths."""
+    swirling, stretch = canvas.chance(0.7), canvas.stretch()
+    y, x = np.indices(canvas.shape, np.float32)[1:]
+    for _ in range(canvas.rng.integers(1, 4)):
+        along_x, along_y = canvas.gradient(canvas.smooth(1.5 * wavelength, stretch))
+        step = strength * wavelength / along_x.std() / 2
+        moves = (along_x, -along_y) if swirling else (0.7 * along_y, 0.7 * along_x)
+        for _ in range(2):
+            y, x = y + step * _at(moves[0], y, x), x + step * _at(moves[1], y, x)
+    return _at(fields, y, x)
 
 
 def _contours(canvas: Canvas) -> Callable[[], np.ndarray]:
