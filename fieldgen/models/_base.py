@@ -135,6 +135,8 @@ class ScoreOperator(nn.Module, ABC):
     settings_type: ClassVar[type[Settings]] = Settings
     settings_of_older_runs: ClassVar[Mapping[str, Any]] = {}
     """For a setting that was added with a new default, the value that holds in a run stored without it."""
+    further_training: ClassVar[Mapping[str, Any]] = {}
+    """Training settings that replace the defaults when a run starts from trained weights."""
     serves_any_layout: ClassVar[bool] = False
     """Whether one model can train on families whose channels or periodicity differ."""
     has_idle_weights: ClassVar[bool] = False

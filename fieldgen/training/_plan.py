@@ -55,7 +55,7 @@ def plan_run(
     model = source.name if source else model or found.get("model") or DEFAULT_MODEL
     stored = _values(found) if found.get("model") == model else {}
     asked = _asked(model, settings, arguments)
-    inherited = source.settings.model_dump() if source else {}
+    inherited = {**source.settings.model_dump(), **source.further_training} if source else {}
     plan = _create(families, model, asked, inherited | stored)
     if not plan.operator.serves_any_layout:
         _check_one_layout(families, plan)

@@ -18,7 +18,6 @@ from fieldgen.core import devices
 from fieldgen.datasets import build_navier_stokes, open_family, open_fields
 from fieldgen.evaluation import copy_rate, enstrophy_flux, melr, texture_error
 from fieldgen.models import Layout, load_model
-from fieldgen.models.readout import tuning
 from fieldgen.models.run_folder import find_run
 from fieldgen.reporting import showcase
 from fieldgen.solvers import equations
@@ -114,7 +113,7 @@ def test_tuning_changes_one_call_and_is_undone_where_it_harms(shipped, monkeypat
     context = np.stack([np.roll(tile, shift, (0, 1)) for shift in shifts])
     plain = shipped.sample(context, 2, **QUICK)
     assert not np.allclose(shipped.sample(context, 2, tune=4, **QUICK), plain, atol=1e-3)
-    monkeypatch.setattr(tuning, "LEARNING_RATE", -1.0)
+    monkeypatch.setattr("fieldgen.models.readout.operator.REFINING_RATE", -1.0)
     np.testing.assert_allclose(shipped.sample(context, 2, tune=5, **QUICK), plain, atol=1e-5)
 
 
@@ -143,6 +142,7 @@ def test_training_continues_from_it(small_family, tmp_path):
     run = train(small_family, tmp_path / "run", start_from="shipped", steps=1, progress=False)
     before, after = (find_run(one).load()[0].state_dict() for one in (None, run))
     assert 0 < max(float((after[name] - before[name]).abs().max()) for name in before) < 0.01
+    assert find_run(run).read_description()["training"]["learning_rate"] == 0.001
 
 
 def test_the_demos_picture_shows_new_fields_like_the_given_ones(tmp_path, monkeypatch):

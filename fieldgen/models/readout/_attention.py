@@ -6,7 +6,8 @@ variance. If q were the estimate of k, it would be normal with mean ρ k and var
     weight of k ∝ exp Σ γ (q k − ρ k² / 2),        γ = 1 / (1 − ρ)
 
 is the posterior over the context's patches: the kernel estimator of Xu et al. (arXiv 2610.13690), on patches.
-Training starts from there. It learns the features, the temperatures, and a correction to q.
+Training starts from there. It learns the features, the temperatures, corrections to k and q, and what to take
+from a patch beside its cells.
 """
 
 import math
@@ -21,7 +22,7 @@ from fieldgen.models.readout.basis import Wraps
 
 _STRIDE, _COMPARED, _COPIED = 4, 12, 8
 """Patches lie this many cells apart. They are compared over a wider square than is taken from them."""
-_FEATURES, _SUMMARY = 32, 64
+_FEATURES, _TRAITS, _ENCODED = 32, 32, 128
 _SHARPNESS, _MISMATCH = 0.5, 0.25
 """γ starts as the first over (1 − ρ + the second), since no patch of a small context fits exactly. Of the
 values tried with no training, these denoised the validation kinds best."""
@@ -35,6 +36,7 @@ class Patches(NamedTuple):
 
     keys: Tensor
     values: Tensor
+    """The cells that are copied, and then learned traits, whose mean tells how well the matches agree."""
     sources: Tensor
     """The example that each patch was cut from."""
     gain: Tensor
@@ -48,12 +50,16 @@ class PatchAttention(nn.Module):
     def __init__(self, width: int, embedding: int) -> None:
         super().__init__()
         self.filters = nn.Parameter(_windowed_cosines())
-        self.summarise = nn.Sequential(nn.Linear(_COMPARED**2, _SUMMARY), nn.SiLU())
-        self.embed = nn.Linear(_SUMMARY, embedding)
+        self.encode = nn.Sequential(
+            nn.Linear(_COMPARED**2, _ENCODED), nn.SiLU(), nn.Linear(_ENCODED, _ENCODED), nn.SiLU()
+        )
+        self.embed = nn.Linear(_ENCODED, embedding)
+        self.key = zeroed(nn.Linear(_ENCODED, _FEATURES))
+        self.traits = nn.Linear(_ENCODED, _TRAITS)
         self.query = zeroed(nn.Linear(width, _FEATURES))
         self.temperatures = zeroed(nn.Linear(embedding, 2 * _FEATURES))
         self.output = nn.Sequential(
-            nn.Linear(_COPIED**2 + _FEATURES, width), nn.SiLU(), zeroed(nn.Linear(width, width))
+            nn.Linear(_COPIED**2 + _TRAITS + _FEATURES, width), nn.SiLU(), zeroed(nn.Linear(width, width))
         )
 
     def remember(self, fields: Tensor, sources: Tensor, wraps: Wraps, count: int) -> Patches:
@@ -68,8 +74,10 @@ class PatchAttention(nn.Module):
         patches = _windows(fields, wraps, 1)[:, field, places // width % height, places % width]
         keys = functional.linear(patches.flatten(2), self.filters)
         gain = (keys.float().square().mean(1, keepdim=True) + 0.01).rsqrt().to(keys.dtype)
-        summary = self.embed(self.summarise(patches.flatten(2)).mean(1))
-        return Patches(keys * gain, _middle(patches).to(keys.dtype), sources[:, field], gain, summary)
+        encoded = self.encode(patches.flatten(2))
+        values = torch.cat([_middle(patches).to(keys.dtype), self.traits(encoded)], -1)
+        keys = keys * gain + self.key(encoded)
+        return Patches(keys, values, sources[:, field], gain, self.embed(encoded.mean(1)))
 
     def forward(
         self,
@@ -98,15 +106,16 @@ class PatchAttention(nn.Module):
         queries = features[:, :-2] + self.query(normalise(hidden))
         sharpened = (queries * sharpness[:, None, None, None]).to(queries.dtype)
         found = _attend(sharpened.flatten(2, 3), patches, bias.to(queries.dtype))
-        change = found.unflatten(2, hidden.shape[2:4]) - _middle(windows[:, :-2]).to(found.dtype)
+        cells, traits = found.unflatten(2, hidden.shape[2:4]).split([_COPIED**2, _TRAITS], -1)
+        change = cells - _middle(windows[:, :-2]).to(found.dtype)
         blended = _blend(change.float(), fields.shape[-2:], wraps)
-        return self.output(torch.cat([change, queries], -1)), blended
+        return self.output(torch.cat([change, traits, queries], -1)), blended
 
 
 def _attend(queries: Tensor, patches: Patches, bias: Tensor) -> Tensor:
     """Queries are (context, field, query, feature), and the bias (context, field or 1, patch)."""
     whole = torch.is_grad_enabled() or not queries.is_cpu
-    rows = _WEIGHTS_AT_ONCE * (2**7 if whole else 1) // (queries.shape[:2].numel() * bias.shape[-1])
+    rows = _WEIGHTS_AT_ONCE * (2**9 if whole else 1) // (queries.shape[:2].numel() * bias.shape[-1])
     keys, values, found = patches.keys.to(queries.dtype).mT, patches.values.to(queries.dtype), []
     for some in queries.split(max(rows, 16), 2):
         logits = (some.flatten(1, 2) @ keys).unflatten(1, some.shape[1:3]) + bias[:, :, None]

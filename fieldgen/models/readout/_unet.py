@@ -1,5 +1,6 @@
 """A U-Net that sees the whole field, and at its coarser levels attends to the patches of its context.
 
+It attends on the way up, so that each match is chosen in view of the whole field and of the coarser matches.
 Channels share the weights and meet through their mean. Each attends to its own patches.
 """
 
@@ -91,12 +92,18 @@ class AttentiveUNet(Backbone):
             joined = self.join(torch.cat([seen.embeddings[:, 0, :, number] for number in described], -1))
             shared = self.embed(sum((patches.summary for patches in memory), joined.flatten(0, 1)))
             embedding = shared.view(batch[0], 1, batch[2], -1).expand(*batch, -1).flatten(0, 2)
-            for number, level in enumerate(levels):
+            for level in levels:
                 shapes.append(hidden.shape[1:3])
                 hidden = level.down(to_patches(hidden, 2, False))
                 if batch[2] > 1:
                     hidden = hidden + level.others(from_other_channels(hidden, batch[2]))
                 hidden = level.first(hidden, embedding, basis.wraps)
+                skips.append(hidden)
+                embedding = embedding + level.whole(hidden.mean((1, 2)).tanh())
+            for number, level in reversed(list(enumerate(levels))):
+                blocks = list(level.after)
+                for block in blocks[:1]:
+                    hidden = block(hidden, embedding, basis.wraps)
                 if 0 <= (scale := number - 1) < len(memory):
                     change, match = self.attention[scale](
                         _by_channel(hidden.unflatten(0, batch)),
@@ -109,10 +116,7 @@ class AttentiveUNet(Backbone):
                     hidden = hidden + _by_field(change, batch).flatten(0, 2)
                     modes = octaves[scale].basis.to_modes(_by_field(match, batch))
                     matches[scale] = _first_modes(modes, octaves[scale].shared, basis.size)
-                skips.append(hidden)
-                embedding = embedding + level.whole(hidden.mean((1, 2)).tanh())
-            for number, level in reversed(list(enumerate(levels))):
-                for block in level.after:
+                for block in blocks[1:]:
                     hidden = block(hidden, embedding, basis.wraps)
                 hidden = from_patches(self.up[number](hidden), 2, shapes[number])
                 hidden = hidden + skips[number - 1] if number else hidden

@@ -43,9 +43,9 @@ _Sizes = Annotated[tuple[PositiveInt, ...], Field(min_length=1, max_length=8)]
 
 class ReadoutSettings(Settings):
     backbone: Literal["attentive-unet", "octaves", "aot-mssa", "aot-mhsa", "rt"] = "attentive-unet"
-    widths: _Sizes = (48, 64, 96, 96)
+    widths: _Sizes = (64, 96, 128, 128)
     """The features at each level, from the finest."""
-    depths: _Sizes = (2, 4, 3, 2)
+    depths: _Sizes = (2, 4, 4, 3)
     """The blocks at each level. The last serves any further levels."""
     embedding: PositiveInt = 128
     maps: int = Field(8, ge=6)

@@ -14,7 +14,7 @@ from fieldgen.models.readout.basis import Basis, Wraps
 from fieldgen.models.readout.denoiser import ReadoutDenoiser, ReadoutSettings
 from fieldgen.models.readout.pilot import STEPS, SamplingPlan
 from fieldgen.models.readout.reading import ContextReading, TextureReading
-from fieldgen.models.readout.tuning import tune
+from fieldgen.models.readout.tuning import FIRST_RATE, REFINING_RATE, tune
 
 _STOCHASTIC_STEPS = 64
 
@@ -25,6 +25,7 @@ class ReadoutOperator(ScoreOperator):
     settings_type = ReadoutSettings
     serves_any_layout = True
     settings_of_older_runs: ClassVar = {"backbone": "octaves"}
+    further_training: ClassVar = {"learning_rate": REFINING_RATE}
     has_idle_weights = True
     trains_in_cpu_bfloat16 = True
     settings: ReadoutSettings
@@ -95,7 +96,8 @@ class ReadoutOperator(ScoreOperator):
                 other.denoiser_network = (
                     ReadoutDenoiser(self.settings).requires_grad_(False).to(context.device)
                 )
-        return Tuned(other, tune(other.denoiser_network, context, self.wraps, steps, advance))
+        rate = FIRST_RATE if afresh else REFINING_RATE
+        return Tuned(other, tune(other.denoiser_network, context, self.wraps, steps, rate, advance))
 
     def loss(self, episode: Episode) -> Tensor:
         """All the queries of an episode take its first noise level."""

@@ -29,8 +29,8 @@ from fieldgen.models.readout.denoiser import Denoised
 from fieldgen.models.readout.reading import ContextReading, Fits, fields_that_fit
 
 STEPS = 8
-GUIDANCE = 0.4
-"""On the validation kinds, any value from 0.35 to 0.6 lowered the texture error by about a twentieth."""
+GUIDANCE = 0.2
+"""On the validation kinds, more helps turbulence and stripes a little, and harms other patterns."""
 _STEPS_LEFT_OUT, _FIRST_WEIGHT = 1.35, 1.8
 """Near pure noise the velocity is almost zero. So the path starts this many steps late, with a longer one."""
 FEEDBACK, _MOST_FEEDBACK = 3.6, 0.3

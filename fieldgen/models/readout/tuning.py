@@ -14,7 +14,8 @@ from fieldgen.models.readout.basis import Wraps
 from fieldgen.models.readout.denoiser import ReadoutDenoiser
 from fieldgen.models.readout.reading import ContextReading
 
-LEARNING_RATE = 5e-3
+REFINING_RATE, FIRST_RATE = 1e-3, 5e-3
+"""The rate that suits random weights would undo much of what trained ones hold."""
 _HELD_OUT_SHARE, _MOST_HELD_OUT = 1 / 8, 4
 _QUERIES, _VALUES_A_STEP = 4, 24 * 32 * 32
 _LARGEST_WHOLE, _CROP, _CROPS = 128, 64, 48
@@ -25,7 +26,12 @@ _GOLDEN = (math.sqrt(5) - 1) / 2
 
 
 def tune(
-    denoiser: ReadoutDenoiser, context: Tensor, wraps: Wraps, steps: int, advance: Callable[[], None]
+    denoiser: ReadoutDenoiser,
+    context: Tensor,
+    wraps: Wraps,
+    steps: int,
+    rate: float,
+    advance: Callable[[], None],
 ) -> float:
     """Change the weights in place, and return the share by which the loss fell on the last few fields.
 
@@ -71,7 +77,7 @@ def tune(
         with torch.enable_grad():
             quantile = (step * _GOLDEN + torch.arange(episodes) / episodes) % 1
             losses(learner, fields, quantile, random).mean().backward()
-        take_step(learner, optimisers, LEARNING_RATE * min(1, step / 10, (steps + 1 - step) / steps / 0.7))
+        take_step(learner, optimisers, rate * min(1, step / 10, (steps + 1 - step) / steps / 0.7))
         move_average(average, learner, max(1 / _STEPS_AVERAGED, 1 / step))
         advance()
         if step % max(10, steps // _CHECKS) == 0 or step == steps:
