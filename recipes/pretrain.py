@@ -20,7 +20,6 @@ from fieldgen.datasets.sources.mixture import endless_mixture
 from fieldgen.models import Layout, choose_device, create_model, load_model
 from fieldgen.models.registry import MODELS
 from fieldgen.models.run_folder import RunFolder, restore, write_tensors
-from fieldgen.training._processes import Team
 from fieldgen.training.learner import Learner
 from fieldgen.training.loop import Loop
 from fieldgen.training.settings import TrainingSettings
@@ -115,7 +114,7 @@ def learn(run: RunFolder, fresh: FreshEpisodes, training: TrainingSettings, star
         step._replace(stationary=True) for step in episodes_of(list(unseen), **training.of_episodes() | sizes)
     ]
     learner = Steady(model, training, device)
-    Loop(learner, fresh, validation, run, Team()).run(tensorboard=False, show_progress=True)
+    Loop(learner, fresh, validation, run).run(tensorboard=False, show_progress=True)
     earlier = source.started_from if source else {}
     result = {
         name: earlier.get(name, 0) + own

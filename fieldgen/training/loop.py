@@ -51,7 +51,7 @@ class Loop:
     episodes: Episodes
     validation: Sequence[Episode]
     folder: RunFolder
-    team: Team
+    team: Team = field(default_factory=Team)
     log: Log | None = field(default=None, init=False)
 
     def run(self, tensorboard: bool, show_progress: bool) -> None:

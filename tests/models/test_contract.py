@@ -27,6 +27,8 @@ layouts = pytest.mark.parametrize("layout", [TORUS, REGION], ids=["torus", "mask
 
 
 def narrow(name):
+    if name == "readout":
+        return {"widths": [16] * 4, "depths": [3], "embedding": 16}
     is_network = issubclass(MODELS[name].operator, NetworkOperator)
     return {"widths": [16, 16], "depth": 1, "embedding": 16} if is_network else {}
 

@@ -10,6 +10,8 @@ from fieldgen.models.backbones._spherical import SphericalBlock
 from fieldgen.models.backbones._transformer import PatchTransformer
 from fieldgen.models.backbones._unet import UNet
 
+__all__ = ["BACKBONES", "SphericalBlock", "SubspaceBlock", "UntiedBlock"]
+
 BACKBONES: dict[str, Callable[[Dimensions], Backbone]] = {
     "gated-unet": GatedUNet,
     "unet": UNet,

@@ -22,7 +22,7 @@ def zeroed(layer: Layer) -> Layer:
 
 def normalise(features: Tensor) -> Tensor:
     """On a GPU, autocast would give float32, and double the memory that the next operations move."""
-    with torch.autocast(features.device.type, enabled=False):
+    with torch.autocast("cuda", enabled=False):
         return functional.layer_norm(features, features.shape[-1:])
 
 

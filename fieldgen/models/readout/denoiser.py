@@ -14,8 +14,7 @@ from pydantic import Field, PositiveInt
 from torch import Tensor, nn
 
 from fieldgen.core.settings import Settings
-from fieldgen.models.backbones._attention_only import SubspaceBlock, UntiedBlock
-from fieldgen.models.backbones._spherical import SphericalBlock
+from fieldgen.models.backbones import SphericalBlock, SubspaceBlock, UntiedBlock
 from fieldgen.models.backbones.layers import zeroed
 from fieldgen.models.readout._backbone import Backbone, Memory, Seen
 from fieldgen.models.readout._octaves import OctaveNetwork
