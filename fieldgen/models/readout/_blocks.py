@@ -45,6 +45,7 @@ class GatedBlock(nn.Module):
         padded = _pad(torch.addcmul(shift, normalise(maps), 1 + scale), wraps).permute(0, 3, 1, 2)
         edges = [int(not wrap) for wrap in wraps]
         filtered = functional.conv2d(padded, self.convolution.weight, self.convolution.bias, padding=edges)
+        del padded
         values, gates = filtered.permute(0, 2, 3, 1).chunk(2, -1)
         # A CPU takes several times as long over the gates unless they are contiguous.
         return torch.addcmul(maps, self.output(values * functional.silu(gates.contiguous())), 0.5 + gain)

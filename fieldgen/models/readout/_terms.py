@@ -7,6 +7,7 @@ is whitened by its own spectrum is often a close guess at the whitened field.
 import torch
 from torch import Tensor
 
+from fieldgen.models.readout.basis import Basis
 from fieldgen.models.readout.scales import Scales
 
 TERMS = 18
@@ -19,7 +20,11 @@ def nonlinear_terms(modes: Tensor, scales: Scales, limits: Tensor) -> Tensor:
 
     `limits` are a low and a high value of each channel, (2, episode, 1, channel, 1, 1).
     """
-    basis = scales.basis
+    return scales.basis.to_modes(_in_cells(modes, scales.basis, limits))
+
+
+def _in_cells(modes: Tensor, basis: Basis, limits: Tensor) -> Tensor:
+    """Apart from the transform, so that the factors are freed before it."""
     squares = basis.wavenumber.square()
     f, f_y, f_x, f_yy, f_xx, f_xy = basis.derivatives(modes, (0, 0), (1, 0), (0, 1), (2, 0), (0, 2), (1, 1))
     stream_y, stream_x = basis.derivatives(modes * squares[1] / squares.clamp_min(squares[1]), (1, 0), (0, 1))
@@ -47,7 +52,7 @@ def nonlinear_terms(modes: Tensor, scales: Scales, limits: Tensor) -> Tensor:
         f * f_y,
         f * f_x,
     ]
-    return basis.to_modes(torch.stack(terms, 3))
+    return torch.stack(terms, 3)
 
 
 def whitening(terms: Tensor, scales: Scales, live: Tensor) -> Tensor:

@@ -100,6 +100,7 @@ class AttentiveUNet(Backbone):
                 hidden = level.first(hidden, embedding, basis.wraps)
                 skips.append(hidden)
                 embedding = embedding + level.whole(hidden.mean((1, 2)).tanh())
+            skips.pop()
             for number, level in reversed(list(enumerate(levels))):
                 blocks = list(level.after)
                 for block in blocks[:1]:
@@ -119,7 +120,7 @@ class AttentiveUNet(Backbone):
                 for block in blocks[1:]:
                     hidden = block(hidden, embedding, basis.wraps)
                 hidden = from_patches(self.up[number](hidden), 2, shapes[number])
-                hidden = hidden + skips[number - 1] if number else hidden
+                hidden = hidden + skips.pop() if number else hidden
 
         # Under much noise only a few modes can be told. Maps of unit size should give those unit size.
         told = seen.angle.cos().square() * frame.live
