@@ -81,7 +81,6 @@ def _twice(matrix: Linear, vectors: Tensor) -> Tensor:
 
 
 def dense_inverse(covariance: Tensor) -> Map:
-    """The product with the root's inverse is several times faster than solving with the root."""
     identity = torch.eye(len(covariance)).to(covariance)
     root = torch.linalg.solve_triangular(torch.linalg.cholesky(covariance), identity, upper=False)
     return lambda vectors: vectors @ root.T @ root
