@@ -8,6 +8,9 @@ their correlations with the latent z move towards the context's:
 
     z gains κ φᵀ (⟨φ φᵀ⟩ + ridge)⁻¹ (⟨φ z⟩ of the context − ⟨φ z⟩ of the pilot)        in each band of scales
 
+Both sides are means over a few fields, so part of that gap is chance, which every sample would inherit. Only
+what stands out from the scatter between the fields is acted on.
+
 At the end, samples are brought as close in size as the context's fields are, and each shell of wavenumber is
 given the context's power. All of this is recorded, so a sample depends only on its own noise.
 """
@@ -29,17 +32,19 @@ from fieldgen.models.readout.denoiser import Denoised
 from fieldgen.models.readout.reading import ContextReading, Fits, fields_that_fit
 
 STEPS = 8
-GUIDANCE = 0.2
+GUIDANCE = 0.25
 """On the validation kinds, more helps turbulence and stripes a little, and harms other patterns."""
 _STEPS_LEFT_OUT, _FIRST_WEIGHT = 1.35, 1.8
 """Near pure noise the velocity is almost zero. So the path starts this many steps late, with a longer one."""
 FEEDBACK, _MOST_FEEDBACK = 3.6, 0.3
 """κ is the first over the number of steps, and at most the second, beyond which a step overshoots."""
 _PILOT_VALUES, _FEWEST_IN_PILOT, _MOST_IN_PILOT = 2**18, 8, 32
-_CONTEXT_RIDGE = 100.0
+_CONTEXT_RIDGE = 50.0
 """A gap that is measured on this many of the context's values is half believed."""
-_PILOT_RIDGE = 4.0
+_PILOT_RIDGE = 2.0
 """The same for the pilot's values, for each feature. A nudge that fits their chance errors is unstable."""
+_DOUBT = 1.5
+"""A gap whose square is this many times its variance is half believed."""
 _LEAST_TURN = 0.3
 """Over the number of steps, the change of angle below which a mode is taken to be at rest, and not nudged."""
 _SIZE_PRIOR = 1.0
@@ -126,8 +131,9 @@ class SamplingPlan:
             )
             ridge = _CONTEXT_RIDGE / (fields * modes) + 0.01 * powers
             ridge = ridge + _PILOT_RIDGE * powers.shape[-1] / (pilot.shape[1] * modes) * (powers + 1)
-            gap = wanted - self._correlations(features, pilot)
-            nudge = torch.linalg.solve_ex(gram + torch.diag_embed(ridge), gap).result
+            nudge = _nudge(
+                gram + torch.diag_embed(ridge), wanted, fields, self._correlations(features, pilot)
+            )
         turn, steps = angle - self.path.angle(times[times.index(time) + 1]), len(times) - 1
         reach = turn / (turn.square() + (_LEAST_TURN / steps) ** 2)
         step = self._steps[time] = _Step(fits, min(FEEDBACK / steps, _MOST_FEEDBACK) * nudge, reach)
@@ -153,15 +159,29 @@ class SamplingPlan:
         return [band * (0.5 + 0.5 * band.square().mean(-1, keepdim=True)).rsqrt() for band in bands]
 
     def _correlations(self, features: Sequence[Tensor], noisy: Tensor) -> Tensor:
-        """⟨φ z⟩, as (episode, 1, channel, band, feature)."""
+        """⟨φ z⟩, as (episode, field, channel, band, feature)."""
         bands = zip(features, self.reading.frame.scales.split(noisy), strict=True)
         with full_precision(noisy):
             means = [(band @ modes[..., None])[..., 0] / modes.shape[-1] for band, modes in bands]
-        return torch.stack(means, 3).mean(1, keepdim=True)
+        return torch.stack(means, 3)
 
     def _power(self, modes: Tensor) -> Tensor:
         frame = self.reading.frame
         return frame.scales.shells.mean(modes.square().mean(1, keepdim=True), frame.live)
+
+
+def _nudge(gram: Tensor, wanted: Tensor, fields: int, found: Tensor) -> Tensor:
+    """Solve for the gap between two sets of correlations. The `wanted` come from this many distinct `fields`.
+
+    The gap is shrunk along the uncorrelated features that are nearest to the given ones.
+    """
+    values, vectors = torch.linalg.eigh(gram.double())
+    root = (vectors * values[..., None, :].rsqrt() @ vectors.mT).float()
+    wanted, found = ((root @ each[..., None])[..., 0] for each in (wanted, found))
+    gap = wanted.mean(1, keepdim=True) - found.mean(1, keepdim=True)
+    chance = _scatter(wanted) / fields + _scatter(found) / found.shape[1]
+    believed = gap**3 / (gap.square() + _DOUBT * chance).clamp_min(1e-20)
+    return (root @ believed[..., None])[..., 0]
 
 
 def _scatter(values: Tensor) -> Tensor:
