@@ -15,6 +15,7 @@ from torch.utils.data import DataLoader, IterableDataset
 
 from fieldgen.datasets import Episode, Episodes, Family, Task
 from fieldgen.datasets.sources.mixture import endless_mixture
+from fieldgen.datasets.store.symmetries import shifts_both_ways
 from fieldgen.models.readout.frame import FittedFrame
 
 SIMULATED_TO_ONE_REAL = 24
@@ -27,7 +28,7 @@ _DRAWING_TO_WAITING, _LONGEST_TURN = 8, 0.7
 
 def without_geography(task: Task) -> Task:
     """What the network would be shown of a task. Finding it once here spares every step the search."""
-    if "shift_x" in task.symmetries and "shift_y" in task.symmetries:
+    if shifts_both_ways(task.symmetries):
         return task
     if not task.periodic and task.parameters.get("geography") == "none":
         return task

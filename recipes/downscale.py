@@ -4,6 +4,9 @@
 
 It makes up a daily record of temperature over hills, and two runs of a model of it, the later one 3 K warmer.
 Put your own three files in their place. Repeat the command after an interruption: finished parts are kept.
+
+The report finds the spread too narrow. Members differ in their fine detail, and all share the error of the
+correction, which is fitted here to three years only.
 """
 
 import numpy as np

@@ -40,10 +40,14 @@ VALIDATION_TASKS, VALIDATION = 60, {"episodes": 40, "steps": 12}
 class Steady(Learner):
     """Among millions of random episodes, one that is degenerate must not end the run."""
 
+    degenerate: torch.Tensor | int = 0
+    """The steps whose gradients were not all finite. It stays on the device, so that no step waits."""
+
     def update(self, rate: float) -> None:
-        for weight in self.model.parameters():
-            if weight.grad is not None:
-                weight.grad.nan_to_num_(0, 0, 0)
+        gradients = [weight.grad for weight in self.model.parameters() if weight.grad is not None]
+        self.degenerate = self.degenerate + ~torch.nn.utils.get_total_norm(gradients).isfinite()
+        for gradient in gradients:
+            gradient.nan_to_num_(0, 0, 0)
         super().update(rate)
 
     def learn(self, batch, rate: float) -> torch.Tensor:
@@ -108,6 +112,8 @@ def learn(run: RunFolder, fresh: FreshEpisodes, training: TrainingSettings, star
     description["family"].update(spectral_shapes=[], task_count="drawn afresh")
     if not run.is_unfinished:
         run.start(description)
+    elif changed := [name for name in parts if run.read_description()[name] != description[name]]:
+        raise SystemExit(f"{run.path} holds an unfinished run that differs in its {' and '.join(changed)}.")
     unseen = map(without_geography, itertools.islice(endless_mixture("validation"), VALIDATION_TASKS))
     sizes = VALIDATION | {"family_shares": None}
     validation = [
@@ -115,6 +121,7 @@ def learn(run: RunFolder, fresh: FreshEpisodes, training: TrainingSettings, star
     ]
     learner = Steady(model, training, device)
     Loop(learner, fresh, validation, run).run(tensorboard=False, show_progress=True)
+    print(f"{int(learner.degenerate)} steps had gradients that were not finite, and went without those.")
     earlier = source.started_from if source else {}
     result = {
         name: earlier.get(name, 0) + own

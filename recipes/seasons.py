@@ -3,7 +3,8 @@
     python recipes/seasons.py                   # first writes an example file
     python recipes/seasons.py rain.nc --variable pr --season JJA
 
-The indices are xclim's, so install it first. Other flags go to `fieldgen sample`.
+The indices are xclim's, so install it first. Other flags go to `fieldgen sample`. The example's rain is
+far smoother than real rain, and the report finds the samples too rough at the finest scales.
 """
 
 import argparse
@@ -35,8 +36,8 @@ def indices(rain: xr.DataArray) -> xr.Dataset:
     year = f"YS-{rain.indexes['time'][0].strftime('%b').upper()}"
     with set_options(check_missing="skip", cf_compliance="log", as_dataset=False):
         found = {
-            "longest_dry_spell": atmos.maximum_consecutive_dry_days(rain, freq=year),
-            "longest_wet_spell": atmos.maximum_consecutive_wet_days(rain, freq=year),
+            "longest_dry_spell": atmos.dry_spell_max_length(rain, window=1, freq=year),
+            "longest_wet_spell": atmos.wet_spell_max_length(rain, window=1, freq=year),
             "five_day_maximum": atmos.max_n_day_precipitation_amount(rain, window=5, freq=year),
             "total": atmos.precip_accumulation(rain, freq=year),
         }

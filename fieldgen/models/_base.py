@@ -12,6 +12,7 @@ from torch import Tensor, nn
 from fieldgen.core.errors import FieldgenError
 from fieldgen.core.settings import Settings
 from fieldgen.datasets import Episode, Family
+from fieldgen.datasets.store.symmetries import shifts_both_ways
 from fieldgen.diffusion import RECIPES, SAMPLERS, Denoiser, Recipe, diffuse
 from fieldgen.diffusion.process import Noise, per_field
 
@@ -57,7 +58,7 @@ class Layout(Settings):
     @property
     def homogeneous(self) -> bool:
         """Whether the statistics are the same at every place."""
-        return {"shift_x", "shift_y"} <= set(self.symmetries)
+        return shifts_both_ways(self.symmetries)
 
 
 class FrameSizes(NamedTuple):

@@ -24,6 +24,7 @@ from fieldgen.datasets.episodes._augmentation import as_another_task, by_symmetr
 from fieldgen.datasets.episodes._pool import Pool
 from fieldgen.datasets.episodes.settings import EpisodeSettings
 from fieldgen.datasets.store.family import Family, open_family
+from fieldgen.datasets.store.symmetries import shifts_both_ways
 
 Families = PathLike | Family | Sequence[PathLike | Family]
 
@@ -236,7 +237,7 @@ class Episodes(Dataset[Episode]):
             quantile.reshape(count, queries)[self._share],
             is_transposed=settings.vary_tasks and random.random() < 0.5,
             is_band=settings.vary_tasks and leader.periodic and random.random() < _BAND_SHARE,
-            is_stationary=all({"shift_x", "shift_y"} <= set(pool.symmetries) for pool in pools),
+            is_stationary=all(shifts_both_ways(pool.symmetries) for pool in pools),
         )
 
     def _first_task(self, family: int, random: np.random.Generator) -> int:

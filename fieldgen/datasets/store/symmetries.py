@@ -19,6 +19,11 @@ def check_symmetries(symmetries: Sequence[str]) -> list[str]:
     return list(symmetries)
 
 
+def shifts_both_ways(symmetries: Sequence[str]) -> bool:
+    """Whether fields with these symmetries have the same statistics at every place."""
+    return {"shift_x", "shift_y"} <= set(symmetries)
+
+
 def check_mirror(mirror: Sequence[str], channels: int, transposed: bool) -> list[str]:
     """Return `mirror` if it describes that many channels, which can be `transposed` if need be."""
     if isinstance(mirror, str) or len(mirror) != channels:

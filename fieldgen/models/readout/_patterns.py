@@ -30,6 +30,9 @@ _PROBE_VALUES, _MOST_PROBES = 2**16, 32
 _FOLDS, _ENOUGH_HELD_OUT, _FEWEST_FIELDS = 8, 32, 4
 _LEAST_GAIN = 6.0
 """Twice the log likelihood that a held-out field must gain. Fields with no pattern gain up to about half."""
+_EMPHASIS = 1.4
+"""On each stage's variances. Without it, samples of eight validation records lay a tenth farther from all
+blends of their context than true fields did."""
 _REMAINDERS = (1, 0.98, 0.95, 0.9, 0.8, 0.7, 0.6, 0.5, 0.4, 0.3, 0.2, 0.15, 0.1, 0.05, 0.02)
 
 
@@ -191,8 +194,9 @@ def _counted_once(stages: list[_Stage], live: Tensor) -> list[_Stage]:
         directions, variances = stage.components
         along = (stage.tiles.cut(draws * stage.size) @ directions.mT).square().mean(-2, keepdim=True)
         usual = (along * variances).sum(-1, keepdim=True) / variances.sum(-1, keepdim=True).clamp_min(1e-30)
-        settled.insert(0, stage._replace(components=_Components(directions, variances / usual.clamp_min(1))))
-        draws = settled[0].apply(draws)
+        own = _Components(directions, variances / usual.clamp_min(1))
+        draws = stage._replace(components=own).apply(draws)
+        settled.insert(0, stage._replace(components=own._replace(variances=_EMPHASIS * own.variances)))
     return settled
 
 

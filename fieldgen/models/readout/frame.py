@@ -21,7 +21,7 @@ from fieldgen.models.readout._shrinkage import believed_mean, believed_spread
 from fieldgen.models.readout.basis import full_precision
 from fieldgen.models.readout.texture import Texture
 
-_PROBE_VALUES, _FEWEST_PROBES, _MOST_PROBES = 2**20, 2, 256
+_PROBE_VALUES, _FEWEST_PROBES, _MOST_PROBES = 2**20, 2, 1024
 
 
 class FittedFrame(Texture, Frame):

@@ -18,6 +18,7 @@ given the context's power. All of this is recorded, so a sample depends only on 
 import math
 from collections.abc import Sequence
 from functools import partial
+from itertools import chain
 from typing import NamedTuple
 
 import numpy as np
@@ -86,18 +87,25 @@ class SamplingPlan:
             values = torch.randn(shape, generator=self._random).to(live.device) * live
             return values * frame.scales.shells.spread(self._power(values).clamp_min(1e-12).rsqrt())
 
-        pilot = integrate(self._record, noise, self.path)
+        start = noise()
+        pilot = integrate(self._record, chain([start], (noise() for _ in times)).__next__, self.path)
         true, own = self._size(examples), self._size(pilot)
         freedom, ratio = examples.shape[1] - 1, _scatter(true) / _scatter(own).clamp_min(1e-12)
         ratio = (freedom * ratio + _SIZE_PRIOR) / (freedom + _SIZE_PRIOR) if shape[1] > 2 else ratio * 0 + 1
         self._usual_size, self._excess = own.mean(1, keepdim=True), 1 - ratio.sqrt().clamp_max(1)
-        with full_precision(pilot):
-            self._gain = frame.gain_for(frame.colour(frame.scales.basis.to_cells(self._resized(pilot))))
+        # A few patterns can hold most of a shell's power. A pilot has theirs by chance, from its first noise.
+        chance = self._gain_for(start) ** ((1 - churn) * frame.has_patterns)
+        self._gain = self._gain_for(self._resized(pilot)) / chance
 
     def __call__(self, noise: Noise) -> Tensor:
         frame = self.reading.frame
         modes = integrate(self.denoiser, lambda: noise().flatten(-2) * frame.live, self.path)
         return frame.scales.basis.to_cells(self._resized(modes) * self._gain)
+
+    def _gain_for(self, modes: Tensor) -> Tensor:
+        frame = self.reading.frame
+        with full_precision(modes):
+            return frame.gain_for(frame.colour(frame.scales.basis.to_cells(modes)))
 
     def _size(self, modes: Tensor) -> Tensor:
         """The logarithm of each field's mean square."""

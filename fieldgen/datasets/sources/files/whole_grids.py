@@ -91,9 +91,14 @@ def _refuse_unusable(values: np.ndarray, task: str, periodic: bool) -> np.ndarra
     if np.isfinite(values).all():
         return values
     missing = np.isnan(values)
-    if np.isinf(values).any() or periodic or missing.all((-2, -1)).any():
+    if np.isinf(values).any() or missing.all((-2, -1)).any():
         raise FieldgenError(
             f"Task {task} has infinite or missing values that are no mask. Mend its files, or leave them out."
+        )
+    if periodic:
+        raise FieldgenError(
+            f"Task {task} has missing values, and a periodic family takes no mask. Pass --no-periodic if "
+            "they are one. Otherwise mend its files, or leave them out."
         )
     if (missing != missing[0]).any():
         warn_of_moving_mask()
