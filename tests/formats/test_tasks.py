@@ -239,6 +239,14 @@ def test_a_simulation_that_blew_up_is_named(build, runs, hdf5, flow):
         build([*runs, hdf5("blown.h5", {"w": flow})], axes=AXES)
 
 
+def test_a_mask_needs_a_grid_that_does_not_wrap(build, runs, hdf5, flow):
+    flow[..., 0, 0] = np.nan
+    files = [*runs, hdf5("masked.h5", {"w": flow})]
+    with pytest.raises(FieldgenError, match=r"Task masked has missing values.*--no-periodic"):
+        build(files, axes=AXES, periodic=True)
+    assert build(files, axes=AXES, periodic=False)["masked"].fields[:, 0, 0].isnull().all()
+
+
 def test_a_stopped_build_resumes(runs, tmp_path, monkeypatch):
     written, write = [], FamilyWriter.write
 

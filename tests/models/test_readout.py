@@ -19,6 +19,7 @@ from fieldgen.models.readout._windows import WindowBlock
 from fieldgen.models.readout.basis import Basis
 from fieldgen.models.readout.denoiser import ReadoutDenoiser, ReadoutSettings, RegressionTargets
 from fieldgen.models.readout.frame import FittedFrame
+from fieldgen.models.readout.pilot import SamplingPlan, _nudge
 from fieldgen.models.readout.reading import ContextReading, importance
 from fieldgen.models.readout.schedule import Schedule
 from fieldgen.models.readout.texture import Texture
@@ -311,3 +312,34 @@ def test_a_texture_is_the_frame_of_fields_that_have_no_geography():
     frame, texture = (kind(context, (True, True), True) for kind in (FittedFrame, Texture))
     torch.testing.assert_close(texture.examples, frame.examples, atol=1e-3, rtol=1e-3)
     torch.testing.assert_close(texture.amplitude, frame.amplitude, atol=1e-5, rtol=1e-3)
+
+
+def test_the_nudge_solves_for_a_sure_gap_and_drops_one_that_is_chance():
+    gram, gap = torch.tensor([[2.0, 0.5], [0.5, 1.0]]), torch.tensor([0.3, -0.2])
+    wanted, scatter = (
+        gap.expand(1, 8, 2),
+        10 * torch.randn(1, 4, 2, generator=torch.Generator().manual_seed(0)),
+    )
+    sure, unsure = (
+        _nudge(gram, wanted, 8, torch.cat([one, -one], 1))[0, 0] for one in (0 * scatter, scatter)
+    )
+    torch.testing.assert_close(gram @ sure, gap)
+    assert unsure.norm() < 0.05 * sure.norm()
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_samples_do_not_inherit_the_pilots_chance_in_a_leading_pattern(untrained, seed, monkeypatch):
+    """With no velocity and no resizing, the samples should be just what the frame draws."""
+    monkeypatch.setattr(SamplingPlan, "_corrected", lambda _, denoised, *__: 0 * denoised.velocity)
+    monkeypatch.setattr(SamplingPlan, "_resized", lambda _, modes: modes)
+    random = torch.Generator().manual_seed(seed)
+    strengths, noise = (torch.randn(1, 64, 1, *shape, generator=random) for shape in ((1, 1), (16, 16)))
+    pattern = 3 + smooth(1, shape=(16, 16), seed=seed)
+    context = 3 * strengths * pattern + smooth(64, shape=(16, 16), seed=9)
+    reading = ContextReading.of(context, (False, False), untrained.denoiser).remembering(64)
+    latents = (
+        SamplingPlan(reading, steps=2)(lambda: noise),
+        reading.frame.scales.basis.to_cells(noise.flatten(-2)),
+    )
+    drawn, gaussian = (reading.frame.decode(one).mean((3, 4)).std().item() for one in latents)
+    assert drawn == pytest.approx(gaussian, rel=0.01)
