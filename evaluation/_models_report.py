@@ -123,7 +123,7 @@ def introduction(names, family, size) -> list[str]:
     notes = {
         "icl": f"The U-Net of `icl`, `cond` and `sno` has widths {', '.join(map(str, size.widths))}, "
         "where the paper's has 64, 128, 256, 512. They get our episodes, "
-        " symmetries, optimiser and averaged weights.",
+        "symmetries, optimiser and averaged weights. Each model has its own default learning rate.",
         "shipped": "`shipped` was trained on other tasks, with far more computing, and not on this family. "
         "`untrained` is our design with its first weights.",
         AIDED: f"A row with `{AIDED}` has the same weights, sampled in whitened coordinates with the aids "

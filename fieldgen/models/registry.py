@@ -48,6 +48,9 @@ _READOUT_TRAINING = {
     "context_sizes": (2, 4, 8, 8, 8, 16, 32),
     "usual_values": 32 * 32,
     "one_noise_level": True,
+    # A large grid has one episode a step, whose noise swells the weights without bound unless they decay.
+    "learning_rate": 0.002,
+    "weight_decay": 0.3,
 }
 
 MODELS = {

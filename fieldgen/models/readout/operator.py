@@ -25,7 +25,7 @@ class ReadoutOperator(ScoreOperator):
     settings_type = ReadoutSettings
     serves_any_layout = True
     settings_of_older_runs: ClassVar = {"backbone": "octaves"}
-    further_training: ClassVar = {"learning_rate": REFINING_RATE}
+    further_training: ClassVar = {"learning_rate": REFINING_RATE, "weight_decay": 0.1}
     has_idle_weights = True
     trains_in_cpu_bfloat16 = True
     settings: ReadoutSettings
