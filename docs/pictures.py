@@ -1,8 +1,9 @@
 """Draw the manual's pictures, with the commands that its pages show.
 
-    python docs/pictures.py --rain FILE
+    python docs/pictures.py --rain FILE --temperature FILE
 
-FILE is the hourly ERA5 rain of Telangana that datasets/era5_benchmark.toml names.
+The first file is the hourly ERA5 rain of Telangana that datasets/era5_benchmark.toml names. The second is any
+of ERA5's temperature over the British Isles.
 """
 
 import argparse
@@ -61,6 +62,16 @@ def rain(options) -> dict[str, str]:
     return {"rain": "report/overview.png"}
 
 
+def info(options) -> dict[str, str]:
+    run(f"info {shlex.quote(str(options.temperature))} --plot info.png")
+    return {"info": "info.png"}
+
+
+def trained(_) -> dict[str, str]:
+    run("demo --out demo")
+    return {"trained": "demo/report/overview.png"}
+
+
 def sequences(_) -> dict[str, str]:
     follow("sequences.md")
     given, new = (open_fields(path).values for path in ("moving.zarr/viscosity_0.01", "movies.nc"))
@@ -86,18 +97,24 @@ def allen_cahn(_) -> dict[str, str]:
     return {"allen_cahn": "allen_cahn.png"}
 
 
-PICTURES = {each.__name__: each for each in (unseen, compared, rain, sequences, reconstructions, allen_cahn)}
+PICTURES = {
+    each.__name__: each
+    for each in (unseen, compared, rain, info, trained, sequences, reconstructions, allen_cahn)
+}
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(
         description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
     )
-    parser.add_argument("--rain", type=lambda path: Path(path).resolve())
+    files = {"rain": "rain", "info": "temperature"}
+    for flag in files.values():
+        parser.add_argument(f"--{flag}", type=lambda path: Path(path).resolve())
     parser.add_argument("--only", nargs="+", choices=PICTURES, default=list(PICTURES))
     options = parser.parse_args()
-    if "rain" in options.only and not options.rain:
-        parser.error("Give --rain, or leave that picture out with --only.")
+    for name, flag in files.items():
+        if name in options.only and not getattr(options, flag):
+            parser.error(f"Give --{flag}, or leave the picture {name} out with --only.")
     for name in options.only:
         with tempfile.TemporaryDirectory() as folder, contextlib.chdir(folder):
             for picture, made in PICTURES[name](options).items():
