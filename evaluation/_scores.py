@@ -1,15 +1,18 @@
-"""Every study scores a run through `score_run`, which is `fieldgen evaluate` without the report."""
+"""How the studies score a run: with the contexts, noise and references of `fieldgen evaluate`."""
 
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import replace
+from itertools import product
 from pathlib import Path
 
 import pandas as pd
+from _claims import is_turbulence
 
 import fieldgen
+from fieldgen.evaluation import compare
 from fieldgen.reporting import score_run
-from fieldgen.reporting.protocol import SEEN_SPLITS, Trial
+from fieldgen.reporting.protocol import SEEN_SPLITS, Trial, choose_tasks, training_spectra
 
 
 class Watched:
@@ -55,6 +58,31 @@ def score_tasks(generator, family, tasks: Sequence, trial: Trial) -> pd.DataFram
     """The rows of scores.csv for some unseen tasks: one for each task, channel, generator and score."""
     table = score_run(generator, part_with(family, tasks), **trial.model_dump(exclude={"length"}))
     return table[table["scope"] == "task"]
+
+
+def score_cases(
+    generator, family, trial: Trial, scores: Collection[str], baselines: Collection[str]
+) -> pd.DataFrame:
+    """Some scores for each context of each unseen task. With no controls or intervals, this costs less."""
+    tasks, vorticity, tables = choose_tasks(family, None), is_turbulence(family), []
+    prior = list(training_spectra(family, tasks[0].fields.shape[1:]).values()) or None
+    for task, repeat in product(tasks, range(trial.contexts)):
+        context, seed = trial.context(task, repeat), trial.seed_for("samples", task, repeat)
+        comparison = compare(
+            generator.sample(context, trial.samples, seed, steps=trial.steps),
+            task.load(task.reference),
+            context,
+            floor=trial.floor(task, repeat),
+            scores=[name for name in scores if vorticity or name != "flux_error"],
+            baselines=sorted(baselines),
+            prior=prior,
+            periodic=task.periodic,
+            vorticity=vorticity,
+            resamples=0,
+            seed=trial.seed_for("gaussian", task, repeat),
+        )
+        tables.append(comparison.to_dataframe().assign(split=task.split, task=task.name, context=repeat))
+    return pd.concat(tables)
 
 
 def kept_table(path: Path, make: Callable[[], pd.DataFrame]) -> pd.DataFrame:

@@ -16,9 +16,9 @@ import pandas as pd
 import torch
 from _aids import with_aids, without_aids
 from _claims import add_family, finished_run, is_turbulence, middle_task, result_name, sized_parser
-from _models_report import AIDED, IN_CONTEXT, OURS, TWINS, UNAIDED, report
+from _models_report import AIDED, BASELINES, IN_CONTEXT, OURS, SCORES, TWINS, UNAIDED, report
 from _results import publish
-from _scores import kept_table, score_tasks, trial_of
+from _scores import kept_table, score_cases, trial_of
 
 import fieldgen
 from fieldgen.datasets import Episodes, open_family
@@ -27,7 +27,6 @@ from fieldgen.evaluation.baselines import gaussian
 from fieldgen.models import Layout, create_model, load_model
 from fieldgen.models.registry import MODELS
 from fieldgen.models.run_folder import SHIPPED
-from fieldgen.reporting.protocol import choose_tasks
 from fieldgen.training import save_run
 from fieldgen.training.settings import TrainingSettings
 
@@ -127,22 +126,16 @@ def milliseconds(generator, context, count: int, size: Size, **options) -> float
 
 def score(name: str, run: Path, family, size: Size) -> pd.DataFrame:
     """Every run gets the same contexts, noise and references."""
-    generator, tasks = fieldgen.load(run), choose_tasks(family, None)
-    steps = size.sde_steps if name.endswith("-paper") else None
-    trials = [trial_of(size.context, size.samples, seed=seed, steps=steps) for seed in range(size.contexts)]
-    table = pd.concat(
-        score_tasks(generator, family, tasks, trial.model_copy(update={"resamples": 2})).assign(
-            context=trial.seed
-        )
-        for trial in trials
-    )
-    task, described = middle_task(family, tasks[0].split), generator.describe()
-    timed = partial(milliseconds, generator, trials[0].context(task, 0), size=size)
+    generator, steps = fieldgen.load(run), size.sde_steps if name.endswith("-paper") else None
+    trial = trial_of(size.context, size.samples, size.contexts, steps=steps)
+    table = score_cases(generator, family, trial, SCORES, BASELINES.keys() - {"floor"})
+    task, described = middle_task(family, table["split"].iloc[0]), generator.describe()
+    timed = partial(milliseconds, generator, trial.context(task, 0), size=size)
     facts = {key: described[key] for key in ("parameters", "training steps", "training minutes")}
     facts["ms a sample"] = timed(min(size.samples, TIMED_FIELDS), steps=steps)
     if name == "icl":
         facts["sde"] = timed(TIMED_SDE_FIELDS, sampler="euler-maruyama", steps=size.sde_steps)
-    return table.assign(**facts, **(flux_shares(generator, task, trials[0]) if is_turbulence(family) else {}))
+    return table.assign(**facts, **(flux_shares(generator, task, trial) if is_turbulence(family) else {}))
 
 
 def measure(family, size: Size, names, work: Path) -> pd.DataFrame:
@@ -152,7 +145,7 @@ def measure(family, size: Size, names, work: Path) -> pd.DataFrame:
         for seed in range(1 if name == "shipped" else size.seeds):
             print(f"{name}, seed {seed}", flush=True)
             run = run_of(name, seed, family, size, work)
-            kept = work / f"{name}-{load_model(run).started_from['checksum']}.csv"
+            kept = work / f"{name}-{load_model(run).started_from['checksum']}-{size.contexts}.csv"
             tables.append(
                 kept_table(kept, partial(score, name, run, family, size)).assign(model=name, seed=seed)
             )
@@ -165,11 +158,13 @@ def main() -> None:
     parser.add_argument("--only", nargs="+", metavar="NAME", default=USUAL, help="the rows")
     parser.add_argument("--minutes", type=float, help="of training, for each model")
     parser.add_argument("--seeds", type=int, help="how often each model is trained")
+    parser.add_argument("--contexts", type=int, help="for each task; at least 2")
     arguments = parser.parse_args()
     size, family = SIZES[arguments.size], open_family(arguments.family)
     if not set(arguments.only) <= set(entries(size)):
         parser.error(f"--only takes: {', '.join(entries(size))}")
-    size = replace(size, minutes=arguments.minutes or size.minutes, seeds=arguments.seeds or size.seeds)
+    chosen = {key: value for key in ("minutes", "seeds", "contexts") if (value := getattr(arguments, key))}
+    size = replace(size, **chosen)
     work = arguments.work / "models_table" / f"{family.path.stem}-{arguments.size}-{size.minutes:g}"
     work.mkdir(parents=True, exist_ok=True)
     publish(

@@ -140,6 +140,10 @@ def test_a_study_gets_the_scores_of_evaluate(script, small_family, small_run):
     table = scores.score_tasks(generator, family, [family["t"]], trial)
     expected = score_run(small_run, family, context_size=4, samples=6, steps=2).query("scope == 'task'")
     pd.testing.assert_frame_equal(table, expected)
+    cases = scores.score_cases(generator, family, trial, ["melr", "texture_error"], ["gaussian"])
+    both = cases.merge(table, on=["task", "generator", "score"])
+    assert len(both) == 6
+    assert both["value_x"].tolist() == pytest.approx(both["value_y"].tolist(), nan_ok=True)
     assert melr(generator.samples(trial, family["t"]), family["t"].reference) == pytest.approx(
         table.query("generator == 'generated' and score == 'melr'")["value"].item()
     )
