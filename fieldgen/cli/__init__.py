@@ -97,6 +97,8 @@ def main(arguments: Sequence[str] | None = None) -> int:
     except FieldgenError as error:
         _tell(f"Error: {error}")
         return 1
+    except BrokenPipeError:  # The reader, such as `head`, has all that it wants.
+        return 141
     except OSError as error:
         remedy = " Free some space and repeat the command." if error.errno in _NO_ROOM else ""
         _tell(f"Error: {error}.{remedy}")

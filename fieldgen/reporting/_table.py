@@ -165,4 +165,5 @@ def shown_amount(value: float, spread: float, sign: str = "") -> str:
     if not np.isfinite(value):
         return ""
     decimals = 2 - int(np.floor(np.log10(spread))) if 0 < spread < np.inf else 12
-    return f"{round(value, decimals) + 0:{sign}.12g}"
+    rounded = round(value, decimals)
+    return f"{rounded:{sign}.12g}" if rounded else "0"

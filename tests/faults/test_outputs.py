@@ -189,3 +189,11 @@ def test_a_command_removes_only_what_fieldgen_wrote(inputs, cli, request, tmp_pa
         advised = "--overwrite" in write(out)[1]
         assert (write(out, "--overwrite")[0] == 0) == advised
     assert mine.items() <= contents(tmp_path).items()
+
+
+def test_a_reader_that_stops_early_is_no_error(cli, monkeypatch, tmp_path):
+    def close_the_pipe(*_, **__):
+        raise BrokenPipeError
+
+    monkeypatch.setattr("fieldgen.training.train", close_the_pipe)
+    assert cli("train", tmp_path / "family.zarr", "--out", tmp_path / "run") == (141, "", "")
