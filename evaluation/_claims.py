@@ -6,6 +6,7 @@ from pathlib import Path
 import numpy as np
 from _results import ROOT, study_parser
 
+from fieldgen.fields import has_dates
 from fieldgen.models.run_folder import RunFolder
 from fieldgen.training import train
 
@@ -39,6 +40,11 @@ def finished_run(family, out: Path, **options) -> Path:
 
 def is_turbulence(family) -> bool:
     return family.periodic and family.attrs.get("quantity") == "vorticity"
+
+
+def has_seasons(family) -> bool:
+    """Whether our model takes cycles and a trend from its contexts."""
+    return not family.periodic and has_dates(family.tasks[0].fields)
 
 
 def middle_task(family, split: str):

@@ -33,16 +33,20 @@ class Baseline:
         return self.draw(0, range(PILOT))
 
 
+def aided(method, context, count, seed):
+    fields, about = describe(context, False)
+    sampler = RecordSampler(Record.of(Survey(fields), about), partial(Baseline, method), len(context))
+    return sampler.samples(Occasion()).draw(seed, range(count)).reshape(count, *context.shape[1:])
+
+
 def baselines(region, size, count):
     """The fields of every generator but the model, by name."""
     context = region.context(size)
-    fields, about = describe(context, False)
-    values, record = context.values, Record.of(Survey(fields), about)
+    values = context.values
     drawn = {FLOOR: region.others(count).values, COPIED: values[in_turn(size, count)]}
     for name, method in FITTED.items():
         drawn[name] = method(values, count, region.seed, periodic=False).astype(np.float32)
-        aided = RecordSampler(record, partial(Baseline, method), size).samples(Occasion())
-        drawn[name + AIDED] = aided.draw(region.seed, range(count)).reshape(drawn[name].shape)
+        drawn[name + AIDED] = aided(method, context, count, region.seed)
     return drawn
 
 

@@ -8,7 +8,12 @@ from fieldgen.reporting.protocol import choose_tasks
 
 OURS, IN_CONTEXT = "readout", ("icl", "cond", "sno")
 AIDED, UNAIDED = "+aids", "-aids"
-BASELINES = {"floor": "true fields", "copy": "context, copied", "gaussian": "Gaussian noise"}
+BASELINES = {
+    "floor": "true fields",
+    "copy": "context, copied",
+    "gaussian": "Gaussian",
+    "aided": f"Gaussian{AIDED}",
+}
 SCORES = {
     "melr_weighted": "weighted MELR",
     "melr": "MELR",
@@ -132,8 +137,9 @@ def introduction(names, family, size) -> list[str]:
             "The aids are the prior over spectra, the guidance and the drift correction. Measuring that "
             "drift is not charged to its budget, though `whitened` pays for its own."
             if family.periodic
-            else "On a region the aid is the drift correction, which holds the spectrum near the context's. "
-            "So the MELR of these rows, and of `whitened`, is low by construction."
+            else "On a region one aid is the drift correction, which holds the spectrum near the context's. "
+            "So the MELR of these rows is low by construction. Where fields are dated, they also take the "
+            "context's annual cycle and trend, as our model does, and so does the Gaussian with that mark."
         ),
         UNAIDED: f"`whitened{UNAIDED}` has the weights of `whitened`, with no guidance or drift correction.",
         "-paper": f"A row with `-paper` has the paper's recipe and {size.sde_steps} Euler–Maruyama steps.",
@@ -152,7 +158,8 @@ def report(rows: pd.DataFrame, family, size) -> list:
     for split, table in scores.groupby("split", sort=False):
         parts += [f"## {split}: {len(table.index.unique('task'))} tasks", mean_table(table)]
     rivals = [name for name in names if name.removesuffix(AIDED) in IN_CONTEXT]
-    for title, others in {"the best rival's": rivals, "the Gaussian's": ["*Gaussian noise*"]}.items():
+    gaussians = [name for name in scores.index.unique("model") if name.startswith("*Gaussian")]
+    for title, others in {"the best rival's": rivals, "the Gaussian's": gaussians}.items():
         if OURS in names and others:
             parts += [f"## Our error over {title}", ranking(scores, others)]
     if turbulence:

@@ -42,6 +42,11 @@ def hardware() -> str:
     return f"{text}, {torch.cuda.get_device_name()}" if torch and torch.cuda.is_available() else text
 
 
+def peak_kibibytes() -> int:
+    """Of this process, on Linux. `getrusage` would give its parent's peak, if that is higher."""
+    return int(re.search(r"VmHWM:\s*(\d+)", Path("/proc/self/status").read_text())[1])
+
+
 def markdown(table: pd.DataFrame) -> str:
     """A table, without its index. Numbers get three significant figures."""
 

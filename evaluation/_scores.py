@@ -7,10 +7,12 @@ from itertools import product
 from pathlib import Path
 
 import pandas as pd
-from _claims import is_turbulence
+from _claims import has_seasons, is_turbulence
+from _climate_scores import aided
 
 import fieldgen
 from fieldgen.evaluation import compare
+from fieldgen.evaluation.baselines import gaussian
 from fieldgen.reporting import score_run
 from fieldgen.reporting.protocol import SEEN_SPLITS, Trial, choose_tasks, training_spectra
 
@@ -60,21 +62,23 @@ def score_tasks(generator, family, tasks: Sequence, trial: Trial) -> pd.DataFram
     return table[table["scope"] == "task"]
 
 
-def score_cases(
-    generator, family, trial: Trial, scores: Collection[str], baselines: Collection[str]
-) -> pd.DataFrame:
+def score_cases(sample: Callable, family, trial: Trial, scores: Collection[str]) -> pd.DataFrame:
     """Some scores for each context of each unseen task. With no controls or intervals, this costs less."""
     tasks, vorticity, tables = choose_tasks(family, None), is_turbulence(family), []
     prior = list(training_spectra(family, tasks[0].fields.shape[1:]).values()) or None
     for task, repeat in product(tasks, range(trial.contexts)):
         context, seed = trial.context(task, repeat), trial.seed_for("samples", task, repeat)
+        drawn = {"generated": sample(context, trial.samples, seed, steps=trial.steps)}
+        if has_seasons(family):
+            values = aided(gaussian, context, trial.samples, seed)
+            drawn["aided"] = drawn["generated"].copy(data=values)
         comparison = compare(
-            generator.sample(context, trial.samples, seed, steps=trial.steps),
+            drawn,
             task.load(task.reference),
             context,
             floor=trial.floor(task, repeat),
             scores=[name for name in scores if vorticity or name != "flux_error"],
-            baselines=sorted(baselines),
+            baselines=["copy", "gaussian"],
             prior=prior,
             periodic=task.periodic,
             vorticity=vorticity,

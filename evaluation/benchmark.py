@@ -10,7 +10,6 @@ and its input. Compare rows of one run only, made on an idle machine. The peers 
 
 import multiprocessing
 import os
-import re
 import subprocess
 import sys
 import tempfile
@@ -21,7 +20,7 @@ from pathlib import Path
 
 import pandas as pd
 from _jobs import JOBS
-from _results import publish, study_parser
+from _results import peak_kibibytes, publish, study_parser
 
 GROWTH = 10
 
@@ -37,7 +36,7 @@ def prepare_or_time(name, size, folder):
     wall, cpu = time.perf_counter(), time.process_time()
     work()
     wall, cpu = time.perf_counter() - wall, time.process_time() - cpu
-    return wall, cpu, int(re.search(r"VmHWM:\s*(\d+)", Path("/proc/self/status").read_text())[1])
+    return wall, cpu, peak_kibibytes()
 
 
 def time_command(words, folder):

@@ -15,8 +15,16 @@ from pathlib import Path
 import pandas as pd
 import torch
 from _aids import with_aids, without_aids
-from _claims import add_family, finished_run, is_turbulence, middle_task, result_name, sized_parser
-from _models_report import AIDED, BASELINES, IN_CONTEXT, OURS, SCORES, TWINS, UNAIDED, report
+from _claims import (
+    add_family,
+    finished_run,
+    has_seasons,
+    is_turbulence,
+    middle_task,
+    result_name,
+    sized_parser,
+)
+from _models_report import AIDED, IN_CONTEXT, OURS, SCORES, TWINS, UNAIDED, report
 from _results import publish
 from _scores import kept_table, score_cases, trial_of
 
@@ -33,6 +41,7 @@ from fieldgen.training.settings import TrainingSettings
 TRANSFORMERS = ("aot-mssa", "aot-mhsa", "rt")
 USUAL = (OURS, "shipped", "untrained", *(name + aids for name in IN_CONTEXT for aids in ("", AIDED)))
 TIMED_FIELDS, TIMED_SDE_FIELDS = 32, 4
+WHOLE_YEAR = "JFMAMJJASOND"
 
 
 @dataclass(frozen=True)
@@ -128,7 +137,9 @@ def score(name: str, run: Path, family, size: Size) -> pd.DataFrame:
     """Every run gets the same contexts, noise and references."""
     generator, steps = fieldgen.load(run), size.sde_steps if name.endswith("-paper") else None
     trial = trial_of(size.context, size.samples, size.contexts, steps=steps)
-    table = score_cases(generator, family, trial, SCORES, BASELINES.keys() - {"floor"})
+    # A model of one family takes the context's cycles and trend only if it is asked for a season.
+    season = WHOLE_YEAR if name.endswith(AIDED) and has_seasons(family) else None
+    table = score_cases(partial(generator.sample, season=season), family, trial, SCORES)
     task, described = middle_task(family, table["split"].iloc[0]), generator.describe()
     timed = partial(milliseconds, generator, trial.context(task, 0), size=size)
     facts = {key: described[key] for key in ("parameters", "training steps", "training minutes")}

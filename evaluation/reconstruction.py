@@ -6,7 +6,6 @@ holds the records that datasets/era5_benchmark.toml names.
 
 import hashlib
 import os
-import resource
 import warnings
 import zlib
 from concurrent.futures import ProcessPoolExecutor
@@ -20,7 +19,7 @@ import numpy as np
 import pandas as pd
 import torch
 from _observed import CONTEXT, FACTORS, WAYS, era5, radar, simulated
-from _results import ROOT, publish, study_parser
+from _results import ROOT, peak_kibibytes, publish, study_parser
 
 import fieldgen
 from fieldgen.evaluation import crps, ensemble_mean_error, melr, spread_over_error
@@ -122,7 +121,7 @@ def peak_gigabytes(run):
         field[:] = np.fft.irfft2(np.fft.rfft2(random.standard_normal(field.shape)) / (4 + wavenumber) ** 1.5)
     observed = np.where(random.random(fields[0].shape) < 0.5, fields[0], np.nan)
     fieldgen.load(run, device="cpu").reconstruct(observed, fields[1:], 1, periodic=True)
-    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024 / 1e9
+    return peak_kibibytes() * 1024e-9
 
 
 def kept_peak(run, work):

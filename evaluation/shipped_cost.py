@@ -3,7 +3,6 @@
 Each measurement has a process of its own, on one core. The model is timed through `fieldgen.load().sample`.
 """
 
-import resource
 import tempfile
 import warnings
 from concurrent.futures import ProcessPoolExecutor
@@ -13,7 +12,7 @@ from time import process_time
 
 import pandas as pd
 import torch
-from _results import publish, study_parser
+from _results import peak_kibibytes, publish, study_parser
 
 import fieldgen
 from fieldgen.datasets import build_navier_stokes, open_family
@@ -60,7 +59,7 @@ def peak_gigabytes(context):
     """Memory does not grow with the steps or the samples, so one of each shows its peak."""
     fields = torch.fft.irfft2(torch.fft.rfft2(torch.tensor(context)), (LARGEST, LARGEST)).numpy()
     fieldgen.load().sample(fields, 1, periodic=True, steps=1)
-    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024 / 1e9
+    return peak_kibibytes() * 1024e-9
 
 
 def main():

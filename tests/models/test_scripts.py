@@ -3,6 +3,7 @@
 import importlib
 import shutil
 import sys
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -57,7 +58,7 @@ def test_the_table_resumes_and_has_a_row_for_each_model(script, smoke, small_fam
     printed = smoke("models_table", *options, *names)
     assert scores.stat().st_mtime_ns == written
     assert all(printed.count(f"\n| {name} |") == 3 for name in names)  # scores, twins and cost
-    assert all(f"*{name}*" in printed for name in script("_models_report").BASELINES.values())
+    assert all(f"*{name}*" in printed for name in ("true fields", "context, copied", "Gaussian"))
 
 
 def test_whitened_coordinates_alone_leave_a_rivals_samples_as_they_were(script, small_family, tmp_path):
@@ -88,6 +89,22 @@ def test_on_a_region_whitened_coordinates_only_rotate_a_rivals_noise(script, mak
     assert (aided - plain).std() < 0.02 * plain.std()
     with pytest.raises(ValueError, match="rain"):
         model.read(context.clamp_min(context.median()))
+
+
+def test_rivals_and_the_gaussian_get_the_seasons_that_our_model_gets(script, make_family, tmp_path):
+    def dated(fields):
+        times = pd.date_range("2000", periods=len(fields), freq="MS")
+        cycle = 30 * np.cos(2 * np.pi * times.month.values / 12)[:, None, None]
+        return fields.copy(data=fields.values + cycle).assign_coords(time=("sample", times))
+
+    family, table = make_family(periodic=False, change=dated), script("models_table")
+    family, size = open_family(family), replace(table.SIZES["smoke"], context=48, samples=48)
+    errors = {}
+    for name in ("cond", "cond+aids"):
+        rows = table.score(name, table.run_of(name, 0, family, size, tmp_path), family, size)
+        errors[name] = rows.query("score == 'jsd'").groupby("generator")["value"].mean()
+    assert errors["cond+aids"]["generated"] < errors["cond"]["generated"] / 3
+    assert errors["cond"]["aided"] < errors["cond"]["gaussian"] / 3
 
 
 def test_verdicts_follow_the_numbers(script):
@@ -140,9 +157,9 @@ def test_a_study_gets_the_scores_of_evaluate(script, small_family, small_run):
     table = scores.score_tasks(generator, family, [family["t"]], trial)
     expected = score_run(small_run, family, context_size=4, samples=6, steps=2).query("scope == 'task'")
     pd.testing.assert_frame_equal(table, expected)
-    cases = scores.score_cases(generator, family, trial, ["melr", "texture_error"], ["gaussian"])
+    cases = scores.score_cases(generator.sample, family, trial, ["melr", "texture_error"])
     both = cases.merge(table, on=["task", "generator", "score"])
-    assert len(both) == 6
+    assert len(both) == 8
     assert both["value_x"].tolist() == pytest.approx(both["value_y"].tolist(), nan_ok=True)
     assert melr(generator.samples(trial, family["t"]), family["t"].reference) == pytest.approx(
         table.query("generator == 'generated' and score == 'melr'")["value"].item()
