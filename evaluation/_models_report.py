@@ -139,7 +139,8 @@ def introduction(names, family, size) -> list[str]:
             if family.periodic
             else "On a region one aid is the drift correction, which holds the spectrum near the context's. "
             "So the MELR of these rows is low by construction. Where fields are dated, they also take the "
-            "context's annual cycle and trend, as our model does, and so does the Gaussian with that mark."
+            "context's annual cycle and trend, as our model does. The Gaussian has a simpler cycle of its "
+            "own, or with that mark the very same."
         ),
         UNAIDED: f"`whitened{UNAIDED}` has the weights of `whitened`, with no guidance or drift correction.",
         "-paper": f"A row with `-paper` has the paper's recipe and {size.sde_steps} Euler–Maruyama steps.",

@@ -6,6 +6,7 @@ import numpy as np
 from scipy.special import ndtr, ndtri
 
 from fieldgen.core.errors import FieldgenError
+from fieldgen.evaluation.baselines.cycle import BLURRED, term_groups
 from fieldgen.evaluation.baselines.examples import sits_at_bound
 from fieldgen.evaluation.sets.masks import fill_gaps
 from fieldgen.fields import as_fields, describe_grid, has_dates
@@ -17,9 +18,6 @@ _PAIRS_A_LEADING_MODE = 10  # so that a short record has over three steps for ea
 _MOST_MODES, _MOST_FIELDS_FOR_MODES = 512, 1024
 _RIDGE = 1e-6  # of a predictor's mean square: it only keeps the regression solvable
 _SLOWEST, _SPIN_UP = 0.995, 400
-_YEARS = {"360_day": 360, "noleap": 365, "all_leap": 366}
-_FEWEST_YEARS_FOR_TREND = 10
-_BLURRED = 1e-2  # Weaker blends of the terms are dropped: one season cannot tell the harmonics apart.
 
 
 class LinearInverseModel:
@@ -130,30 +128,22 @@ class LinearInverseModel:
 
     def _terms(self, times: np.ndarray | None, count: int) -> np.ndarray:
         """A constant, and those of the two cycles and the trend that the record is long enough for."""
-        terms = [np.ones(count)]
-        if times is not None and self._times is not None:
-            origin, year = self._times.min(), _YEARS.get(getattr(times[0], "calendar", ""), 365.2425)
-            days, span = (
-                np.asarray(each - origin, "m8[s]").astype(float) / 86400
-                for each in (times, self._times.max())
-            )
-            has_hours = self._cadence.unit == "seconds" and self._cadence.step < 86400
-            for period in [year] * int(span > 0.9 * year) + [1] * int(has_hours and span > 3):
-                terms += [wave(2 * np.pi * k * days / period) for k in (1, 2) for wave in (np.cos, np.sin)]
-            terms += [days / span - 0.5] * int(span >= _FEWEST_YEARS_FOR_TREND * year)
-        return np.stack(terms, axis=1)
+        if times is None or self._times is None:
+            return np.ones((count, 1))
+        has_hours = self._cadence.unit == "seconds" and self._cadence.step < 86400
+        return np.hstack([np.ones((count, 1)), *term_groups(times, self._times, has_hours)])
 
     def _fit_levels(self, values: np.ndarray, channels: np.ndarray, is_uniform: bool) -> None:
         """A strong cycle would warp the scores, so it is first taken from channels that sit at no bound."""
         own = [values[:, channels == each] for each in range(channels.max() + 1)]
         is_free = np.array([not (is_uniform or sits_at_bound(each) or sits_at_bound(-each)) for each in own])
         self._least = np.array([0 if each.min() >= 0 else -np.inf for each in own])[channels]
-        self._levels = np.linalg.lstsq(self._terms(self._times, len(values)), values, _BLURRED)[0]
+        self._levels = np.linalg.lstsq(self._terms(self._times, len(values)), values, BLURRED)[0]
         self._levels *= is_free[channels]
 
     def _fit_cycle(self, scores: np.ndarray, channels: np.ndarray, is_uniform: bool) -> None:
         terms = self._terms(self._times, len(scores))
-        inverse = np.linalg.pinv(terms, _BLURRED)
+        inverse = np.linalg.pinv(terms, BLURRED)
         self._means = inverse @ (np.tile(self._by_group(scores), (len(scores), 1)) if is_uniform else scores)
         squares = (scores - terms @ self._means) ** 2
         by_channel = [squares[:, channels == each].mean(1) for each in range(channels.max() + 1)]

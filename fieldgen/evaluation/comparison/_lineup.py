@@ -10,6 +10,7 @@ from numpy.typing import ArrayLike
 
 from fieldgen.core.errors import unknown
 from fieldgen.evaluation.baselines import BASELINES
+from fieldgen.evaluation.baselines.cycle import split_cycle
 from fieldgen.evaluation.baselines.examples import sits_at_bound
 from fieldgen.evaluation.baselines.prior import with_expected_spectrum
 from fieldgen.evaluation.inputs import Inputs
@@ -17,6 +18,7 @@ from fieldgen.evaluation.inputs.blocks import POOLED, SERIES, TIME
 from fieldgen.evaluation.inputs.sequences import timeline
 from fieldgen.evaluation.sets.fields import FieldSet
 from fieldgen.evaluation.sets.sequences import Runs, as_sequences, windows
+from fieldgen.fields import holds_dates
 
 Pair = tuple[FieldSet, FieldSet]
 
@@ -52,15 +54,23 @@ def with_baselines(
     if prior is not None and grid.periodic and not np.isnan(fitted).any():
         bounded = np.array([sits_at_bound(channel) for channel in fitted.swapaxes(0, 1)])
         fitted = np.where(bounded[:, None, None], fitted, with_expected_spectrum(fitted, prior, grid))
+    least = np.full((examples.shape[1], 1, 1), -np.inf)
+    if not grid.periodic and TIME in context.coords and _is_dated(context[TIME]):
+        fitted, lent = split_cycle(examples, context[TIME].values, count)
+        least[lent.any((0, 2, 3)) & (np.nanmin(examples, (0, 2, 3)) >= 0)] = 0
     arrays = {}
     for name in names:
         baseline = BASELINES[name]
         fields = baseline.draw(fitted if baseline.fitted else examples, count, seed, periodic=grid.periodic)
         if baseline.fitted and lent is not None:
-            fields = fields + lent
+            fields = np.maximum(fields + lent, least)
         fields = fields.astype(examples.dtype, copy=False).reshape(count, *context.shape[1:])
         arrays[name] = xr.DataArray(fields, {"units": ""}, context.dims)
     return replace(inputs, arrays=inputs.arrays | arrays)
+
+
+def _is_dated(times: xr.DataArray) -> bool:
+    return holds_dates(times) and bool(times.notnull().all())
 
 
 def with_sequences(inputs: Inputs, name: str, role: str, places: np.ndarray, seed: int) -> Inputs:
