@@ -31,7 +31,7 @@ from fieldgen.sampling.record.dates import Dates
 _MOST_EXAMPLES = 512
 """Of the context's fields, so many stand for it in the bounds and the baselines."""
 _METHODS = ("model", "kriging")
-_BYTES_A_VALUE, _BYTES_A_NEIGHBOUR = 1400, 70
+_BYTES_A_VALUE, _BYTES_A_NEIGHBOUR = 5800, 70
 """For the record of the network's operations and for the preconditioners."""
 
 
