@@ -29,7 +29,7 @@ TWINS = ("ω", "−ω", "Gaussian")
 def by_case(rows: pd.DataFrame) -> pd.DataFrame:
     """Scores by (split, model, task, context), as means over seeds. Every run has the same baselines."""
     first = rows[(rows["model"] == rows["model"].iloc[0]) & (rows["seed"] == 0)]
-    baselines = first[first["generator"].isin(BASELINES)]
+    baselines = pd.concat(first[first["generator"] == name] for name in BASELINES)
     baselines = baselines.assign(model="*" + baselines["generator"].map(BASELINES) + "*")
     both = pd.concat([baselines, rows[rows["generator"] == "generated"]])
     means = both.groupby(["split", "model", "task", "context", "score"], sort=False)["value"].mean()
