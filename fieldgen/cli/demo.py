@@ -3,7 +3,7 @@
 from pathlib import Path
 
 
-def demo(*, out: Path = Path("out/demo"), minutes: float = 1.5, overwrite: bool = False) -> None:
+def demo(*, out: Path = Path("out/demo"), minutes: float = 0.75, overwrite: bool = False) -> None:
     """Show the shipped model on unseen patterns. Then simulate turbulence, train it further, and score that.
 
     Repeat the command to go on after an interruption: finished parts are kept.
