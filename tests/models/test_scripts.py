@@ -104,7 +104,7 @@ def test_rivals_and_the_gaussian_get_the_seasons_that_our_model_gets(script, mak
         rows = table.score(name, table.run_of(name, 0, family, size, tmp_path), family, size)
         errors[name] = rows.query("score == 'jsd'").groupby("generator")["value"].mean()
     assert errors["cond+aids"]["generated"] < errors["cond"]["generated"] / 3
-    assert errors["cond"]["aided"] < errors["cond"]["gaussian"] / 3
+    assert errors["cond"][["aided", "gaussian"]].max() < errors["cond"]["generated"] / 3
 
 
 def test_verdicts_follow_the_numbers(script):
