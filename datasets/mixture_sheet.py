@@ -38,7 +38,7 @@ def sheet(family: Path, out: Path) -> None:
             low, high = np.nanpercentile(field, [0.5, 99.5])
             panel.imshow(field, "RdBu_r", vmin=low, vmax=high, origin="lower")
             panel.set_facecolor("0.5")
-    figure.savefig(out, dpi=100)
+    figure.savefig(out, dpi=75, pil_kwargs={"quality": 60, "optimize": True})
     print(f"Kinds: {dict(counts)}\nGeography: {dict(geography)}\nScenes: {sum(map(len, scenes.values()))}")
 
 
