@@ -15,7 +15,7 @@ _FIRST_ANGLE = float(SubVP.angle(torch.tensor(1.0, dtype=torch.float64)))
 
 
 class Path(NamedTuple):
-    """The times at which a denoiser is called, and then the last one. They fall in equal steps."""
+    """The times at which a denoiser is called, and then the last one. They fall smoothly."""
 
     times: Sequence[float]
     angle: Callable[[float], Tensor] = torch.tensor
@@ -27,7 +27,17 @@ class Path(NamedTuple):
 
     @classmethod
     def even(cls, steps: int) -> "Path":
+        """Equal steps, for latents whose modes all have unit variance."""
         return cls([_FIRST_ANGLE * (1 - index / steps) for index in range(steps + 1)])
+
+    @classmethod
+    def crowded(cls, steps: int) -> "Path":
+        """Short steps at both ends, for latents with strong and weak modes.
+
+        A mode of amplitude a takes shape where tan θ is near a. Equal steps would pass over those angles.
+        """
+        shares = (math.sin(math.pi / 2 * (1 - index / steps)) ** 2 for index in range(steps + 1))
+        return cls([_FIRST_ANGLE * share for share in shares])
 
 
 def integrate(denoiser: Denoiser, noise: Noise, path: Path) -> Tensor:
@@ -56,9 +66,11 @@ def integrate(denoiser: Denoiser, noise: Noise, path: Path) -> Tensor:
     return fields
 
 
-def multistep(denoiser: Denoiser, noise: Noise, steps: int = 16) -> Tensor:
-    """Integrate the probability flow dz/dθ = v, in equal steps of θ."""
-    return integrate(denoiser, noise, Path.even(steps))
+def multistep(
+    denoiser: Denoiser, noise: Noise, steps: int = 16, path: Callable[[int], Path] = Path.even
+) -> Tensor:
+    """Integrate the probability flow dz/dθ = v, by default in equal steps of θ."""
+    return integrate(denoiser, noise, path(steps))
 
 
 def euler_maruyama(denoiser: Denoiser, noise: Noise, steps: int = 1000) -> Tensor:

@@ -13,7 +13,7 @@ from fieldgen.core.errors import FieldgenError
 from fieldgen.core.settings import Settings
 from fieldgen.datasets import Episode, Family
 from fieldgen.datasets.store.symmetries import shifts_both_ways
-from fieldgen.diffusion import RECIPES, SAMPLERS, Denoiser, Recipe, diffuse
+from fieldgen.diffusion import RECIPES, SAMPLERS, Denoiser, Path, Recipe, diffuse
 from fieldgen.diffusion.process import Noise, per_field
 
 _REFLECTIONS = {"flip_x", "flip_y", "transpose"}
@@ -77,6 +77,8 @@ class Frame(ABC):
 
     summary: Tensor
     """A description of each context, (episode, features), for a network to condition on."""
+    path: Callable[[int], Path] = Path.crowded
+    """From a number of steps to the angles at which `multistep` calls the denoiser."""
 
     def __init__(self, context: Tensor, layout: Layout) -> None:
         """Fit the frame to contexts in physical units. It has no weights, and by default no summary."""
@@ -204,7 +206,10 @@ class ScoreOperator(nn.Module, ABC):
 
     def sampler(self, reading: Reading, name: str, steps: int | None) -> Callable[[Noise], Tensor]:
         """The function that turns noise into latents, by the sampler of this name."""
-        return partial(SAMPLERS[name], self.denoiser(reading), **({"steps": steps} if steps else {}))
+        options: dict[str, Any] = {"path": reading.frame.path} if name == "multistep" else {}
+        if steps:
+            options["steps"] = steps
+        return partial(SAMPLERS[name], self.denoiser(reading), **options)
 
     def serving(self, layout: Layout, wraps: tuple[bool, bool]) -> "ScoreOperator":
         """If it serves any layout, the same weights for this one, which wraps or not along y and x."""

@@ -12,7 +12,16 @@ import torch
 import fieldgen
 from fieldgen.datasets import Episode, Episodes, open_family
 from fieldgen.diffusion import multistep
-from fieldgen.models import Layout, NetworkOperator, create_model, load_model
+from fieldgen.diffusion.process import per_field
+from fieldgen.models import (
+    Layout,
+    NetworkOperator,
+    Reading,
+    ScoreOperator,
+    StandardFrame,
+    create_model,
+    load_model,
+)
 from fieldgen.models.backbones import BACKBONES
 from fieldgen.models.readers import READERS
 from fieldgen.models.registry import MODELS
@@ -196,3 +205,19 @@ def test_trains_and_samples_on_a_gpu(name, small_family, tmp_path):
     run = train(small_family, tmp_path / "run", model=name, steps=3, settings=narrow(name), device="cuda")
     samples = fieldgen.load(run, device="cuda").sample(open_family(small_family)["t"].context(8), 2, steps=50)
     assert np.isfinite(samples).all()
+
+
+@pytest.mark.parametrize("amplitude", [0.1, 1.0, 10.0, 20.0])
+def test_a_model_that_does_not_whiten_keeps_the_variance_of_strong_and_weak_modes(amplitude):
+    class Exact(ScoreOperator):
+        def read(self, context):
+            return Reading(StandardFrame(context, self.layout))
+
+        def velocity(self, noisy, angle, reading):
+            cos, sin = per_field(angle.cos()), per_field(angle.sin())
+            return noisy * cos * sin * (1 - amplitude**2) / ((cos * amplitude) ** 2 + sin**2)
+
+    model = Exact(TORUS, Exact.settings_type())
+    noise = torch.randn(1, 2, 1, *TORUS.shape)
+    latents = model.sampler(model.read(noise), "multistep", None)(lambda: noise)
+    torch.testing.assert_close(latents, amplitude * noise, rtol=0.06, atol=0)

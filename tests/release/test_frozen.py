@@ -16,7 +16,9 @@ import torch
 from safetensors.numpy import save_file
 
 import fieldgen
+from fieldgen import diffusion
 from fieldgen.datasets import open_family
+from fieldgen.models import Frame
 
 SHAPE = (6, 8, 10)
 
@@ -107,7 +109,8 @@ def test_a_family_of_format_1_opens(frozen, tmp_path):
 
 
 @pytest.mark.filterwarnings("ignore:The context is far")
-def test_frozen_runs_sample_the_same_fields(frozen, tmp_path):
+def test_frozen_runs_sample_the_same_fields_along_the_same_path(frozen, tmp_path, monkeypatch):
+    monkeypatch.setattr(Frame, "path", diffusion.Path.even)
     assert {"whitened", "whitened-regional", "icl"} <= set(frozen["runs"])
     for name, run in frozen["runs"].items():
         thaw_run(run, tmp_path / name)

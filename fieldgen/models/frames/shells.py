@@ -9,6 +9,7 @@ from torch import Tensor
 from torch.nn import functional
 from torch.nn.utils.rnn import pad_sequence
 
+from fieldgen.diffusion import Path
 from fieldgen.diffusion.drift import Groups
 from fieldgen.models._base import Frame
 
@@ -94,6 +95,7 @@ class WhiteningFrame(Frame):
     shells: Shells
     live: Tensor
     """The modes in which the context has any power."""
+    path = Path.even
 
     @property
     def groups(self) -> Groups:

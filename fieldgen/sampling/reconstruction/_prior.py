@@ -172,7 +172,7 @@ class _Whitened(Prior):
         return self._frame.colour(self._shaped(latents))
 
     def _plan(self) -> tuple[Denoiser, Path]:
-        return self._model.denoiser(self._reading), Path.even(self._steps)
+        return self._model.denoiser(self._reading), self._frame.path(self._steps)
 
 
 @torch.no_grad()
