@@ -92,7 +92,8 @@ def score_cases(sample: Callable, family, trial: Trial, scores: Collection[str])
 def kept_table(path: Path, make: Callable[[], pd.DataFrame]) -> pd.DataFrame:
     """The table at `path`, which is made first if it is not there."""
     if not path.exists():
-        partial = path.with_suffix(".partial")
+        path.parent.mkdir(parents=True, exist_ok=True)
+        partial = path.with_name(f"partial-{path.name}")
         make().to_csv(partial, index=False)
         partial.replace(path)
     return pd.read_csv(path)

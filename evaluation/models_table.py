@@ -4,6 +4,7 @@
     python evaluation/models_table.py --family out/paper.zarr --full    # the paper's sizes, for a GPU
 
 Repeat the command to resume. `--only NAMES` chooses the rows, so several processes can share the work.
+`--scores FOLDER` keeps each run's scores there, and trains only what it lacks, so several machines can too.
 On a CPU the budget is in CPU time: set OMP_NUM_THREADS=1, and a busy machine takes nothing from it.
 """
 
@@ -149,16 +150,22 @@ def score(name: str, run: Path, family, size: Size) -> pd.DataFrame:
     return table.assign(**facts, **(flux_shares(generator, task, trial) if is_turbulence(family) else {}))
 
 
-def measure(family, size: Size, names, work: Path) -> pd.DataFrame:
+def scored_run(name: str, seed: int, family, size: Size, work: Path) -> pd.DataFrame:
     """Scores are kept under the checksum of the weights that they are for."""
+    run = run_of(name, seed, family, size, work)
+    kept = work / f"{name}-{load_model(run).started_from['checksum']}-{size.contexts}.csv"
+    return kept_table(kept, partial(score, name, run, family, size))
+
+
+def measure(family, size: Size, names, work: Path, shared: Path | None) -> pd.DataFrame:
     tables = []
     for name in names:
         for seed in range(1 if name == "shipped" else size.seeds):
             print(f"{name}, seed {seed}", flush=True)
-            run = run_of(name, seed, family, size, work)
-            kept = work / f"{name}-{load_model(run).started_from['checksum']}-{size.contexts}.csv"
+            make = partial(scored_run, name, seed, family, size, work)
+            file = Path(f"{work.name}-{size.contexts}", f"{name}-{seed}.csv.gz")
             tables.append(
-                kept_table(kept, partial(score, name, run, family, size)).assign(model=name, seed=seed)
+                (kept_table(shared / file, make) if shared else make()).assign(model=name, seed=seed)
             )
     return pd.concat(tables, ignore_index=True)
 
@@ -170,6 +177,7 @@ def main() -> None:
     parser.add_argument("--minutes", type=float, help="of training, for each model")
     parser.add_argument("--seeds", type=int, help="how often each model is trained")
     parser.add_argument("--contexts", type=int, help="for each task; at least 2")
+    parser.add_argument("--scores", type=Path, metavar="FOLDER", help="of scores that outlive their runs")
     arguments = parser.parse_args()
     size, family = SIZES[arguments.size], open_family(arguments.family)
     if not set(arguments.only) <= set(entries(size)):
@@ -180,7 +188,7 @@ def main() -> None:
     work.mkdir(parents=True, exist_ok=True)
     publish(
         "Models at equal training time",
-        *report(measure(family, size, arguments.only, work), family, size),
+        *report(measure(family, size, arguments.only, work, arguments.scores), family, size),
         name=result_name(f"models_{family.path.stem}", arguments.size),
         save=arguments.size != "smoke",
     )

@@ -61,6 +61,15 @@ def test_the_table_resumes_and_has_a_row_for_each_model(script, smoke, small_fam
     assert all(f"*{name}*" in printed for name in ("true fields", "context, copied", "Gaussian"))
 
 
+def test_kept_scores_give_another_machine_the_table_with_no_run(smoke, small_family, tmp_path):
+    options = "--family", small_family, "--scores", tmp_path / "scores", "--only", "kernel"
+    first = smoke("models_table", *options, "--work", tmp_path / "here")
+    second = smoke("models_table", *options, "--work", tmp_path / "there")
+    assert "| kernel |" in first
+    assert second.partition("Each model")[2] == first.partition("Each model")[2]
+    assert not list((tmp_path / "there").rglob("kernel*"))
+
+
 def test_whitened_coordinates_alone_leave_a_rivals_samples_as_they_were(script, small_family, tmp_path):
     aids, family = script("_aids"), open_family(small_family)
     run = train(family, tmp_path / "run", model="cond", steps=10, settings={"widths": [8]}, progress=False)
