@@ -2,7 +2,7 @@
 
 import numpy as np
 import pandas as pd
-from _claims import is_turbulence, verdict_over_pairs
+from _claims import is_turbulence, verdict_over_pairs, verdict_over_seeds
 
 from fieldgen.reporting.protocol import choose_tasks
 
@@ -27,19 +27,20 @@ TWINS = ("ω", "−ω", "Gaussian")
 
 
 def by_case(rows: pd.DataFrame) -> pd.DataFrame:
-    """Scores by (split, model, task, context), as means over seeds. Every run has the same baselines."""
+    """Scores by (split, model, task, context, seed). Every run has the same baselines."""
     first = rows[(rows["model"] == rows["model"].iloc[0]) & (rows["seed"] == 0)]
     baselines = pd.concat(first[first["generator"] == name] for name in BASELINES)
     baselines = baselines.assign(model="*" + baselines["generator"].map(BASELINES) + "*")
     both = pd.concat([baselines, rows[rows["generator"] == "generated"]])
-    means = both.groupby(["split", "model", "task", "context", "score"], sort=False)["value"].mean()
+    means = both.groupby(["split", "model", "task", "context", "seed", "score"], sort=False)["value"].mean()
     table = means.unstack(sort=False)
     return table[[name for name in SCORES if name in table]]
 
 
 def mean_table(scores: pd.DataFrame) -> pd.DataFrame:
     """Means over tasks, with two standard errors from the scatter between each task's contexts."""
-    tasks = scores.groupby(["model", "task"], sort=False)
+    cases = scores.groupby(["model", "task", "context"], sort=False).mean()
+    tasks = cases.groupby(["model", "task"], sort=False)
     means = tasks.mean().groupby("model", sort=False).mean()
     variances = tasks.sem().pow(2).groupby("model", sort=False)
     margins = 2 * (variances.mean() / variances.count()) ** 0.5
@@ -52,12 +53,21 @@ def ranking(scores: pd.DataFrame, rivals: list[str]) -> pd.DataFrame:
 
     def cell(errors: pd.Series) -> str:
         best = errors.groupby("model").mean()[rivals].idxmin()
-        ours, theirs = (errors.xs(name, level="model") for name in (OURS, best))
-        noise = ", within the noise" * verdict_over_pairs(ours, theirs).startswith("undecided")
-        return f"{ours.mean() / theirs.mean():.2f} of {best}{noise}"
+        ours, theirs = (errors.xs(name, level="model").unstack("seed") for name in (OURS, best))
+        over_cases = verdict_over_pairs(ours.mean(axis=1), theirs.mean(axis=1))
+        over_seeds = verdict_over_seeds(ours.mean(), theirs.mean())
+        noise = ", within the noise" * (over_cases.startswith("undecided") or over_cases != over_seeds)
+        return f"{ours.mean(axis=None) / theirs.mean(axis=None):.2f} of {best}{noise}"
 
     table = scores.drop(columns="copy_rate").groupby("split", sort=False).agg(cell)
     return table.rename(columns=SCORES).reset_index()
+
+
+def seed_table(scores: pd.DataFrame) -> pd.DataFrame:
+    """Each run's means, for the models that were trained more than once."""
+    means = scores.drop(columns="copy_rate").groupby(["model", "seed"], sort=False).mean()
+    table = means.rename(columns=SCORES).reset_index()
+    return table[table["model"].duplicated(keep=False)]
 
 
 def cost_table(rows: pd.DataFrame) -> pd.DataFrame:
@@ -115,9 +125,8 @@ def conclusion(table: pd.DataFrame, turbulence: bool) -> str:
 
 def introduction(names, family, size) -> list[str]:
     tasks = choose_tasks(family, None)
-    seeds = "once" if size.seeds == 1 else f"with {size.seeds} seeds"
     parts = [
-        f"Each model was trained {seeds}, for {size.minutes:g} minutes of {size.clock.replace('cpu', 'CPU')} "
+        f"Each model was trained for {size.minutes:g} minutes of {size.clock.replace('cpu', 'CPU')} "
         f"time. Sampling is timed by the same clock. Each task gets {size.samples} samples from each of "
         f"{size.contexts} contexts of {size.context} fields, scored against "
         f"{tasks[0].reference.sizes['sample']} references. "
@@ -158,6 +167,18 @@ def report(rows: pd.DataFrame, family, size) -> list:
         parts += ["## All unseen tasks", mean_table(scores)]
     for split, table in scores.groupby("split", sort=False):
         parts += [f"## {split}: {len(table.index.unique('task'))} tasks", mean_table(table)]
+    if len(seeds := seed_table(scores)):
+        parts += [
+            "## Seeds",
+            "These rows were trained more than once, and their figures elsewhere are means over the seeds. "
+            "Any other row has one seed. A ranking below is within the noise if the seeds overlap, or if "
+            "the gap is under two standard errors.",
+            seeds,
+        ]
+    else:
+        parts.append(
+            "Each model has one seed. A ranking is within the noise if the gap is under two standard errors."
+        )
     rivals = [name for name in names if name.removesuffix(AIDED) in IN_CONTEXT]
     gaussians = [name for name in scores.index.unique("model") if name.startswith("*Gaussian")]
     for title, others in {"the best rival's": rivals, "the Gaussian's": gaussians}.items():

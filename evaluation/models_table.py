@@ -9,6 +9,7 @@ On a CPU the budget is in CPU time: set OMP_NUM_THREADS=1, and a busy machine ta
 """
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
@@ -60,6 +61,8 @@ class Size:
     transformer: dict = field(default_factory=lambda: {"widths": [64], "depth": 4})
     cells: int = 2**12
     """A step has as many episodes as have this many cells a field between them."""
+    again: Sequence[str] = ()
+    """The rows that get one more seed."""
 
 
 SIZES = {
@@ -160,7 +163,7 @@ def scored_run(name: str, seed: int, family, size: Size, work: Path) -> pd.DataF
 def measure(family, size: Size, names, work: Path, shared: Path | None) -> pd.DataFrame:
     tables = []
     for name in names:
-        for seed in range(1 if name == "shipped" else size.seeds):
+        for seed in range(1 if name == "shipped" else size.seeds + (name in size.again)):
             print(f"{name}, seed {seed}", flush=True)
             make = partial(scored_run, name, seed, family, size, work)
             file = Path(f"{work.name}-{size.contexts}", f"{name}-{seed}.csv.gz")
@@ -176,14 +179,17 @@ def main() -> None:
     parser.add_argument("--only", nargs="+", metavar="NAME", default=USUAL, help="the rows")
     parser.add_argument("--minutes", type=float, help="of training, for each model")
     parser.add_argument("--seeds", type=int, help="how often each model is trained")
+    parser.add_argument("--again", nargs="+", metavar="NAME", default=(), help="rows that get one more seed")
     parser.add_argument("--contexts", type=int, help="for each task; at least 2")
     parser.add_argument("--scores", type=Path, metavar="FOLDER", help="of scores that outlive their runs")
     arguments = parser.parse_args()
     size, family = SIZES[arguments.size], open_family(arguments.family)
     if not set(arguments.only) <= set(entries(size)):
         parser.error(f"--only takes: {', '.join(entries(size))}")
-    chosen = {key: value for key in ("minutes", "seeds", "contexts") if (value := getattr(arguments, key))}
-    size = replace(size, **chosen)
+    if not set(arguments.again) <= set(arguments.only):
+        parser.error(f"--again takes rows of the table: {', '.join(arguments.only)}")
+    keys = "minutes", "seeds", "again", "contexts"
+    size = replace(size, **{key: value for key in keys if (value := getattr(arguments, key))})
     work = arguments.work / "models_table" / f"{family.path.stem}-{arguments.size}-{size.minutes:g}"
     work.mkdir(parents=True, exist_ok=True)
     publish(

@@ -62,10 +62,19 @@ def test_the_table_resumes_and_has_a_row_for_each_model(script, smoke, small_fam
 
 
 def test_kept_scores_give_another_machine_the_table_with_no_run(smoke, small_family, tmp_path):
-    options = "--family", small_family, "--scores", tmp_path / "scores", "--only", "kernel"
+    options = (
+        "--family",
+        small_family,
+        "--scores",
+        tmp_path / "scores",
+        "--only",
+        "kernel",
+        "--again",
+        "kernel",
+    )
     first = smoke("models_table", *options, "--work", tmp_path / "here")
     second = smoke("models_table", *options, "--work", tmp_path / "there")
-    assert "| kernel |" in first
+    assert "| kernel | 1 |" in first.partition("## Seeds")[2]
     assert second.partition("Each model")[2] == first.partition("Each model")[2]
     assert not list((tmp_path / "there").rglob("kernel*"))
 
@@ -136,13 +145,21 @@ def test_verdicts_follow_the_numbers(script):
 def test_intervals_and_rankings_follow_the_contexts(script):
     errors = {"readout": [1, 3, 11, 13], "icl": [2, 6, 22, 26.0], "cond": [3, 1, 13, 12]}
     index = pd.MultiIndex.from_product(
-        [["test"], list(errors), ["a", "b"], [0, 1]], names=["split", "model", "task", "context"]
+        [["test"], list(errors), ["a", "b"], [0, 1], [0]], names=["split", "model", "task", "context", "seed"]
     )
     scores = pd.DataFrame({"jsd": np.concatenate(list(errors.values())), "copy_rate": 0.0}, index)
     report = script("_models_report")
     assert report.mean_table(scores)["JSD"][0] == "7 ± 1.4"
     assert report.ranking(scores, ["icl"])["JSD"].item() == "0.50 of icl"
     assert report.ranking(scores, ["icl", "cond"])["JSD"].item() == "0.97 of cond, within the noise"
+    assert report.seed_table(scores).empty
+
+    # A second seed of the rival beats ours, though their mean is behind on every context.
+    again = scores.query("model == 'icl'").rename({0: 1}, level="seed") * 0.4
+    both = pd.concat([scores, again])
+    assert report.mean_table(both)["JSD"][1] == "9.8 ± 2"
+    assert report.ranking(both, ["icl"])["JSD"].item() == "0.71 of icl, within the noise"
+    assert report.seed_table(both)["JSD"].tolist() == pytest.approx([14, 5.6])
 
 
 def test_the_spheres_true_score_is_the_limit_of_the_estimate(script, smoke):
