@@ -19,7 +19,7 @@ from fieldgen.models.readout._windows import WindowBlock
 from fieldgen.models.readout.basis import Basis
 from fieldgen.models.readout.denoiser import ReadoutDenoiser, ReadoutSettings, RegressionTargets
 from fieldgen.models.readout.frame import FittedFrame
-from fieldgen.models.readout.pilot import SamplingPlan, _nudge
+from fieldgen.models.readout.pilot import SamplingPlan, _nudges
 from fieldgen.models.readout.reading import ContextReading, importance
 from fieldgen.models.readout.schedule import Schedule
 from fieldgen.models.readout.texture import Texture
@@ -321,10 +321,17 @@ def test_the_nudge_solves_for_a_sure_gap_and_drops_one_that_is_chance():
         10 * torch.randn(1, 4, 2, generator=torch.Generator().manual_seed(0)),
     )
     sure, unsure = (
-        _nudge(gram, wanted, 8, torch.cat([one, -one], 1))[0, 0] for one in (0 * scatter, scatter)
+        _nudges(gram, wanted, 8, torch.cat([one, -one], 1))[0, 0] for one in (0 * scatter, scatter)
     )
     torch.testing.assert_close(gram @ sure, gap)
     assert unsure.norm() < 0.05 * sure.norm()
+
+
+def test_each_of_the_pilots_fields_is_nudged_by_the_gap_of_the_others(monkeypatch):
+    monkeypatch.setattr("fieldgen.models.readout.pilot._DOUBT", 0)
+    wanted, found = torch.full((1, 8, 1), 10.0), torch.tensor([1.0, 2.0, 6.0]).view(1, 3, 1)
+    assert _nudges(2 * torch.eye(1), wanted, 8, found).ravel().tolist() == pytest.approx([3.5, 3, 3.25, 4.25])
+    assert _nudges(torch.eye(1), wanted, 8, found[:, :1]).ravel().tolist() == pytest.approx([9, 9])
 
 
 @pytest.mark.parametrize("seed", range(3))

@@ -9,7 +9,8 @@ their correlations with the latent z move towards the context's:
     z gains κ φᵀ (⟨φ φᵀ⟩ + ridge)⁻¹ (⟨φ z⟩ of the context − ⟨φ z⟩ of the pilot)        in each band of scales
 
 Both sides are means over a few fields, so part of that gap is chance, which every sample would inherit. Only
-what stands out from the scatter between the fields is acted on.
+what stands out from the scatter between the fields is acted on. Each of the pilot's fields is nudged by the
+gap of the others. By its own it would end weaker than a sample, and the last gain would be too high.
 
 At the end, samples are brought as close in size as the context's fields are, and each shell of wavenumber is
 given the context's power. All of this is recorded, so a sample depends only on its own noise.
@@ -139,13 +140,14 @@ class SamplingPlan:
             )
             ridge = _CONTEXT_RIDGE / (fields * modes) + 0.01 * powers
             ridge = ridge + _PILOT_RIDGE * powers.shape[-1] / (pilot.shape[1] * modes) * (powers + 1)
-            nudge = _nudge(
+            nudges = _nudges(
                 gram + torch.diag_embed(ridge), wanted, fields, self._correlations(features, pilot)
             )
         turn, steps = angle - self.path.angle(times[times.index(time) + 1]), len(times) - 1
         reach = turn / (turn.square() + (_LEAST_TURN / steps) ** 2)
-        step = self._steps[time] = _Step(fits, min(FEEDBACK / steps, _MOST_FEEDBACK) * nudge, reach)
-        return self._corrected(denoised, step, features)
+        nudges = min(FEEDBACK / steps, _MOST_FEEDBACK) * nudges
+        self._steps[time] = _Step(fits, nudges[:, :1], reach)
+        return self._corrected(denoised, _Step(fits, nudges[:, 1:], reach), features)
 
     def _corrected(self, denoised: Denoised, step: _Step, features: Sequence[Tensor]) -> Tensor:
         with full_precision(step.reach):
@@ -178,15 +180,18 @@ class SamplingPlan:
         return frame.scales.shells.mean(modes.square().mean(1, keepdim=True), frame.live)
 
 
-def _nudge(gram: Tensor, wanted: Tensor, fields: int, found: Tensor) -> Tensor:
+def _nudges(gram: Tensor, wanted: Tensor, fields: int, found: Tensor) -> Tensor:
     """Solve for the gap between two sets of correlations. The `wanted` come from this many distinct `fields`.
 
-    The gap is shrunk along the uncorrelated features that are nearest to the given ones.
+    The first answer is for all that were `found`, and each one after it leaves one of them out. A gap is
+    shrunk along the uncorrelated features that are nearest to the given ones.
     """
     values, vectors = torch.linalg.eigh(gram.double())
     root = (vectors * values[..., None, :].rsqrt() @ vectors.mT).float()
     wanted, found = ((root @ each[..., None])[..., 0] for each in (wanted, found))
-    gap = wanted.mean(1, keepdim=True) - found.mean(1, keepdim=True)
+    mean = found.mean(1, keepdim=True)
+    others = mean + (mean - found) / max(found.shape[1] - 1, 1)
+    gap = wanted.mean(1, keepdim=True) - torch.cat([mean, others], 1)
     chance = _scatter(wanted) / fields + _scatter(found) / found.shape[1]
     believed = gap**3 / (gap.square() + _DOUBT * chance).clamp_min(1e-20)
     return (root @ believed[..., None])[..., 0]
