@@ -32,7 +32,8 @@ _LEAST_GAIN = 6.0
 """Twice the log likelihood that a held-out field must gain. Fields with no pattern gain up to about half."""
 _EMPHASIS = 1.4
 """On each stage's variances. Without it, samples of eight validation records lay a tenth farther from all
-blends of their context than true fields did."""
+blends of their context than true fields did. More lowers the texture error, but samples come too near
+those blends, and reconstructions get worse."""
 _REMAINDERS = (1, 0.98, 0.95, 0.9, 0.8, 0.7, 0.6, 0.5, 0.4, 0.3, 0.2, 0.15, 0.1, 0.05, 0.02)
 
 
